@@ -21,12 +21,14 @@ A tensor's name ends in its axes:
 
 Sections. The method is 2 to 6; the rest feeds it, stores it or makes it faster.
     1 settings    2 model    3 passes    4 acquisition    5 training    6 loop
-    7 what `fast` adds    8 data and vectors    9 run folders    10 fast back ends    11 command line
+    7 what `fast` adds    8 data and vectors    9 run folders and classifiers    10 search
+    11 fast back ends    12 command line
 """
 
 from __future__ import annotations
 
 import argparse
+import csv
 import hashlib
 import http.client
 import io
@@ -37,7 +39,6 @@ import os
 import pickle
 import platform
 import re
-import shutil
 import sys
 import tarfile
 import time
@@ -46,16 +47,19 @@ import urllib.request
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cache, partial
+from datetime import timedelta
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import filelock
 import numpy as np
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
@@ -64,7 +68,7 @@ with suppress(ImportError):  # only the `triton` back end needs it
     import triton
     import triton.language as tl
 
-__all__ = ["acquire", "main"]
+__all__ = ["Classifier", "Table", "UserError", "acquire", "class_name", "learn", "main", "settling"]
 __version__ = "0.1.0"
 
 
@@ -89,30 +93,37 @@ def setting(default: Any, text: str, low: float = 0, below: float = 2**31, among
 class Settings:
     """One run. The defaults are the thesis's; run folders are named after what differs from them."""
 
-    dataset: str = setting("demo", "the corpus; demo is synthetic", among=lambda: PROTOCOLS)
+    dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
     preset: str = setting("fast", "the source of every setting not given", among=lambda: PRESETS)
     acq: str = setting("bald", "how texts are scored; a run for each", among=lambda: ACQUISITIONS)
     seed: int = setting(0, "a run for each; methods with one seed share their start")
-    loop: str = setting("retrain", "what a round trains", among=lambda: ("retrain", "ceal", "continuous"))
-    posterior: str = setting("dropout", "where the passes come from", among=lambda: ("dropout", "softmax"))
+    loop: str = setting("retrain", "what a round trains", among=lambda: LOOPS)
+    posterior: str = setting("dropout", "where the passes come from", among=lambda: POSTERIORS)
     init: int = setting(10, "labels in the random start set", low=1)
     rounds: int = setting(100, "queries after the start set")
+    stop: bool = setting(False, "end early once the predictions have settled")
     query: int = setting(10, "texts labelled in a round, Q", low=1)
     pool_sample: int = setting(2000, "unlabelled texts scored in a round", low=1)
     passes: int = setting(100, "Monte Carlo passes, T", low=1, below=100_001)
+    members: int = setting(5, "networks in an ensemble", low=2, below=101)
     race: bool = setting(False, "spend passes only on texts that can still be among the best Q")
     ceal_delta: float = setting(0.005, "CEAL's first threshold, in bits")
     ceal_decay: float = setting(1e-6, "CEAL's dr")
+    refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
     split: str = setting("test", "where accuracy is measured", among=lambda: ("test", "validation"))
     test_sample: int = setting(0, "rounds before the last are tested on this many fixed texts; 0 for all")
 
-    max_words: int = setting(600, "words kept of each text", low=1)
+    text_column: str = setting("text", "the column of a file that holds the texts")
+    label_column: str = setting("label", "the column of a file that holds the classes")
+    encoding: str = setting("utf-8", "the encoding of a file")
+    max_words: int = setting(600, "words kept of each text", low=1, below=10_001)
     vectors: str = setting("glove", "glove (6B, 100d), the path of a GloVe text file, or none")
     pool_dims: int = setting(0, "dimensions learnt from the unlabelled pool for each word", below=1025)
     tune_vectors: bool = setting(True, "train the word vectors; otherwise they are standardised and frozen")
     units: int = setting(285, "width of the LSTM", low=1, below=1025)
     readout: str = setting("last", "last state, or maximum and mean", among=lambda: ("last", "pooled"))
     hidden: int = setting(0, "width of a hidden layer in the head; 0 for none", below=8193)
+    linear: bool = setting(False, "add a linear path: logistic regression on TF-IDF, with its own loss")
     drop_word: float = setting(0.5, "drop rate of word types (rows of the embedding matrix)", below=1)
     drop_vector: float = setting(0.5, "drop rate of a word vector's elements", below=1)
     drop_state: float = setting(0.5, "drop rate of the recurrent state", below=1)
@@ -120,12 +131,13 @@ class Settings:
 
     epochs: int = setting(150, "epochs of a training; 0 to train for --steps")
     steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
-    later_share: float = setting(1 / 3, "length of the continuous loop's later trainings, against the first")
+    later_share: float = setting(1 / 3, "length of a training that goes on from kept weights", low=1e-3)
     batch: int = setting(64, "texts in a minibatch", low=1)
     sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
     lr: float = setting(0.001, "Adam's learning rate", low=1e-12)
     anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
     l2: float = setting(0.00031, "the loss gains l2 / 2 times the squared weights of the LSTM and the head")
+    smoothing: float = setting(0.0, "label smoothing", below=1)
     clip: float = setting(5.0, "largest gradient norm", low=1e-12)
 
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
@@ -137,6 +149,8 @@ class Settings:
     def __post_init__(self) -> None:
         for spec in fields(self):
             value, name, rule = getattr(self, spec.name), flag(spec.name), spec.metadata
+            kinds = {"int": int, "float": int | float, "bool": bool, "str": str}[str(spec.type).split()[0]]
+            require(isinstance(value, kinds) or value is spec.default, f"{name} is {value!r}: give a {spec.type}")
             if rule["among"]:
                 names = rule["among"]()
                 require(value in names, f"{name} {value!r} is unknown: choose from {', '.join(names)}")
@@ -152,12 +166,14 @@ class Settings:
                 why = f"{name} measures disagreement between passes, so it is 0 for every text with"
                 require(self.posterior != "softmax", f"{why} --posterior softmax: use --acq entropy")
                 require(self.sets > 1, f"{why} one pass: raise --passes")
-                require(noisy, f"{why} no dropout: raise a drop rate")
+                require(noisy or self.posterior != "dropout", f"{why} no dropout: raise a drop rate")
+        shared = self.posterior in ("ensemble", "bbb") and self.tune_vectors
+        require(not shared, f"the networks of {self.posterior} share one table of vectors: add --no-tune-vectors")
 
     @property
     def sets(self) -> int:
-        """How many networks the posterior is sampled for."""
-        return 1 if self.posterior == "softmax" else self.passes
+        """How many networks stand for the posterior."""
+        return {"softmax": 1, "ensemble": self.members}.get(self.posterior, self.passes)
 
     @property
     def ceal_score(self) -> str:
@@ -166,29 +182,31 @@ class Settings:
     @property
     def races(self) -> bool:
         """Racing is off wherever every text's full score matters."""
-        return self.race and self.loop != "ceal" and self.sets > 1 and ACQUISITIONS[self.acq].least_passes > 0
+        sampled = self.posterior in ("dropout", "bbb")
+        return self.race and sampled and self.loop != "ceal" and ACQUISITIONS[self.acq].raceable
 
 
 def flag(name: str) -> str:
     return "--seeds" if name == "seed" else "--" + name.replace("_", "-")
 
 
+LOOPS = ("retrain", "ceal", "continuous", "head")
+POSTERIORS = ("dropout", "softmax", "ensemble", "bbb")
 Overrides = dict[str, Any]
-PROTOCOLS: dict[str, Overrides] = {  # §4.3.2; the thesis has neither TREC nor the demo
-    "demo": dict(vectors="none", query=20, rounds=6, pool_sample=1000),
+PROTOCOLS: dict[str, Overrides] = {  # §4.3.2; the thesis has no other corpus
     "imdb": dict(init=225),
     "subj": dict(rounds=400, max_words=20),
-    "trec": dict(),
 }
 PRESETS: dict[str, Overrides] = {
     "fast": dict(
         rounds=10, query=100, passes=20, race=True, test_sample=2500, max_words=600,
-        pool_dims=64, tune_vectors=False, units=128, readout="pooled", drop_word=0.1, drop_vector=0.25,
+        pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
+        drop_word=0.1, drop_vector=0.25,
         epochs=0, steps=250, batch=32, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
     ),
     "thesis": dict(),
 }  # fmt: skip
-FULL_DATA: dict[str, Overrides] = {  # `train`; Table 5.4 lists keep probabilities, these are 1 - keep
+FULL_DATA: dict[str, Overrides] = {  # Table 5.4 lists keep probabilities; these are 1 - keep
     "fast": dict(epochs=4),
     "thesis": dict(
         epochs=16, lr=0.0041, drop_word=0.733, drop_vector=0.432, drop_state=0.145, drop_output=0.306
@@ -197,23 +215,26 @@ FULL_DATA: dict[str, Overrides] = {  # `train`; Table 5.4 lists keep probabiliti
 
 
 def configure(command: str = "simulate", **given: Any) -> Settings:
-    """Layer the settings: the corpus's protocol, the preset, the command's needs, and what was given."""
+    """Layer the settings: the corpus's protocol, the preset, what the choices imply, and what was given."""
+    unknown = given.keys() - {spec.name for spec in fields(Settings)}
+    require(not unknown, f"no setting is called {', '.join(map(repr, unknown))}: see --help")
     dataset, preset = given.get("dataset", Settings.dataset), given.get("preset", Settings.preset)
-    layers = [PROTOCOLS.get(dataset, {}), PRESETS.get(preset, {})]
-    if dataset == "demo":  # it stays small under either preset
-        layers.reverse()
-    if given.get("vectors", PROTOCOLS.get(dataset, {}).get("vectors")) == "none":
-        layers.append(dict(pool_dims=PRESETS["fast"]["pool_dims"]))
-    if command == "train":  # a simulation whose start set is the whole pool
-        layers.append(FULL_DATA.get(preset, {}) | dict(init=2**31 - 1, rounds=0, acq="random"))
+    values = PROTOCOLS.get(dataset, {}) | PRESETS.get(preset, {})
+    if dataset == "demo":
+        values |= dict(vectors="none", query=20, rounds=6, pool_sample=1000)
+    if (values | given).get("vectors") == "none":
+        values |= dict(pool_dims=PRESETS["fast"]["pool_dims"])
+    if given.get("posterior") in ("ensemble", "bbb"):
+        values |= dict(tune_vectors=False)
+    if command != "simulate":  # training on all labels is a simulation whose start set is the whole pool
+        values |= FULL_DATA.get(preset, {}) | dict(init=2**31 - 1, rounds=0, acq="random")
     if "steps" in given:
-        layers.append(dict(epochs=0))
-    return Settings(**{name: value for layer in (*layers, given) for name, value in layer.items()})
+        values |= dict(epochs=0)
+    return Settings(**values | given)
 
 
 # ==== 2. Model (§3.4, §4.2.2) ===============================================================================
 
-Model = dict[str, Tensor]  # "table", the word vectors, and the layers' weights, which have a leading T axis
 
 
 @dataclass(frozen=True)
@@ -242,34 +263,42 @@ class Texts:
         return used_U, Texts(ids_NL.flatten(), torch.arange(len(self)) * ids_NL.shape[1], self.lengths_N)
 
 
-class Nets(NamedTuple):
-    """T networks: their weights, and masks that are already divided by their keep probability."""
+class Model(NamedTuple):
+    table_VD: Tensor  # the word vectors, which all networks share
+    layers: dict[str, Tensor]  # weights and biases; the leading axis counts the networks
+    linear: Linear | None = None  # section 7
 
-    weights: Model
+
+class Nets(NamedTuple):
+    """T networks, with masks that are already divided by their keep probability."""
+
+    model: Model
     word_TV: Tensor
-    vector_TD: Tensor  # these three are small, and stay on the host so that their counts cost no wait
+    vector_TD: Tensor  # these three are small, and stay on the host so that counting them costs no wait
     state_TH: Tensor
     output_TH: Tensor
 
 
-def new_model(vectors: Model, classes: int, s: Settings) -> Model:
-    """Fresh Glorot weights over the given word vectors."""
-    table_VD, read = vectors["table"], s.units * (2 if s.readout == "pooled" else 1)
+def new_model(table_VD: Tensor, classes: int, s: Settings) -> Model:
+    """One network with fresh Glorot weights."""
+    read = s.units * (2 if s.readout == "pooled" else 1)
     shapes: dict[str, tuple[int, ...]] = {"lstm": (4, s.units, table_VD.shape[1] + s.units)}
     shapes |= {"hidden": (s.hidden, read)} if s.hidden else {}
     shapes |= {"head": (classes, s.hidden or read)}
-    model = {}
+    layers = {}
     for name, (*outputs, inputs) in shapes.items():
         bound = math.sqrt(6 / (math.prod(outputs) + inputs))
-        model[name] = torch.empty(1, *outputs, inputs).uniform_(-bound, bound)
-        model[name + "_bias"] = torch.zeros(1, *outputs)
-    model["lstm_bias"][:, 1] = 1  # the forget gate starts open
-    return vectors | {name: weight.to(table_VD.device) for name, weight in model.items()}
+        layers[name] = torch.empty(1, *outputs, inputs).uniform_(-bound, bound)
+        layers[name + "_bias"] = torch.zeros(1, *outputs)
+        if s.posterior == "bbb":  # eq. 3.24: each weight is a Gaussian
+            layers[name + "_log_std"] = torch.full_like(layers[name], math.log(0.02))
+    layers["lstm_bias"][:, 1] = 1  # the forget gate starts open
+    return Model(table_VD, {name: weight.to(table_VD.device) for name, weight in layers.items()})
 
 
 def reference(nets: Nets, texts: Texts, s: Settings) -> Tensor:
     """The variational LSTM as its equations are written. The other back ends are tested against it."""
-    table_VD, lstm_TGHK, bias_TGH = (nets.weights[name] for name in ("table", "lstm", "lstm_bias"))
+    table_VD, lstm_TGHK, bias_TGH = nets.model.table_VD, nets.model.layers["lstm"], nets.model.layers["lstm_bias"]
     vector_T1D, state_T1H = nets.vector_TD[:, None].to(table_VD), nets.state_TH[:, None].to(table_VD)
     ids_LN, real_LN = texts.padded()
     h = c = last = top = total = table_VD.new_zeros(len(lstm_TGHK), len(texts), s.units)
@@ -286,64 +315,70 @@ def reference(nets: Nets, texts: Texts, s: Settings) -> Tensor:
 
 def head(nets: Nets, read_TNRH: Tensor) -> Tensor:
     """Logits [T, N, C] from a back end's read-out."""
-
-    def layer(name: str, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(nets.weights[name + "_bias"][:, None], inputs, nets.weights[name].mT)
-
-    output_T11H = nets.output_TH[:, None, None].to(read_TNRH.device, non_blocking=True)
-    features = (output_T11H * read_TNRH).flatten(2)
-    return layer("head", layer("hidden", features).relu() if "hidden" in nets.weights else features)
+    layers, output_TH = nets.model.layers, nets.output_TH.to(read_TNRH.device, non_blocking=True)
+    features = (output_TH[:, None, None] * read_TNRH).flatten(2)
+    if "hidden" in layers:
+        features = torch.baddbmm(layers["hidden_bias"][:, None], features, layers["hidden"].mT).relu()
+    return torch.baddbmm(layers["head_bias"][:, None], features, layers["head"].mT)
 
 
 # ==== 3. Passes (§3.4.2, §3.6.2) ============================================================================
 
-# Bytes of working memory for passes: a quarter for the networks, half for a chunk of texts, and a quarter
-# for a back end's own buffers.
-MEMORY = {"cpu": 2**30, "cuda": 2**32}
+
+def memory(s: Settings) -> int:
+    """Bytes that passes work in: a quarter for networks, half for a chunk of texts, a quarter for buffers."""
+    return 2**30 if s.device == "cpu" else 2**32
 
 
 def draw(model: Model, count: int, s: Settings) -> Nets:
-    """Sample `count` networks from the posterior. Under `softmax` nothing is dropped."""
+    """Sample `count` networks: masks under `dropout`, Gaussian weights under `bbb`, else the model as it is."""
 
     def mask(size: int, rate: float, device: torch.device | None = None) -> Tensor:
-        keep = 1.0 if s.posterior == "softmax" else 1 - rate
+        keep = 1 - rate if s.posterior == "dropout" else 1.0
         return (torch.rand(count, size, device=device) < keep) / keep
 
-    words, width = model["table"].shape
-    word_TV, vector_TD = mask(words, s.drop_word, model["table"].device), mask(width, s.drop_vector)
+    words, width = model.table_VD.shape
+    word_TV, vector_TD = mask(words, s.drop_word, model.table_VD.device), mask(width, s.drop_vector)
     state_TH = mask(s.units, s.drop_state)
     output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)
-    layers = {name: w.expand(count, *w.shape[1:]) for name, w in model.items() if name != "table"}
-    return Nets(model | layers, word_TV, vector_TD, state_TH, output_TH)
+    layers = {name: w.expand(count, *w.shape[1:]) for name, w in model.layers.items()}
+    for name, log_std in gaussians(model) if s.posterior == "bbb" else ():
+        layers[name] = layers[name] + log_std.exp() * torch.randn_like(layers[name])  # eq. 3.20
+    return Nets(model._replace(layers=layers), word_TV, vector_TD, state_TH, output_TH)
+
+
+def gaussians(model: Model) -> list[tuple[str, Tensor]]:
+    return [(name, model.layers[name + "_log_std"]) for name in model.layers if name + "_log_std" in model.layers]
 
 
 def forward(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """Logits [T, N, C]. Texts go through in chunks of similar length, as many as fit in memory."""
-    count, _, units, inputs = nets.weights["lstm"].shape
-    text_bytes = count * 4 * (2 * inputs + 6 * units) + 48 * int(texts.lengths_N.max())
-    order_N = texts.lengths_N.argsort(descending=True, stable=True)
-    chunks = order_N.split(max(1, MEMORY[s.device.partition(":")[0]] // 2 // text_bytes))
-    logits_TNC = torch.cat([head(nets, BACKENDS[s.backend](nets, texts[rows], s)) for rows in chunks], 1)
-    return logits_TNC[:, order_N.argsort().to(logits_TNC.device, non_blocking=True)]
+    """Logits [T, N, C]. Texts go through longest first, in chunks of as many as fit in memory."""
+    count, _, units, inputs = nets.model.layers["lstm"].shape
+    text_bytes = 4 * count * (2 * inputs + 6 * units + 2 * s.hidden) + 64 * int(texts.lengths_N.max())
+    order_N, chunks = texts.lengths_N.argsort(descending=True, stable=True), []
+    for rows in order_N.split(max(1, memory(s) // 2 // text_bytes)):
+        logits_TNC = head(nets, BACKENDS[s.backend](nets, texts[rows], s))
+        chunks.append(nets.model.linear.join(logits_TNC, texts[rows]) if nets.model.linear else logits_TNC)
+    return torch.cat(chunks, 1)[:, order_N.argsort().to(chunks[0].device, non_blocking=True)]
 
 
 @torch.no_grad()
 def passes(model: Model, texts: Texts, count: int, s: Settings) -> Tensor:
-    """Probabilities [T, N, C] from `count` stochastic passes. Networks are drawn as many at once as fit."""
-    net_bytes = 8 * len(model["table"]) + 12 * model["lstm"][0].numel()
-    group = max(1, MEMORY[s.device.partition(":")[0]] // 4 // net_bytes)
-    sizes = [min(group, count - done) for done in range(0, count, group)]
-    return torch.cat([forward(draw(model, size, s), texts, s).softmax(-1) for size in progress(sizes, "passes")])
+    """Probabilities [T, N, C] from `count` passes. As many networks are drawn at once as fit in memory."""
+    net_bytes = 8 * len(model.table_VD) + 16 * sum(w[0].numel() for w in model.layers.values())
+    group = max(len(model.layers["lstm"]), memory(s) // 4 // net_bytes)
+    sizes = progress([min(group, count - done) for done in range(0, count, group)], "passes")
+    return torch.cat([forward(draw(model, size, s), texts, s).softmax(-1) for size in sizes])
 
 
 def predict(model: Model, texts: Texts, s: Settings) -> Tensor:
-    """Probabilities [N, C] with dropout off."""
-    return passes(model, texts, 1, exact(s, posterior="softmax", acq="random"))[0].cpu()
+    """Probabilities [N, C] with nothing dropped or sampled; the mean over an ensemble's members."""
+    return passes(model, texts, len(model.layers["lstm"]), exact(s, "softmax")).mean(0).cpu()
 
 
-def exact(s: Settings, **changes: Any) -> Settings:
-    """Training and testing run in float32 on the `torch` back end, whatever runs the Monte Carlo passes."""
-    return replace(s, backend="torch", precision="float32", **changes)
+def exact(s: Settings, posterior: str) -> Settings:
+    """For training and testing: float32 on the `torch` back end, whatever runs the Monte Carlo passes."""
+    return replace(s, backend="torch", precision="float32", posterior=posterior, acq="random", loop="retrain")
 
 
 # ==== 4. Acquisition (§3.5) =================================================================================
@@ -383,36 +418,70 @@ def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
     return 1 - (first_N - second_N)
 
 
+def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: the top Q are a sample in proportion to BALD
+    gumbel_N = -uniform(probs_TNC).clamp(min=1e-12).log().neg().log()
+    return bald(probs_TNC).clamp(min=1e-30).log() + gumbel_N
+
+
+def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
+    """Kirsch et al. 2019. Picks greedily; a score is the information that a text adds to the earlier picks.
+
+    Each of S labellings of the picks has a probability and a belief over the passes. S is exact up to
+    `samples`; beyond that, labellings are resampled by their probability.
+    """
+    count, size, classes = probs_TNC.shape
+    weight_S, belief_ST = probs_TNC.new_ones(1), probs_TNC.new_full((1, count), 1 / count)
+    noise_N, scores_N = shannon(probs_TNC).mean(0), probs_TNC.new_zeros(size)
+    free_N, ceiling = torch.ones_like(noise_N, dtype=torch.bool), math.inf
+    for _ in range(min(query, size)):
+        parts = probs_TNC.split(max(1, 2**21 // (len(weight_S) * classes)), 1)
+        entropy_N = torch.cat([weight_S @ shannon(torch.tensordot(belief_ST, part, 1)) for part in parts])
+        gain_N = (entropy_N - noise_N).where(free_N, -math.inf)
+        pick = int(gain_N.argmax())
+        scores_N = gain_N.clamp(0, None).clamp(None, ceiling).where(free_N, scores_N)
+        free_N[pick], ceiling = False, float(scores_N[pick]) - 1e-12  # sampling must not reorder the picks
+        joint_ST = ((weight_S[:, None] * belief_ST)[:, None] * probs_TNC[:, pick].T).flatten(0, 1)
+        weight_S, belief_ST = joint_ST.sum(1), F.normalize(joint_ST, 1, eps=1e-300)
+        if len(weight_S) > samples:
+            belief_ST = belief_ST[weight_S.multinomial(samples, replacement=True)]
+            weight_S = weight_S.new_full((samples,), 1 / samples)
+    return scores_N.clamp(None, ceiling).where(free_N, scores_N)
+
+
 class Acquisition(NamedTuple):
-    score: Callable[[Tensor], Tensor]
+    score: Callable[..., Tensor]
     least_passes: int  # 2 for a measure of disagreement; 0 if the model is not consulted
+    raceable: bool = True
+    joint: bool = False  # it scores a batch as a whole, so it is told Q
 
 
 ACQUISITIONS = {
-    "random": Acquisition(uniform, 0),
+    "random": Acquisition(uniform, 0, raceable=False),
     "least-confidence": Acquisition(least_confidence, 1),
     "variation-ratio": Acquisition(variation_ratio, 2),
     "entropy": Acquisition(entropy, 1),
     "bald": Acquisition(bald, 2),
     "mean-std": Acquisition(mean_std, 2),
     "margin": Acquisition(margin, 1),
+    "power-bald": Acquisition(power_bald, 2, raceable=False),
+    "batchbald": Acquisition(batchbald, 2, raceable=False, joint=True),
 }
 
 
-def acquire(name: str, probs: Any) -> Tensor:
+def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
     """Score N texts from their class probabilities in T passes, `probs[T, N, C]`. Higher is queried first.
 
     Takes a tensor, an array or nested lists, and returns float64 `scores[N]`; entropies are in nats.
-    Raises ValueError for an unknown name, for too few passes, and for anything but probabilities.
+    `query`, the number of texts that will be taken, matters only to batchbald.
     """
     require(name in ACQUISITIONS, f"acquisition {name!r} is unknown: choose from {', '.join(ACQUISITIONS)}")
-    probs_TNC, (score, least) = torch.as_tensor(probs, dtype=torch.float64), ACQUISITIONS[name]
+    probs_TNC, (score, least, _, joint) = torch.as_tensor(probs, dtype=torch.float64).detach(), ACQUISITIONS[name]
     shape = list(probs_TNC.shape)
     require(len(shape) == 3 and shape[2] > 1, f"probs is {shape}: give [passes, texts, 2 or more classes]")
     require(shape[0] >= least, f"{name} cannot be scored from {shape[0]} pass(es): give {least} or more")
     valid = (probs_TNC >= 0).all() and ((probs_TNC.sum(-1) - 1).abs() < 0.02).all()
     require(valid, "probs must be non-negative and sum to 1 over the classes: apply softmax to logits")
-    return score(probs_TNC)
+    return score(probs_TNC, query) if joint else score(probs_TNC)
 
 
 def best(scores_N: Tensor, count: int) -> Tensor:
@@ -431,33 +500,45 @@ def minibatches(lengths_N: Tensor, s: Settings) -> Iterator[Tensor]:
         yield from (batches[index] for index in torch.randperm(len(batches)))
 
 
-def fit(model: Model, texts: Texts, labels_N: Tensor, s: Settings, share: float = 1) -> Model:
-    """Train a copy of the model by eq. 3.56: a draw of the masks for each minibatch, and L2 for the KL term."""
-    s, labels_N = exact(s), labels_N.to(s.device)
+class Diverged(UserError):
+    """The loss stopped being a number."""
+
+
+def penalty(model: Model, labels: int, s: Settings) -> Tensor:
+    """The KL term of the ELBO for each label: to a standard normal under `bbb` (eq. 3.23), else L2."""
+    if s.posterior == "bbb":
+        kl = [(model.layers[name] ** 2 + (2 * ls).exp() - 1) / 2 - ls for name, ls in gaussians(model)]
+        return torch.stack([terms.sum() for terms in kl]).sum() / labels
+    decayed = [w for name, w in model.layers.items() if not name.endswith("_bias")]
+    return s.l2 / 2 * torch.stack([w.square().sum() for w in decayed]).sum()
+
+
+def fit(model: Model, texts: Texts, labels_N: Tensor, s: Settings, share: float = 1, only: str = "") -> Model:
+    """Train a copy of one network, or of its layer `only`, by eq. 3.56: one draw for each minibatch."""
+    s, labels_N = exact(s, "bbb" if s.posterior == "bbb" else "dropout"), labels_N.to(s.device)
     steps = math.ceil(share * (s.epochs * math.ceil(len(texts) / s.batch) or s.steps))
     used_U, texts = texts.compact()  # other rows of the table get no gradient, so they are left out
-    weights = {name: w.clone().requires_grad_() for name, w in model.items() if name != "table"}
-    weights["table"] = model["table"][used_U].requires_grad_(s.tune_vectors)
-    trained = [w for w in weights.values() if w.requires_grad]
-    decayed = [weights[name] for name in ("lstm", "hidden", "head") if name in weights]
+    table_UD = model.table_VD[used_U].requires_grad_(s.tune_vectors and not only)
+    net = Model(table_UD, {name: w.clone().requires_grad_(name.startswith(only)) for name, w in model.layers.items()})
+    trained = [w for w in (table_UD, *net.layers.values()) if w.requires_grad]
     adam = torch.optim.Adam(trained, s.lr, fused=True)
     for step, rows in zip(progress(range(steps), "train"), minibatches(texts.lengths_N, s), strict=False):
-        logits_NC = forward(draw(weights, 1, s), texts[rows], s)[0]
-        loss = F.cross_entropy(logits_NC, labels_N[rows]) + s.l2 / 2 * sum(w.square().sum() for w in decayed)
+        logits_NC = forward(draw(net, 1, s), texts[rows], s)[0]
+        loss = F.cross_entropy(logits_NC, labels_N[rows], label_smoothing=s.smoothing) + penalty(net, len(texts), s)
         adam.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(trained, s.clip)
+        if not torch.nn.utils.clip_grad_norm_(trained, s.clip).isfinite():
+            raise Diverged(f"training diverged at --lr {s.lr:g}: lower it")
         adam.param_groups[0]["lr"] = s.lr * (min(1, 2 * (1 - step / steps)) if s.anneal else 1)
         adam.step()
-    require(all(w.isfinite().all() for w in trained), f"training diverged at --lr {s.lr}: lower it")
-    if s.tune_vectors:
-        model = model | {"table": model["table"].index_copy(0, used_U, weights["table"].detach())}
-    return model | {name: w.detach() for name, w in weights.items() if name != "table"}
+    table_VD = model.table_VD.index_copy(0, used_U, table_UD.detach()) if s.tune_vectors else model.table_VD
+    return Model(table_VD, {name: w.detach() for name, w in net.layers.items()})
 
 
 # ==== 6. Loop (§3.6, §4.3.6) ================================================================================
 
-Labels = dict[int, int]  # a class for each row id, in the order of asking
+Labels = dict[int, str | None]  # the oracle's class for a row id, in the order of asking; None if it passed
+Oracle = Callable[[list[int]], Mapping[int, str | None]]
 
 
 class Task(NamedTuple):
@@ -465,13 +546,15 @@ class Task(NamedTuple):
 
     texts: Texts
     pool: list[int]  # the rows that may be queried
-    classes: int
-    vectors: Model
+    classes: list[str]  # those known beforehand; the oracle may name more
+    table_VD: Tensor
+    lexicon: Lexicon  # section 8
 
 
 class Round(NamedTuple):
     number: int
     model: Model
+    classes: list[str]
     labels: Labels  # every answer so far
     queried: list[int]  # the rows labelled for this round
     guesses: Labels  # CEAL's pseudo-labels, which this round's training alone has seen
@@ -486,14 +569,16 @@ def stream(*key: object) -> Iterator[None]:
         yield
 
 
-def start_set(pool: list[int], truth: Tensor, s: Settings) -> list[int]:
-    """Random rows of the pool, with the first of each class moved to the front."""
-    with stream(s.seed, 0, "start"):
-        rows = [pool[index] for index in torch.randperm(len(pool)).tolist()]
-    firsts: dict[int, int] = {}
-    for row, label in zip(rows, truth[rows].tolist(), strict=True):
-        firsts.setdefault(label, row)
-    return list(dict.fromkeys([*firsts.values(), *rows]))[: s.init]
+def shuffled(rows: list[int], *key: object) -> list[int]:
+    with stream(*key):
+        return torch.tensor(rows)[torch.randperm(len(rows))].tolist()
+
+
+def start_set(pool: list[int], truth: Sequence[str], s: Settings) -> list[int]:
+    """Random rows of the pool, with one of each class moved to the front."""
+    rows = shuffled(pool, s.seed, 0, "start")
+    firsts = set({truth[row]: row for row in reversed(rows)}.values())
+    return sorted(rows, key=lambda row: row not in firsts)[: s.init]
 
 
 def ceal_threshold(t: int, s: Settings) -> float:
@@ -503,41 +588,53 @@ def ceal_threshold(t: int, s: Settings) -> float:
 
 def choose(task: Task, last: Round, s: Settings) -> tuple[list[int], Labels]:
     """Sample the unlabelled pool, and return the best Q rows and CEAL's pseudo-labels (§3.5.1)."""
-    free_N = torch.tensor([row for row in task.pool if row not in last.labels])
-    with stream(s.seed, last.number, "sample"):
-        rows_N = free_N[torch.randperm(len(free_N))[: s.pool_sample]]
+    free = [row for row in task.pool if row not in last.labels]
+    rows_N = torch.tensor(shuffled(free, s.seed, last.number, "sample")[: s.pool_sample])
     with stream(s.seed, last.number, "score"):
         if s.races:
             return rows_N[race(last.model, task.texts[rows_N], s)].tolist(), {}
         if ACQUISITIONS[s.acq].least_passes == 0 and s.loop != "ceal":
             return rows_N[: s.query].tolist(), {}  # the sample is already in random order
         probs_TNC = passes(last.model, task.texts[rows_N], s.sets, s).cpu()
-        chosen = best(acquire(s.acq, probs_TNC), s.query)
+        chosen = best(acquire(s.acq, probs_TNC, query=s.query), s.query)
     if s.loop != "ceal":
         return rows_N[chosen].tolist(), {}
     sure_N = acquire(s.ceal_score, probs_TNC) / math.log(2) < ceal_threshold(last.number, s)
     sure_N[chosen] = False
     guesses = zip(rows_N[sure_N].tolist(), probs_TNC.mean(0).argmax(-1)[sure_N].tolist(), strict=True)
-    return rows_N[chosen].tolist(), dict(guesses)
+    return rows_N[chosen].tolist(), {row: last.classes[guess] for row, guess in guesses}
 
 
-def learn(
-    task: Task, start: list[int], oracle: Callable[[list[int]], list[int]], s: Settings, last: Round | None = None
-) -> Iterator[Round]:
-    """Choose, ask, train. Goes on from `last` if given, until the rounds or the pool are used up."""
+def train(task: Task, taught: Labels, classes: list[str], last: Round | None, s: Settings) -> Model:
+    """A round's model: from fresh weights, or going on from the last round's (App. B.2, §6.1.5)."""
+    known = {row: classes.index(label) for row, label in taught.items() if label is not None}
+    texts, labels_N = task.texts[list(known)], torch.tensor(list(known.values()))
+    number, nets = last.number + 1 if last else 0, []
+    keep = s.loop == "continuous" or (s.loop == "head" and number % s.refresh != 0)
+    for m in range(s.members if s.posterior == "ensemble" else 1):
+        with stream(s.seed, number, "train", m):
+            if last and keep and classes == last.classes:  # a new class needs a new head
+                kept = Model(last.model.table_VD, {name: w[m : m + 1] for name, w in last.model.layers.items()})
+                nets.append(fit(kept, texts, labels_N, s, s.later_share, "head" if s.loop == "head" else ""))
+            else:
+                nets.append(fit(new_model(task.table_VD, len(classes), s), texts, labels_N, s))
+    model = Model(nets[0].table_VD, {name: torch.cat([net.layers[name] for net in nets]) for name in nets[0].layers})
+    return with_linear(model, task, texts, labels_N, s) if s.linear else model
+
+
+def rounds(task: Task, start: list[int], oracle: Oracle, s: Settings, last: Round | None = None) -> Iterator[Round]:
+    """Choose, ask, train. Goes on from `last`, if given, until the rounds, the pool or the answers run out."""
     while last is None or (last.number < s.rounds and len(last.labels) < len(task.pool)):
-        began, number = time.perf_counter(), last.number + 1 if last else 0
+        began = time.perf_counter()
         queried, guesses = choose(task, last, s) if last else (start, {})
         seconds = {"score": time.perf_counter() - began}
-        labels = (last.labels if last else {}) | dict(zip(queried, oracle(queried), strict=True))
-        began, taught = time.perf_counter(), labels | guesses
-        texts, labels_N = task.texts[list(taught)], torch.tensor(list(taught.values()))
-        with stream(s.seed, number, "train"):
-            if last and s.loop == "continuous":  # App. B.2
-                model = fit(last.model, texts, labels_N, s, s.later_share)
-            else:
-                model = fit(new_model(task.vectors, task.classes, s), texts, labels_N, s)
-        last = Round(number, model, labels, queried, guesses, seconds | {"train": time.perf_counter() - began})
+        if not (answers := dict(oracle(queried))):
+            return
+        began, labels = time.perf_counter(), last.labels | answers if last else answers
+        classes = sorted({*task.classes, *filter(None, (guesses | labels).values())})
+        model = train(task, guesses | labels, classes, last, s)
+        seconds["train"] = time.perf_counter() - began
+        last = Round(last.number + 1 if last else 0, model, classes, labels, queried, guesses, seconds)
         yield last
 
 
@@ -558,10 +655,11 @@ def race(model: Model, texts: Texts, s: Settings) -> Tensor:
 
 
 def word_counts(texts: Texts, words: int) -> Tensor:
-    """How often each word occurs in each text: sparse [N, V], on the host."""
+    """How often each of the first `words` words occurs in each text: sparse [N, V], on the host."""
     rows = torch.repeat_interleave(texts.lengths_N)
     at = (texts.starts_N - texts.lengths_N.cumsum(0) + texts.lengths_N)[rows] + torch.arange(len(rows))
-    cells, counts = (rows * words + texts.words[at].cpu()).unique(return_counts=True)
+    ids = texts.words[at].cpu()
+    cells, counts = (rows * words + ids)[ids < words].unique(return_counts=True)
     return sparse(torch.stack([cells // words, cells % words]), counts.float(), (len(texts), words))
 
 
@@ -569,28 +667,63 @@ def sparse(indices: Tensor, values: Tensor, size: Sequence[int]) -> Tensor:
     return torch.sparse_coo_tensor(indices, values, size, is_coalesced=True, check_invariants=False)
 
 
-def tfidf(counts_NV: Tensor, idf_V: Tensor) -> Tensor:
+def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
     """Sparse rows of (1 + log count) * idf, each of length 1."""
+    counts_NV = word_counts(texts, len(idf_V))
     rows, words = counts_NV.indices()
     values = (1 + counts_NV.values().log()) * idf_V[words]
-    norms_N = torch.zeros(len(counts_NV)).index_add(0, rows, values.square()).sqrt().clamp(min=1e-9)
+    norms_N = torch.zeros(len(texts)).index_add(0, rows, values.square()).sqrt().clamp(min=1e-9)
     return sparse(counts_NV.indices(), values / norms_N[rows], counts_NV.shape)
 
 
-def word_vectors(glove_VD: Tensor, pool: Texts, s: Settings) -> Model:
-    """GloVe beside pool vectors: a truncated SVD of the pool's TF-IDF matrix, which needs no labels."""
-    counts_NV = word_counts(pool, len(glove_VD))
-    texts_V = counts_NV.indices()[1].bincount(minlength=len(glove_VD))
-    known_V1 = glove_VD.any(1, keepdim=True)
-    seen_UD = glove_VD[known_V1[:, 0] & (texts_V > 0)]
-    if not s.tune_vectors and len(seen_UD) > 1:
-        glove_VD = known_V1 * (glove_VD - seen_UD.mean(0)) / seen_UD.std(0).clamp(min=1e-6)
-    if not s.pool_dims:
-        return {"table": glove_VD}
-    idf_V = (((1 + len(pool)) / (1 + texts_V)).log() + 1) * (texts_V > 1)
+def pool_vectors(pool: Texts, idf_V: Tensor, dims: int) -> Tensor:
+    """Word vectors that need no labels: a truncated SVD of the pool's TF-IDF matrix, each word of length 8."""
     with stream("pool vectors"):
-        _, _, topics_VD = torch.svd_lowrank(tfidf(counts_NV, idf_V), min(s.pool_dims, *counts_NV.shape), niter=4)
-    return {"table": torch.cat([glove_VD, 8 * F.normalize(topics_VD * (idf_V > 0)[:, None])], 1)}
+        _, _, topics_VD = torch.svd_lowrank(tfidf(pool, idf_V), min(dims, len(pool), len(idf_V)), niter=4)
+    return 8 * F.normalize(topics_VD * (idf_V > 0)[:, None])
+
+
+class Linear(NamedTuple):
+    """The linear path: logistic regression on a text's TF-IDF vector. It is the same in every pass."""
+
+    idf_V: Tensor
+    weight_VC: Tensor
+    bias_C: Tensor
+
+    def join(self, logits_TNC: Tensor, texts: Texts) -> Tensor:
+        return (logits_TNC + (tfidf(texts, self.idf_V) @ self.weight_VC + self.bias_C).to(logits_TNC)) / 2
+
+
+def with_linear(model: Model, task: Task, texts: Texts, labels_N: Tensor, s: Settings) -> Model:
+    """Fit the linear path with its own loss, and scale its logits to the spread of the LSTM's on the pool.
+
+    It sees a text's TF-IDF vector and the sum of its word vectors under those weights. Both are linear in the
+    TF-IDF vector, so they fold into one weight for each word and class.
+    """
+    idf_V, classes, probe = task.lexicon.idf_V, model.layers["head"].shape[1], task.texts[task.pool[:500]]
+    probe_NV, table_VD = tfidf(probe, idf_V), task.table_VD.cpu()
+    table_VD = table_VD / (probe_NV @ table_VD).var(0, correction=0).sum().sqrt().clamp(min=1e-3)
+    tfidf_NV = tfidf(texts, idf_V)
+    used_U, columns = tfidf_NV.indices()[1].unique(return_inverse=True)
+    tfidf_NU = sparse(torch.stack([tfidf_NV.indices()[0], columns]), tfidf_NV.values(), (len(texts), len(used_U)))
+    summed_ND = tfidf_NV @ table_VD
+    weights = [torch.zeros(size, classes, requires_grad=True) for size in (len(used_U), table_VD.shape[1], 1)]
+    lbfgs = torch.optim.LBFGS(weights, max_iter=40, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        lbfgs.zero_grad()
+        logits_NC = torch.sparse.mm(tfidf_NU, weights[0]) + summed_ND @ weights[1] + weights[2]
+        value = F.cross_entropy(logits_NC, labels_N) + 0.15 * torch.cat(weights).square().sum() / len(texts)
+        value.backward()
+        return value
+
+    lbfgs.step(loss)
+    word_UC, vector_DC, bias_1C = (weight.detach() for weight in weights)
+    weight_VC = (table_VD @ vector_DC).index_add(0, used_U, word_UC)
+    lstm_TNC = forward(draw(model, len(model.layers["lstm"]), exact(s, "softmax")), probe, exact(s, "softmax"))
+    lstm, linear = (float((z - z.mean(-1, True)).square().mean()) for z in (lstm_TNC, probe_NV @ weight_VC + bias_1C))
+    scale = math.sqrt(lstm / max(linear, 1e-6))
+    return model._replace(linear=Linear(idf_V, scale * weight_VC, scale * bias_1C[0]))
 
 
 # ==== 8. Data and vectors (§4.1) ============================================================================
@@ -600,21 +733,34 @@ LETTER = r"[^\s!-/:-@\[-`{-~¡«»¿\u060c\u061f\u0964\u2010-\u205e\u3001\u3002]
 WORD = re.compile(rf"{LETTER}+(?=n't)|n't|'(?:s|re|ve|ll|d|m)\b|{LETTER}+|\S")  # "do", "n't", as GloVe has them
 HTML_TAG = re.compile(r"</?[a-z][^<>]*>")
 READ_ERRORS = (OSError, EOFError, KeyError, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+MAX_TEXTS, MAX_CHARACTERS, MAX_CLASSES = 1_000_000, 1_000_000, 200
+MAX_SPARE = 400_000  # words that a classifier takes from the top of a GloVe file, beyond the corpus's own
 
 
 class Corpus(NamedTuple):
-    """A parsed data set. A row id is a position in `labels_N`."""
+    """A parsed data set. A row id is a position in `labels`."""
 
     words: Tensor
     lengths_N: Tensor
-    labels_N: Tensor
     vocabulary: list[str]
-    classes: list[str]
+    labels: list[str]
     splits: dict[str, list[int]]  # the rows of "pool", "validation" and "test"
-    glove_VD: Tensor  # zero where GloVe lacks the word
 
     def texts(self, device: str = "cpu") -> Texts:
         return Texts(self.words.to(device).long(), self.lengths_N.cumsum(0) - self.lengths_N, self.lengths_N)
+
+
+class Glove(NamedTuple):
+    words: list[str]
+    table_VD: Tensor
+
+
+class Lexicon(NamedTuple):
+    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
+
+    words: list[str]
+    idf_V: Tensor
+    spare_VD: Tensor  # float16, to keep run folders small
 
 
 def tokenise(text: str) -> list[str]:
@@ -676,17 +822,141 @@ GLOVE = Source(
     "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip",
     "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
 )
-CORPORA: dict[str, tuple[list[Source], int]] = {  # the files, and how many last rows are the publisher's test set
-    "demo": ([], 0),
-    "imdb": ([Source("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
-                     "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe", read_imdb, 50000)], 25000),
-    "subj": ([Source("https://www.cs.cornell.edu/people/pabo/movie-review-data/rotten_imdb.tar.gz",
-                     None, read_subj, 10000)], 0),
-    "trec": ([Source(TREC_URL + "train_5500.label",
-                     "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3", read_trec, 5452),
-              Source(TREC_URL + "TREC_10.label",
-                     "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e", read_trec, 500)], 500),
+CORPORA = {
+    "imdb": [Source("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
+                    "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe", read_imdb, 50000)],
+    "subj": [Source("https://www.cs.cornell.edu/people/pabo/movie-review-data/rotten_imdb.tar.gz",
+                    None, read_subj, 10000)],
+    "trec": [Source(TREC_URL + "train_5500.label",
+                    "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3", read_trec, 5452),
+             Source(TREC_URL + "TREC_10.label",
+                    "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e", read_trec, 500)],
 }  # fmt: skip
+HELD_OUT = {"imdb": 25000, "trec": 500}  # the publisher's test set: that many last examples
+
+
+def class_name(label: object) -> str:
+    """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
+    name = tidy("" if label is None else str(label)).lower()
+    return re.sub(r"^(-?)0*(\d+)([.,]00?)?$", r"\1\2", name)
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]  # as they are in the file, one for each column
+    text: str  # with single spaces; it identifies the text
+    label: str  # by class_name; "" if the row has none
+
+
+class Table:
+    """A person's file of texts: CSV, TSV, JSON Lines, or one text a line. Iterating streams its Records."""
+
+    def __init__(
+        self, path: str | Path, text_column: str = "text", label_column: str = "label", encoding: str = "utf-8"
+    ) -> None:
+        self.path, self.encoding, self.separator, self.header_line = Path(path).expanduser(), encoding, "", 0
+        self.format = self.path.suffix.lower().replace(".ndjson", ".jsonl")
+        require(self.path.is_file(), f"{path} is not a file: check the path")
+        known = self.format in (".csv", ".tsv", ".jsonl", ".txt", "")
+        require(known, f"{path} is not a .csv, .tsv, .jsonl or .txt file: save it as one of those")
+        if self.format == ".jsonl":
+            self.columns = list({key: None for _, record in self._objects() for key in record})
+        else:
+            self.columns = self._header(text_column)
+        self.text_at, self.label_at = self.column(text_column), self.column(label_column, label_column != "label")
+
+    def column(self, name: str, needed: bool = True) -> int | None:
+        """The position of a column, whatever its letter case."""
+        found = [at for at, column in enumerate(self.columns) if class_name(column) == class_name(name)]
+        require(len(found) < 2, f"{self.path} has {len(found)} columns named {name!r}: rename all but one")
+        fix = f"give --text-column and --label-column from {str(self.columns)[:400]}"
+        require(found or not needed, f"{self.path} has no column {name!r}: {fix}")
+        return found[0] if found else None
+
+    def _lines(self) -> Iterator[str]:
+        fix = "give its encoding with --encoding, such as cp1252 or utf-16"
+        try:
+            with self.path.open(encoding=self.encoding, newline="") as file:
+                for number, line in enumerate(iter(partial(file.readline, MAX_CHARACTERS + 1), ""), 1):
+                    require("\0" not in line, f"{self.path}, line {number} holds a NUL byte: remove it, or {fix}")
+                    limit = f"exceeds {MAX_CHARACTERS:,} characters: shorten it"
+                    require(len(line) <= MAX_CHARACTERS, f"{self.path}, line {number} {limit}")
+                    yield line.lstrip("\ufeff")
+        except (UnicodeError, LookupError) as error:
+            raise UserError(f"{self.path} cannot be read as {self.encoding}: {fix}") from error
+
+    def _header(self, text_column: str) -> list[str]:
+        """The first line that names the text column; it also shows the separator. Titles may stand above it."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
+        plain, widest = self.format in (".txt", ""), []  # a spreadsheet saves tab-separated columns as .txt
+        for number, line in enumerate(itertools.islice(self._lines(), 30), 1):
+            splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in "\t" + ",;|" * (not plain)}
+            separator = max(splits, key=lambda s: len(splits[s]))
+            cells, widest = splits[separator], max(widest, splits[separator], key=lambda row: len(list(filter(None, row))))
+            if class_name(text_column) in map(class_name, cells) and (len(cells) > 1 or not plain):
+                self.separator, self.header_line = separator if len(cells) > 1 else "\x1f", number
+                return cells
+        return [text_column] if plain else widest
+
+    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, line in enumerate(self._lines(), 1):
+            record = None if line.strip() else {}
+            with suppress(ValueError, RecursionError):
+                record = json.loads(line)
+            if not isinstance(record, dict):
+                raise UserError(f"{self.path}, line {number} is not a JSON object: mend it")
+            yield number, record
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        if self.format == ".jsonl":
+            for number, record in self._objects():
+                values = ("" if record.get(key) is None else record[key] for key in self.columns)
+                cells = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
+                yield number, [cell.encode(errors="replace").decode() for cell in cells]  # half an emoji
+        elif not self.separator:
+            yield from ((number, [line.rstrip("\r\n")]) for number, line in enumerate(self._lines(), 1))
+        else:
+            body, number = itertools.islice(self._lines(), self.header_line, None), self.header_line + 1
+            reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True, strict=True)
+            try:
+                for cells in reader:
+                    yield number, cells
+                    number = self.header_line + reader.line_num + 1
+            except csv.Error as error:
+                raise UserError(f"{self.path}, line {number}: {error}: check the row's quotes") from error
+
+    def __iter__(self) -> Iterator[Record]:
+        width = len(self.columns)
+        named = max(at for at, name in enumerate(self.columns) if name.strip()) + 1
+        for number, cells in self._rows():
+            extra = "".join(cells[width:]).strip()
+            require(not extra, f"{self.path}, line {number} has more than {named} cells: quote its text")
+            cells = (cells + [""] * width)[:width]
+            if "".join(cells).strip() and not (self.separator and cells == self.columns):
+                label = "" if self.label_at is None else class_name(cells[self.label_at])
+                yield Record(number, cells, tidy(cells[self.text_at or 0]), label)
+
+    def labels(self) -> dict[str, str]:
+        """Each distinct text with its class: "" if it has none, or if its copies disagree."""
+        given: dict[str, set[str]] = defaultdict(set)
+        classes = {""}
+        for line, _, text, label in self:
+            classes.add(label)
+            too_many = f"{self.path} passes {MAX_CLASSES} classes on line {line}"
+            require(len(classes) <= MAX_CLASSES + 1, f"{too_many}: is --label-column an id? Name another")
+            if text:
+                given[text].update(filter(None, [label]))
+            require(len(given) <= MAX_TEXTS, f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
+        require(given, f"{self.path} has no texts: check --text-column")
+        ids = len(classes) > len(given) >= 20
+        require(not ids, f"every text in {self.path} has a class of its own: is --label-column an id? Name another")
+        if torn := sum(len(names) > 1 for names in given.values()):
+            print(f"{torn:,} texts have copies with different labels, and count as unlabelled.", file=sys.stderr)
+        return {text: min(names) if len(names) == 1 else "" for text, names in given.items()}
 
 
 @contextmanager
@@ -702,7 +972,7 @@ def reading(path: Path, fix: str) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[io.BufferedWriter]:
     """Write a file whole or not at all: it takes its name only once it is on disk."""
-    part = path.with_name(f"{path.name}.{os.getpid()}.part")
+    part = path.with_name(path.name + ".part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with part.open("wb") as file:
@@ -752,23 +1022,43 @@ def fetch(source: Source, s: Settings) -> Path:
     return path
 
 
-def read_vectors(path: Path, ids: dict[str, int]) -> Tensor:
-    """The vocabulary's rows of a GloVe text file, or of the 100d member of the publisher's zip."""
-    source = zipfile.Path(path, "glove.6B.100d.txt") if path.suffix == ".zip" else path
-    with source.open(encoding="utf-8-sig", newline="\n") as file:
-        lines = ((number, line.rstrip()) for number, line in enumerate(file, 1) if line.strip())
-        first = next(lines, (1, ""))
-        width = first[1].count(" ")
-        require(width > 1, "its first line is not a word and its vector")
-        table_VD = np.zeros((len(ids), width), np.float32)
-        for number, line in itertools.chain([first], lines):
-            word, *values = line.rsplit(" ", width)  # a word may hold spaces
-            require(len(values) == width, f"line {number} has {len(values)} numbers, not {width}")
-            if word in ids:
-                table_VD[ids[word]] = values
-    require(np.isfinite(table_VD).all(), "it holds numbers that are not finite")
-    require(table_VD.any(), "it has none of the corpus's words")
-    return torch.from_numpy(table_VD)
+def cached(files: Callable[[], list[Path]], read: Callable[[list[Path]], Any], *settings: object) -> Any:
+    """What `read` makes of the files, kept until a file, a setting or dal's version changes."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / "parsed"
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / "lock"):  # one process downloads and parses; the others wait for it
+        paths = files()
+        stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
+        path = folder / f"{digest(stamps, settings, __version__)[:16]}.pt"
+        if not path.exists():
+            save(path, tuple(read(paths)))
+    with reading(path, "delete it; it is only a cache"):
+        return torch.load(path, weights_only=True, mmap=True)
+
+
+def read_glove(path: Path) -> Glove:
+    """A GloVe text file, or the 100d member of the publisher's zip."""
+    words, rows, width = [], [], 0
+    with reading(path, f"give --vectors a GloVe text file, or replace it with {GLOVE.url}"):
+        source = zipfile.Path(path, "glove.6B.100d.txt") if path.suffix == ".zip" else path
+        with source.open(encoding="utf-8-sig", newline="\n") as file:
+            for number, line in enumerate(progress(map(str.rstrip, file), "GloVe"), 1):
+                if line:
+                    width = width or line.count(" ")
+                    word, *values = line.rsplit(" ", width)  # a word may hold spaces
+                    require(len(values) == width > 1, f"line {number} is not a word and its whole vector")
+                    words.append(word)
+                    rows.append(np.array(values, np.float32))
+        require(rows and np.isfinite(table_VD := np.stack(rows)).all(), "it has no vectors, or some not finite")
+    return Glove(words, torch.from_numpy(table_VD))
+
+
+def load_glove(s: Settings) -> Glove:
+    if s.vectors == "none":
+        return Glove([], torch.zeros(0, 0))
+    path = Path(s.vectors).expanduser()
+    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: give a GloVe text file")
+    return Glove(*cached(lambda: [fetch(GLOVE, s) if s.vectors == "glove" else path], lambda p: read_glove(p[0])))
 
 
 def split_rows(size: int, held_out: int) -> dict[str, list[int]]:
@@ -779,45 +1069,54 @@ def split_rows(size: int, held_out: int) -> dict[str, list[int]]:
     return {"pool": rows[train // 10 : train], "validation": rows[: train // 10], "test": rows[train:]}
 
 
-def parse(examples: Examples, held_out: int, glove: Path | None, max_words: int) -> Corpus:
+def parse(examples: Examples, max_words: int, held_out: int = 0) -> Corpus:
     ids: dict[str, int] = defaultdict(itertools.count().__next__)
     texts = [[ids[word] for word in tokenise(text)[:max_words]] for text, _ in progress(examples, "parse")]
+    require(ids, "the texts hold no words: check --text-column")
     words = torch.from_numpy(np.fromiter(itertools.chain.from_iterable(texts), np.int32))
-    classes = sorted({label for _, label in examples})
-    labels_N, glove_VD = torch.tensor([classes.index(label) for _, label in examples]), torch.zeros(len(ids), 0)
-    if glove:
-        with reading(glove, f"give --vectors a GloVe text file, or replace it with {GLOVE.url}"):
-            glove_VD = read_vectors(glove, ids)
-    splits = split_rows(len(examples), held_out)
-    return Corpus(words, torch.tensor(list(map(len, texts))), labels_N, list(ids), classes, splits, glove_VD)
+    labels, splits = [sys.intern(label) for _, label in examples], split_rows(len(examples), held_out)
+    return Corpus(words, torch.tensor(list(map(len, texts))), list(ids), labels, splits)
 
 
 def load_corpus(s: Settings) -> Corpus:
-    """The parsed corpus, from the cache unless a source, a setting or the parser has changed."""
-    sources, held_out = CORPORA[s.dataset]
-    glove = None if s.vectors in ("glove", "none") else Path(s.vectors).expanduser()
-    require(not glove or glove.is_file(), f"--vectors {glove} is not a file: give a GloVe text file or none")
-    paths = [fetch(source, s) for source in sources]
-    glove = fetch(GLOVE, s) if s.vectors == "glove" else glove
-    if not sources:
-        return parse(demo_examples(), held_out, glove, s.max_words)
-    stamps = [(p.resolve(), p.stat().st_size, p.stat().st_ctime_ns) for p in (*paths, glove) if p]
-    key = digest(stamps, s.max_words, __version__, WORD.pattern, HTML_TAG.pattern)
-    cached = Path.home() / ".cache" / "dal" / "parsed" / f"{s.dataset}-{key[:16]}.pt"
-    if not cached.exists():
-        examples = [one for source, path in zip(sources, paths, strict=True) for one in source.examples(path)]
-        save(cached, parse(examples, held_out, glove, s.max_words)._asdict())
-    with reading(cached, "delete it; it is only a cache"):
-        return Corpus(**torch.load(cached, weights_only=True))
+    if s.dataset == "demo":
+        return parse(demo_examples(), s.max_words)
+    if sources := CORPORA.get(s.dataset):
+
+        def read(paths: list[Path]) -> Corpus:
+            examples = [one for source, path in zip(sources, paths, strict=True) for one in source.examples(path)]
+            return parse(examples, s.max_words, HELD_OUT.get(s.dataset, 0))
+
+        return Corpus(*cached(lambda: [fetch(source, s) for source in sources], read, s.max_words, WORD.pattern))
+    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
+    require(Path(s.dataset).expanduser().is_file(), missing)
+    table = Table(s.dataset, s.text_column, s.label_column, s.encoding)
+    table.column(s.label_column)
+    examples = [(text, label) for text, label in table.labels().items() if label]
+    enough = len(examples) >= 20 and len({label for _, label in examples}) > 1
+    require(enough, f"{s.dataset} needs 20 labelled texts and 2 classes to simulate on: label.py can label it")
+    return parse(examples, s.max_words)
 
 
-def make_task(corpus: Corpus, s: Settings) -> Task:
-    pool = corpus.splits["pool"]
-    vectors = word_vectors(corpus.glove_VD, corpus.texts()[pool], s)
-    return Task(corpus.texts(s.device), pool, len(corpus.classes), {k: v.to(s.device) for k, v in vectors.items()})
+def make_task(corpus: Corpus, glove: Glove, s: Settings) -> Task:
+    """Build the word vectors. Whatever is fitted here is fitted on the pool alone."""
+    pool, size = corpus.texts()[corpus.splits["pool"]], len(corpus.vocabulary)
+    texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
+    idf_V = (((1 + len(pool)) / (1 + texts_V)).log() + 1) * (texts_V > 1)
+    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
+    rows = {word: row for row, word in enumerate(glove.words)}
+    rows_V = torch.tensor([rows.get(word, -1) for word in words])
+    glove_VD, seen_U = glove.table_VD, rows_V[:size][(rows_V[:size] >= 0) & (texts_V > 0)]
+    require(len(seen_U) or s.pool_dims, f"{s.vectors} has none of the texts' words: add --pool-dims 64")
+    if not s.tune_vectors and len(seen_U) > 1:
+        glove_VD = (glove_VD - glove_VD[seen_U].mean(0)) / glove_VD[seen_U].std(0).clamp(min=1e-3)
+    glove_VD = F.pad(glove_VD, (0, 0, 0, 1))  # row -1 is zero, for the words that GloVe lacks
+    parts = [glove_VD[rows_V[:size]], *([pool_vectors(pool, idf_V, s.pool_dims)] if s.pool_dims else [])]
+    lexicon, classes = Lexicon(words, idf_V, glove_VD[rows_V[size:]].half()), sorted(set(corpus.labels) - {""})
+    return Task(corpus.texts(s.device), corpus.splits["pool"], classes, torch.cat(parts, 1).to(s.device), lexicon)
 
 
-# ==== 9. Run folders ========================================================================================
+# ==== 9. Run folders and classifiers ========================================================================
 
 FORMAT = 1
 Row = dict[str, Any]  # a line of rounds.jsonl
@@ -830,15 +1129,122 @@ def digest(*parts: object) -> str:
     return checksum.hexdigest()
 
 
-def run_folder(s: Settings, corpus: Corpus) -> Path:
-    """Named after the data and every setting that can change a row; --rounds only says where to stop."""
-    neutral = ("rounds", "out", "data_dir", "vectors")  # the vectors count by their values, not their path
+class Classifier:
+    """A trained model with all that it needs for new texts. `learn` yields them, and run folders hold one."""
+
+    def __init__(self, model: Model, classes: list[str], lexicon: Lexicon, s: Settings) -> None:
+        self._model, self._lexicon, self._settings = model, lexicon, s
+        self.classes = classes
+        self.notes: dict[str, Any] = {}  # plain values that are saved and loaded with it
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {word: at for at, word in enumerate(self._lexicon.words)}
+
+    @cached_property
+    def _whole(self) -> Model:
+        """The model with the spare words in its table, and a last, zero row for every other word."""
+        table_VD, spare_VD = self._model.table_VD, self._lexicon.spare_VD.to(self._model.table_VD)
+        spare_VD = F.pad(spare_VD, (0, table_VD.shape[1] - spare_VD.shape[1], 0, 1))
+        return self._model._replace(table_VD=torch.cat([table_VD, spare_VD]))
+
+    def _encode(self, texts: Sequence[str]) -> Texts:
+        s, unknown = self._settings, len(self._lexicon.words)
+        require(len(texts) and not isinstance(texts, str), "give a list of one or more texts")
+        ids = [[self._ids.get(word, unknown) for word in tokenise(text)[: s.max_words]] for text in texts]
+        words, lengths_N = torch.tensor([*itertools.chain(*ids), unknown]), torch.tensor(list(map(len, ids)))
+        return Texts(words.to(s.device), lengths_N.cumsum(0) - lengths_N, lengths_N)
+
+    def predict(self, texts: Sequence[str]) -> Tensor:
+        """Probabilities [N, C] with dropout off, in the order of `classes`."""
+        return predict(self._whole, self._encode(texts), self._settings)
+
+    def sample(self, texts: Sequence[str]) -> Tensor:
+        """Probabilities [T, N, C] for `acquire`. Every call uses the same T networks."""
+        with stream(self._settings.seed, "predict"):
+            return passes(self._whole, self._encode(texts), self._settings.sets, self._settings).cpu()
+
+    def save(self, folder: str | Path) -> None:
+        """Replace the folder's model. Frozen vectors have a file of their own, which is written once."""
+        folder, (table_VD, layers, linear) = Path(folder), self._model
+        table: dict[str, Any] = {"table": table_VD.cpu()}
+        tuned, frozen = (table, {}) if self._settings.tune_vectors else ({}, table)
+        vectors = folder / f"vectors-{digest(*self._lexicon, *frozen.values())[:8]}.pt"
+        if not vectors.exists():
+            save(vectors, frozen | {"lexicon": tuple(self._lexicon)})
+        about = dict(format=FORMAT, settings=asdict(self._settings), classes=self.classes, notes=self.notes)
+        weights = dict(layers={name: w.cpu() for name, w in layers.items()}, linear=linear and tuple(linear))
+        save(folder / "model.pt", about | weights | tuned | {"vectors": vectors.name})
+        for old in set(folder.glob("vectors-*.pt")) - {vectors}:
+            old.unlink()
+
+    @classmethod
+    def load(cls, folder: str | Path, device: str = "auto") -> Classifier:
+        path = Path(folder) / "model.pt"
+        require(path.exists(), f"{folder} holds no model.pt: give the folder of one run that has trained a model")
+        with reading(path, "restore the folder, or use another"):
+            stored = torch.load(path, weights_only=True)
+            require(stored["format"] <= FORMAT, "a newer dal wrote it")
+            stored |= torch.load(path.with_name(stored["vectors"]), weights_only=True)
+        s = settle_device(Settings(**stored["settings"] | dict(device=device, backend="torch", precision="float32")))
+        layers = {name: weight.to(s.device) for name, weight in stored["layers"].items()}
+        model = Model(stored["table"].to(s.device), layers, stored["linear"] and Linear(*stored["linear"]))
+        classifier = cls(model, stored["classes"], Lexicon(*stored["lexicon"]), s)
+        classifier.notes = stored["notes"]
+        return classifier
+
+
+def learn(
+    texts: Sequence[str], oracle: Oracle, labels: Mapping[int, str | None] | None = None, **settings: Any
+) -> Iterator[Classifier]:
+    """The loop with your own oracle. Yields a Classifier after each training.
+
+    `oracle(rows)` is given positions in `texts` and returns {row: class}. It may correct earlier rows; None
+    passes on a row for good; an empty answer ends the loop. `labels` are the answers known beforehand.
+    Until two classes are known, rows are chosen at random. `settings` are the command line's.
+    """
+    s = settle_device(configure(**{"dataset": "own texts"} | settings))
+    corpus = parse([(text, "") for text in texts], s.max_words)
+    pool = shuffled(list(range(len(texts))), "pool")
+    task = make_task(corpus._replace(splits={"pool": pool}), load_glove(s), s)
+    s = settle_backend(task, s)
+
+    def checked(answers: Mapping[int, str | None]) -> Labels:
+        valid = isinstance(answers, Mapping) and all(row in range(len(texts)) for row in answers)
+        require(valid, "labels must be a dict from positions in `texts` to classes")
+        return {int(row): class_name(label) or None for row, label in answers.items()}
+
+    known = checked(labels or {})
+    while len(classes := sorted(set(filter(None, known.values())))) < 2:
+        free = [row for row in shuffled(pool, s.seed, 0, "start") if row not in known]
+        if not free or not (answers := checked(oracle(free[: s.init]))):
+            return
+        known |= answers
+    task, first = task._replace(classes=classes), [known]
+    for done in rounds(task, [], lambda rows: first.pop() if first else checked(oracle(rows)), s):
+        yield Classifier(done.model, done.classes, task.lexicon, s)
+
+
+def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
+    """From each round's predicted classes on one fixed sample: the share that changed in the last round, and
+    whether they have settled, which is when each of the last three rounds agrees with the one before it at a
+    Cohen's kappa of 0.9 or more. Kappa, so that calling everything one class never counts as settled."""
+    changed, steady = None, []
+    for before, after in itertools.pairwise(map(np.array, predictions[-4:])):
+        changed = float((before != after).mean())
+        by_chance = 1 - sum((before == name).mean() * (after == name).mean() for name in set(after))
+        steady.append(by_chance > 0 and 1 - changed / by_chance >= 0.9)
+    return changed, len(steady) == 3 and all(steady)
+
+
+def run_folder(s: Settings, data: str) -> Path:
+    """Named after the data's digest and every setting that can change a row; --rounds only says when to stop."""
+    neutral = ("rounds", "out", "data_dir", "dataset", "vectors", "text_column", "label_column", "encoding")
     s = replace(s, device=s.device.partition(":")[0], race=s.races)
-    changed = {f.name: getattr(s, f.name) for f in fields(s) if getattr(s, f.name) != f.default}
-    settings = sorted(item for item in changed.items() if item[0] not in neutral)
-    key = digest(settings, corpus.words, corpus.lengths_N, corpus.labels_N, corpus.glove_VD)
-    method = "all-labels" if s.init >= len(corpus.splits["pool"]) else f"{s.loop}-{s.posterior}-{s.acq}"
-    return Path(s.out).expanduser() / f"{s.dataset}-{s.preset}-{method}-seed{s.seed}-{key[:8]}"
+    changed = [(f.name, getattr(s, f.name)) for f in fields(s) if getattr(s, f.name) != f.default]
+    key = digest(sorted(item for item in changed if item[0] not in neutral), data)
+    method = "all-labels" if s.init > MAX_TEXTS else f"{s.loop}-{s.posterior}-{s.acq}"
+    return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{method}-seed{s.seed}-{key[:8]}"
 
 
 @contextmanager
@@ -856,8 +1262,6 @@ def open_run(folder: Path, s: Settings) -> Iterator[list[Row]]:
             require(stored["format"] <= FORMAT, "a newer dal wrote it")
             rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
             require([row["round"] for row in rows] == list(range(len(rows))), "rounds.jsonl lacks a round")
-        for stale in folder.glob("*.part"):
-            stale.unlink()
         if s.rounds > stored["rounds"]:
             versions = dict(dal=__version__, python=platform.python_version(), torch=str(torch.__version__))
             about = dict(format=FORMAT, versions=versions | {"numpy": np.__version__}, hardware=hardware(s.device))
@@ -866,57 +1270,111 @@ def open_run(folder: Path, s: Settings) -> Iterator[list[Row]]:
         yield rows
 
 
-def store(folder: Path, rows: list[Row], model: Model, task: Task) -> None:
-    """The weights, then the row that refers to them, then the clean-up: a kill between any two is safe."""
-    weights = folder / f"weights-{len(rows) - 1}.pt"
-    save(weights, {name: w.cpu() for name, w in model.items() if w is not task.vectors.get(name)})
+def write_rows(folder: Path, rows: list[Row]) -> None:
     with replacing(folder / "rounds.jsonl") as file:
         file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
-    for old in set(folder.glob("weights-*.pt")) - {weights}:
-        old.unlink()
-
-
-def restore(folder: Path, rows: list[Row], task: Task, truth: Tensor, s: Settings) -> Round:
-    path, asked = folder / f"weights-{len(rows) - 1}.pt", [id_ for row in rows for id_ in row["queried"]]
-    with reading(path, "restore it, or use another --out"):
-        model = task.vectors | torch.load(path, s.device, weights_only=True)
-    return Round(len(rows) - 1, model, dict(zip(asked, truth[asked].tolist(), strict=True)), [], {}, {})
 
 
 def last_round(pool: int, s: Settings) -> int:
     return min(s.rounds, math.ceil(max(0, pool - s.init) / s.query))
 
 
-def measure(done: Round, task: Task, corpus: Corpus, s: Settings) -> Row:
-    """Test a round's model, and describe the round."""
-    began, truth, rows = time.perf_counter(), corpus.labels_N, corpus.splits[s.split]
-    if s.test_sample and done.number < last_round(len(task.pool), s):
-        rows = rows[: s.test_sample]
-    correct = int((predict(done.model, task.texts[rows], s).argmax(-1) == truth[rows]).sum())
-    seconds = {name: round(t, 3) for name, t in (done.seconds | {"test": time.perf_counter() - began}).items()}
-    row: Row = dict(round=done.number, labels=len(done.labels), accuracy=correct / len(rows), tested=len(rows))
+def measure(done: Round, task: Task, corpus: Corpus, rows: list[int], s: Settings) -> Row:
+    """Describe a round, with its model's accuracy and calibration error (ten bins of confidence) on `rows`."""
+    began = time.perf_counter()
+    confidence_N, class_N = predict(done.model, task.texts[rows], s).max(-1)
+    right_N = torch.tensor([done.classes[c] == corpus.labels[row] for c, row in zip(class_N, rows, strict=True)])
+    gaps = (confidence_N * 10).long().clamp(max=9).bincount(confidence_N - right_N.float())
+    row: Row = dict(round=done.number, labels=len(done.labels), accuracy=int(right_N.sum()) / len(rows))
+    row |= dict(tested=len(rows), calibration=round(float(gaps.abs().sum()) / len(rows), 4))
     if s.loop == "ceal":
-        right = [guess == int(truth[id_]) for id_, guess in done.guesses.items()]
+        right = [guess == corpus.labels[id_] for id_, guess in done.guesses.items()]
         row |= dict(pseudo_labels=len(right), pseudo_accuracy=sum(right) / len(right) if right else None)
+    seconds = {name: round(t, 3) for name, t in (done.seconds | {"test": time.perf_counter() - began}).items()}
     return row | dict(seconds=seconds, queried=done.queried)
 
 
 def simulate(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings) -> Iterator[Row]:
-    """The rows still missing from a run whose oracle is the corpus's own labels, each stored as it comes."""
-    truth = corpus.labels_N
-    if len(rows) <= last_round(len(task.pool), s):
-        last = restore(folder, rows, task, truth, s) if rows else None
-        for done in learn(task, start_set(task.pool, truth, s), lambda asked: truth[asked].tolist(), s, last):
-            rows.append(measure(done, task, corpus, s))
-            store(folder, rows, done.model, task)
-            yield rows[-1]
+    """Add the missing rows to a run whose oracle is the corpus's own labels.
+
+    A row is stored before its model, so after a kill between the two that round is simply done again.
+    """
+
+    def oracle(asked: list[int]) -> Labels:
+        return {row: corpus.labels[row] for row in asked}
+
+    last, predictions, end = None, [], last_round(len(task.pool), s)
+    if (folder / "model.pt").exists() or len(rows) > 1:
+        stored = Classifier.load(folder, s.device)
+        number, predictions = stored.notes["round"], stored.notes["predictions"]
+        require(number < len(rows), f"{folder / 'rounds.jsonl'} lacks rounds: restore it, or use another --out")
+        asked = [id_ for row in rows[: number + 1] for id_ in row["queried"]]
+        last = Round(number, stored._model, stored.classes, oracle(asked), [], {}, {})
+    del rows[last.number + 1 if last else 0 :]
+    loop = rounds(task, start_set(task.pool, corpus.labels, s), oracle, s, last)
+    while not (s.stop and settling(predictions)[1]) and (done := next(loop, None)):
+        probe_N = predict(done.model, task.texts[task.pool[:1000]], s).argmax(-1)
+        predictions = [*predictions[-3:], [done.classes[c] for c in probe_N]]
+        changed, settled = settling(predictions)
+        part = None if done.number == end or (s.stop and settled) else s.test_sample or None
+        rows.append(dict(changed=changed, settled=settled))
+        rows[-1] = measure(done, task, corpus, corpus.splits[s.split][:part], s) | rows[-1]
+        write_rows(folder, rows)
+        classifier = Classifier(done.model, done.classes, task.lexicon, s)
+        classifier.notes = dict(round=done.number, predictions=predictions)
+        classifier.save(folder)
+        yield rows[-1]
 
 
-# ==== 10. Fast back ends ====================================================================================
+# ==== 10. Search (§4.2.2) ===================================================================================
+
+
+def draw_trial(seed: int, number: int) -> Overrides:
+    """One draw from Table 4.3, whose dropout ranges are keep probabilities."""
+    rng = np.random.RandomState(int(digest(seed, number, "search")[:8], 16))
+
+    def log_uniform(low: float, high: float) -> float:
+        return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+    return dict(
+        batch=int(rng.choice([32, 64, 128])),
+        epochs=int(rng.choice([4, 8, 10, 12, 14, 16])),
+        **{f"drop_{name}": round(1 - rng.uniform(0.2, 1), 3) for name in ("word", "vector", "state", "output")},
+        l2=round(log_uniform(3.1e-5, 1e-3), 7),
+        units=round(log_uniform(128, 1024)),
+        hidden=round(log_uniform(128, 1024)),
+        lr=round(10 ** rng.uniform(-4, -0.6), 6),
+    )
+
+
+def trial(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings) -> Iterator[Row]:
+    """Like `simulate` on all labels, but no model is kept, and a training that diverges scores 0."""
+    if not rows:
+        try:
+            done = next(rounds(task, task.pool, lambda asked: {row: corpus.labels[row] for row in asked}, s))
+            rows.append(measure(done, task, corpus, corpus.splits["validation"], s) | dict(queried=[]))
+        except Diverged:
+            rows.append(dict(round=0, labels=len(task.pool), accuracy=0.0, diverged=True, seconds={}, queried=[]))
+        write_rows(folder, rows)
+        yield rows[0]
+
+
+def search_summary(results: dict[Settings, list[Row]], chosen: Iterable[str]) -> str:
+    winner = max(results, key=lambda s: results[s][0]["accuracy"])
+    require("diverged" not in results[winner][0], "every trial diverged: raise --trials")
+    path = Path(winner.out).expanduser() / "best.json"
+    values = json.dumps({name: getattr(winner, name) for name in ("preset", *chosen)})
+    with replacing(path) as file:
+        file.write(values.encode())
+    accuracy = results[winner][0]["accuracy"]
+    return f"best of {len(results)}, at {accuracy:.4f} on validation: {values}\nUse it with --settings {path}"
+
+
+# ==== 11. Fast back ends ====================================================================================
 
 # The largest difference from `reference` that a back end's read-out may show, in each precision.
 TOLERANCE = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2}
-TILE = {"cpu": (256, 48), "cuda": (4096, 200)}  # at most this many texts and steps in a call of torch.lstm
+TILE = {"cpu": (128, 48), "gpu": (4096, 200)}  # at most this many texts and steps in a call of torch.lstm
 BLOCKS = dict(TEXTS=128, UNITS=32, DEPTH=32, num_warps=8, num_stages=3)  # the kernel's; `bench.py` sweeps them
 
 
@@ -925,10 +1383,11 @@ class Reduced(NamedTuple):
     which change nothing because their mask is 0. From here on D and H are the reduced widths."""
 
     dims_TD: Tensor  # which elements of the word vector remain
-    units_TH: Tensor  # which units remain
+    places_TH: Tensor  # where each of the full network's units went
     lstm_TGHK: Tensor  # with the masks multiplied in
     bias_TGH: Tensor
-    widths_T2: Tensor  # each network's own D and H, on the host
+    dims_T: Tensor  # each network's own D and H, on the host
+    units_T: Tensor
 
 
 def pick(tensor: Tensor, axis: int, index_TI: Tensor) -> Tensor:
@@ -940,76 +1399,83 @@ def pick(tensor: Tensor, axis: int, index_TI: Tensor) -> Tensor:
 
 def reduce(nets: Nets) -> Reduced:
     """Remove what the masks drop, for all passes at once. A unit goes if neither state nor output keeps it."""
-    device, kept = nets.word_TV.device, (nets.vector_TD > 0, nets.state_TH + nets.output_TH > 0)
-    widths_T2 = torch.stack([keep.sum(1) for keep in kept], 1).clamp(min=1)
-    widths_T2[:, 1] = (widths_T2[:, 1] + -widths_T2[:, 1] % 16).clamp(max=kept[1].shape[1])  # whole vectors
-    dims_TD, units_TH = (
-        keep.byte().argsort(descending=True, stable=True)[:, :widest].contiguous()
-        for keep, widest in zip(kept, widths_T2.amax(0).tolist(), strict=True)
-    )
+    layers, kept = nets.model.layers, (nets.vector_TD > 0, nets.state_TH + nets.output_TH > 0)
+    dims_T, units_T = (keep.sum(1).clamp(min=1) for keep in kept)
+    units_T = (units_T + -units_T % 16).clamp(max=kept[1].shape[1])  # whole SIMD vectors are faster
+    dims_TD, units_TH = (keep.byte().argsort(descending=True, stable=True) for keep in kept)
+    places_TH = units_TH.argsort().clamp(max=int(units_T.max()) - 1)
+    dims_TD, units_TH = dims_TD[:, : int(dims_T.max())], units_TH[:, : int(units_T.max())]
     inputs_TK = torch.cat([dims_TD, nets.vector_TD.shape[1] + units_TH], 1)
     masks_TK = torch.cat([nets.vector_TD, nets.state_TH], 1).gather(1, inputs_TK)
-    dims_TD, units_TH, inputs_TK, masks_TK = (
-        tensor.to(device, non_blocking=True) for tensor in (dims_TD, units_TH, inputs_TK, masks_TK)
+    dims_TD, units_TH, places_TH, inputs_TK, masks_TK = (
+        host.contiguous().to(nets.word_TV.device, non_blocking=True)
+        for host in (dims_TD, units_TH, places_TH, inputs_TK, masks_TK)
     )
-    lstm_TGHK = pick(pick(nets.weights["lstm"], 2, units_TH), 3, inputs_TK) * masks_TK[:, None, None]
-    return Reduced(dims_TD, units_TH, lstm_TGHK, pick(nets.weights["lstm_bias"], 2, units_TH), widths_T2)
+    lstm_TGHK = pick(pick(layers["lstm"], 2, units_TH), 3, inputs_TK) * masks_TK[:, None, None]
+    return Reduced(dims_TD, places_TH, lstm_TGHK, pick(layers["lstm_bias"], 2, units_TH), dims_T, units_T)
 
 
-def widen(read_TNRH: Tensor, small: Reduced, s: Settings) -> Tensor:
-    """Put the remaining units' read-outs back in their places. Removed units read 0."""
-    wide = read_TNRH.new_zeros(*read_TNRH.shape[:3], s.units)
-    return wide.scatter_(3, small.units_TH[:, None, None].expand_as(read_TNRH), read_TNRH)
+def run_lstm(table_UD: Tensor, weights: Sequence[Tensor], ids_LN: Tensor, lengths_N: Tensor, s: Settings) -> Tensor:
+    """One ordinary LSTM over texts that come longest first: [N, R, H].
 
-
-def tiles(texts: Texts, steps: int) -> list[tuple[Tensor, Tensor]]:
-    """Cut texts, longest first, into slices of time. A slice holds only the texts that are still running."""
-    ids_LN, real_LN = texts.padded()
-    running = {at: int((texts.lengths_N.clamp(min=1) > at).sum()) for at in range(0, len(ids_LN), steps)}
-    return [(ids_LN[at : at + steps, :n], real_LN[at : at + steps, :n]) for at, n in running.items()]
-
-
-def run_lstm(table_UD: Tensor, weights: Sequence[Tensor], bucket: list[tuple[Tensor, Tensor]], s: Settings) -> Tensor:
-    """One ordinary LSTM over one bucket's slices, carrying the state from each to the next: [N, R, H]."""
-    size, units = bucket[0][0].shape[1], weights[1].shape[1]
-    state = [table_UD.new_zeros(1, size, units)] * 2
-    last, top, total = (table_UD.new_zeros(size, units, dtype=torch.float32) for _ in range(3))
-    for ids_LN, real_LN in bucket:
-        x_LND, n = F.embedding(ids_LN, table_UD), ids_LN.shape[1]
-        state = [part[:, :n] for part in state]
+    Time is cut into slices, each with only the texts still running, so little is padding and all stays in cache.
+    """
+    span, units = TILE["cpu" if s.device == "cpu" else "gpu"][1], weights[1].shape[1]
+    state, left_N = [table_UD.new_zeros(1, len(lengths_N), units)] * 2, lengths_N.to(table_UD.device)
+    last = top = total = table_UD.new_zeros(len(lengths_N), units, dtype=torch.float32)
+    for at in range(0, len(ids_LN), span):
+        n = max(1, int((lengths_N > at).sum()))
+        x_LND, state = F.embedding(ids_LN[at : at + span, :n], table_UD), [part[:, :n] for part in state]
         h_LNH, *state = torch.lstm(x_LND, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
+        real_LN1 = torch.arange(at, at + len(h_LNH), device=left_N.device)[:, None, None] < left_N[:n, None]
         if s.readout == "pooled":
-            h_LNH = h_LNH * real_LN[..., None]
+            h_LNH = h_LNH * real_LN1
             top = torch.cat([top[:n].maximum(h_LNH.amax(0)), top[n:]])
             total = torch.cat([total[:n] + h_LNH.sum(0), total[n:]])
         else:
-            ends_1NH = (real_LN.sum(0) - 1).clamp(min=0)[None, :, None].expand(1, n, units)
-            last = torch.cat([h_LNH.gather(0, ends_1NH)[0] * real_LN[0, :, None], last[n:]])
-    if s.readout == "pooled":
-        lengths_N = sum(F.pad(real_LN.sum(0), (0, size - real_LN.shape[1])) for _, real_LN in bucket)
-        return torch.stack([top, total / lengths_N.clamp(min=1)[:, None]], 1)
-    return last[:, None]
+            ends_1NH = (real_LN1.sum(0, True) - 1).clamp(min=0).expand(1, n, units)
+            last = torch.cat([h_LNH.gather(0, ends_1NH)[0] * real_LN1[0], last[n:]])
+    return torch.stack([top, total / left_N.clamp(min=1)[:, None]] if s.readout == "pooled" else [last], 1)
+
+
+def one_core_each(work: Callable[[int], Tensor], count: int) -> list[Tensor]:
+    """A core that has a pass to itself never waits for the others at the end of a step."""
+
+    def alone() -> None:
+        torch.get_num_threads()  # this thread takes torch's defaults now, not over the next line
+        torch.set_num_threads(1)
+        torch.set_grad_enabled(False)
+
+    threads = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(threads, initializer=alone) as pool:
+            return list(pool.map(work, range(count)))
+    finally:
+        torch.set_num_threads(threads)
 
 
 def vendor(nets: Nets, texts: Texts, s: Settings) -> Tensor:
     """The `torch` back end: oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
-    small, dtype, kind = reduce(nets), getattr(torch, s.precision), s.device.partition(":")[0]
+    small, dtype, (size, span) = reduce(nets), getattr(torch, s.precision), TILE["cpu" if s.device == "cpu" else "gpu"]
+    count, _, widest, inputs = small.lstm_TGHK.shape
+    room = max(1, memory(s) // 4 // (span * 6 * dtype.itemsize * inputs))  # texts in slices at one time
     used_U, texts = texts.compact()
-    table_UD, widest = nets.weights["table"].index_select(0, used_U), small.dims_TD.shape[1]
-    size, steps = TILE[kind]
-    size = max(1, min(size, MEMORY[kind] // 4 // (steps * 8 * dtype.itemsize * sum(small.lstm_TGHK.shape[2:]))))
-    buckets = [tiles(texts[at : at + size], steps) for at in range(0, len(texts), size)]
-    reads = []
-    for t, (dims, units) in enumerate(small.widths_T2.tolist()):
+    table_UD, size = nets.model.table_VD.index_select(0, used_U), min(size, room)
+    buckets = [(texts[at : at + size].padded()[0], texts.lengths_N[at : at + size]) for at in range(0, len(texts), size)]
+
+    def one_pass(t: int) -> Tensor:
+        dims, units = int(small.dims_T[t]), int(small.units_T[t])
         vectors_UD = (table_UD.index_select(1, small.dims_TD[t, :dims]) * nets.word_TV[t, used_U, None]).to(dtype)
         lstm_GHK, bias_GH = small.lstm_TGHK[t, :, :units], small.bias_TGH[t, :, :units]
-        parts = lstm_GHK[..., :dims], lstm_GHK[..., widest : widest + units], bias_GH, torch.zeros_like(bias_GH)
+        parts = lstm_GHK[..., :dims], lstm_GHK[..., -widest:][..., :units], bias_GH, torch.zeros_like(bias_GH)
         flat = torch.cat([part.flatten() for part in parts]).to(dtype)  # cuDNN wants views of one buffer
         views = flat.split([part.numel() for part in parts])
         weights = [view.view(-1, *part.shape[2:]) for view, part in zip(views, parts, strict=True)]
-        read_NRH = torch.cat([run_lstm(vectors_UD, weights, bucket, s) for bucket in buckets])
-        reads.append(F.pad(read_NRH, (0, small.units_TH.shape[1] - units)))
-    return widen(torch.stack(reads), small, s)
+        return F.pad(torch.cat([run_lstm(vectors_UD, weights, *bucket, s) for bucket in buckets]), (0, widest - units))
+
+    apart = s.device == "cpu" and not torch.is_grad_enabled() and 1 < torch.get_num_threads() <= min(count, room // size)
+    reads = one_core_each(one_pass, count) if apart else list(map(one_pass, range(count)))
+    return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
 
 
 def lstm_kernel(
@@ -1083,8 +1549,8 @@ def jitted_kernel() -> Any:
 
 def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> dict[str, Any]:
     """Pack the reduced networks into whole blocks, and make the kernel's scratch memory."""
-    table_VD, dtype, pooled = nets.weights["table"], getattr(torch, s.precision), s.readout == "pooled"
-    (count, dims), units, chunk = small.dims_TD.shape, small.units_TH.shape[1], BLOCKS["UNITS"]
+    table_VD, dtype, pooled = nets.model.table_VD, getattr(torch, s.precision), s.readout == "pooled"
+    (count, dims), units, chunk = small.dims_TD.shape, small.lstm_TGHK.shape[2], BLOCKS["UNITS"]
     D, H = dims + -dims % BLOCKS["DEPTH"], units + -units % max(chunk, BLOCKS["DEPTH"])
     from_x, from_h = small.lstm_TGHK.to(dtype).split([dims, units], 3)
     lstm_TGHK = torch.cat([F.pad(from_x, (0, D - dims)), F.pad(from_h, (0, H - units))], 3)
@@ -1096,11 +1562,11 @@ def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> d
     def sent(host: Tensor, kind: torch.dtype) -> Tensor:
         return host.to(kind).contiguous().to(table_VD.device, non_blocking=True)
 
-    slots, zeros = len(texts) + -len(texts) % BLOCKS["TEXTS"], partial(table_VD.new_zeros)
+    slots, zeros = len(texts) + -len(texts) % BLOCKS["TEXTS"], table_VD.new_zeros
     return BLOCKS | dict(
         words=texts.words, starts=sent(texts.starts_N, torch.int64), lengths=sent(texts.lengths_N, torch.int32),
         table=table_VD.contiguous(), word_masks=nets.word_TV, dims=F.pad(small.dims_TD.int(), (0, D - dims)),
-        widths=sent(small.widths_T2[:, 1], torch.int32), lstm=chunked(lstm_TGHK),
+        widths=sent(small.units_T, torch.int32), lstm=chunked(lstm_TGHK),
         bias=chunked(small.bias_TGH[..., None]), inputs=zeros(count, slots, 2, D + H, dtype=dtype),
         cells=zeros(count, slots, H), reads=zeros(count, slots, 1 + pooled, H),
         texts=len(texts), vocabulary=len(table_VD), table_width=table_VD.shape[1], D=D, H=H, POOLED=int(pooled),
@@ -1114,7 +1580,7 @@ def fused(nets: Nets, texts: Texts, s: Settings) -> Tensor:
     arguments = kernel_arguments(nets, small, texts, s)
     count, slots, _, _ = arguments["reads"].shape
     jitted_kernel()[(count * slots // BLOCKS["TEXTS"],)](**arguments)
-    return widen(arguments["reads"][:, : len(texts), :, : small.units_TH.shape[1]], small, s)
+    return pick(arguments["reads"][:, : len(texts)], 3, small.places_TH)
 
 
 BACKENDS: dict[str, Callable[[Nets, Texts, Settings], Tensor]] = {
@@ -1125,37 +1591,37 @@ BACKENDS: dict[str, Callable[[Nets, Texts, Settings], Tensor]] = {
 
 
 @torch.no_grad()
-def kernel_fault(texts: Texts, s: Settings, must_win: bool) -> str | None:
+def kernel_fault(task: Task, s: Settings) -> str | None:
     """Try the kernel beside the `torch` back end on a small batch, and say what is wrong with it, if anything."""
+    texts = task.texts[task.pool[:256]]
+    texts = texts[texts.lengths_N.argsort(descending=True)]
     with stream("kernel check"):
-        used_U, texts = texts[texts.lengths_N.argsort(descending=True)].compact()
-        table_UD = torch.randn(len(used_U), 100 + s.pool_dims).to(s.device)
-        nets = draw(new_model({"table": table_UD}, 2, s), min(s.sets, 16), s)
+        nets = draw(new_model(task.table_VD, 2, s), min(s.sets, 16), s)
 
     def run(backend: Callable[[Nets, Texts, Settings], Tensor], s: Settings) -> tuple[Tensor, float]:
         backend(nets, texts, s).cpu()  # compiles and warms up
         began = time.perf_counter()
-        return backend(nets, texts, s).cpu(), time.perf_counter() - began
+        return backend(nets, texts, s).cpu() * (nets.output_TH > 0)[:, None, None], time.perf_counter() - began
 
     try:
         got, seconds = run(fused, s)
     except Exception as error:  # a missing module, compiler or driver each raise their own kind
-        return f"failed to compile or launch ({type(error).__name__}: {' '.join(str(error).split())[-200:]})"
-    error_size = float((got - vendor(nets, texts, exact(s)).cpu()).abs().max())
-    if not error_size <= TOLERANCE[s.precision]:
-        return f"differs from the torch back end by {error_size:.1e}"
-    return "is slower than the torch back end here" if must_win and seconds > run(vendor, s)[1] else None
+        return f"failed to compile or launch ({type(error).__name__}: {tidy(str(error))[-200:]})"
+    gap = float((got - run(vendor, exact(s, s.posterior))[0]).abs().max())
+    if not gap <= TOLERANCE[s.precision]:
+        return f"differs from the torch back end by {gap:.1e}"
+    return "is slower than the torch back end here" if s.backend == "auto" and seconds > run(vendor, s)[1] else None
 
 
-def settle_backend(texts: Texts, s: Settings) -> Settings:
+def settle_backend(task: Task, s: Settings) -> Settings:
     """Resolve `auto`. The kernel is used only after it has passed its check on this machine."""
-    if s.backend == "triton" or (s.backend == "auto" and s.device != "cpu"):
-        fault = kernel_fault(texts, s, must_win=s.backend == "auto")
-        require(not fault or s.backend == "auto", f"the Triton kernel {fault}: use --backend torch")
-        if not fault:
-            return replace(s, backend="triton")
-        print(f"The Triton kernel {fault}; using torch.", file=sys.stderr)
-    return replace(s, backend="torch") if s.backend == "auto" else s
+    if s.backend not in ("auto", "triton"):
+        return s
+    if not (fault := kernel_fault(task, s)):
+        return replace(s, backend="triton")
+    require(s.backend == "auto", f"the Triton kernel {fault}: use --backend torch")
+    print(f"The Triton kernel {fault}; using torch.", file=sys.stderr)
+    return replace(s, backend="torch")
 
 
 def settle_device(s: Settings) -> Settings:
@@ -1176,10 +1642,11 @@ def settle_device(s: Settings) -> Settings:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
         torch.backends.cudnn.allow_tf32 = False
-        torch.cuda.set_device(torch.device(device).index or 0)
+        torch.cuda.set_device(int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", 0)) % gpus)
         precision = "float16"
     precision = precision if s.precision == "auto" else s.precision
-    return replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
+    s = replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
+    return replace(s, backend="torch") if s.backend == "auto" and device == "cpu" else s
 
 
 def hardware(device: str) -> str:
@@ -1188,7 +1655,7 @@ def hardware(device: str) -> str:
     return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
 
 
-# ==== 11. Command line ======================================================================================
+# ==== 12. Command line ======================================================================================
 
 
 def progress(items: Iterable[Any], what: str) -> Iterable[Any]:
@@ -1201,11 +1668,13 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}: see --help")
 
 
-def parse_arguments(argv: Sequence[str] | None) -> list[Settings]:
-    """One Settings for each seed and acquisition. The flags are the fields of Settings."""
-    parser = Parser(prog="dal", description="Choose the texts that are worth labelling.", allow_abbrev=False)
-    about = "simulate: active learning, with the corpus's labels as the oracle; train: all labels at once"
-    parser.add_argument("command", nargs="?", default="simulate", choices=("simulate", "train"), help=about)
+def parser() -> Parser:
+    """The flags are the fields of Settings."""
+    flags = Parser("dal", description="Choose the texts that are worth labelling.", allow_abbrev=False)
+    about = "simulate: active learning on known labels; train: all labels at once; search: tune on validation"
+    flags.add_argument("command", nargs="?", default="simulate", choices=("simulate", "train", "search"), help=about)
+    flags.add_argument("--trials", type=int, default=60, help="draws of the search (default: 60)")
+    flags.add_argument("--settings", type=Path, help="a JSON file of settings, such as a search's best.json")
     for spec in fields(Settings):
         kind, among = str(spec.type).split()[0], spec.metadata["among"]
         how: dict[str, Any] = dict(action=argparse.BooleanOptionalAction)
@@ -1215,86 +1684,134 @@ def parse_arguments(argv: Sequence[str] | None) -> list[Settings]:
         fast, thesis = PRESETS["fast"].get(spec.name, spec.default), spec.default
         values = f" (fast: {fast}; thesis: {thesis})" if fast != thesis else f" (default: {thesis})"
         text = spec.metadata["help"] + ("" if thesis in ("", None) else values)
-        parser.add_argument(flag(spec.name), dest=spec.name, default=argparse.SUPPRESS, help=text, **how)
-    given = vars(parser.parse_args(argv))
-    for name in ("acq", "init", "rounds", "loop") if given["command"] == "train" else ():
-        require(name not in given, f"train uses all labels at once, so {flag(name)} has no meaning: leave it out")
-    seeds, acqs = given.pop("seed", [Settings.seed]), [{"acq": acq} for acq in given.pop("acq", [])] or [{}]
-    return list(dict.fromkeys(configure(**given, **acq, seed=seed) for seed in seeds for acq in acqs))
+        flags.add_argument(flag(spec.name), dest=spec.name, default=argparse.SUPPRESS, help=text, **how)
+    return flags
+
+
+def plan(argv: Sequence[str] | None) -> tuple[str, list[Settings]]:
+    """The command, and the Settings of each run: a seed's runs are neighbours."""
+    given = vars(parser().parse_args(argv))
+    command, trials, path = given.pop("command"), given.pop("trials"), given.pop("settings")
+    for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
+        require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
+    if path:
+        with reading(path, "give --settings a JSON object of settings"):
+            stored = json.loads(path.read_text("utf-8-sig"))
+            require(isinstance(stored, dict), "it is not an object")
+            given = {name: [value] if name in ("acq", "seed") else value for name, value in stored.items()} | given
+    seeds, variants = given.pop("seed", [Settings.seed]), [{"acq": acq} for acq in given.pop("acq", [])] or [{}]
+    if command == "search":
+        require(trials > 0 and len(seeds) == 1, "search needs one seed and at least one trial")
+        require(given.get("split") != "test", "search chooses on validation data: leave out --split")
+        name = Path(given.get("dataset", Settings.dataset)).stem
+        out = Path(given.pop("out", Settings.out)) / f"{name}-search-{digest(sorted(given.items()), seeds)[:8]}"
+        variants = [draw_trial(seeds[0], n) | dict(split="validation", out=str(out)) for n in range(trials)]
+    runs = [configure(command, **variant | given, seed=seed) for seed in seeds for variant in variants]
+    return command, list(dict.fromkeys(runs))
+
+
+def title(s: Settings) -> str:
+    return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name
 
 
 def introduction(s: Settings, corpus: Corpus) -> str:
     additions = {
         f"{s.pool_dims} pool-vector dimensions": s.pool_dims,
-        "frozen, standardised word vectors": not s.tune_vectors,
+        "frozen word vectors": not s.tune_vectors,
         "a max and mean read-out": s.readout == "pooled",
-        f"a hidden layer of {s.hidden}": s.hidden,
+        "a hidden layer": s.hidden,
+        "a linear path": s.linear,
         "an annealed learning rate": s.anneal,
-        "racing": s.race and s.loop != "ceal" and s.sets > 1,
+        "label smoothing": s.smoothing,
+        "racing where it applies": s.race,
     }
-    sizes = {name: len(rows) for name, rows in corpus.splits.items()}
-    part = f" (a fixed {s.test_sample:,} of it before the last round)"
+    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
+    partly = s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split])
     return (
         f"preset {s.preset}, device {s.device} ({hardware(s.device)}), back end {s.backend} in {s.precision}\n"
         f"added to the thesis's model: {', '.join(name for name, on in additions.items() if on) or 'nothing'}\n"
-        f"{s.dataset}{' (synthetic)' * (s.dataset == 'demo')}: {len(corpus.classes)} classes; "
-        + ", ".join(f"{size:,} {name}" for name, size in sizes.items())
-        + f" texts; accuracy is on the {s.split} set{part * (s.rounds > 0 < s.test_sample < sizes[s.split])}"
+        f"{title(s)}: {len(set(corpus.labels))} classes; {sizes} texts; accuracy is on the {s.split} set"
+        + (f" (before the last round, on a fixed {s.test_sample:,} of it)" if partly else "")
     )
 
 
-def round_line(row: Row, s: Settings) -> str:
-    line = f"{s.acq} seed {s.seed}  round {row['round']:3}  labels {row['labels']:5}  accuracy {row['accuracy']:.4f}"
+def round_line(row: Row, name: str) -> str:
+    line = f"{name}  round {row['round']:3}  labels {row['labels']:5}  "
+    line += "diverged" if row.get("diverged") else f"accuracy {row['accuracy']:.4f}"
+    if row.get("changed") is not None:
+        line += f"  changed {row['changed']:5.1%}" + " (settled)" * row["settled"]
     if row.get("pseudo_labels"):
         line += f"  pseudo-labels {row['pseudo_labels']} ({row['pseudo_accuracy']:.1%} right)"
     return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
+def method(s: Settings) -> str:
+    return "all labels" if s.init > MAX_TEXTS else s.acq
+
+
 def summary(results: dict[Settings, list[Row]]) -> str:
-    """Mean ± standard deviation over seeds. The gain over random is paired by seed."""
+    """Mean ± standard deviation over seeds. Curves are compared on the rounds that all runs have."""
 
-    def spread(values: np.ndarray, sign: str = "") -> str:
-        return f"{values.mean():{sign}.4f}" + (f" ± {values.std(ddof=1):.4f}" if len(values) > 1 else "")
+    def spread(values: Any, sign: str = "") -> str:
+        return f"{np.mean(values):{sign}.4f}" + (f" ± {np.std(values, ddof=1):.4f}" if len(values) > 1 else "")
 
-    curves: dict[str, list[list[float]]] = defaultdict(list)
+    runs: dict[str, list[list[Row]]] = defaultdict(list)
     for s, rows in results.items():
-        curves[s.acq].append([row["accuracy"] for row in rows])
-    title = f"{s.dataset}{' (synthetic)' * (s.dataset == 'demo')}, {len(curves[s.acq])} seed(s)"
-    table = [[title, f"at {rows[-1]['labels']:,} labels", "over the curve"]]
-    for acq, curve in curves.items():
-        table.append([acq, spread(np.array(curve)[:, -1]), spread(np.mean(curve, 1))])
-        if "random" in curves and acq != "random":
-            table[-1].append(spread(np.mean(curve, 1) - np.mean(curves["random"], 1), "+") + " against random")
-    return "\n".join("".join(cell.ljust(30 if n == 0 else 20) for n, cell in enumerate(line)).rstrip() for line in table)
+        runs[method(s)].append(rows)
+    shared = min(map(len, results.values()))
+    means = {name: np.mean([[r["accuracy"] for r in rows[:shared]] for rows in runs[name]], 1) for name in runs}
+    table = [[f"{title(s)}, {len(runs[method(s)])} seed(s)", "labels", "accuracy", "over the curve"]]
+    for name, group in runs.items():
+        labels, last = (np.array([rows[-1][key] for rows in group]) for key in ("labels", "accuracy"))
+        table.append([name, f"{labels.mean():,.0f}", spread(last), spread(means[name])])
+        if "random" in runs and name != "random":
+            table[-1].append(f"{spread(means[name] - means['random'], '+')} against random, paired")
+    lines = ("".join(cell.ljust(w) + " " for cell, w in zip(line, (28, 7, 17, 17, 0), strict=False)) for line in table)
+    return "\n".join(map(str.rstrip, lines)) + f"\nRun folders are in {s.out}"
 
 
-def run_all(runs: list[Settings]) -> None:
-    """The runs differ only in acquisition and seed, so they share the data and the word vectors."""
+def run_all(command: str, runs: list[Settings]) -> None:
+    """The runs share the data and the word vectors. Under torchrun, each rank takes every n-th run."""
+    rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     s = settle_device(runs[0])
-    corpus = load_corpus(s)
-    s = settle_backend(corpus.texts(s.device)[corpus.splits["pool"][:256]], s)
-    runs = [replace(s, acq=run.acq, seed=run.seed) for run in runs]
-    folders = {run: run_folder(run, corpus) for run in runs}
+    corpus, glove = load_corpus(s), load_glove(s)
+    data = digest(*corpus, *glove)
+    runs = [replace(run, device=s.device, backend=s.backend, precision=s.precision) for run in runs]
+    names = [f"trial {n}" if command == "search" else f"{method(run)} seed {run.seed}" for n, run in enumerate(runs)]
     with ExitStack() as stack:
-        logs = {run: stack.enter_context(open_run(folder, run)) for run, folder in folders.items()}
-        print(introduction(s, corpus), flush=True)
-        task, length = make_task(corpus, s), last_round(len(corpus.splits["pool"]), s) + 1
+        folders = {n: run_folder(runs[n], data) for n in range(rank, len(runs), ranks)}
+        logs = {n: stack.enter_context(open_run(folder, runs[n])) for n, folder in folders.items()}
+        task, length = make_task(corpus, glove, s), last_round(len(corpus.splits["pool"]), s) + 1
+        s = settle_backend(task, s)
+        if rank == 0:
+            print(introduction(s, corpus), flush=True)
         left = sum(max(0, length - len(rows)) for rows in logs.values())
-        bar = stack.enter_context(tqdm(total=left, desc="rounds", unit="round", leave=False))
-        for run, rows in logs.items():
+        bar = stack.enter_context(tqdm(total=left, desc="rounds", unit="round", leave=False, disable=rank > 0))
+        work = trial if command == "search" else simulate
+        for n, rows in logs.items():
             for row in rows[:length]:
-                bar.write(round_line(row, run) + "  (stored)")
-            for row in simulate(folders[run], rows, task, corpus, run):
+                bar.write(round_line(row, names[n]) + "  (stored)")
+            for row in work(folders[n], rows, task, corpus, replace(runs[n], backend=s.backend)):
                 bar.update()
-                bar.write(round_line(row, run))
+                bar.write(round_line(row, names[n]))
                 sys.stdout.flush()
-    print(f"\n{summary({run: rows[:length] for run, rows in logs.items()})}\nRun folders are in {s.out}")
+    shares = [logs] * ranks
+    if ranks > 1:
+        dist.all_gather_object(shares, logs)
+    if rank == 0:
+        results = {run: shares[n % ranks][n][:length] for n, run in enumerate(runs)}
+        print("\n" + (search_summary(results, draw_trial(0, 0)) if command == "search" else summary(results)))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv` (default: the program's arguments), and return the exit status."""
     try:
-        run_all(parse_arguments(argv))
+        command, runs = plan(argv)
+        with ExitStack() as stack:
+            if dist.is_torchelastic_launched():  # only results are exchanged, and a rank may wait long for them
+                dist.init_process_group("gloo", timeout=timedelta(days=30))
+                stack.callback(dist.destroy_process_group)
+            run_all(command, runs)
     except UserError as error:
         print(f"dal: {error}", file=sys.stderr)
         return 2
