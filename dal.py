@@ -36,7 +36,6 @@ import itertools
 import json
 import math
 import os
-import pickle
 import platform
 import re
 import sys
@@ -45,14 +44,14 @@ import time
 import unicodedata
 import urllib.request
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import Field, asdict, dataclass, field, fields, replace
 from datetime import timedelta
 from functools import cache, cached_property, partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -61,6 +60,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
+import torch.utils.deterministic
 from torch import Tensor
 from tqdm import tqdm
 
@@ -82,6 +82,10 @@ class UserError(ValueError):
 def require(holds: object, message: str) -> None:
     if not holds:
         raise UserError(message)
+
+
+LOOPS = ("retrain", "ceal", "continuous", "head")
+POSTERIORS = ("dropout", "softmax", "ensemble", "bbb")
 
 
 def setting(default: Any, text: str, low: float = 0, below: float = 2**31, among: Any = None) -> Any:
@@ -149,8 +153,8 @@ class Settings:
     def __post_init__(self) -> None:
         for spec in fields(self):
             value, name, rule = getattr(self, spec.name), flag(spec.name), spec.metadata
-            kinds = {"int": int, "float": int | float, "bool": bool, "str": str}[str(spec.type).split()[0]]
-            require(isinstance(value, kinds) or value is spec.default, f"{name} is {value!r}: give a {spec.type}")
+            typed = isinstance(value, int | float if kind(spec) is float else kind(spec))
+            require(typed or value is spec.default, f"{name} is {value!r}: give a value of type {spec.type}")
             if rule["among"]:
                 names = rule["among"]()
                 require(value in names, f"{name} {value!r} is unknown: choose from {', '.join(names)}")
@@ -168,7 +172,7 @@ class Settings:
                 require(self.sets > 1, f"{why} one pass: raise --passes")
                 require(noisy or self.posterior != "dropout", f"{why} no dropout: raise a drop rate")
         shared = self.posterior in ("ensemble", "bbb") and self.tune_vectors
-        require(not shared, f"the networks of {self.posterior} share one table of vectors: add --no-tune-vectors")
+        require(not shared, f"{self.posterior} needs frozen word vectors: add --no-tune-vectors")
 
     @property
     def sets(self) -> int:
@@ -186,12 +190,14 @@ class Settings:
         return self.race and sampled and self.loop != "ceal" and ACQUISITIONS[self.acq].raceable
 
 
+def kind(spec: Field[Any]) -> type:
+    return float if spec.default is None else type(spec.default)
+
+
 def flag(name: str) -> str:
     return "--seeds" if name == "seed" else "--" + name.replace("_", "-")
 
 
-LOOPS = ("retrain", "ceal", "continuous", "head")
-POSTERIORS = ("dropout", "softmax", "ensemble", "bbb")
 Overrides = dict[str, Any]
 PROTOCOLS: dict[str, Overrides] = {  # §4.3.2; the thesis has no other corpus
     "imdb": dict(init=225),
@@ -201,7 +207,7 @@ PRESETS: dict[str, Overrides] = {
     "fast": dict(
         rounds=10, query=100, passes=20, race=True, test_sample=2500, max_words=600,
         pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
-        drop_word=0.1, drop_vector=0.25,
+        drop_word=0.1, drop_vector=0.25, drop_state=0.25,
         epochs=0, steps=250, batch=32, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
     ),
     "thesis": dict(),
@@ -218,7 +224,7 @@ def configure(command: str = "simulate", **given: Any) -> Settings:
     """Layer the settings: the corpus's protocol, the preset, what the choices imply, and what was given."""
     unknown = given.keys() - {spec.name for spec in fields(Settings)}
     require(not unknown, f"no setting is called {', '.join(map(repr, unknown))}: see --help")
-    dataset, preset = given.get("dataset", Settings.dataset), given.get("preset", Settings.preset)
+    dataset, preset = (str(given.get(name, getattr(Settings, name))) for name in ("dataset", "preset"))
     values = PROTOCOLS.get(dataset, {}) | PRESETS.get(preset, {})
     if dataset == "demo":
         values |= dict(vectors="none", query=20, rounds=6, pool_sample=1000)
@@ -236,7 +242,6 @@ def configure(command: str = "simulate", **given: Any) -> Settings:
 # ==== 2. Model (§3.4, §4.2.2) ===============================================================================
 
 
-
 @dataclass(frozen=True)
 class Texts:
     """Texts as word ids. `words` is on the device; `starts` and `lengths` stay on the host."""
@@ -244,6 +249,10 @@ class Texts:
     words: Tensor
     starts_N: Tensor
     lengths_N: Tensor
+
+    @staticmethod
+    def of(words: Tensor, lengths_N: Tensor) -> Texts:
+        return Texts(words, lengths_N.cumsum(0) - lengths_N, lengths_N)
 
     def __len__(self) -> int:
         return len(self.lengths_N)
@@ -259,14 +268,23 @@ class Texts:
 
     def compact(self) -> tuple[Tensor, Texts]:
         """The words that these texts use, and the texts with those words numbered from 0."""
-        used_U, ids_NL = self.padded()[0].T.unique(return_inverse=True)
-        return used_U, Texts(ids_NL.flatten(), torch.arange(len(self)) * ids_NL.shape[1], self.lengths_N)
+        shifts = (self.starts_N - self.lengths_N.cumsum(0) + self.lengths_N).repeat_interleave(self.lengths_N)
+        at = F.pad(shifts + torch.arange(len(shifts)), (0, 1))  # one word more, for padding to point at
+        used_U, words = self.words[at].unique(return_inverse=True)
+        return used_U, Texts.of(words, self.lengths_N)
 
 
 class Model(NamedTuple):
     table_VD: Tensor  # the word vectors, which all networks share
     layers: dict[str, Tensor]  # weights and biases; the leading axis counts the networks
     linear: Linear | None = None  # section 7
+
+    @property
+    def networks(self) -> int:
+        return len(self.layers["lstm"])
+
+    def each(self, change: Callable[[Tensor], Tensor]) -> Model:
+        return self._replace(layers={name: change(weight) for name, weight in self.layers.items()})
 
 
 class Nets(NamedTuple):
@@ -293,12 +311,13 @@ def new_model(table_VD: Tensor, classes: int, s: Settings) -> Model:
         if s.posterior == "bbb":  # eq. 3.24: each weight is a Gaussian
             layers[name + "_log_std"] = torch.full_like(layers[name], math.log(0.02))
     layers["lstm_bias"][:, 1] = 1  # the forget gate starts open
-    return Model(table_VD, {name: weight.to(table_VD.device) for name, weight in layers.items()})
+    return Model(table_VD, layers).each(lambda weight: weight.to(table_VD.device))
 
 
 def reference(nets: Nets, texts: Texts, s: Settings) -> Tensor:
     """The variational LSTM as its equations are written. The other back ends are tested against it."""
-    table_VD, lstm_TGHK, bias_TGH = nets.model.table_VD, nets.model.layers["lstm"], nets.model.layers["lstm_bias"]
+    table_VD, layers, _ = nets.model
+    lstm_TGHK, bias_TGH = layers["lstm"], layers["lstm_bias"]
     vector_T1D, state_T1H = nets.vector_TD[:, None].to(table_VD), nets.state_TH[:, None].to(table_VD)
     ids_LN, real_LN = texts.padded()
     h = c = last = top = total = table_VD.new_zeros(len(lstm_TGHK), len(texts), s.units)
@@ -331,7 +350,7 @@ def memory(s: Settings) -> int:
 
 
 def draw(model: Model, count: int, s: Settings) -> Nets:
-    """Sample `count` networks: masks under `dropout`, Gaussian weights under `bbb`, else the model as it is."""
+    """Sample `count` networks: masks under `dropout`, weights under `bbb`, else the model as it is."""
 
     def mask(size: int, rate: float, device: torch.device | None = None) -> Tensor:
         keep = 1 - rate if s.posterior == "dropout" else 1.0
@@ -341,14 +360,15 @@ def draw(model: Model, count: int, s: Settings) -> Nets:
     word_TV, vector_TD = mask(words, s.drop_word, model.table_VD.device), mask(width, s.drop_vector)
     state_TH = mask(s.units, s.drop_state)
     output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)
-    layers = {name: w.expand(count, *w.shape[1:]) for name, w in model.layers.items()}
-    for name, log_std in gaussians(model) if s.posterior == "bbb" else ():
-        layers[name] = layers[name] + log_std.exp() * torch.randn_like(layers[name])  # eq. 3.20
-    return Nets(model._replace(layers=layers), word_TV, vector_TD, state_TH, output_TH)
+    drawn = model.each(lambda weight: weight.expand(count, *weight.shape[1:]))
+    for name in matrices(model) if s.posterior == "bbb" else ():  # eq. 3.20
+        mean, std = drawn.layers[name], model.layers[name + "_log_std"].exp()
+        drawn.layers[name] = mean + std * torch.randn(mean.shape, device=mean.device)
+    return Nets(drawn, word_TV, vector_TD, state_TH, output_TH)
 
 
-def gaussians(model: Model) -> list[tuple[str, Tensor]]:
-    return [(name, model.layers[name + "_log_std"]) for name in model.layers if name + "_log_std" in model.layers]
+def matrices(model: Model) -> list[str]:
+    return [name for name in ("lstm", "hidden", "head") if name in model.layers]
 
 
 def forward(nets: Nets, texts: Texts, s: Settings) -> Tensor:
@@ -366,14 +386,14 @@ def forward(nets: Nets, texts: Texts, s: Settings) -> Tensor:
 def passes(model: Model, texts: Texts, count: int, s: Settings) -> Tensor:
     """Probabilities [T, N, C] from `count` passes. As many networks are drawn at once as fit in memory."""
     net_bytes = 8 * len(model.table_VD) + 16 * sum(w[0].numel() for w in model.layers.values())
-    group = max(len(model.layers["lstm"]), memory(s) // 4 // net_bytes)
+    group = max(model.networks, memory(s) // 4 // net_bytes)
     sizes = progress([min(group, count - done) for done in range(0, count, group)], "passes")
     return torch.cat([forward(draw(model, size, s), texts, s).softmax(-1) for size in sizes])
 
 
 def predict(model: Model, texts: Texts, s: Settings) -> Tensor:
     """Probabilities [N, C] with nothing dropped or sampled; the mean over an ensemble's members."""
-    return passes(model, texts, len(model.layers["lstm"]), exact(s, "softmax")).mean(0).cpu()
+    return passes(model, texts, model.networks, exact(s, "softmax")).mean(0).cpu()
 
 
 def exact(s: Settings, posterior: str) -> Settings:
@@ -418,7 +438,7 @@ def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
     return 1 - (first_N - second_N)
 
 
-def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: the top Q are a sample in proportion to BALD
+def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
     gumbel_N = -uniform(probs_TNC).clamp(min=1e-12).log().neg().log()
     return bald(probs_TNC).clamp(min=1e-30).log() + gumbel_N
 
@@ -455,7 +475,7 @@ class Acquisition(NamedTuple):
     joint: bool = False  # it scores a batch as a whole, so it is told Q
 
 
-ACQUISITIONS = {
+ACQUISITIONS: dict[str, Acquisition] = {
     "random": Acquisition(uniform, 0, raceable=False),
     "least-confidence": Acquisition(least_confidence, 1),
     "variation-ratio": Acquisition(variation_ratio, 2),
@@ -475,8 +495,8 @@ def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
     `query`, the number of texts that will be taken, matters only to batchbald.
     """
     require(name in ACQUISITIONS, f"acquisition {name!r} is unknown: choose from {', '.join(ACQUISITIONS)}")
-    probs_TNC, (score, least, _, joint) = torch.as_tensor(probs, dtype=torch.float64).detach(), ACQUISITIONS[name]
-    shape = list(probs_TNC.shape)
+    probs_TNC = torch.as_tensor(probs, dtype=torch.float64).detach()
+    shape, (score, least, _, joint) = list(probs_TNC.shape), ACQUISITIONS[name]
     require(len(shape) == 3 and shape[2] > 1, f"probs is {shape}: give [passes, texts, 2 or more classes]")
     require(shape[0] >= least, f"{name} cannot be scored from {shape[0]} pass(es): give {least} or more")
     valid = (probs_TNC >= 0).all() and ((probs_TNC.sum(-1) - 1).abs() < 0.02).all()
@@ -506,11 +526,11 @@ class Diverged(UserError):
 
 def penalty(model: Model, labels: int, s: Settings) -> Tensor:
     """The KL term of the ELBO for each label: to a standard normal under `bbb` (eq. 3.23), else L2."""
-    if s.posterior == "bbb":
-        kl = [(model.layers[name] ** 2 + (2 * ls).exp() - 1) / 2 - ls for name, ls in gaussians(model)]
-        return torch.stack([terms.sum() for terms in kl]).sum() / labels
-    decayed = [w for name, w in model.layers.items() if not name.endswith("_bias")]
-    return s.l2 / 2 * torch.stack([w.square().sum() for w in decayed]).sum()
+    squares = torch.stack([model.layers[name].square().sum() for name in matrices(model)]).sum()
+    if s.posterior != "bbb":
+        return s.l2 / 2 * squares
+    log_std = torch.cat([model.layers[name + "_log_std"].flatten() for name in matrices(model)])
+    return (squares + ((2 * log_std).exp() - 1 - 2 * log_std).sum()) / 2 / labels
 
 
 def fit(model: Model, texts: Texts, labels_N: Tensor, s: Settings, share: float = 1, only: str = "") -> Model:
@@ -518,21 +538,21 @@ def fit(model: Model, texts: Texts, labels_N: Tensor, s: Settings, share: float 
     s, labels_N = exact(s, "bbb" if s.posterior == "bbb" else "dropout"), labels_N.to(s.device)
     steps = math.ceil(share * (s.epochs * math.ceil(len(texts) / s.batch) or s.steps))
     used_U, texts = texts.compact()  # other rows of the table get no gradient, so they are left out
-    table_UD = model.table_VD[used_U].requires_grad_(s.tune_vectors and not only)
-    net = Model(table_UD, {name: w.clone().requires_grad_(name.startswith(only)) for name, w in model.layers.items()})
-    trained = [w for w in (table_UD, *net.layers.values()) if w.requires_grad]
+    net = Model(model.table_VD[used_U], model.layers).each(Tensor.clone)
+    weights = ({"table": net.table_VD} if s.tune_vectors else {}) | net.layers
+    trained = [weight.requires_grad_() for name, weight in weights.items() if name.startswith(only)]
     adam = torch.optim.Adam(trained, s.lr, fused=True)
     for step, rows in zip(progress(range(steps), "train"), minibatches(texts.lengths_N, s), strict=False):
         logits_NC = forward(draw(net, 1, s), texts[rows], s)[0]
-        loss = F.cross_entropy(logits_NC, labels_N[rows], label_smoothing=s.smoothing) + penalty(net, len(texts), s)
+        loss = F.cross_entropy(logits_NC, labels_N[rows], label_smoothing=s.smoothing)
         adam.zero_grad()
-        loss.backward()
+        (loss + penalty(net, len(texts), s)).backward()
         if not torch.nn.utils.clip_grad_norm_(trained, s.clip).isfinite():
             raise Diverged(f"training diverged at --lr {s.lr:g}: lower it")
         adam.param_groups[0]["lr"] = s.lr * (min(1, 2 * (1 - step / steps)) if s.anneal else 1)
         adam.step()
-    table_VD = model.table_VD.index_copy(0, used_U, table_UD.detach()) if s.tune_vectors else model.table_VD
-    return Model(table_VD, {name: w.detach() for name, w in net.layers.items()})
+    table_VD = model.table_VD.index_copy(0, used_U, net.table_VD) if s.tune_vectors else model.table_VD
+    return Model(table_VD.detach(), net.layers).each(Tensor.detach)
 
 
 # ==== 6. Loop (§3.6, §4.3.6) ================================================================================
@@ -563,7 +583,7 @@ class Round(NamedTuple):
 
 @contextmanager
 def stream(*key: object) -> Iterator[None]:
-    """Inside, all randomness follows from the key: (seed, round, purpose). That pairs runs and resumes them."""
+    """Inside, all randomness follows from (seed, round, purpose). That pairs runs, and resumes them."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(digest(key)[:15], 16))
         yield
@@ -614,23 +634,27 @@ def train(task: Task, taught: Labels, classes: list[str], last: Round | None, s:
     for m in range(s.members if s.posterior == "ensemble" else 1):
         with stream(s.seed, number, "train", m):
             if last and keep and classes == last.classes:  # a new class needs a new head
-                kept = Model(last.model.table_VD, {name: w[m : m + 1] for name, w in last.model.layers.items()})
+                kept = last.model.each(itemgetter(slice(m, m + 1)))
                 nets.append(fit(kept, texts, labels_N, s, s.later_share, "head" if s.loop == "head" else ""))
             else:
                 nets.append(fit(new_model(task.table_VD, len(classes), s), texts, labels_N, s))
-    model = Model(nets[0].table_VD, {name: torch.cat([net.layers[name] for net in nets]) for name in nets[0].layers})
+    layers = {name: torch.cat([net.layers[name] for net in nets]) for name in nets[0].layers}
+    model = Model(nets[0].table_VD, layers)
     return with_linear(model, task, texts, labels_N, s) if s.linear else model
 
 
-def rounds(task: Task, start: list[int], oracle: Oracle, s: Settings, last: Round | None = None) -> Iterator[Round]:
-    """Choose, ask, train. Goes on from `last`, if given, until the rounds, the pool or the answers run out."""
+def rounds(
+    task: Task, start: list[int], oracle: Oracle, s: Settings, last: Round | None = None
+) -> Iterator[Round]:
+    """Choose, ask, train; from `last`, if given, until the rounds, the pool or the answers run out."""
     while last is None or (last.number < s.rounds and len(last.labels) < len(task.pool)):
         began = time.perf_counter()
         queried, guesses = choose(task, last, s) if last else (start, {})
         seconds = {"score": time.perf_counter() - began}
-        if not (answers := dict(oracle(queried))):
-            return
+        answers = dict(oracle(queried))
         began, labels = time.perf_counter(), last.labels | answers if last else answers
+        if not answers or not any(labels.values()):
+            return
         classes = sorted({*task.classes, *filter(None, (guesses | labels).values())})
         model = train(task, guesses | labels, classes, last, s)
         seconds["train"] = time.perf_counter() - began
@@ -656,14 +680,14 @@ def race(model: Model, texts: Texts, s: Settings) -> Tensor:
 
 def word_counts(texts: Texts, words: int) -> Tensor:
     """How often each of the first `words` words occurs in each text: sparse [N, V], on the host."""
-    rows = torch.repeat_interleave(texts.lengths_N)
-    at = (texts.starts_N - texts.lengths_N.cumsum(0) + texts.lengths_N)[rows] + torch.arange(len(rows))
-    ids = texts.words[at].cpu()
+    used_U, texts = texts.compact()
+    rows, ids = torch.repeat_interleave(texts.lengths_N), used_U[texts.words[:-1]].cpu()
     cells, counts = (rows * words + ids)[ids < words].unique(return_counts=True)
-    return sparse(torch.stack([cells // words, cells % words]), counts.float(), (len(texts), words))
+    return sparse(cells // words, cells % words, counts.float(), len(texts), words)
 
 
-def sparse(indices: Tensor, values: Tensor, size: Sequence[int]) -> Tensor:
+def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
+    indices = torch.stack([rows, columns])
     return torch.sparse_coo_tensor(indices, values, size, is_coalesced=True, check_invariants=False)
 
 
@@ -673,11 +697,11 @@ def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
     rows, words = counts_NV.indices()
     values = (1 + counts_NV.values().log()) * idf_V[words]
     norms_N = torch.zeros(len(texts)).index_add(0, rows, values.square()).sqrt().clamp(min=1e-9)
-    return sparse(counts_NV.indices(), values / norms_N[rows], counts_NV.shape)
+    return sparse(rows, words, values / norms_N[rows], *counts_NV.shape)
 
 
 def pool_vectors(pool: Texts, idf_V: Tensor, dims: int) -> Tensor:
-    """Word vectors that need no labels: a truncated SVD of the pool's TF-IDF matrix, each word of length 8."""
+    """Word vectors without labels: a truncated SVD of the pool's TF-IDF matrix, each word of length 8."""
     with stream("pool vectors"):
         _, _, topics_VD = torch.svd_lowrank(tfidf(pool, idf_V), min(dims, len(pool), len(idf_V)), niter=4)
     return 8 * F.normalize(topics_VD * (idf_V > 0)[:, None])
@@ -705,7 +729,7 @@ def with_linear(model: Model, task: Task, texts: Texts, labels_N: Tensor, s: Set
     table_VD = table_VD / (probe_NV @ table_VD).var(0, correction=0).sum().sqrt().clamp(min=1e-3)
     tfidf_NV = tfidf(texts, idf_V)
     used_U, columns = tfidf_NV.indices()[1].unique(return_inverse=True)
-    tfidf_NU = sparse(torch.stack([tfidf_NV.indices()[0], columns]), tfidf_NV.values(), (len(texts), len(used_U)))
+    tfidf_NU = sparse(tfidf_NV.indices()[0], columns, tfidf_NV.values(), len(texts), len(used_U))
     summed_ND = tfidf_NV @ table_VD
     weights = [torch.zeros(size, classes, requires_grad=True) for size in (len(used_U), table_VD.shape[1], 1)]
     lbfgs = torch.optim.LBFGS(weights, max_iter=40, history_size=10, line_search_fn="strong_wolfe")
@@ -720,9 +744,9 @@ def with_linear(model: Model, task: Task, texts: Texts, labels_N: Tensor, s: Set
     lbfgs.step(loss)
     word_UC, vector_DC, bias_1C = (weight.detach() for weight in weights)
     weight_VC = (table_VD @ vector_DC).index_add(0, used_U, word_UC)
-    lstm_TNC = forward(draw(model, len(model.layers["lstm"]), exact(s, "softmax")), probe, exact(s, "softmax"))
-    lstm, linear = (float((z - z.mean(-1, True)).square().mean()) for z in (lstm_TNC, probe_NV @ weight_VC + bias_1C))
-    scale = math.sqrt(lstm / max(linear, 1e-6))
+    s = exact(s, "softmax")
+    lstm_TNC, linear_NC = forward(draw(model, model.networks, s), probe, s), probe_NV @ weight_VC + bias_1C
+    scale = math.sqrt(float(lstm_TNC.var(-1).mean()) / max(float(linear_NC.var(-1).mean()), 1e-6))
     return model._replace(linear=Linear(idf_V, scale * weight_VC, scale * bias_1C[0]))
 
 
@@ -730,9 +754,8 @@ def with_linear(model: Model, task: Task, texts: Texts, labels_N: Tensor, s: Set
 
 Examples = list[tuple[str, str]]  # (text, class)
 LETTER = r"[^\s!-/:-@\[-`{-~¡«»¿\u060c\u061f\u0964\u2010-\u205e\u3001\u3002]"  # \w would lose vowel marks
-WORD = re.compile(rf"{LETTER}+(?=n't)|n't|'(?:s|re|ve|ll|d|m)\b|{LETTER}+|\S")  # "do", "n't", as GloVe has them
+WORD = re.compile(rf"{LETTER}+(?=n't)|n't|'(?:s|re|ve|ll|d|m)\b|{LETTER}+|\S")  # GloVe has "do" "n't"
 HTML_TAG = re.compile(r"</?[a-z][^<>]*>")
-READ_ERRORS = (OSError, EOFError, KeyError, ValueError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 MAX_TEXTS, MAX_CHARACTERS, MAX_CLASSES = 1_000_000, 1_000_000, 200
 MAX_SPARE = 400_000  # words that a classifier takes from the top of a GloVe file, beyond the corpus's own
 
@@ -747,7 +770,7 @@ class Corpus(NamedTuple):
     splits: dict[str, list[int]]  # the rows of "pool", "validation" and "test"
 
     def texts(self, device: str = "cpu") -> Texts:
-        return Texts(self.words.to(device).long(), self.lengths_N.cumsum(0) - self.lengths_N, self.lengths_N)
+        return Texts.of(self.words.to(device).long(), self.lengths_N)
 
 
 class Glove(NamedTuple):
@@ -856,7 +879,11 @@ class Table:
     """A person's file of texts: CSV, TSV, JSON Lines, or one text a line. Iterating streams its Records."""
 
     def __init__(
-        self, path: str | Path, text_column: str = "text", label_column: str = "label", encoding: str = "utf-8"
+        self,
+        path: str | Path,
+        text_column: str = "text",
+        label_column: str = "label",
+        encoding: str = "utf-8",
     ) -> None:
         self.path, self.encoding, self.separator, self.header_line = Path(path).expanduser(), encoding, "", 0
         self.format = self.path.suffix.lower().replace(".ndjson", ".jsonl")
@@ -867,7 +894,10 @@ class Table:
             self.columns = list({key: None for _, record in self._objects() for key in record})
         else:
             self.columns = self._header(text_column)
-        self.text_at, self.label_at = self.column(text_column), self.column(label_column, label_column != "label")
+        self.text_at, self.label_at = (
+            self.column(text_column),
+            self.column(label_column, label_column != "label"),
+        )
 
     def column(self, name: str, needed: bool = True) -> int | None:
         """The position of a column, whatever its letter case."""
@@ -882,7 +912,7 @@ class Table:
         try:
             with self.path.open(encoding=self.encoding, newline="") as file:
                 for number, line in enumerate(iter(partial(file.readline, MAX_CHARACTERS + 1), ""), 1):
-                    require("\0" not in line, f"{self.path}, line {number} holds a NUL byte: remove it, or {fix}")
+                    require("\0" not in line, f"{self.path}, line {number} has a NUL: remove it, or {fix}")
                     limit = f"exceeds {MAX_CHARACTERS:,} characters: shorten it"
                     require(len(line) <= MAX_CHARACTERS, f"{self.path}, line {number} {limit}")
                     yield line.lstrip("\ufeff")
@@ -890,21 +920,23 @@ class Table:
             raise UserError(f"{self.path} cannot be read as {self.encoding}: {fix}") from error
 
     def _header(self, text_column: str) -> list[str]:
-        """The first line that names the text column; it also shows the separator. Titles may stand above it."""
+        """The first line that names the text column, which also shows the separator."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-        plain, widest = self.format in (".txt", ""), []  # a spreadsheet saves tab-separated columns as .txt
+        plain, widest = self.format in (".txt", ""), list[str]()
+        separators = "\t" if plain else ",;\t|"  # a spreadsheet saves tab-separated columns as .txt
         for number, line in enumerate(itertools.islice(self._lines(), 30), 1):
-            splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in "\t" + ",;|" * (not plain)}
-            separator = max(splits, key=lambda s: len(splits[s]))
-            cells, widest = splits[separator], max(widest, splits[separator], key=lambda row: len(list(filter(None, row))))
-            if class_name(text_column) in map(class_name, cells) and (len(cells) > 1 or not plain):
-                self.separator, self.header_line = separator if len(cells) > 1 else "\x1f", number
-                return cells
+            for separator in separators + "\x1f" * (not plain):  # the last leaves a lone column whole
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                widest = max(widest, list(filter(None, cells)), key=len)
+                split = len(cells) > 1 or separator == "\x1f"
+                if split and class_name(text_column) in map(class_name, cells):
+                    self.separator, self.header_line = separator, number
+                    return cells
         return [text_column] if plain else widest
 
     def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(self._lines(), 1):
-            record = None if line.strip() else {}
+            record: object = None if line.strip() else {}
             with suppress(ValueError, RecursionError):
                 record = json.loads(line)
             if not isinstance(record, dict):
@@ -915,7 +947,7 @@ class Table:
         if self.format == ".jsonl":
             for number, record in self._objects():
                 values = ("" if record.get(key) is None else record[key] for key in self.columns)
-                cells = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
+                cells = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values]
                 yield number, [cell.encode(errors="replace").decode() for cell in cells]  # half an emoji
         elif not self.separator:
             yield from ((number, [line.rstrip("\r\n")]) for number, line in enumerate(self._lines(), 1))
@@ -931,10 +963,9 @@ class Table:
 
     def __iter__(self) -> Iterator[Record]:
         width = len(self.columns)
-        named = max(at for at, name in enumerate(self.columns) if name.strip()) + 1
         for number, cells in self._rows():
             extra = "".join(cells[width:]).strip()
-            require(not extra, f"{self.path}, line {number} has more than {named} cells: quote its text")
+            require(not extra, f"{self.path}, line {number} has more than {width} cells: quote its text")
             cells = (cells + [""] * width)[:width]
             if "".join(cells).strip() and not (self.separator and cells == self.columns):
                 label = "" if self.label_at is None else class_name(cells[self.label_at])
@@ -953,9 +984,9 @@ class Table:
             require(len(given) <= MAX_TEXTS, f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
         require(given, f"{self.path} has no texts: check --text-column")
         ids = len(classes) > len(given) >= 20
-        require(not ids, f"every text in {self.path} has a class of its own: is --label-column an id? Name another")
+        require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
         if torn := sum(len(names) > 1 for names in given.values()):
-            print(f"{torn:,} texts have copies with different labels, and count as unlabelled.", file=sys.stderr)
+            print(f"{torn:,} texts count as unlabelled: their copies disagree.", file=sys.stderr)
         return {text: min(names) if len(names) == 1 else "" for text, names in given.items()}
 
 
@@ -964,7 +995,7 @@ def reading(path: Path, fix: str) -> Iterator[None]:
     """Turn whatever a damaged file raises into one line."""
     try:
         yield
-    except (*READ_ERRORS, RuntimeError, pickle.UnpicklingError) as error:
+    except Exception as error:
         reason = str(error).partition("\n")[0][:200] or "it ends early"
         raise UserError(f"cannot read {path} ({reason}): {fix}") from error
 
@@ -994,7 +1025,7 @@ def save(path: Path, content: object) -> None:
         file.write(buffer.getbuffer())
 
 
-def download(url: str, folder: Path) -> Iterator[bytes]:
+def download(url: str, fix: str) -> Iterator[bytes]:
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
             with tqdm(desc=Path(url).name, total=response.length, unit="B", unit_scale=True) as bar:
@@ -1002,36 +1033,36 @@ def download(url: str, folder: Path) -> Iterator[bytes]:
                     bar.update(len(block))
                     yield block
     except (OSError, http.client.HTTPException) as error:
-        raise UserError(f"cannot download {Path(url).name} ({error}): get {url} and put it in {folder}") from error
+        raise UserError(f"cannot download {Path(url).name} ({error}): {fix}") from error
 
 
 def fetch(source: Source, s: Settings) -> Path:
     """The source's file in the data folder, downloaded and checked if it is not there yet."""
     folder = Path(s.data_dir or os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser()
     path, checksum = folder / Path(source.url).name, hashlib.sha256()
+    fix = f"try again, or get {source.url} and put it in {folder}"
     if not path.exists():
         with replacing(path) as file:
-            for block in download(source.url, folder):
+            for block in download(source.url, fix):
                 checksum.update(block)
                 file.write(block)
             file.flush()
-            fix = f"try again, or get {source.url} and put it in {folder}"
-            require(source.sha256 in (None, checksum.hexdigest()), f"{path.name} arrived cut off or wrong: {fix}")
+            require(source.sha256 in (None, checksum.hexdigest()), f"{path.name} arrived damaged: {fix}")
             if source.sha256 is None:
                 source.examples(Path(file.name))
     return path
 
 
-def cached(files: Callable[[], list[Path]], read: Callable[[list[Path]], Any], *settings: object) -> Any:
+def cached(files: Callable[[], list[Path]], read: Callable[..., Any], *settings: object) -> Any:
     """What `read` makes of the files, kept until a file, a setting or dal's version changes."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / "parsed"
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / "lock"):  # one process downloads and parses; the others wait for it
         paths = files()
         stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
-        path = folder / f"{digest(stamps, settings, __version__)[:16]}.pt"
+        path = folder / f"{digest(stamps, settings, WORD.pattern, __version__)[:16]}.pt"
         if not path.exists():
-            save(path, tuple(read(paths)))
+            save(path, tuple(read(*paths)))
     with reading(path, "delete it; it is only a cache"):
         return torch.load(path, weights_only=True, mmap=True)
 
@@ -1049,7 +1080,7 @@ def read_glove(path: Path) -> Glove:
                     require(len(values) == width > 1, f"line {number} is not a word and its whole vector")
                     words.append(word)
                     rows.append(np.array(values, np.float32))
-        require(rows and np.isfinite(table_VD := np.stack(rows)).all(), "it has no vectors, or some not finite")
+        require(rows and np.isfinite(table_VD := np.stack(rows)).all(), "no vectors, or some not finite")
     return Glove(words, torch.from_numpy(table_VD))
 
 
@@ -1058,7 +1089,7 @@ def load_glove(s: Settings) -> Glove:
         return Glove([], torch.zeros(0, 0))
     path = Path(s.vectors).expanduser()
     require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: give a GloVe text file")
-    return Glove(*cached(lambda: [fetch(GLOVE, s) if s.vectors == "glove" else path], lambda p: read_glove(p[0])))
+    return Glove(*cached(lambda: [fetch(GLOVE, s) if s.vectors == "glove" else path], read_glove))
 
 
 def split_rows(size: int, held_out: int) -> dict[str, list[int]]:
@@ -1083,18 +1114,18 @@ def load_corpus(s: Settings) -> Corpus:
         return parse(demo_examples(), s.max_words)
     if sources := CORPORA.get(s.dataset):
 
-        def read(paths: list[Path]) -> Corpus:
-            examples = [one for source, path in zip(sources, paths, strict=True) for one in source.examples(path)]
+        def read(*paths: Path) -> Corpus:
+            examples = list(itertools.chain(*map(Source.examples, sources, paths)))
             return parse(examples, s.max_words, HELD_OUT.get(s.dataset, 0))
 
-        return Corpus(*cached(lambda: [fetch(source, s) for source in sources], read, s.max_words, WORD.pattern))
+        return Corpus(*cached(lambda: [fetch(source, s) for source in sources], read, s.max_words))
     missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
     require(Path(s.dataset).expanduser().is_file(), missing)
     table = Table(s.dataset, s.text_column, s.label_column, s.encoding)
     table.column(s.label_column)
     examples = [(text, label) for text, label in table.labels().items() if label]
     enough = len(examples) >= 20 and len({label for _, label in examples}) > 1
-    require(enough, f"{s.dataset} needs 20 labelled texts and 2 classes to simulate on: label.py can label it")
+    require(enough, f"{s.dataset} needs 20 labelled texts in 2 classes or more: label.py can label it")
     return parse(examples, s.max_words)
 
 
@@ -1112,8 +1143,9 @@ def make_task(corpus: Corpus, glove: Glove, s: Settings) -> Task:
         glove_VD = (glove_VD - glove_VD[seen_U].mean(0)) / glove_VD[seen_U].std(0).clamp(min=1e-3)
     glove_VD = F.pad(glove_VD, (0, 0, 0, 1))  # row -1 is zero, for the words that GloVe lacks
     parts = [glove_VD[rows_V[:size]], *([pool_vectors(pool, idf_V, s.pool_dims)] if s.pool_dims else [])]
-    lexicon, classes = Lexicon(words, idf_V, glove_VD[rows_V[size:]].half()), sorted(set(corpus.labels) - {""})
-    return Task(corpus.texts(s.device), corpus.splits["pool"], classes, torch.cat(parts, 1).to(s.device), lexicon)
+    table_VD, classes = torch.cat(parts, 1).to(s.device), sorted(set(corpus.labels) - {""})
+    lexicon = Lexicon(words, idf_V, glove_VD[rows_V[size:]].half())
+    return Task(corpus.texts(s.device), corpus.splits["pool"], classes, table_VD, lexicon)
 
 
 # ==== 9. Run folders and classifiers ========================================================================
@@ -1125,7 +1157,7 @@ Row = dict[str, Any]  # a line of rounds.jsonl
 def digest(*parts: object) -> str:
     checksum = hashlib.sha256()
     for part in parts:
-        checksum.update(part.numpy().tobytes() if isinstance(part, Tensor) else repr(part).encode())
+        checksum.update(part.numpy().tobytes() if isinstance(part, Tensor) else ascii(part).encode())
     return checksum.hexdigest()
 
 
@@ -1152,8 +1184,8 @@ class Classifier:
         s, unknown = self._settings, len(self._lexicon.words)
         require(len(texts) and not isinstance(texts, str), "give a list of one or more texts")
         ids = [[self._ids.get(word, unknown) for word in tokenise(text)[: s.max_words]] for text in texts]
-        words, lengths_N = torch.tensor([*itertools.chain(*ids), unknown]), torch.tensor(list(map(len, ids)))
-        return Texts(words.to(s.device), lengths_N.cumsum(0) - lengths_N, lengths_N)
+        words = torch.tensor([*itertools.chain(*ids), unknown], device=s.device)
+        return Texts.of(words, torch.tensor(list(map(len, ids))))
 
     def predict(self, texts: Sequence[str]) -> Tensor:
         """Probabilities [N, C] with dropout off, in the order of `classes`."""
@@ -1166,29 +1198,30 @@ class Classifier:
 
     def save(self, folder: str | Path) -> None:
         """Replace the folder's model. Frozen vectors have a file of their own, which is written once."""
-        folder, (table_VD, layers, linear) = Path(folder), self._model
+        folder, (table_VD, layers, linear) = Path(folder).expanduser(), self._model.each(Tensor.cpu)
         table: dict[str, Any] = {"table": table_VD.cpu()}
         tuned, frozen = (table, {}) if self._settings.tune_vectors else ({}, table)
         vectors = folder / f"vectors-{digest(*self._lexicon, *frozen.values())[:8]}.pt"
         if not vectors.exists():
             save(vectors, frozen | {"lexicon": tuple(self._lexicon)})
         about = dict(format=FORMAT, settings=asdict(self._settings), classes=self.classes, notes=self.notes)
-        weights = dict(layers={name: w.cpu() for name, w in layers.items()}, linear=linear and tuple(linear))
+        weights = dict(layers=layers, linear=linear and tuple(linear))
         save(folder / "model.pt", about | weights | tuned | {"vectors": vectors.name})
         for old in set(folder.glob("vectors-*.pt")) - {vectors}:
             old.unlink()
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Classifier:
-        path = Path(folder) / "model.pt"
-        require(path.exists(), f"{folder} holds no model.pt: give the folder of one run that has trained a model")
+        path = Path(folder).expanduser() / "model.pt"
+        require(path.exists(), f"{folder} holds no model.pt: give the folder of one trained run")
         with reading(path, "restore the folder, or use another"):
             stored = torch.load(path, weights_only=True)
             require(stored["format"] <= FORMAT, "a newer dal wrote it")
             stored |= torch.load(path.with_name(stored["vectors"]), weights_only=True)
-        s = settle_device(Settings(**stored["settings"] | dict(device=device, backend="torch", precision="float32")))
-        layers = {name: weight.to(s.device) for name, weight in stored["layers"].items()}
-        model = Model(stored["table"].to(s.device), layers, stored["linear"] and Linear(*stored["linear"]))
+        s = Settings(**stored["settings"])
+        s = settle_device(replace(s, device=device, backend="torch", precision="float32"))
+        linear = stored["linear"] and Linear(*stored["linear"])
+        model = Model(stored["table"].to(s.device), stored["layers"], linear).each(lambda w: w.to(s.device))
         classifier = cls(model, stored["classes"], Lexicon(*stored["lexicon"]), s)
         classifier.notes = stored["notes"]
         return classifier
@@ -1238,7 +1271,7 @@ def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
 
 
 def run_folder(s: Settings, data: str) -> Path:
-    """Named after the data's digest and every setting that can change a row; --rounds only says when to stop."""
+    """Named after the data and each setting that can change a row; --rounds only says when to stop."""
     neutral = ("rounds", "out", "data_dir", "dataset", "vectors", "text_column", "label_column", "encoding")
     s = replace(s, device=s.device.partition(":")[0], race=s.races)
     changed = [(f.name, getattr(s, f.name)) for f in fields(s) if getattr(s, f.name) != f.default]
@@ -1248,7 +1281,7 @@ def run_folder(s: Settings, data: str) -> Path:
 
 
 @contextmanager
-def open_run(folder: Path, s: Settings) -> Iterator[list[Row]]:
+def open_run(folder: Path, s: Settings, corpus: str) -> Iterator[list[Row]]:
     """Hold the folder against other processes, and give the rows that it has so far."""
     config, log = folder / "config.json", folder / "rounds.jsonl"
     folder.mkdir(parents=True, exist_ok=True)
@@ -1263,8 +1296,7 @@ def open_run(folder: Path, s: Settings) -> Iterator[list[Row]]:
             rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
             require([row["round"] for row in rows] == list(range(len(rows))), "rounds.jsonl lacks a round")
         if s.rounds > stored["rounds"]:
-            versions = dict(dal=__version__, python=platform.python_version(), torch=str(torch.__version__))
-            about = dict(format=FORMAT, versions=versions | {"numpy": np.__version__}, hardware=hardware(s.device))
+            about = dict(format=FORMAT, versions=versions(), hardware=hardware(s.device), corpus=corpus)
             with replacing(config) as file:
                 file.write(json.dumps(asdict(s) | about, indent=1).encode())
         yield rows
@@ -1280,18 +1312,18 @@ def last_round(pool: int, s: Settings) -> int:
 
 
 def measure(done: Round, task: Task, corpus: Corpus, rows: list[int], s: Settings) -> Row:
-    """Describe a round, with its model's accuracy and calibration error (ten bins of confidence) on `rows`."""
+    """Describe a round, with its accuracy and calibration error (ten bins of confidence) on `rows`."""
     began = time.perf_counter()
     confidence_N, class_N = predict(done.model, task.texts[rows], s).max(-1)
-    right_N = torch.tensor([done.classes[c] == corpus.labels[row] for c, row in zip(class_N, rows, strict=True)])
+    right_N = class_N == torch.tensor([done.classes.index(corpus.labels[row]) for row in rows])
     gaps = (confidence_N * 10).long().clamp(max=9).bincount(confidence_N - right_N.float())
     row: Row = dict(round=done.number, labels=len(done.labels), accuracy=int(right_N.sum()) / len(rows))
     row |= dict(tested=len(rows), calibration=round(float(gaps.abs().sum()) / len(rows), 4))
     if s.loop == "ceal":
         right = [guess == corpus.labels[id_] for id_, guess in done.guesses.items()]
         row |= dict(pseudo_labels=len(right), pseudo_accuracy=sum(right) / len(right) if right else None)
-    seconds = {name: round(t, 3) for name, t in (done.seconds | {"test": time.perf_counter() - began}).items()}
-    return row | dict(seconds=seconds, queried=done.queried)
+    seconds = done.seconds | {"test": time.perf_counter() - began}
+    return row | dict(seconds={name: round(t, 3) for name, t in seconds.items()}, queried=done.queried)
 
 
 def simulate(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings) -> Iterator[Row]:
@@ -1307,7 +1339,7 @@ def simulate(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Setti
     if (folder / "model.pt").exists() or len(rows) > 1:
         stored = Classifier.load(folder, s.device)
         number, predictions = stored.notes["round"], stored.notes["predictions"]
-        require(number < len(rows), f"{folder / 'rounds.jsonl'} lacks rounds: restore it, or use another --out")
+        require(number < len(rows), f"{folder} lacks rounds: restore it, or use another --out")
         asked = [id_ for row in rows[: number + 1] for id_ in row["queried"]]
         last = Round(number, stored._model, stored.classes, oracle(asked), [], {}, {})
     del rows[last.number + 1 if last else 0 :]
@@ -1339,7 +1371,7 @@ def draw_trial(seed: int, number: int) -> Overrides:
     return dict(
         batch=int(rng.choice([32, 64, 128])),
         epochs=int(rng.choice([4, 8, 10, 12, 14, 16])),
-        **{f"drop_{name}": round(1 - rng.uniform(0.2, 1), 3) for name in ("word", "vector", "state", "output")},
+        **{f"drop_{of}": round(1 - rng.uniform(0.2, 1), 3) for of in ("word", "vector", "state", "output")},
         l2=round(log_uniform(3.1e-5, 1e-3), 7),
         units=round(log_uniform(128, 1024)),
         hidden=round(log_uniform(128, 1024)),
@@ -1354,7 +1386,7 @@ def trial(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings
             done = next(rounds(task, task.pool, lambda asked: {row: corpus.labels[row] for row in asked}, s))
             rows.append(measure(done, task, corpus, corpus.splits["validation"], s) | dict(queried=[]))
         except Diverged:
-            rows.append(dict(round=0, labels=len(task.pool), accuracy=0.0, diverged=True, seconds={}, queried=[]))
+            rows.append(dict(round=0, labels=len(task.pool), accuracy=0.0, diverged=True, seconds={}))
         write_rows(folder, rows)
         yield rows[0]
 
@@ -1373,9 +1405,8 @@ def search_summary(results: dict[Settings, list[Row]], chosen: Iterable[str]) ->
 # ==== 11. Fast back ends ====================================================================================
 
 # The largest difference from `reference` that a back end's read-out may show, in each precision.
-TOLERANCE = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2}
-TILE = {"cpu": (128, 48), "gpu": (4096, 200)}  # at most this many texts and steps in a call of torch.lstm
-BLOCKS = dict(TEXTS=128, UNITS=32, DEPTH=32, num_warps=8, num_stages=3)  # the kernel's; `bench.py` sweeps them
+TOLERANCE: dict[str, float] = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2}
+BLOCKS = dict(TEXTS=128, UNITS=32, DEPTH=32, num_warps=8, num_stages=3)  # the kernel's; bench.py sweeps them
 
 
 class Reduced(NamedTuple):
@@ -1398,7 +1429,7 @@ def pick(tensor: Tensor, axis: int, index_TI: Tensor) -> Tensor:
 
 
 def reduce(nets: Nets) -> Reduced:
-    """Remove what the masks drop, for all passes at once. A unit goes if neither state nor output keeps it."""
+    """Remove what the masks drop, for all passes at once. A unit goes if state and output both drop it."""
     layers, kept = nets.model.layers, (nets.vector_TD > 0, nets.state_TH + nets.output_TH > 0)
     dims_T, units_T = (keep.sum(1).clamp(min=1) for keep in kept)
     units_T = (units_T + -units_T % 16).clamp(max=kept[1].shape[1])  # whole SIMD vectors are faster
@@ -1415,12 +1446,14 @@ def reduce(nets: Nets) -> Reduced:
     return Reduced(dims_TD, places_TH, lstm_TGHK, pick(layers["lstm_bias"], 2, units_TH), dims_T, units_T)
 
 
-def run_lstm(table_UD: Tensor, weights: Sequence[Tensor], ids_LN: Tensor, lengths_N: Tensor, s: Settings) -> Tensor:
-    """One ordinary LSTM over texts that come longest first: [N, R, H].
+def tile(s: Settings) -> tuple[int, int]:
+    """The most texts and steps in one call of torch.lstm. On a CPU, that much stays in the cache."""
+    return (128, 48) if s.device == "cpu" else (4096, 200)
 
-    Time is cut into slices, each with only the texts still running, so little is padding and all stays in cache.
-    """
-    span, units = TILE["cpu" if s.device == "cpu" else "gpu"][1], weights[1].shape[1]
+
+def run_lstm(table_UD: Tensor, weights: list[Tensor], bucket: tuple[Tensor, Tensor], s: Settings) -> Tensor:
+    """One ordinary LSTM, [N, R, H], in slices of time. Each slice holds only the texts still running."""
+    (ids_LN, lengths_N), span, units = bucket, tile(s)[1], weights[1].shape[1]
     state, left_N = [table_UD.new_zeros(1, len(lengths_N), units)] * 2, lengths_N.to(table_UD.device)
     last = top = total = table_UD.new_zeros(len(lengths_N), units, dtype=torch.float32)
     for at in range(0, len(ids_LN), span):
@@ -1456,24 +1489,28 @@ def one_core_each(work: Callable[[int], Tensor], count: int) -> list[Tensor]:
 
 def vendor(nets: Nets, texts: Texts, s: Settings) -> Tensor:
     """The `torch` back end: oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
-    small, dtype, (size, span) = reduce(nets), getattr(torch, s.precision), TILE["cpu" if s.device == "cpu" else "gpu"]
+    small, dtype, (size, span) = reduce(nets), getattr(torch, s.precision), tile(s)
     count, _, widest, inputs = small.lstm_TGHK.shape
     room = max(1, memory(s) // 4 // (span * 6 * dtype.itemsize * inputs))  # texts in slices at one time
     used_U, texts = texts.compact()
     table_UD, size = nets.model.table_VD.index_select(0, used_U), min(size, room)
-    buckets = [(texts[at : at + size].padded()[0], texts.lengths_N[at : at + size]) for at in range(0, len(texts), size)]
+    cuts = [texts[at : at + size] for at in range(0, len(texts), size)]
+    buckets = [(cut.padded()[0], cut.lengths_N) for cut in cuts]
 
     def one_pass(t: int) -> Tensor:
         dims, units = int(small.dims_T[t]), int(small.units_T[t])
-        vectors_UD = (table_UD.index_select(1, small.dims_TD[t, :dims]) * nets.word_TV[t, used_U, None]).to(dtype)
+        keep_U1 = nets.word_TV[t, used_U, None]
+        vectors_UD = (keep_U1 * table_UD.index_select(1, small.dims_TD[t, :dims])).to(dtype)
         lstm_GHK, bias_GH = small.lstm_TGHK[t, :, :units], small.bias_TGH[t, :, :units]
         parts = lstm_GHK[..., :dims], lstm_GHK[..., -widest:][..., :units], bias_GH, torch.zeros_like(bias_GH)
         flat = torch.cat([part.flatten() for part in parts]).to(dtype)  # cuDNN wants views of one buffer
         views = flat.split([part.numel() for part in parts])
         weights = [view.view(-1, *part.shape[2:]) for view, part in zip(views, parts, strict=True)]
-        return F.pad(torch.cat([run_lstm(vectors_UD, weights, *bucket, s) for bucket in buckets]), (0, widest - units))
+        read_NRH = torch.cat([run_lstm(vectors_UD, weights, bucket, s) for bucket in buckets])
+        return F.pad(read_NRH, (0, widest - units))
 
-    apart = s.device == "cpu" and not torch.is_grad_enabled() and 1 < torch.get_num_threads() <= min(count, room // size)
+    cores = torch.get_num_threads() if s.device == "cpu" and not torch.is_grad_enabled() else 1
+    apart = 1 < cores <= min(count, room // size)
     reads = one_core_each(one_pass, count) if apart else list(map(one_pass, range(count)))
     return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
 
@@ -1550,8 +1587,9 @@ def jitted_kernel() -> Any:
 def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> dict[str, Any]:
     """Pack the reduced networks into whole blocks, and make the kernel's scratch memory."""
     table_VD, dtype, pooled = nets.model.table_VD, getattr(torch, s.precision), s.readout == "pooled"
-    (count, dims), units, chunk = small.dims_TD.shape, small.lstm_TGHK.shape[2], BLOCKS["UNITS"]
-    D, H = dims + -dims % BLOCKS["DEPTH"], units + -units % max(chunk, BLOCKS["DEPTH"])
+    (count, dims), units = small.dims_TD.shape, small.lstm_TGHK.shape[2]
+    chunk, depth = (BLOCKS[name] * 2 // dtype.itemsize for name in ("UNITS", "DEPTH"))  # half in float32
+    D, H = dims + -dims % depth, units + -units % max(chunk, depth)
     from_x, from_h = small.lstm_TGHK.to(dtype).split([dims, units], 3)
     lstm_TGHK = torch.cat([F.pad(from_x, (0, D - dims)), F.pad(from_h, (0, H - units))], 3)
 
@@ -1559,18 +1597,19 @@ def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> d
         padded = F.pad(weights_TGHK, (0, 0, 0, H - units))
         return padded.unflatten(2, (-1, chunk)).transpose(1, 2).contiguous()
 
-    def sent(host: Tensor, kind: torch.dtype) -> Tensor:
-        return host.to(kind).contiguous().to(table_VD.device, non_blocking=True)
+    def sent(host: Tensor) -> Tensor:
+        return host.contiguous().to(table_VD.device, non_blocking=True)
 
     slots, zeros = len(texts) + -len(texts) % BLOCKS["TEXTS"], table_VD.new_zeros
     return BLOCKS | dict(
-        words=texts.words, starts=sent(texts.starts_N, torch.int64), lengths=sent(texts.lengths_N, torch.int32),
+        words=texts.words, starts=sent(texts.starts_N), lengths=sent(texts.lengths_N.int()),
         table=table_VD.contiguous(), word_masks=nets.word_TV, dims=F.pad(small.dims_TD.int(), (0, D - dims)),
-        widths=sent(small.units_T, torch.int32), lstm=chunked(lstm_TGHK),
+        widths=sent(small.units_T.int()), lstm=chunked(lstm_TGHK),
         bias=chunked(small.bias_TGH[..., None]), inputs=zeros(count, slots, 2, D + H, dtype=dtype),
         cells=zeros(count, slots, H), reads=zeros(count, slots, 1 + pooled, H),
-        texts=len(texts), vocabulary=len(table_VD), table_width=table_VD.shape[1], D=D, H=H, POOLED=int(pooled),
-        DOT="tf32x3" if dtype == torch.float32 else "tf32",  # three tensor-core products give float32's accuracy
+        texts=len(texts), vocabulary=len(table_VD), table_width=table_VD.shape[1], D=D, H=H,
+        POOLED=int(pooled), UNITS=chunk, DEPTH=depth, enable_fp_fusion=True,
+        DOT="tf32x3" if dtype == torch.float32 else "tf32",  # tf32x3 has float32's accuracy
     )  # fmt: skip
 
 
@@ -1592,7 +1631,7 @@ BACKENDS: dict[str, Callable[[Nets, Texts, Settings], Tensor]] = {
 
 @torch.no_grad()
 def kernel_fault(task: Task, s: Settings) -> str | None:
-    """Try the kernel beside the `torch` back end on a small batch, and say what is wrong with it, if anything."""
+    """Try the kernel beside the `torch` back end on a small batch, and say what is wrong, if anything."""
     texts = task.texts[task.pool[:256]]
     texts = texts[texts.lengths_N.argsort(descending=True)]
     with stream("kernel check"):
@@ -1601,7 +1640,8 @@ def kernel_fault(task: Task, s: Settings) -> str | None:
     def run(backend: Callable[[Nets, Texts, Settings], Tensor], s: Settings) -> tuple[Tensor, float]:
         backend(nets, texts, s).cpu()  # compiles and warms up
         began = time.perf_counter()
-        return backend(nets, texts, s).cpu() * (nets.output_TH > 0)[:, None, None], time.perf_counter() - began
+        read_TNRH, seconds = backend(nets, texts, s).cpu(), time.perf_counter() - began
+        return read_TNRH * (nets.output_TH > 0)[:, None, None], seconds
 
     try:
         got, seconds = run(fused, s)
@@ -1610,7 +1650,7 @@ def kernel_fault(task: Task, s: Settings) -> str | None:
     gap = float((got - run(vendor, exact(s, s.posterior))[0]).abs().max())
     if not gap <= TOLERANCE[s.precision]:
         return f"differs from the torch back end by {gap:.1e}"
-    return "is slower than the torch back end here" if s.backend == "auto" and seconds > run(vendor, s)[1] else None
+    return "is slower than torch here" if s.backend == "auto" and seconds > run(vendor, s)[1] else None
 
 
 def settle_backend(task: Task, s: Settings) -> Settings:
@@ -1634,25 +1674,32 @@ def settle_device(s: Settings) -> Settings:
     torch.set_flush_denormal(True)
     if device == "cpu":
         interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-        require(s.backend != "triton" or interpreted, "--backend triton needs a CUDA device: use --backend torch")
+        require(s.backend != "triton" or interpreted, "triton needs a CUDA device: use --backend torch")
         require(s.precision != "float16" or s.backend == "triton", "float16 needs CUDA: use --precision auto")
         native = torch.cpu._is_avx512_bf16_supported() and s.backend in ("auto", "torch")
         precision = "bfloat16" if native else "float32"
     else:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.allow_tf32 = False
-        torch.cuda.set_device(int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", 0)) % gpus)
+        torch.cuda.set_device(int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")) % gpus)
         precision = "float16"
     precision = precision if s.precision == "auto" else s.precision
     s = replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
     return replace(s, backend="torch") if s.backend == "auto" and device == "cpu" else s
 
 
+def versions() -> dict[str, str]:
+    libraries = {module.__name__: str(module.__version__) for module in (torch, np)}
+    return dict(dal=__version__, python=platform.python_version(), **libraries)
+
+
 def hardware(device: str) -> str:
     if device != "cpu":
         return torch.cuda.get_device_name(device)
-    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+    instructions = torch.backends.cpu.get_cpu_capability()
+    return f"{platform.machine()} {instructions}, {torch.get_num_threads()} thread(s)"
 
 
 # ==== 12. Command line ======================================================================================
@@ -1671,16 +1718,15 @@ class Parser(argparse.ArgumentParser):
 def parser() -> Parser:
     """The flags are the fields of Settings."""
     flags = Parser("dal", description="Choose the texts that are worth labelling.", allow_abbrev=False)
-    about = "simulate: active learning on known labels; train: all labels at once; search: tune on validation"
-    flags.add_argument("command", nargs="?", default="simulate", choices=("simulate", "train", "search"), help=about)
+    commands = dict(simulate="active learning (the default)", train="all labels", search="tune on validation")
+    about = "; ".join(map(": ".join, commands.items()))
+    flags.add_argument("command", nargs="?", default="simulate", choices=commands, help=about)
     flags.add_argument("--trials", type=int, default=60, help="draws of the search (default: 60)")
     flags.add_argument("--settings", type=Path, help="a JSON file of settings, such as a search's best.json")
     for spec in fields(Settings):
-        kind, among = str(spec.type).split()[0], spec.metadata["among"]
-        how: dict[str, Any] = dict(action=argparse.BooleanOptionalAction)
-        if kind != "bool":
-            how = dict(type={"int": int, "float": float, "str": str}[kind], choices=among and list(among()))
-            how |= dict(nargs="+") if spec.name in ("acq", "seed") else {}
+        among, nargs = spec.metadata["among"], "+" if spec.name in ("acq", "seed") else None
+        how: dict[str, Any] = dict(type=kind(spec), choices=among and list(among()), nargs=nargs)
+        how = dict(action=argparse.BooleanOptionalAction) if kind(spec) is bool else how
         fast, thesis = PRESETS["fast"].get(spec.name, spec.default), spec.default
         values = f" (fast: {fast}; thesis: {thesis})" if fast != thesis else f" (default: {thesis})"
         text = spec.metadata["help"] + ("" if thesis in ("", None) else values)
@@ -1698,13 +1744,14 @@ def plan(argv: Sequence[str] | None) -> tuple[str, list[Settings]]:
         with reading(path, "give --settings a JSON object of settings"):
             stored = json.loads(path.read_text("utf-8-sig"))
             require(isinstance(stored, dict), "it is not an object")
-            given = {name: [value] if name in ("acq", "seed") else value for name, value in stored.items()} | given
-    seeds, variants = given.pop("seed", [Settings.seed]), [{"acq": acq} for acq in given.pop("acq", [])] or [{}]
+        given = stored | {name: [stored[name]] for name in ("acq", "seed") if name in stored} | given
+    seeds, acqs = given.pop("seed", [Settings.seed]), given.pop("acq", [])
+    variants = [{"acq": acq} for acq in acqs] or [{}]
     if command == "search":
         require(trials > 0 and len(seeds) == 1, "search needs one seed and at least one trial")
         require(given.get("split") != "test", "search chooses on validation data: leave out --split")
-        name = Path(given.get("dataset", Settings.dataset)).stem
-        out = Path(given.pop("out", Settings.out)) / f"{name}-search-{digest(sorted(given.items()), seeds)[:8]}"
+        out, name = Path(given.pop("out", Settings.out)), Path(given.get("dataset", Settings.dataset)).stem
+        out /= f"{name}-search-{digest(sorted(given.items()), seeds)[:8]}"
         variants = [draw_trial(seeds[0], n) | dict(split="validation", out=str(out)) for n in range(trials)]
     runs = [configure(command, **variant | given, seed=seed) for seed in seeds for variant in variants]
     return command, list(dict.fromkeys(runs))
@@ -1726,10 +1773,11 @@ def introduction(s: Settings, corpus: Corpus) -> str:
         "racing where it applies": s.race,
     }
     sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
+    added = ", ".join(name for name, on in additions.items() if on) or "nothing"
     partly = s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split])
     return (
-        f"preset {s.preset}, device {s.device} ({hardware(s.device)}), back end {s.backend} in {s.precision}\n"
-        f"added to the thesis's model: {', '.join(name for name, on in additions.items() if on) or 'nothing'}\n"
+        f"preset {s.preset}, device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}\n"
+        f"added to the thesis's model: {added}\n"
         f"{title(s)}: {len(set(corpus.labels))} classes; {sizes} texts; accuracy is on the {s.split} set"
         + (f" (before the last round, on a fixed {s.test_sample:,} of it)" if partly else "")
     )
@@ -1753,20 +1801,21 @@ def summary(results: dict[Settings, list[Row]]) -> str:
     """Mean ± standard deviation over seeds. Curves are compared on the rounds that all runs have."""
 
     def spread(values: Any, sign: str = "") -> str:
-        return f"{np.mean(values):{sign}.4f}" + (f" ± {np.std(values, ddof=1):.4f}" if len(values) > 1 else "")
+        deviation = f" ± {np.std(values, ddof=1):.4f}" if len(values) > 1 else ""
+        return f"{np.mean(values):{sign}.4f}{deviation}"
 
     runs: dict[str, list[list[Row]]] = defaultdict(list)
     for s, rows in results.items():
         runs[method(s)].append(rows)
     shared = min(map(len, results.values()))
-    means = {name: np.mean([[r["accuracy"] for r in rows[:shared]] for rows in runs[name]], 1) for name in runs}
+    means = {m: np.mean([[row["accuracy"] for row in rows[:shared]] for rows in runs[m]], 1) for m in runs}
     table = [[f"{title(s)}, {len(runs[method(s)])} seed(s)", "labels", "accuracy", "over the curve"]]
     for name, group in runs.items():
         labels, last = (np.array([rows[-1][key] for rows in group]) for key in ("labels", "accuracy"))
         table.append([name, f"{labels.mean():,.0f}", spread(last), spread(means[name])])
         if "random" in runs and name != "random":
             table[-1].append(f"{spread(means[name] - means['random'], '+')} against random, paired")
-    lines = ("".join(cell.ljust(w) + " " for cell, w in zip(line, (28, 7, 17, 17, 0), strict=False)) for line in table)
+    lines = (" ".join(map(str.ljust, line, (28, 7, 17, 17, 0))) for line in table)
     return "\n".join(map(str.rstrip, lines)) + f"\nRun folders are in {s.out}"
 
 
@@ -1775,25 +1824,26 @@ def run_all(command: str, runs: list[Settings]) -> None:
     rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     s = settle_device(runs[0])
     corpus, glove = load_corpus(s), load_glove(s)
-    data = digest(*corpus, *glove)
+    seen = digest(*corpus)
+    data = digest(seen, *glove)
     runs = [replace(run, device=s.device, backend=s.backend, precision=s.precision) for run in runs]
-    names = [f"trial {n}" if command == "search" else f"{method(run)} seed {run.seed}" for n, run in enumerate(runs)]
     with ExitStack() as stack:
         folders = {n: run_folder(runs[n], data) for n in range(rank, len(runs), ranks)}
-        logs = {n: stack.enter_context(open_run(folder, runs[n])) for n, folder in folders.items()}
+        logs = {n: stack.enter_context(open_run(folder, runs[n], seen)) for n, folder in folders.items()}
         task, length = make_task(corpus, glove, s), last_round(len(corpus.splits["pool"]), s) + 1
         s = settle_backend(task, s)
         if rank == 0:
             print(introduction(s, corpus), flush=True)
         left = sum(max(0, length - len(rows)) for rows in logs.values())
-        bar = stack.enter_context(tqdm(total=left, desc="rounds", unit="round", leave=False, disable=rank > 0))
+        bar = stack.enter_context(tqdm(total=left, unit="round", leave=False, disable=rank > 0))
         work = trial if command == "search" else simulate
         for n, rows in logs.items():
+            name = f"trial {n}" if command == "search" else f"{method(runs[n])} seed {runs[n].seed}"
             for row in rows[:length]:
-                bar.write(round_line(row, names[n]) + "  (stored)")
+                bar.write(round_line(row, name) + "  (stored)")
             for row in work(folders[n], rows, task, corpus, replace(runs[n], backend=s.backend)):
                 bar.update()
-                bar.write(round_line(row, names[n]))
+                bar.write(round_line(row, name))
                 sys.stdout.flush()
     shares = [logs] * ranks
     if ranks > 1:
@@ -1808,7 +1858,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         command, runs = plan(argv)
         with ExitStack() as stack:
-            if dist.is_torchelastic_launched():  # only results are exchanged, and a rank may wait long for them
+            if dist.is_torchelastic_launched():  # only results are exchanged, perhaps after a long wait
                 dist.init_process_group("gloo", timeout=timedelta(days=30))
                 stack.callback(dist.destroy_process_group)
             run_all(command, runs)
