@@ -111,6 +111,7 @@ class Settings:
     passes: int = setting(100, "Monte Carlo passes, T", low=1, below=100_001)
     members: int = setting(5, "networks in an ensemble", low=2, below=101)
     race: bool = setting(False, "spend passes only on texts that can still be among the best Q")
+    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q", low=1)
     ceal_delta: float = setting(0.005, "CEAL's first threshold, in bits")
     ceal_decay: float = setting(1e-6, "CEAL's dr")
     refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
@@ -187,7 +188,12 @@ class Settings:
     def races(self) -> bool:
         """Racing is off wherever every text's full score matters."""
         sampled = self.posterior in ("dropout", "bbb")
-        return self.race and sampled and self.loop != "ceal" and ACQUISITIONS[self.acq].raceable
+        return self.race and sampled and self.loop != "ceal" and ACQUISITIONS[self.acq].ranks
+
+    def finalists(self, scored: int) -> int:
+        """The length of the shortlist. Past a quarter of the texts, their scores would hardly count."""
+        wanted = self.query * self.shortlist if ACQUISITIONS[self.acq].ranks else 0
+        return max(self.query, min(wanted, scored // 4))
 
 
 def kind(spec: Field[Any]) -> type:
@@ -205,8 +211,8 @@ PROTOCOLS: dict[str, Overrides] = {  # §4.3.2; the thesis has no other corpus
 }
 PRESETS: dict[str, Overrides] = {
     "fast": dict(
-        rounds=10, query=100, passes=20, race=True, test_sample=2500, max_words=600,
-        pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
+        acq="margin", rounds=10, query=100, passes=16, race=True, shortlist=5, test_sample=2500,
+        max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
         drop_word=0.1, drop_vector=0.25, drop_state=0.25,
         epochs=0, steps=250, batch=32, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
     ),
@@ -471,20 +477,20 @@ def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
 class Acquisition(NamedTuple):
     score: Callable[..., Tensor]
     least_passes: int  # 2 for a measure of disagreement; 0 if the model is not consulted
-    raceable: bool = True
+    ranks: bool = True  # each text has its own fixed score, so texts can be raced and shortlisted
     joint: bool = False  # it scores a batch as a whole, so it is told Q
 
 
 ACQUISITIONS: dict[str, Acquisition] = {
-    "random": Acquisition(uniform, 0, raceable=False),
+    "random": Acquisition(uniform, 0, ranks=False),
     "least-confidence": Acquisition(least_confidence, 1),
     "variation-ratio": Acquisition(variation_ratio, 2),
     "entropy": Acquisition(entropy, 1),
     "bald": Acquisition(bald, 2),
     "mean-std": Acquisition(mean_std, 2),
     "margin": Acquisition(margin, 1),
-    "power-bald": Acquisition(power_bald, 2, raceable=False),
-    "batchbald": Acquisition(batchbald, 2, raceable=False, joint=True),
+    "power-bald": Acquisition(power_bald, 2, ranks=False),
+    "batchbald": Acquisition(batchbald, 2, ranks=False, joint=True),
 }
 
 
@@ -612,17 +618,18 @@ def choose(task: Task, last: Round, s: Settings) -> tuple[list[int], Labels]:
     rows_N = torch.tensor(shuffled(free, s.seed, last.number, "sample")[: s.pool_sample])
     with stream(s.seed, last.number, "score"):
         if s.races:
-            return rows_N[race(last.model, task.texts[rows_N], s)].tolist(), {}
-        if ACQUISITIONS[s.acq].least_passes == 0 and s.loop != "ceal":
-            return rows_N[: s.query].tolist(), {}  # the sample is already in random order
-        probs_TNC = passes(last.model, task.texts[rows_N], s.sets, s).cpu()
-        chosen = best(acquire(s.acq, probs_TNC, query=s.query), s.query)
+            ahead = race(last.model, task.texts[rows_N], s)
+        elif ACQUISITIONS[s.acq].least_passes == 0 and s.loop != "ceal":
+            ahead = torch.arange(len(rows_N))[: s.query]  # the sample is already in random order
+        else:
+            probs_TNC = passes(last.model, task.texts[rows_N], s.sets, s).cpu()
+            ahead = best(acquire(s.acq, probs_TNC, query=s.query), s.finalists(len(rows_N)))
+    chosen = cover(task, rows_N[ahead].tolist(), s.query)
     if s.loop != "ceal":
-        return rows_N[chosen].tolist(), {}
+        return chosen, {}
     sure_N = acquire(s.ceal_score, probs_TNC) / math.log(2) < ceal_threshold(last.number, s)
-    sure_N[chosen] = False
     guesses = zip(rows_N[sure_N].tolist(), probs_TNC.mean(0).argmax(-1)[sure_N].tolist(), strict=True)
-    return rows_N[chosen].tolist(), {row: last.classes[guess] for row, guess in guesses}
+    return chosen, {row: last.classes[guess] for row, guess in guesses if row not in chosen}
 
 
 def train(task: Task, taught: Labels, classes: list[str], last: Round | None, s: Settings) -> Model:
@@ -666,16 +673,34 @@ def rounds(
 
 
 def race(model: Model, texts: Texts, s: Settings) -> Tensor:
-    """Positions of the best Q texts by successive halving: the passes double while the field shrinks."""
-    alive_N, done = torch.arange(len(texts)), min(8, s.sets)
+    """Positions of the best texts by successive halving: the passes double while the field shrinks."""
+    alive_N, wanted, done = torch.arange(len(texts)), s.finalists(len(texts)), min(8, s.sets)
     probs_TNC = passes(model, texts, done, s).cpu()
     while done < s.sets:
-        # Scores from fewer passes are noisier, so more texts stay in; the field is Q when the passes are T.
-        ahead = best(acquire(s.acq, probs_TNC), math.ceil(s.query * (3 * s.sets / done - 2)))
+        reserve = math.ceil(3 * s.query * (s.sets / done - 1))  # the noisier the scores, the more stay in
+        ahead = best(acquire(s.acq, probs_TNC), wanted + reserve)
         alive_N, more = alive_N[ahead], min(done, s.sets - done)
         probs_TNC = torch.cat([probs_TNC[:, ahead], passes(model, texts[alive_N], more, s).cpu()])
         done += more
-    return alive_N[best(acquire(s.acq, probs_TNC), s.query)]
+    return alive_N[best(acquire(s.acq, probs_TNC), wanted)]
+
+
+def cover(task: Task, rows: list[int], count: int) -> list[int]:
+    """Greedy facility location: `count` of the rows, such that every row has a similar one among them.
+
+    The most uncertain texts are often alike, or odd. This takes one for each group, and large groups first.
+    """
+    if len(rows) <= count:
+        return rows
+    summed_ND = tfidf(task.texts[rows], task.lexicon.idf_V) @ task.table_VD.cpu()
+    summed_ND = F.normalize(summed_ND - summed_ND.mean(0))
+    similar_NN, nearest_N, picks = summed_ND @ summed_ND.T, torch.zeros(len(rows)), list[int]()
+    for _ in range(count):
+        gain_N = (similar_NN - nearest_N).relu().sum(1)
+        gain_N[picks] = -1
+        picks.append(int(gain_N.argmax()))
+        nearest_N = nearest_N.maximum(similar_NN[picks[-1]])
+    return [rows[pick] for pick in picks]
 
 
 def word_counts(texts: Texts, words: int) -> Tensor:
@@ -1770,6 +1795,7 @@ def introduction(s: Settings, corpus: Corpus) -> str:
         "a linear path": s.linear,
         "an annealed learning rate": s.anneal,
         "label smoothing": s.smoothing,
+        f"coverage of a shortlist of {s.shortlist}Q": s.shortlist > 1,
         "racing where it applies": s.race,
     }
     sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
