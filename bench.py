@@ -33,9 +33,9 @@ BASELINE = "dense LSTM, a call a pass"
 BUCKETS = {"cpu": (16, 32, 64, 128, 256), "gpu": (128, 256, 512, 1024, 2048)}
 SWEEPS = {
     "cpu": [
-        "texts=1,passes=100", "texts=64,passes=4", "texts=640,passes=4", "texts=64,passes=40",
-        "texts=64,passes=4,length=20", "texts=64,passes=4,length=600",
-        "texts=32,passes=4,units=128", "texts=32,passes=2,units=1024",
+        "texts=1,passes=100", "texts=50,passes=4", "texts=500,passes=4", "texts=50,passes=40",
+        "texts=50,passes=4,length=20", "texts=50,passes=4,length=600",
+        "texts=50,passes=4,units=128", "texts=16,passes=2,units=1024",
     ],
     "gpu": [
         "texts=1", "texts=200", "texts=20000", "passes=10", "passes=1000", "length=20", "length=600",
@@ -231,13 +231,13 @@ def measure(work: Work, backends: list[str], everything: bool, repeats: int, bud
     first = {backend: clock(partial(check, work, backend), s) for backend in backends}
     found, counts, warm_ups = cases(work, backends, everything), {}, {}
     for case in found:
-        few = (
-            s.passes if case.ours and s.device != "cpu" else min(2, s.passes)
-        )  # the widest pass picks the kernel
+        few = s.passes if case.ours and s.device != "cpu" else 1  # the widest pass decides what is compiled
         with dal.stream("timing", 0):
-            warm_ups[case.name] = clock(partial(case.run, few), s)[0] + first.get(case.name, [0])[0]
-        fitting = s.passes if case.ours else 2 * int(budget / clock(partial(case.run, few), s)[0])
-        counts[case.name] = min(s.passes, max(2, fitting))
+            once = clock(partial(case.run, few), s)[0]
+        warm_ups[case.name] = once + first.get(case.name, [0])[0]
+        if not case.ours and once < 2 * budget:
+            once = clock(partial(case.run, 1), s)[0]
+        counts[case.name] = s.passes if case.ours else min(s.passes, max(1, int(budget / once)))
     samples: dict[str, list[tuple[float, Tensor, int | None]]] = {case.name: [] for case in found}
     for repeat in dal.progress(range(repeats), "repeats"):
         for case in found:
@@ -321,7 +321,7 @@ def benchmark(args: argparse.Namespace) -> dict[str, Any]:
     )
     s = dal.settle_device(dal.configure(preset="thesis", backend="torch", **given))
     short, backends = s.device == "cpu", ["torch"] if s.device == "cpu" else ["torch", "triton"]
-    defaults = dict(texts=256 if short else 2000, passes=32 if short else 100, repeats=3 if short else 5)
+    defaults = dict(texts=200 if short else 2000, passes=32 if short else 100, repeats=3 if short else 5)
     args = argparse.Namespace(**defaults | {name: v for name, v in vars(args).items() if v is not None})
     dal.require(
         min(args.texts, args.repeats, args.budget) > 0, "--texts, --repeats and --budget must be positive"
@@ -361,12 +361,12 @@ def main(argv: list[str] | None = None) -> int:
         "--dataset", choices=dal.CORPORA, help="real texts, and a model trained on the start set"
     )
     flags.add_argument("--data-dir", default="", help="as in dal.py")
-    flags.add_argument("--texts", type=int, help="default: 2,000 on a GPU, 256 on a CPU")
+    flags.add_argument("--texts", type=int, help="default: 2,000 on a GPU, 200 on a CPU")
     flags.add_argument("--passes", type=int, help="default: 100 on a GPU, 32 on a CPU")
     flags.add_argument("--units", type=int, default=Size.units)
     flags.add_argument("--repeats", type=int, help="default: 5 on a GPU, 3 on a CPU")
     flags.add_argument(
-        "--budget", type=float, default=2, help="seconds; slower peers are timed on fewer passes"
+        "--budget", type=float, default=1.5, help="seconds; slower peers are timed on fewer passes"
     )
     flags.add_argument(
         "--sweep", nargs="*", metavar="POINT", help="such as texts=1,units=512; none if left empty"

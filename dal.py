@@ -352,7 +352,7 @@ def head(nets: Nets, read_TNRH: Tensor) -> Tensor:
 
 def memory(s: Settings) -> int:
     """Bytes that passes work in: a quarter for networks, half for a chunk of texts, a quarter for buffers."""
-    return 2**30 if s.device == "cpu" else 2**32
+    return 2**29 if s.device == "cpu" else 2**32
 
 
 def draw(model: Model, count: int, s: Settings) -> Nets:
@@ -392,7 +392,8 @@ def forward(nets: Nets, texts: Texts, s: Settings) -> Tensor:
 def passes(model: Model, texts: Texts, count: int, s: Settings) -> Tensor:
     """Probabilities [T, N, C] from `count` passes. As many networks are drawn at once as fit in memory."""
     net_bytes = 8 * len(model.table_VD) + 16 * sum(w[0].numel() for w in model.layers.values())
-    group = max(model.networks, memory(s) // 4 // net_bytes)
+    group = 2 ** int(math.log2(max(1, memory(s) // 4 // net_bytes)))  # a power of 2 divides among cores
+    group = max(group, model.networks)
     sizes = progress([min(group, count - done) for done in range(0, count, group)], "passes")
     return torch.cat([forward(draw(model, size, s), texts, s).softmax(-1) for size in sizes])
 
@@ -674,10 +675,10 @@ def rounds(
 
 def race(model: Model, texts: Texts, s: Settings) -> Tensor:
     """Positions of the best texts by successive halving: the passes double while the field shrinks."""
-    alive_N, wanted, done = torch.arange(len(texts)), s.finalists(len(texts)), min(8, s.sets)
+    alive_N, wanted, done = torch.arange(len(texts)), s.finalists(len(texts)), min(6, s.sets)
     probs_TNC = passes(model, texts, done, s).cpu()
     while done < s.sets:
-        reserve = math.ceil(3 * s.query * (s.sets / done - 1))  # the noisier the scores, the more stay in
+        reserve = math.ceil(4 * s.query * (s.sets / done - 1))  # the noisier the scores, the more stay in
         ahead = best(acquire(s.acq, probs_TNC), wanted + reserve)
         alive_N, more = alive_N[ahead], min(done, s.sets - done)
         probs_TNC = torch.cat([probs_TNC[:, ahead], passes(model, texts[alive_N], more, s).cpu()])
@@ -1516,9 +1517,11 @@ def vendor(nets: Nets, texts: Texts, s: Settings) -> Tensor:
     """The `torch` back end: oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
     small, dtype, (size, span) = reduce(nets), getattr(torch, s.precision), tile(s)
     count, _, widest, inputs = small.lstm_TGHK.shape
-    room = max(1, memory(s) // 4 // (span * 6 * dtype.itemsize * inputs))  # texts in slices at one time
+    room = memory(s) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in slices at one time
+    apart = s.device == "cpu" and not torch.is_grad_enabled() and 1 < torch.get_num_threads() <= count
+    size = max(1, min(size, room // torch.get_num_threads() if apart else room))
     used_U, texts = texts.compact()
-    table_UD, size = nets.model.table_VD.index_select(0, used_U), min(size, room)
+    table_UD = nets.model.table_VD.index_select(0, used_U)
     cuts = [texts[at : at + size] for at in range(0, len(texts), size)]
     buckets = [(cut.padded()[0], cut.lengths_N) for cut in cuts]
 
@@ -1534,8 +1537,6 @@ def vendor(nets: Nets, texts: Texts, s: Settings) -> Tensor:
         read_NRH = torch.cat([run_lstm(vectors_UD, weights, bucket, s) for bucket in buckets])
         return F.pad(read_NRH, (0, widest - units))
 
-    cores = torch.get_num_threads() if s.device == "cpu" and not torch.is_grad_enabled() else 1
-    apart = 1 < cores <= min(count, room // size)
     reads = one_core_each(one_pass, count) if apart else list(map(one_pass, range(count)))
     return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
 
