@@ -19,6 +19,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib import metadata
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -62,7 +63,7 @@ class Work(NamedTuple):
 
 class Case(NamedTuple):
     name: str
-    run: Callable[[int], Tensor]  # makes that many passes; ours return the chosen texts
+    run: Callable[[int], Tensor]  # makes that many passes
     flops: float | None  # for one word in one pass
     ours: bool = False  # timed on all passes, however long that takes
     note: str = ""
@@ -141,11 +142,14 @@ def flops(work: Work, keep: float) -> float:
 
 
 def exact(work: Work, s: dal.Settings, count: int) -> Tensor:
-    return dal.best(dal.bald(dal.passes(work.model, work.texts, count, s).cpu().double()), s.query)
+    return dal.passes(work.model, work.texts, count, s).cpu()
 
 
 def raced(work: Work, s: dal.Settings, count: int) -> Tensor:
-    return dal.race(work.model, work.texts, replace(s, passes=max(count, 2)))
+    def sample(positions_N: Tensor, more: int) -> Tensor:
+        return exact(work._replace(texts=work.texts[positions_N]), s, more)
+
+    return dal.race(sample, len(work.texts), replace(s, passes=max(count, 2)))
 
 
 def cases(work: Work, backends: list[str], everything: bool = True) -> list[Case]:
@@ -246,7 +250,7 @@ def measure(work: Work, backends: list[str], everything: bool, repeats: int, bud
                 samples[case.name].append((*clock(partial(case.run, counts[case.name]), s), peak()))
     rows: list[dict[str, Any]] = []
     for case in found:
-        seconds, chosen, peaks = zip(*samples[case.name], strict=True)
+        seconds, _, peaks = zip(*samples[case.name], strict=True)
         rate = counts[case.name] / median(seconds)
         rows.append(dict(
             case=case.name, note=case.note, passes=counts[case.name], seconds=seconds, median=median(seconds),
@@ -256,18 +260,29 @@ def measure(work: Work, backends: list[str], everything: bool, repeats: int, bud
             difference_from_reference=first[case.name][1] if case.name in first else None,
         ))  # fmt: skip
         rows[-1]["ratio"] = rows[-1]["words_per_second"] / rows[0]["words_per_second"]
-        if case.name.endswith("raced"):
-            full = [sample[1] for sample in samples[case.name.partition(",")[0]]]
-            rows[-1]["bald_kept"] = bald_kept(work, list(chosen), full, replace(s, backend=backends[-1]))
+        if case.name.endswith("raced") and repeats > 1:
+            stored_TNC = torch.cat([sample[1] for sample in samples[case.name.partition(",")[0]]])
+            rows[-1]["bald_kept"] = bald_kept(stored_TNC.double(), s)
     return dict(texts=len(work.texts), passes=s.passes, units=s.units, words=words, cases=rows)
 
 
-def bald_kept(work: Work, by_race: list[Tensor], by_all: list[Tensor], s: dal.Settings) -> float:
-    """The true BALD (from 4T other passes) of the race's choices, as a share of that of the full passes'."""
-    rows, places = torch.stack([torch.cat(by_race), torch.cat(by_all)]).unique(return_inverse=True)
-    with dal.stream("truth"):
-        true_N = dal.bald(dal.passes(work.model, work.texts[rows], 4 * s.passes, s).cpu().double())
-    return float(true_N[places[0]].sum() / true_N[places[1]].sum())
+def bald_kept(stored_TNC: Tensor, s: dal.Settings, trials: int = 100) -> float:
+    """The true BALD of a race's choice, as a share of that of the full passes' choice.
+
+    One race is too noisy to tell, so each trial replays one on T of the stored passes, picked at random, and
+    takes the truth from the others.
+    """
+
+    def trial(number: int) -> Tensor:
+        with dal.stream("replay", number):
+            shuffled_TNC = stored_TNC[torch.randperm(len(stored_TNC))]
+        unused = iter(shuffled_TNC)
+        by_race = dal.race(lambda at, n: torch.stack([*islice(unused, n)])[:, at], stored_TNC.shape[1], s)
+        by_all = dal.best(dal.bald(shuffled_TNC[: s.passes]), s.query)
+        true_N = dal.bald(shuffled_TNC[s.passes :])
+        return true_N[by_race].sum() / true_N[by_all].sum()
+
+    return float(torch.stack(list(map(trial, range(trials)))).mean())
 
 
 def sweep_point(point: str, size: Size) -> tuple[Size, dict[str, int]]:

@@ -617,13 +617,18 @@ def choose(task: Task, last: Round, s: Settings) -> tuple[list[int], Labels]:
     """Sample the unlabelled pool, and return the best Q rows and CEAL's pseudo-labels (§3.5.1)."""
     free = [row for row in task.pool if row not in last.labels]
     rows_N = torch.tensor(shuffled(free, s.seed, last.number, "sample")[: s.pool_sample])
+    everyone_N = torch.arange(len(rows_N))
+
+    def sample(positions_N: Tensor, count: int) -> Tensor:
+        return passes(last.model, task.texts[rows_N[positions_N]], count, s).cpu()
+
     with stream(s.seed, last.number, "score"):
         if s.races:
-            ahead = race(last.model, task.texts[rows_N], s)
+            ahead = race(sample, len(rows_N), s)
         elif ACQUISITIONS[s.acq].least_passes == 0 and s.loop != "ceal":
-            ahead = torch.arange(len(rows_N))[: s.query]  # the sample is already in random order
+            ahead = everyone_N[: s.query]  # the sample is already in random order
         else:
-            probs_TNC = passes(last.model, task.texts[rows_N], s.sets, s).cpu()
+            probs_TNC = sample(everyone_N, s.sets)
             ahead = best(acquire(s.acq, probs_TNC, query=s.query), s.finalists(len(rows_N)))
     chosen = cover(task, rows_N[ahead].tolist(), s.query)
     if s.loop != "ceal":
@@ -673,15 +678,18 @@ def rounds(
 # ==== 7. What `fast` adds ===================================================================================
 
 
-def race(model: Model, texts: Texts, s: Settings) -> Tensor:
-    """Positions of the best texts by successive halving: the passes double while the field shrinks."""
-    alive_N, wanted, done = torch.arange(len(texts)), s.finalists(len(texts)), min(6, s.sets)
-    probs_TNC = passes(model, texts, done, s).cpu()
+def race(sample: Callable[[Tensor, int], Tensor], size: int, s: Settings) -> Tensor:
+    """Positions of the best of `size` texts, by successive halving: the passes double as the field shrinks.
+
+    `sample(positions, count)` gives those texts' probabilities in `count` further passes.
+    """
+    alive_N, wanted, done = torch.arange(size), s.finalists(size), min(6, s.sets)
+    probs_TNC = sample(alive_N, done)
     while done < s.sets:
         reserve = math.ceil(4 * s.query * (s.sets / done - 1))  # the noisier the scores, the more stay in
         ahead = best(acquire(s.acq, probs_TNC), wanted + reserve)
         alive_N, more = alive_N[ahead], min(done, s.sets - done)
-        probs_TNC = torch.cat([probs_TNC[:, ahead], passes(model, texts[alive_N], more, s).cpu()])
+        probs_TNC = torch.cat([probs_TNC[:, ahead], sample(alive_N, more)])
         done += more
     return alive_N[best(acquire(s.acq, probs_TNC), wanted)]
 

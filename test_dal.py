@@ -547,20 +547,25 @@ def test_uncertainty_sampling_helps_on_the_demo():
 # ==== 7. What `fast` adds
 
 
-def test_racing_finds_the_best_with_far_fewer_passes(monkeypatch):
-    spread, spent = torch.rand(2000) ** 4 * 3, []
+def test_racing_finds_the_best_with_far_fewer_passes():
+    spread, spent, s = torch.rand(2000) ** 4 * 3, [], tiny(preset="thesis", passes=100, query=10)
 
-    def passes(model, texts, count, s):
-        spent.append(count * len(texts))
-        logits = spread[texts.starts_N] * torch.randn(count, len(texts))
+    def sample(positions, count):
+        spent.append(count * len(positions))
+        logits = spread[positions] * torch.randn(count, len(positions))
         return torch.stack([logits, -logits], -1).softmax(-1)
 
-    monkeypatch.setattr(dal, "passes", passes)
-    texts = texts_of([1] * 2000)
-    chosen = dal.race(None, texts, tiny(acq="bald", passes=100, query=10))
+    chosen = dal.race(sample, 2000, s)
     assert sum(spent) < 200_000 / 6 and len(set(chosen.tolist())) == 10
-    true = dal.bald(passes(None, texts, 2000, None))
-    assert true[chosen].sum() > 0.95 * true.topk(10).values.sum()
+    assert 0.98 < bench.bald_kept(sample(torch.arange(2000), 300), s, trials=20) < 1.01
+
+
+def test_cover_takes_one_text_of_each_group_and_the_largest_first():
+    texts = dal.Texts.of(torch.tensor([0, 1, 1, 1, 2, 2]), torch.ones(6).long())
+    task = dal.Task(texts, [], [], torch.eye(3), dal.Lexicon([], torch.ones(3), None))
+    assert dal.cover(task, list(range(6)), 3) == [1, 4, 0] and dal.cover(task, [5, 2], 3) == [5, 2]
+    assert [tiny(query=10).finalists(scored) for scored in (20, 100, 900)] == [10, 25, 50]
+    assert tiny(acq="random").finalists(900) == tiny(shortlist=1).finalists(900) == 5
 
 
 def test_racing_is_off_where_every_score_matters():
