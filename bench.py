@@ -16,6 +16,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -130,7 +131,9 @@ def best_dense(work: Work, name: str, precisions: list[str], stacked: bool = Fal
     for precision in dict.fromkeys(precisions):
         for bucket in dict.fromkeys(min(size, rows) for size in sizes):
             run = dense(work, bucket, precision, stacked)
-            tried[bucket, precision] = min(clock(partial(run, count), work.s)[0] for _ in range(2))
+            with suppress(RuntimeError):  # a large bucket may not fit the GPU's memory, or cuDNN's limits
+                tried[bucket, precision] = min(clock(partial(run, count), work.s)[0] for _ in range(2))
+    dal.require(tried, f"no bucket size lets {name!r} run: lower --passes or --units")
     bucket, precision = min(tried, key=tried.__getitem__)
     note = f"{precision}, buckets of {bucket}"
     return Case(name, dense(work, bucket, precision, stacked), flops(work, 1), note=note)
@@ -347,7 +350,7 @@ def benchmark(args: argparse.Namespace) -> dict[str, Any]:
         replace(
             s, passes=point_size.passes, units=point_size.units
         )  # refuses what dal would, before any work
-    report: dict[str, Any] = machine(s) | dict(results=[])
+    report: dict[str, Any] = machine(s) | dict(results=[], failed={})
     say = partial(print, flush=True, file=sys.stderr if args.json else sys.stdout)
     say("{processor}; {hardware}; {precision}; {versions}".format(**report))
     say(f"matmul: {report['matmul_flops_per_second'] / 1e9:,.0f} GFLOP/s")
@@ -363,7 +366,15 @@ def benchmark(args: argparse.Namespace) -> dict[str, Any]:
     usual = dict(dal.BLOCKS)
     for point, (point_size, blocks) in points.items():
         dal.BLOCKS.update(usual | blocks)
-        record(point, measure(synthetic(point_size, s), backends[-1:], False, args.repeats, args.budget / 4))
+        try:
+            record(
+                point, measure(synthetic(point_size, s), backends[-1:], False, args.repeats, args.budget / 4)
+            )
+        except (
+            Exception
+        ) as error:  # out of memory, or blocks that do not compile: the other points still count
+            report["failed"][point] = f"{type(error).__name__}: {error}"[:300]
+            say(f"\n{point} failed: {report['failed'][point]}")
     dal.BLOCKS.update(usual)
     return report
 

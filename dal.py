@@ -5,7 +5,7 @@ Active Learning using Monte Carlo Dropout". Equation (eq.), section (§) and tab
 
     python dal.py --acq random bald                            a synthetic demo; no download
     python dal.py --dataset imdb --acq bald                    the `fast` preset
-    python dal.py --dataset imdb --acq bald --preset thesis    the thesis's exact protocol
+    python dal.py --dataset imdb --acq bald --preset thesis    the thesis's protocol
     python dal.py train --dataset subj                         all labels: the ceiling
 
 HEADLINE
@@ -591,8 +591,10 @@ class Round(NamedTuple):
 @contextmanager
 def stream(*key: object) -> Iterator[None]:
     """Inside, all randomness follows from (seed, round, purpose). That pairs runs, and resumes them."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(digest(key)[:15], 16))
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(int(digest(key)[:15], 16))
         yield
 
 
@@ -894,7 +896,7 @@ HELD_OUT = {"imdb": 25000, "trec": 500}  # the publisher's test set: that many l
 
 def class_name(label: object) -> str:
     """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
-    name = tidy("" if label is None else str(label)).lower()
+    name = tidy(unicodedata.normalize("NFKC", "" if label is None else str(label))).lower()
     return re.sub(r"^(-?)0*(\d+)([.,]00?)?$", r"\1\2", name)
 
 
@@ -990,10 +992,14 @@ class Table:
             reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True, strict=True)
             try:
                 for cells in reader:
+                    if self.separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                        raise csv.Error("a quote seems to swallow the next rows")  # many a TSV is unquoted
                     yield number, cells
                     number = self.header_line + reader.line_num + 1
             except csv.Error as error:
-                raise UserError(f"{self.path}, line {number}: {error}: check the row's quotes") from error
+                raise UserError(
+                    f"{self.path}, line {number}: {error}: quote the text, doubling its own quotes"
+                ) from error
 
     def __iter__(self) -> Iterator[Record]:
         width = len(self.columns)
@@ -1178,6 +1184,7 @@ def make_task(corpus: Corpus, glove: Glove, s: Settings) -> Task:
     glove_VD = F.pad(glove_VD, (0, 0, 0, 1))  # row -1 is zero, for the words that GloVe lacks
     parts = [glove_VD[rows_V[:size]], *([pool_vectors(pool, idf_V, s.pool_dims)] if s.pool_dims else [])]
     table_VD, classes = torch.cat(parts, 1).to(s.device), sorted(set(corpus.labels) - {""})
+    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
     lexicon = Lexicon(words, idf_V, glove_VD[rows_V[size:]].half())
     return Task(corpus.texts(s.device), corpus.splits["pool"], classes, table_VD, lexicon)
 
@@ -1271,6 +1278,7 @@ def learn(
     Until two classes are known, rows are chosen at random. `settings` are the command line's.
     """
     s = settle_device(configure(**{"dataset": "own texts"} | settings))
+    require(not s.stop, "`stop` is for simulations: leave the loop when `settling` says so")
     corpus = parse([(text, "") for text in texts], s.max_words)
     pool = shuffled(list(range(len(texts))), "pool")
     task = make_task(corpus._replace(splits={"pool": pool}), load_glove(s), s)
@@ -1425,11 +1433,17 @@ def trial(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings
         yield rows[0]
 
 
-def search_summary(results: dict[Settings, list[Row]], chosen: Iterable[str]) -> str:
+def search_summary(results: dict[Settings, list[Row]]) -> str:
+    """Write the winner's draws, and whatever else was fixed about its model, for --settings."""
     winner = max(results, key=lambda s: results[s][0]["accuracy"])
     require("diverged" not in results[winner][0], "every trial diverged: raise --trials")
     path = Path(winner.out).expanduser() / "best.json"
-    values = json.dumps({name: getattr(winner, name) for name in ("preset", *chosen)})
+    usual = asdict(configure("search", dataset=winner.dataset, preset=winner.preset))
+    fixed = {name for name, value in asdict(winner).items() if value != usual[name]}
+    fixed -= {"seed", "split", "device", "backend", "precision", "out", "data_dir"}
+    values = json.dumps(
+        {name: getattr(winner, name) for name in ("preset", *draw_trial(0, 0), *sorted(fixed))}
+    )
     with replacing(path) as file:
         file.write(values.encode())
     accuracy = results[winner][0]["accuracy"]
@@ -1745,13 +1759,18 @@ def progress(items: Iterable[Any], what: str) -> Iterable[Any]:
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **options: Any) -> None:
+        super().__init__(prog, allow_abbrev=False, **options)  # an abbreviation would break on a new flag
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # not every terminal has "±"
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}: see --help")
 
 
 def parser() -> Parser:
     """The flags are the fields of Settings."""
-    flags = Parser("dal", description="Choose the texts that are worth labelling.", allow_abbrev=False)
+    flags = Parser("dal", description="Choose the texts that are worth labelling.")
     commands = dict(simulate="active learning (the default)", train="all labels", search="tune on validation")
     about = "; ".join(map(": ".join, commands.items()))
     flags.add_argument("command", nargs="?", default="simulate", choices=commands, help=about)
@@ -1774,6 +1793,8 @@ def plan(argv: Sequence[str] | None) -> tuple[str, list[Settings]]:
     command, trials, path = given.pop("command"), given.pop("trials"), given.pop("settings")
     for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
         require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
+    if "steps" in given:  # over the epochs of a trial or a settings file too
+        given.setdefault("epochs", 0)
     if path:
         with reading(path, "give --settings a JSON object of settings"):
             stored = json.loads(path.read_text("utf-8-sig"))
@@ -1844,13 +1865,15 @@ def summary(results: dict[Settings, list[Row]]) -> str:
         runs[method(s)].append(rows)
     shared = min(map(len, results.values()))
     means = {m: np.mean([[row["accuracy"] for row in rows[:shared]] for rows in runs[m]], 1) for m in runs}
-    table = [[f"{title(s)}, {len(runs[method(s)])} seed(s)", "labels", "accuracy", "over the curve"]]
+    table = [
+        [f"{title(s)}, {len(runs[method(s)])} seed(s)", "labels", "tested", "accuracy", "over the curve"]
+    ]
     for name, group in runs.items():
-        labels, last = (np.array([rows[-1][key] for rows in group]) for key in ("labels", "accuracy"))
-        table.append([name, f"{labels.mean():,.0f}", spread(last), spread(means[name])])
+        labels, tested, last = ([rows[-1][key] for rows in group] for key in ("labels", "tested", "accuracy"))
+        table.append([name, f"{np.mean(labels):,.0f}", f"{min(tested):,}", spread(last), spread(means[name])])
         if "random" in runs and name != "random":
             table[-1].append(f"{spread(means[name] - means['random'], '+')} against random, paired")
-    lines = (" ".join(map(str.ljust, line, (28, 7, 17, 17, 0))) for line in table)
+    lines = (" ".join(map(str.ljust, line, (28, 7, 7, 17, 17, 0))) for line in table)
     return "\n".join(map(str.rstrip, lines)) + f"\nRun folders are in {s.out}"
 
 
@@ -1859,14 +1882,13 @@ def run_all(command: str, runs: list[Settings]) -> None:
     rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     s = settle_device(runs[0])
     corpus, glove = load_corpus(s), load_glove(s)
-    seen = digest(*corpus)
+    task, seen = make_task(corpus, glove, s), digest(*corpus)
+    s, length = settle_backend(task, s), last_round(len(task.pool), s) + 1
     data = digest(seen, *glove)
     runs = [replace(run, device=s.device, backend=s.backend, precision=s.precision) for run in runs]
     with ExitStack() as stack:
         folders = {n: run_folder(runs[n], data) for n in range(rank, len(runs), ranks)}
         logs = {n: stack.enter_context(open_run(folder, runs[n], seen)) for n, folder in folders.items()}
-        task, length = make_task(corpus, glove, s), last_round(len(corpus.splits["pool"]), s) + 1
-        s = settle_backend(task, s)
         if rank == 0:
             print(introduction(s, corpus), flush=True)
         left = sum(max(0, length - len(rows)) for rows in logs.values())
@@ -1876,7 +1898,7 @@ def run_all(command: str, runs: list[Settings]) -> None:
             name = f"trial {n}" if command == "search" else f"{method(runs[n])} seed {runs[n].seed}"
             for row in rows[:length]:
                 bar.write(round_line(row, name) + "  (stored)")
-            for row in work(folders[n], rows, task, corpus, replace(runs[n], backend=s.backend)):
+            for row in work(folders[n], rows, task, corpus, runs[n]):
                 bar.update()
                 bar.write(round_line(row, name))
                 sys.stdout.flush()
@@ -1885,7 +1907,7 @@ def run_all(command: str, runs: list[Settings]) -> None:
         dist.all_gather_object(shares, logs)
     if rank == 0:
         results = {run: shares[n % ranks][n][:length] for n, run in enumerate(runs)}
-        print("\n" + (search_summary(results, draw_trial(0, 0)) if command == "search" else summary(results)))
+        print("\n" + (search_summary(results) if command == "search" else summary(results)))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,6 +12,7 @@ from __future__ import annotations
 import argparse
 import csv
 import hashlib
+import io
 import json
 import os
 import re
@@ -67,27 +68,33 @@ class Log:
         self.declared: list[str] = []
         self.from_sheets: dict[tuple[str, str], str] = {}  # what each sheet last said of each text
         self.sheets: dict[str, dict[str, Any]] = {}  # each sheet's checksum and ids, as last written or read
-        path.touch()
-        whole, newline, torn = path.read_bytes().rpartition(b"\n")
+        self.settings: dict[str, Any] = {}
+        whole, newline, self.torn = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
+        self.size = len(whole + newline)
         for number, line in enumerate(whole.splitlines(), 1):
             try:
                 self.apply(json.loads(line))
             except (ValueError, KeyError, TypeError, AttributeError) as error:
-                raise UserError(
-                    f"{path}, line {number} cannot be read ({error}): mend or remove it"
-                ) from error
-        os.truncate(path, len(whole + newline))
-        if not whole:
+                raise UserError(f"{path}, line {number} cannot be read ({error}): mend it") from error
+
+    def reopen(self) -> Log:
+        """Get ready to add. A last line without its newline is kept if whole, and dropped if half written."""
+        self.path.touch()
+        os.truncate(self.path, self.size)
+        if not self.size:
             self.add({"format": FORMAT})
-        with suppress(
-            ValueError
-        ):  # a whole last line has only lost its newline; anything else is half a write
-            self.add(json.loads(torn))
+        with suppress(ValueError):
+            self.add(json.loads(self.torn))
+        return self
+
+    def unread(self, sheet: Path) -> bool:
+        return self.sheets.get(sheet.name, {}).get("sha256") != checksum(sheet)
 
     def apply(self, event: dict[str, Any]) -> None:
         if event.get("format", FORMAT) > FORMAT:
             raise ValueError("a newer dal wrote it")
         self.declared += event.get("classes", [])
+        self.settings = event.get("settings", self.settings)
         if "sha256" in event:
             self.sheets[event["sheet"]] = event
         if "text" in event:
@@ -217,7 +224,7 @@ class Sheets:
         self.asked: Answers = {}
         self.untouched: Path | None = None
         for _, path in sorted(named.items()):
-            if job.log.sheets.get(path.name, {}).get("sha256") != checksum(path):
+            if job.log.unread(path):
                 self.take(path, encoding)
             texts = [self.by_id[id_] for id_ in job.log.sheets[path.name]["ids"] if id_ in self.by_id]
             self.asked |= {job.rows[text]: None for text in texts}
@@ -293,12 +300,13 @@ def label(args: argparse.Namespace, table: dal.Table) -> None:
     given, folder = table.labels(), args.out
     if (folder / "config.json").exists():
         raise UserError(f"{folder} belongs to a simulation: give --out another folder")
-    settings = dict(query=100 if args.sheet else 20) | read_settings(args.settings)
-    flags = ("query", "acq", "seed", "vectors", "data_dir", "device")
-    settings |= {name: getattr(args, name) for name in flags if getattr(args, name) is not None}
+    flags = {name: getattr(args, name) for name in ("query", "acq", "seed", "vectors", "data_dir", "device")}
+    chosen = read_settings(args.settings) | {
+        name: value for name, value in flags.items() if value is not None
+    }
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / "lock").acquire(blocking=False):
-        job = Job(given, Log(folder / "answers.jsonl"), args.classes)
+        job = Job(given, Log(folder / "answers.jsonl").reopen(), args.classes)
         sheets = Sheets(job, folder, args.sheet_encoding)
         if args.sheet and sheets.untouched:
             print(f"{sheets.untouched} has no answers yet: fill it in and save it as CSV, or delete it.")
@@ -310,9 +318,17 @@ def label(args: argparse.Namespace, table: dal.Table) -> None:
         )
         oracle = sheets if args.sheet else Terminal(job)
         known = sheets.asked | job.labels() if args.sheet else job.labels()
-        notes = dal.Classifier.load(folder).notes if (folder / "model.pt").exists() else {}
+        notes = dal.Classifier.load(folder, "cpu").notes if (folder / "model.pt").exists() else {}
+        settings = dict(query=100 if args.sheet else 20) | job.log.settings | chosen
+        kept = {name: value for name, value in settings.items() if name not in ("query", "device")}
         settings |= dict(init=settings["query"], rounds=len(job.texts))
-        for classifier in dal.learn(job.texts, oracle, known, **settings):
+
+        def ask(rows: list[int]) -> Answers:
+            if kept != job.log.settings:  # only here are they known to be valid
+                job.log.add({"settings": kept})
+            return oracle(rows)
+
+        for classifier in dal.learn(job.texts, ask, known, **settings):
             line, classifier.notes = report(classifier, notes, job, settings["query"]), notes
             classifier.save(folder)
             print(line, flush=True)
@@ -349,12 +365,13 @@ def predict(args: argparse.Namespace, table: dal.Table) -> None:
     classifier = dal.Classifier.load(args.out, args.device or "auto")
     for _ in table:  # a bad row is reported before there is any output
         pass
-    path = args.out / "answers.jsonl"
-    answers = Log(path).answers if args.answers and path.exists() else {}
+    log = Log(args.out / "answers.jsonl")
+    for sheet in filter(log.unread, sorted(args.out.glob("batch-*.csv"))):
+        print(f"The answers in {sheet} are not used yet: first label with --sheet again.", file=sys.stderr)
     added = ["predicted", "probability", "uncertainty", *(["answer"] if args.answers else [])]
     while set(added) & set(map(dal.class_name, table.columns)):
         added = ["dal_" + name for name in added]
-    if hasattr(sys.stdout, "reconfigure"):
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     writer, safe = csv.writer(sys.stdout), printable if sys.stdout.isatty() else str
     writer.writerow(as_text(safe(name)) for name in table.columns + added)
@@ -366,7 +383,7 @@ def predict(args: argparse.Namespace, table: dal.Table) -> None:
             cells = (
                 [classifier.classes[c], f"{confidence:.4f}", f"{entropy:.4f}"] if record.text else [""] * 3
             )
-            cells += [record.label or answers.get(record.text) or ""] * args.answers
+            cells += [record.label or log.answers.get(record.text) or ""] * args.answers
             writer.writerow(as_text(safe(cell)) for cell in record.cells + cells)
 
 
@@ -378,7 +395,7 @@ class Parser(argparse.ArgumentParser):
 def parser(predicting: bool) -> Parser:
     name = "dal-label predict" if predicting else "dal-label"
     about = predict.__doc__ if predicting else __doc__
-    flags = Parser(name, description=about, formatter_class=argparse.RawDescriptionHelpFormatter)
+    flags = Parser(name, None, about, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False)
     flags.add_argument("file", help="CSV, TSV, JSON Lines, or plain text with one text a line")
     flags.add_argument("--out", type=Path, required=True, help="the folder of the answers and the model")
     flags.add_argument("--text-column", default="text")
@@ -398,13 +415,15 @@ def parser(predicting: bool) -> Parser:
         "--vectors", help="glove (the default; an 862 MB download), a GloVe text file, or none"
     )
     flags.add_argument("--data-dir", help="as in dal.py")
-    flags.add_argument("--settings", type=Path, help="a JSON file with any of dal.py's settings")
+    flags.add_argument("--settings", type=Path, help="a JSON file of dal.py's model and training settings")
     return flags
 
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     predicting = argv[:1] == ["predict"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may lack some of a text's characters
     try:
         args = parser(predicting).parse_args(argv[predicting:])
         table = dal.Table(args.file, args.text_column, args.label_column, args.encoding)

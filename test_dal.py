@@ -52,7 +52,6 @@ NO_DROPS = dict(drop_word=0.0, drop_vector=0.0, drop_state=0.0, drop_output=0.0)
 IN_CI = bool(os.environ.get("CI"))
 needs_cuda = pytest.mark.skipif(not CUDA, reason="no CUDA device")
 needs_triton = pytest.mark.skipif(not IN_CI and not importlib.util.find_spec("triton"), reason="no Triton")
-needs_data = pytest.mark.skipif(not IN_CI and not (DATA / "glove.6B.zip").exists(), reason="no data folder")
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 
@@ -65,6 +64,9 @@ def own_cache(tmp_path_factory):
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DAL_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr(
+        dal, "GLOVE", dal.Source((tmp_path / "glove.6B.zip").as_uri(), None)
+    )  # never the network
     torch.manual_seed(0)
 
 
@@ -752,12 +754,13 @@ def test_a_bad_vector_file_is_refused(capsys, content, cause):
     assert cause in refusal(capsys, flags(vectors="v.txt", pool_dims=0))
 
 
-@needs_data
 @pytest.mark.parametrize("name, sizes, classes, length, floor", [
     ("imdb", [22500, 2500, 25000], 2, 257, 0.78), ("subj", [8100, 900, 1000], 2, 25, 0.85),
     ("trec", [4907, 545, 500], 6, 10, 0.6),
 ])  # fmt: skip
 def test_real_corpora_load_and_are_learnt(name, sizes, classes, length, floor):
+    if missing := [s.url for s in (*dal.CORPORA[name], dal.GLOVE) if not (DATA / Path(s.url).name).exists()]:
+        (pytest.fail if IN_CI else pytest.skip)(f"{DATA} lacks {Path(missing[0]).name}")
     s = dal.settle_device(
         dal.configure(dataset=name, data_dir=str(DATA), init=300, rounds=0, steps=60, units=64)
     )
@@ -785,7 +788,7 @@ CLEAN = {'Good, "very" good': "pos", "two lines": "neg", "not yet": "", "número
     ("a.csv", 'text,label\r"Good, ""very"" good",pos\rtwo lines,neg\r'
               'text,label\rnot yet\rnu\u0301mero\xa01,01\r'),
     ("a.tsv", 'text\tlabel\nGood, "very" good\tpos\ntwo lines\t\n two  lines\tneg\nnot yet\t\nnúmero 1\t1\n'),
-    ("a.txt", 'text\tlabel\nGood, "very" good\tpos\ntwo lines\tneg\nnot yet\t\nnúmero 1\t1\n'),
+    ("a.txt", 'text\tlabel\nGood, "very" good\tpos\ntwo lines\tｎｅｇ\nnot yet\t\nnúmero 1\t1\n'),
     ("a.jsonl", '{"Text": "not yet"}\n\n{"Text": "Good, \\"very\\" good", "label": "pos"}\r\n'
                 '{"label": "Neg", "Text": "two\\nlines"}\n'
                 '{"Text": "número 1", "label": 1.0}\n{"Text": null}'),
@@ -805,7 +808,7 @@ def test_plain_text_lone_columns_long_fields_and_named_columns():
 
 
 @quick
-@given(st.lists(st.text("ab ,;\t\"'\n\r=é", min_size=1), min_size=1, max_size=5), st.sampled_from(",;\t"))
+@given(st.lists(st.text("ab ,;\"'\n\r=é", min_size=1), min_size=1, max_size=5), st.sampled_from(",;\t"))
 def test_whatever_the_csv_module_writes_is_read_back(texts, separator):
     with open("a.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("text", "label"), *((text, "x") for text in texts)])
@@ -821,6 +824,8 @@ def test_whatever_the_csv_module_writes_is_read_back(texts, separator):
     ("a.csv", b"text,Text,label\na,b,c", "2 columns named"),
     ("a.csv", b'text,label\n"a\nb",x\nc,d,x\n', "line 4"),
     ("a.csv", b'text,label\na,x\n"b,x\nc,x\n', "line 3"),
+    ("a.tsv", b'text\tlabel\n"a\tx\nb\ty\n5"\tz\n', "line 2: a quote seems to swallow"),
+    ("a.csv", b"text,label\n" + b"".join(b"t%d,%d\n" % (n, n % 2) for n in range(50)), "none is in two"),
     ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2"),
     ("a.csv", b"text,label\n" + b"".join(b"t%d,%d\n" % (n, n) for n in range(999)), "classes on line 202"),
     ("a.csv", b"text,label\n" + b"".join(b"t%d,%d\n" % (n, n) for n in range(50)), "an id"),
@@ -1018,7 +1023,7 @@ def test_search_survives_divergence_resumes_and_hands_on_its_winner(monkeypatch,
     monkeypatch.setattr(
         dal, "penalty", lambda model, n, s: real(model, n, s) * (math.nan if s.lr == bad else 1)
     )
-    fits, words = spy(monkeypatch, "fit"), "search --units 8 --epochs 1 --batch 512 --trials".split()
+    fits, words = spy(monkeypatch, "fit"), "search --units 8 --steps 5 --readout last --trials".split()
     assert dal.main([*words, "2"]) == dal.main([*words, "4"]) == 0 and len(fits) == 4
     rows = {
         json.loads(next(Path("runs").glob(f"*/{name}/config.json")).read_text())["lr"]: rows[0]
@@ -1027,6 +1032,7 @@ def test_search_survives_divergence_resumes_and_hands_on_its_winner(monkeypatch,
     assert rows[bad]["diverged"] and {row["tested"] for lr, row in rows.items() if lr != bad} == {360}
     (best,) = Path("runs").glob("*/best.json")
     assert dal.main(["--settings", str(best), "--rounds", "0"]) == 0
+    assert {(call[3].epochs, call[3].steps, call[3].readout) for call in fits} == {(0, 5, "last")}
     assert fits[-1][3].lr == max(rows, key=lambda lr: rows[lr]["accuracy"]) and fits[-1][3].hidden >= 128
 
 
@@ -1285,6 +1291,14 @@ def test_torchrun_shares_the_runs_and_gives_the_same_results(words):
     )
 
 
+def test_an_ascii_terminal_is_no_obstacle(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert len(run(seed="0 1", rounds=0)) == 2
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    write_tickets(0, extra=[("café", ""), ("café !", "")])
+    assert typing(monkeypatch, "11", "--classes", "é") == {"café": "é", "café !": "é"}
+
+
 def test_the_summary_pairs_by_seed():
     curves = {
         ("random", 0): [0.5, 0.7],
@@ -1293,12 +1307,12 @@ def test_the_summary_pairs_by_seed():
         ("bald", 1): [0.6, 0.9],
     }
     results = {
-        tiny(acq=acq, seed=seed): [dict(accuracy=a, labels=20) for a in curve]
+        tiny(acq=acq, seed=seed): [dict(accuracy=a, labels=20, tested=9) for a in curve]
         for (acq, seed), curve in curves.items()
     }
     assert (
-        dal.summary(results).splitlines()[2].split()[:11]
-        == "bald 20 0.8500 ± 0.0707 0.7000 ± 0.0707 +0.0500 ± 0.0000".split()
+        dal.summary(results).splitlines()[2].split()[:12]
+        == "bald 20 9 0.8500 ± 0.0707 0.7000 ± 0.0707 +0.0500 ± 0.0000".split()
     )
 
 
@@ -1347,6 +1361,24 @@ def test_bench_reports_every_case_and_sweep(capsys):
     assert report["versions"]["torch"] == torch.__version__ and whole["cases"][-1][
         "bald_kept"
     ] == pytest.approx(1)
+
+
+def test_bench_survives_a_bucket_or_a_sweep_point_that_fails(monkeypatch, capsys):
+    real = torch.nn.LSTM.forward
+
+    def forward(lstm, x):
+        if x.shape[1] > 16 or lstm.hidden_size == 9:
+            raise torch.OutOfMemoryError
+        return real(lstm, x)
+
+    monkeypatch.setattr(torch.nn.LSTM, "forward", forward)
+    assert (
+        bench.main([*SMALL_BENCH, "--texts", "40", "--json", "--sweep", "units=9", "texts=40,length=3"]) == 0
+    )
+    report = json.loads(capsys.readouterr().out)
+    assert list(report["failed"]) == ["units=9"] and report["results"][1]["cases"][0]["note"].endswith(
+        "of 16"
+    )
 
 
 def test_bench_times_nothing_that_is_wrong(monkeypatch, capsys):
@@ -1573,6 +1605,8 @@ def test_the_documented_workflow_ends_in_a_labelled_file(monkeypatch, capsys):
     for number in (1, 2, 3):
         assert label.main([*sheets, "--settings", "small.json"]) == 0
         fill(number, [(id_, names.get(truth.get(text), ""), text) for id_, _, text in sheet(number)])
+    assert label.main(predict) == 0 and "batch-3.csv are not used yet" in capsys.readouterr().err
+    assert label.main(sheets) == 0  # the settings are remembered, so it does not look for GloVe
     rows = predictions(capsys, *predict[1:])
     assert list(rows[0]) == ["id", "text", "label", "predicted", "probability", "uncertainty", "answer"]
     assert (
@@ -1581,7 +1615,7 @@ def test_the_documented_workflow_ends_in_a_labelled_file(monkeypatch, capsys):
         and not rows[601]["predicted"]
     )
     assert np.mean([row["predicted"] == names[truth[row["text"]]] for row in rows[:600]]) > 0.9
-    assert 195 < sum(bool(row["answer"]) for row in rows) <= 200
+    assert 295 < sum(bool(row["answer"]) for row in rows) <= 300
 
 
 @pytest.mark.parametrize(
