@@ -723,8 +723,8 @@ def word_counts(texts: Texts, words: int) -> Tensor:
 
 
 def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
-    indices = torch.stack([rows, columns])
-    return torch.sparse_coo_tensor(indices, values, size, is_coalesced=True, check_invariants=False)
+    with torch.sparse.check_sparse_tensor_invariants(False):
+        return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, is_coalesced=True)
 
 
 def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
@@ -1586,7 +1586,7 @@ def lstm_kernel(
     program, lane = tl.program_id(0).to(tl.int64), tl.arange(0, TEXTS)
     t, text = program // blocks, program % blocks * TEXTS + lane
     start, length = tl.load(starts + text, text < texts, 0), tl.load(lengths + text, text < texts, 0)
-    longest, width = tl.max(length), tl.load(widths + t)
+    longest, share, width = tl.max(length), 1 / tl.maximum(length, 1), tl.load(widths + t)
     depth, unit, gate = tl.arange(0, DEPTH), tl.arange(0, UNITS), tl.arange(0, 4 * UNITS)
     inputs += program * 2 * TEXTS * K
     cells += program * TEXTS * H
@@ -1619,8 +1619,9 @@ def lstm_kernel(
             tl.store(cell, c)
             tl.store(then + lane[:, None] * K + D + column, h)
             if POOLED:
-                tl.store(read, tl.maximum(tl.load(read), h), real[:, None])
-                tl.store(read + H, tl.load(read + H) + h / tl.maximum(length, 1)[:, None], real[:, None])
+                h = tl.where(real[:, None], h, 0)
+                tl.store(read, tl.maximum(tl.load(read), h))
+                tl.store(read + H, tl.load(read + H) + h * share[:, None])
             else:
                 tl.store(read, h, (step == length - 1)[:, None])
             chunk += 1
