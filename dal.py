@@ -688,7 +688,8 @@ def race(sample: Callable[[Tensor, int], Tensor], size: int, s: Settings) -> Ten
     alive_N, wanted, done = torch.arange(size), s.finalists(size), min(6, s.sets)
     probs_TNC = sample(alive_N, done)
     while done < s.sets:
-        reserve = math.ceil(4 * s.query * (s.sets / done - 1))  # the noisier the scores, the more stay in
+        # The noisier the scores, and the more texts that noise can lift past the best, the more stay in.
+        reserve = math.ceil(max(4 * s.query, size / 40) * (s.sets / done - 1))
         ahead = best(acquire(s.acq, probs_TNC), wanted + reserve)
         alive_N, more = alive_N[ahead], min(done, s.sets - done)
         probs_TNC = torch.cat([probs_TNC[:, ahead], sample(alive_N, more)])
