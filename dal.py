@@ -8,7 +8,8 @@ Active Learning using Monte Carlo Dropout". Equation (eq.), section (§) and tab
     python dal.py --dataset imdb --acq bald --preset thesis    the thesis's protocol
     python dal.py train --dataset subj                         all labels: the ceiling
 
-HEADLINE
+The second command reaches 0.879 with 1,225 labels (the thesis: 0.683) in 328 s on two Xeon cores; one seed,
+a subset of GloVe. docs/results.md has the rest. The CUDA paths have not yet been run on a GPU.
 
 One idea carries the design. A pass uses one set of masks for all texts, so a dropped unit can be removed
 instead of multiplied by zero, and each pass is a small, ordinary LSTM:
