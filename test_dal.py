@@ -282,11 +282,11 @@ def test_memory_is_bounded_by_the_chunk(monkeypatch):
 
     monkeypatch.setitem(dal.BACKENDS, "torch", watched)
     largest = []
-    for texts, count in [(50, 12), (500, 12), (50, 120)]:
+    for texts, count in [(60, 16), (600, 16), (60, 160)]:
         sizes.clear()
         assert dal.passes(model_of(s), texts_of([20] * texts), count, s).shape == (count, texts, 3)
         largest.append(max(sizes))
-    assert largest[0] == largest[1] == largest[2] < 50 * 12
+    assert largest[0] == largest[1] == largest[2] < 60 * 16
 
 
 @pytest.mark.parametrize("readout", ["last", "pooled"])
