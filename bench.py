@@ -90,7 +90,7 @@ def real(size: Size, s: dal.Settings) -> Work:
     """The thesis's first round: its model trained on the start set, and a sample of the rest of the pool."""
     s, corpus = replace(s, passes=size.passes, units=size.units), dal.load_corpus(s)
     task = dal.make_task(corpus, dal.load_glove(s), s)
-    start: dal.Labels = {row: corpus.labels[row] for row in dal.start_set(task.pool, corpus.labels, s)}
+    start = corpus.oracle(dal.start_set(task.pool, corpus.labels, s))
     texts = task.texts[[row for row in task.pool if row not in start][: size.texts]]
     return Work(
         dal.train(task, start, task.classes, None, s), texts[texts.lengths_N.argsort(descending=True)], s
@@ -152,7 +152,7 @@ def raced(work: Work, s: dal.Settings, count: int) -> Tensor:
     def sample(positions_N: Tensor, more: int) -> Tensor:
         return exact(work._replace(texts=work.texts[positions_N]), s, more)
 
-    return dal.race(sample, len(work.texts), replace(s, passes=max(count, 2)))
+    return dal.race(sample, len(work.texts), s.query, replace(s, passes=max(count, 2)))
 
 
 def cases(work: Work, backends: list[str], everything: bool = True) -> list[Case]:
@@ -163,7 +163,7 @@ def cases(work: Work, backends: list[str], everything: bool = True) -> list[Case
     if everything:
         if s.precision != "float32":
             found.append(best_dense(work, BASELINE + ", float32", ["float32"]))
-        whole = replace(s, backend="torch", acq="entropy", drop_vector=0.0, drop_state=0.0)
+        whole = replace(s, backend="torch", drop_vector=0.0, drop_state=0.0)
         found += [
             best_dense(work, "dense LSTM, passes stacked", [found[0].note.split(",")[0]], stacked=True),
             Case("masked step loop", partial(exact, work, replace(s, backend="reference")), flops(work, 1)),
@@ -275,12 +275,13 @@ def bald_kept(stored_TNC: Tensor, s: dal.Settings, trials: int = 100) -> float:
     One race is too noisy to tell, so each trial replays one on T of the stored passes, picked at random, and
     takes the truth from the others.
     """
+    size = stored_TNC.shape[1]
 
     def trial(number: int) -> Tensor:
         with dal.stream("replay", number):
             shuffled_TNC = stored_TNC[torch.randperm(len(stored_TNC))]
         unused = iter(shuffled_TNC)
-        by_race = dal.race(lambda at, n: torch.stack([*islice(unused, n)])[:, at], stored_TNC.shape[1], s)
+        by_race = dal.race(lambda at, n: torch.stack([*islice(unused, n)])[:, at], size, s.query, s)
         by_all = dal.best(dal.bald(shuffled_TNC[: s.passes]), s.query)
         true_N = dal.bald(shuffled_TNC[s.passes :])
         return true_N[by_race].sum() / true_N[by_all].sum()
@@ -346,10 +347,8 @@ def benchmark(args: argparse.Namespace) -> dict[str, Any]:
     )
     size = Size(args.texts, args.passes, args.units)
     points = {point: sweep_point(point, size) for point in getattr(args, "sweep", SWEEPS[kind(s)])}
-    for point_size, _ in [(size, {}), *points.values()]:
-        replace(
-            s, passes=point_size.passes, units=point_size.units
-        )  # refuses what dal would, before any work
+    for point_size, _ in [(size, {}), *points.values()]:  # refuse what dal would, before any work
+        dal.coherent(replace(s, passes=point_size.passes, units=point_size.units))
     report: dict[str, Any] = machine(s) | dict(results=[], failed={})
     say = partial(print, flush=True, file=sys.stderr if args.json else sys.stdout)
     say("{processor}; {hardware}; {precision}; {versions}".format(**report))
@@ -367,12 +366,9 @@ def benchmark(args: argparse.Namespace) -> dict[str, Any]:
     for point, (point_size, blocks) in points.items():
         dal.BLOCKS.update(usual | blocks)
         try:
-            record(
-                point, measure(synthetic(point_size, s), backends[-1:], False, args.repeats, args.budget / 4)
-            )
-        except (
-            Exception
-        ) as error:  # out of memory, or blocks that do not compile: the other points still count
+            work = synthetic(point_size, s)
+            record(point, measure(work, backends[-1:], False, args.repeats, args.budget / 4))
+        except Exception as error:  # out of memory, or blocks that do not compile: other points still count
             report["failed"][point] = f"{type(error).__name__}: {error}"[:300]
             say(f"\n{point} failed: {report['failed'][point]}")
     dal.BLOCKS.update(usual)

@@ -20,9 +20,9 @@ A tensor's name ends in its axes:
     T passes    N texts    L words of a text    C classes    V vocabulary    U words in use
     D width of a word vector    H units    G the four gates    K = D + H    R read-outs of a unit (1 or 2)
 
-Sections. The method is 2 to 6; the rest feeds it, stores it or makes it faster.
+Sections. The thesis's method is 2 to 6; the rest feeds it, adds to it, stores it or makes it faster.
     1 settings    2 model    3 passes    4 acquisition    5 training    6 loop
-    7 what `fast` adds    8 data and vectors    9 run folders and classifiers    10 search
+    7 beyond the thesis    8 data and vectors    9 run folders and classifiers    10 search
     11 fast back ends    12 command line
 """
 
@@ -163,18 +163,6 @@ class Settings:
             elif isinstance(value, int | float):
                 low, below = rule["low"], rule["below"]
                 require(low <= value < below, f"{name} is {value}: give at least {low} and less than {below}")
-        require(self.epochs or self.steps, "--epochs and --steps are both 0: give one of them")
-        require(self.query <= self.pool_sample, "--query exceeds --pool-sample: raise --pool-sample")
-        require(self.vectors != "none" or self.pool_dims, "--vectors none leaves no vectors: add --pool-dims")
-        noisy = self.drop_word or self.drop_vector or self.drop_state or self.drop_output
-        for name in (self.acq, self.ceal_score) if self.loop == "ceal" else (self.acq,):
-            if ACQUISITIONS[name].least_passes > 1:
-                why = f"{name} measures disagreement between passes, so it is 0 for every text with"
-                require(self.posterior != "softmax", f"{why} --posterior softmax: use --acq entropy")
-                require(self.sets > 1, f"{why} one pass: raise --passes")
-                require(noisy or self.posterior != "dropout", f"{why} no dropout: raise a drop rate")
-        shared = self.posterior in ("ensemble", "bbb") and self.tune_vectors
-        require(not shared, f"{self.posterior} needs frozen word vectors: add --no-tune-vectors")
 
     @property
     def sets(self) -> int:
@@ -190,11 +178,6 @@ class Settings:
         """Racing is off wherever every text's full score matters."""
         sampled = self.posterior in ("dropout", "bbb")
         return self.race and sampled and self.loop != "ceal" and ACQUISITIONS[self.acq].ranks
-
-    def finalists(self, scored: int) -> int:
-        """The length of the shortlist. Past a quarter of the texts, their scores would hardly count."""
-        wanted = self.query * self.shortlist if ACQUISITIONS[self.acq].ranks else 0
-        return max(self.query, min(wanted, scored // 4))
 
 
 def kind(spec: Field[Any]) -> type:
@@ -243,42 +226,28 @@ def configure(command: str = "simulate", **given: Any) -> Settings:
         values |= FULL_DATA.get(preset, {}) | dict(init=2**31 - 1, rounds=0, acq="random")
     if "steps" in given:
         values |= dict(epochs=0)
-    return Settings(**values | given)
+    return coherent(Settings(**values | given))
+
+
+def coherent(s: Settings) -> Settings:
+    """Refuse settings that are each valid but make no sense together."""
+    require(s.epochs or s.steps, "--epochs and --steps are both 0: give one of them")
+    require(s.query <= s.pool_sample, "--query exceeds --pool-sample: raise --pool-sample")
+    require(s.vectors != "none" or s.pool_dims, "--vectors none leaves no vectors: add --pool-dims")
+    noisy = s.drop_word or s.drop_vector or s.drop_state or s.drop_output
+    for name in (s.acq, s.ceal_score) if s.loop == "ceal" else (s.acq,):
+        if ACQUISITIONS[name].least_passes > 1:
+            why = f"{name} measures disagreement between passes, so it is 0 for every text with"
+            require(s.posterior != "softmax", f"{why} --posterior softmax: use --acq entropy")
+            require(s.sets > 1, f"{why} one pass: raise --passes")
+            require(noisy or s.posterior != "dropout", f"{why} no dropout: raise a drop rate")
+    shared = s.posterior in ("ensemble", "bbb") and s.tune_vectors
+    require(not shared, f"{s.posterior} needs frozen word vectors: add --no-tune-vectors")
+    return s
 
 
 # ==== 2. Model (§3.4, §4.2.2) ===============================================================================
-
-
-@dataclass(frozen=True)
-class Texts:
-    """Texts as word ids. `words` is on the device; `starts` and `lengths` stay on the host."""
-
-    words: Tensor
-    starts_N: Tensor
-    lengths_N: Tensor
-
-    @staticmethod
-    def of(words: Tensor, lengths_N: Tensor) -> Texts:
-        return Texts(words, lengths_N.cumsum(0) - lengths_N, lengths_N)
-
-    def __len__(self) -> int:
-        return len(self.lengths_N)
-
-    def __getitem__(self, rows: Tensor | slice | list[int]) -> Texts:
-        return Texts(self.words, self.starts_N[rows], self.lengths_N[rows])
-
-    def padded(self) -> tuple[Tensor, Tensor]:
-        """Word ids, and which of them are real and not padding; both [L, N]."""
-        steps_L1 = torch.arange(max(1, int(self.lengths_N.max())))[:, None]
-        real_LN = steps_L1 < self.lengths_N
-        return self.words[(self.starts_N + steps_L1) * real_LN], real_LN.to(self.words.device)
-
-    def compact(self) -> tuple[Tensor, Texts]:
-        """The words that these texts use, and the texts with those words numbered from 0."""
-        shifts = (self.starts_N - self.lengths_N.cumsum(0) + self.lengths_N).repeat_interleave(self.lengths_N)
-        at = F.pad(shifts + torch.arange(len(shifts)), (0, 1))  # one word more, for padding to point at
-        used_U, words = self.words[at].unique(return_inverse=True)
-        return used_U, Texts.of(words, self.lengths_N)
+# Its input is Texts (section 8): word ids, which `padded` lays out as [L, N].
 
 
 class Model(NamedTuple):
@@ -351,11 +320,6 @@ def head(nets: Nets, read_TNRH: Tensor) -> Tensor:
 # ==== 3. Passes (§3.4.2, §3.6.2) ============================================================================
 
 
-def memory(s: Settings) -> int:
-    """Bytes that passes work in: a quarter for networks, half for a chunk of texts, a quarter for buffers."""
-    return 2**29 if s.device == "cpu" else 2**32
-
-
 def draw(model: Model, count: int, s: Settings) -> Nets:
     """Sample `count` networks: masks under `dropout`, weights under `bbb`, else the model as it is."""
 
@@ -379,11 +343,9 @@ def matrices(model: Model) -> list[str]:
 
 
 def forward(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """Logits [T, N, C]. Texts go through longest first, in chunks of as many as fit in memory."""
-    count, _, units, inputs = nets.model.layers["lstm"].shape
-    text_bytes = 4 * count * (2 * inputs + 6 * units + 2 * s.hidden) + 64 * int(texts.lengths_N.max())
+    """Logits [T, N, C]. Texts go through longest first, in chunks that fit in memory."""
     order_N, chunks = texts.lengths_N.argsort(descending=True, stable=True), []
-    for rows in order_N.split(max(1, memory(s) // 2 // text_bytes)):
+    for rows in order_N.split(texts_at_once(nets, texts, s)):
         logits_TNC = head(nets, BACKENDS[s.backend](nets, texts[rows], s))
         chunks.append(nets.model.linear.join(logits_TNC, texts[rows]) if nets.model.linear else logits_TNC)
     return torch.cat(chunks, 1)[:, order_N.argsort().to(chunks[0].device, non_blocking=True)]
@@ -391,12 +353,9 @@ def forward(nets: Nets, texts: Texts, s: Settings) -> Tensor:
 
 @torch.no_grad()
 def passes(model: Model, texts: Texts, count: int, s: Settings) -> Tensor:
-    """Probabilities [T, N, C] from `count` passes. As many networks are drawn at once as fit in memory."""
-    net_bytes = 8 * len(model.table_VD) + 16 * sum(w[0].numel() for w in model.layers.values())
-    group = 2 ** int(math.log2(max(1, memory(s) // 4 // net_bytes)))  # a power of 2 divides among cores
-    group = max(group, model.networks)
-    sizes = progress([min(group, count - done) for done in range(0, count, group)], "passes")
-    return torch.cat([forward(draw(model, size, s), texts, s).softmax(-1) for size in sizes])
+    """Probabilities [T, N, C] from `count` networks, drawn in groups that fit in memory."""
+    groups = progress(networks_at_once(model, count, s), "passes")
+    return torch.cat([forward(draw(model, group, s), texts, s).softmax(-1) for group in groups])
 
 
 def predict(model: Model, texts: Texts, s: Settings) -> Tensor:
@@ -406,7 +365,7 @@ def predict(model: Model, texts: Texts, s: Settings) -> Tensor:
 
 def exact(s: Settings, posterior: str) -> Settings:
     """For training and testing: float32 on the `torch` back end, whatever runs the Monte Carlo passes."""
-    return replace(s, backend="torch", precision="float32", posterior=posterior, acq="random", loop="retrain")
+    return replace(s, backend="torch", precision="float32", posterior=posterior)
 
 
 # ==== 4. Acquisition (§3.5) =================================================================================
@@ -441,41 +400,6 @@ def mean_std(probs_TNC: Tensor) -> Tensor:  # van Niekerk 2021
     return probs_TNC.std(0, correction=0).mean(-1)
 
 
-def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
-    first_N, second_N = probs_TNC.mean(0).topk(2).values.T
-    return 1 - (first_N - second_N)
-
-
-def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
-    gumbel_N = -uniform(probs_TNC).clamp(min=1e-12).log().neg().log()
-    return bald(probs_TNC).clamp(min=1e-30).log() + gumbel_N
-
-
-def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
-    """Kirsch et al. 2019. Picks greedily; a score is the information that a text adds to the earlier picks.
-
-    Each of S labellings of the picks has a probability and a belief over the passes. S is exact up to
-    `samples`; beyond that, labellings are resampled by their probability.
-    """
-    count, size, classes = probs_TNC.shape
-    weight_S, belief_ST = probs_TNC.new_ones(1), probs_TNC.new_full((1, count), 1 / count)
-    noise_N, scores_N = shannon(probs_TNC).mean(0), probs_TNC.new_zeros(size)
-    free_N, ceiling = torch.ones_like(noise_N, dtype=torch.bool), math.inf
-    for _ in range(min(query, size)):
-        parts = probs_TNC.split(max(1, 2**21 // (len(weight_S) * classes)), 1)
-        entropy_N = torch.cat([weight_S @ shannon(torch.tensordot(belief_ST, part, 1)) for part in parts])
-        gain_N = (entropy_N - noise_N).where(free_N, -math.inf)
-        pick = int(gain_N.argmax())
-        scores_N = gain_N.clamp(0, None).clamp(None, ceiling).where(free_N, scores_N)
-        free_N[pick], ceiling = False, float(scores_N[pick]) - 1e-12  # sampling must not reorder the picks
-        joint_ST = ((weight_S[:, None] * belief_ST)[:, None] * probs_TNC[:, pick].T).flatten(0, 1)
-        weight_S, belief_ST = joint_ST.sum(1), F.normalize(joint_ST, 1, eps=1e-300)
-        if len(weight_S) > samples:
-            belief_ST = belief_ST[weight_S.multinomial(samples, replacement=True)]
-            weight_S = weight_S.new_full((samples,), 1 / samples)
-    return scores_N.clamp(None, ceiling).where(free_N, scores_N)
-
-
 class Acquisition(NamedTuple):
     score: Callable[..., Tensor]
     least_passes: int  # 2 for a measure of disagreement; 0 if the model is not consulted
@@ -483,16 +407,13 @@ class Acquisition(NamedTuple):
     joint: bool = False  # it scores a batch as a whole, so it is told Q
 
 
-ACQUISITIONS: dict[str, Acquisition] = {
+ACQUISITIONS: dict[str, Acquisition] = {  # section 7 adds three
     "random": Acquisition(uniform, 0, ranks=False),
     "least-confidence": Acquisition(least_confidence, 1),
     "variation-ratio": Acquisition(variation_ratio, 2),
     "entropy": Acquisition(entropy, 1),
     "bald": Acquisition(bald, 2),
     "mean-std": Acquisition(mean_std, 2),
-    "margin": Acquisition(margin, 1),
-    "power-bald": Acquisition(power_bald, 2, ranks=False),
-    "batchbald": Acquisition(batchbald, 2, ranks=False, joint=True),
 }
 
 
@@ -616,29 +537,29 @@ def ceal_threshold(t: int, s: Settings) -> float:
     return s.ceal_delta - s.ceal_decay * t * (t + 1) / 2
 
 
+def pseudo_labels(rows: list[int], probs_TNC: Tensor, last: Round, s: Settings) -> Labels:
+    """CEAL (§3.5.1): the predicted class of each row whose uncertainty, in bits, is under the threshold."""
+    bits_N, class_N = acquire(s.ceal_score, probs_TNC) / math.log(2), probs_TNC.mean(0).argmax(-1)
+    sure_N = bits_N < ceal_threshold(last.number, s)
+    return {row: last.classes[c] for row, c, sure in zip(rows, class_N, sure_N, strict=True) if sure}
+
+
 def choose(task: Task, last: Round, s: Settings) -> tuple[list[int], Labels]:
-    """Sample the unlabelled pool, and return the best Q rows and CEAL's pseudo-labels (§3.5.1)."""
+    """Score a sample of the unlabelled pool. Returns its best Q rows, and CEAL's guesses for others."""
     free = [row for row in task.pool if row not in last.labels]
-    rows_N = torch.tensor(shuffled(free, s.seed, last.number, "sample")[: s.pool_sample])
-    everyone_N = torch.arange(len(rows_N))
-
-    def sample(positions_N: Tensor, count: int) -> Tensor:
-        return passes(last.model, task.texts[rows_N[positions_N]], count, s).cpu()
-
+    rows = shuffled(free, s.seed, last.number, "sample")[: s.pool_sample]
+    if s.acq == "random" and s.loop != "ceal":  # no passes are needed
+        return rows[: s.query], {}
+    texts, wanted = task.texts[rows], shortlist(len(rows), len(last.labels), s)  # Q, unless section 7 is on
     with stream(s.seed, last.number, "score"):
         if s.races:
-            ahead = race(sample, len(rows_N), s)
-        elif ACQUISITIONS[s.acq].least_passes == 0 and s.loop != "ceal":
-            ahead = everyone_N[: s.query]  # the sample is already in random order
+            ahead = race(lambda at, count: passes(last.model, texts[at], count, s), len(rows), wanted, s)
         else:
-            probs_TNC = sample(everyone_N, s.sets)
-            ahead = best(acquire(s.acq, probs_TNC, query=s.query), s.finalists(len(rows_N)))
-    chosen = cover(task, rows_N[ahead].tolist(), s.query)
-    if s.loop != "ceal":
-        return chosen, {}
-    sure_N = acquire(s.ceal_score, probs_TNC) / math.log(2) < ceal_threshold(last.number, s)
-    guesses = zip(rows_N[sure_N].tolist(), probs_TNC.mean(0).argmax(-1)[sure_N].tolist(), strict=True)
-    return chosen, {row: last.classes[guess] for row, guess in guesses if row not in chosen}
+            probs_TNC = passes(last.model, texts, s.sets, s).cpu()
+            ahead = best(acquire(s.acq, probs_TNC, query=s.query), wanted)
+    chosen = cover(task, [rows[at] for at in ahead], s.query)  # all of them, if they are Q
+    guesses = pseudo_labels(rows, probs_TNC, last, s) if s.loop == "ceal" else {}
+    return chosen, {row: guess for row, guess in guesses.items() if row not in chosen}
 
 
 def train(task: Task, taught: Labels, classes: list[str], last: Round | None, s: Settings) -> Model:
@@ -678,22 +599,31 @@ def rounds(
         yield last
 
 
-# ==== 7. What `fast` adds ===================================================================================
+# ==== 7. Beyond the thesis: what `fast` adds ================================================================
+
+# ---- Selection
 
 
-def race(sample: Callable[[Tensor, int], Tensor], size: int, s: Settings) -> Tensor:
-    """Positions of the best of `size` texts, by successive halving: the passes double as the field shrinks.
+def shortlist(scored: int, labels: int, s: Settings) -> int:
+    """How many of the best-scored texts go on to `cover`."""
+    if s.shortlist == 1 or not ACQUISITIONS[s.acq].ranks:
+        return s.query
+    return max(s.query, min(s.query * s.shortlist, scored // 4))  # past a quarter, scores would hardly count
+
+
+def race(sample: Callable[[Tensor, int], Tensor], size: int, wanted: int, s: Settings) -> Tensor:
+    """Positions of the `wanted` best of `size` texts. The passes double while the field shrinks.
 
     `sample(positions, count)` gives those texts' probabilities in `count` further passes.
     """
-    alive_N, wanted, done = torch.arange(size), s.finalists(size), min(6, s.sets)
-    probs_TNC = sample(alive_N, done)
+    alive_N, done = torch.arange(size), min(6, s.sets)
+    probs_TNC = sample(alive_N, done).cpu()
     while done < s.sets:
         # The noisier the scores, and the more texts that noise can lift past the best, the more stay in.
         reserve = math.ceil(max(4 * s.query, size / 40) * (s.sets / done - 1))
         ahead = best(acquire(s.acq, probs_TNC), wanted + reserve)
         alive_N, more = alive_N[ahead], min(done, s.sets - done)
-        probs_TNC = torch.cat([probs_TNC[:, ahead], sample(alive_N, more)])
+        probs_TNC = torch.cat([probs_TNC[:, ahead], sample(alive_N, more).cpu()])
         done += more
     return alive_N[best(acquire(s.acq, probs_TNC), wanted)]
 
@@ -714,6 +644,9 @@ def cover(task: Task, rows: list[int], count: int) -> list[int]:
         picks.append(int(gain_N.argmax()))
         nearest_N = nearest_N.maximum(similar_NN[picks[-1]])
     return [rows[pick] for pick in picks]
+
+
+# ---- Pool vectors and the linear path
 
 
 def word_counts(texts: Texts, words: int) -> Tensor:
@@ -788,6 +721,51 @@ def with_linear(model: Model, task: Task, texts: Texts, labels_N: Tensor, s: Set
     return model._replace(linear=Linear(idf_V, scale * weight_VC, scale * bias_1C[0]))
 
 
+# ---- Acquisitions from other papers
+
+
+def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
+    first_N, second_N = probs_TNC.mean(0).topk(2).values.T
+    return 1 - (first_N - second_N)
+
+
+def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
+    gumbel_N = -uniform(probs_TNC).clamp(min=1e-12).log().neg().log()
+    return bald(probs_TNC).clamp(min=1e-30).log() + gumbel_N
+
+
+def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
+    """Kirsch et al. 2019. Picks greedily; a score is the information that a text adds to the earlier picks.
+
+    Each of S labellings of the picks has a probability and a belief over the passes. S is exact up to
+    `samples`; beyond that, labellings are resampled by their probability.
+    """
+    count, size, classes = probs_TNC.shape
+    weight_S, belief_ST = probs_TNC.new_ones(1), probs_TNC.new_full((1, count), 1 / count)
+    noise_N, scores_N = shannon(probs_TNC).mean(0), probs_TNC.new_zeros(size)
+    free_N, ceiling = torch.ones_like(noise_N, dtype=torch.bool), math.inf
+    for _ in range(min(query, size)):
+        parts = probs_TNC.split(max(1, 2**21 // (len(weight_S) * classes)), 1)
+        entropy_N = torch.cat([weight_S @ shannon(torch.tensordot(belief_ST, part, 1)) for part in parts])
+        gain_N = (entropy_N - noise_N).where(free_N, -math.inf)
+        pick = int(gain_N.argmax())
+        scores_N = gain_N.clamp(0, None).clamp(None, ceiling).where(free_N, scores_N)
+        free_N[pick], ceiling = False, float(scores_N[pick]) - 1e-12  # sampling must not reorder the picks
+        joint_ST = ((weight_S[:, None] * belief_ST)[:, None] * probs_TNC[:, pick].T).flatten(0, 1)
+        weight_S, belief_ST = joint_ST.sum(1), F.normalize(joint_ST, 1, eps=1e-300)
+        if len(weight_S) > samples:
+            belief_ST = belief_ST[weight_S.multinomial(samples, replacement=True)]
+            weight_S = weight_S.new_full((samples,), 1 / samples)
+    return scores_N.clamp(None, ceiling).where(free_N, scores_N)
+
+
+ACQUISITIONS |= {
+    "margin": Acquisition(margin, 1),
+    "power-bald": Acquisition(power_bald, 2, ranks=False),
+    "batchbald": Acquisition(batchbald, 2, ranks=False, joint=True),
+}
+
+
 # ==== 8. Data and vectors (§4.1) ============================================================================
 
 Examples = list[tuple[str, str]]  # (text, class)
@@ -796,6 +774,38 @@ WORD = re.compile(rf"{LETTER}+(?=n't)|n't|'(?:s|re|ve|ll|d|m)\b|{LETTER}+|\S")  
 HTML_TAG = re.compile(r"</?[a-z][^<>]*>")
 MAX_TEXTS, MAX_CHARACTERS, MAX_CLASSES = 1_000_000, 1_000_000, 200
 MAX_SPARE = 400_000  # words that a classifier takes from the top of a GloVe file, beyond the corpus's own
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Texts as word ids. `words` is on the device; `starts` and `lengths` stay on the host."""
+
+    words: Tensor
+    starts_N: Tensor
+    lengths_N: Tensor
+
+    @staticmethod
+    def of(words: Tensor, lengths_N: Tensor) -> Texts:
+        return Texts(words, lengths_N.cumsum(0) - lengths_N, lengths_N)
+
+    def __len__(self) -> int:
+        return len(self.lengths_N)
+
+    def __getitem__(self, rows: Tensor | slice | list[int]) -> Texts:
+        return Texts(self.words, self.starts_N[rows], self.lengths_N[rows])
+
+    def padded(self) -> tuple[Tensor, Tensor]:
+        """Word ids, and which of them are real and not padding; both [L, N]."""
+        steps_L1 = torch.arange(max(1, int(self.lengths_N.max())))[:, None]
+        real_LN = steps_L1 < self.lengths_N
+        return self.words[(self.starts_N + steps_L1) * real_LN], real_LN.to(self.words.device)
+
+    def compact(self) -> tuple[Tensor, Texts]:
+        """The words that these texts use, and the texts with those words numbered from 0."""
+        shifts = (self.starts_N - self.lengths_N.cumsum(0) + self.lengths_N).repeat_interleave(self.lengths_N)
+        at = F.pad(shifts + torch.arange(len(shifts)), (0, 1))  # one word more, for padding to point at
+        used_U, words = self.words[at].unique(return_inverse=True)
+        return used_U, Texts.of(words, self.lengths_N)
 
 
 class Corpus(NamedTuple):
@@ -810,22 +820,52 @@ class Corpus(NamedTuple):
     def texts(self, device: str = "cpu") -> Texts:
         return Texts.of(self.words.to(device).long(), self.lengths_N)
 
-
-class Glove(NamedTuple):
-    words: list[str]
-    table_VD: Tensor
-
-
-class Lexicon(NamedTuple):
-    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
-
-    words: list[str]
-    idf_V: Tensor
-    spare_VD: Tensor  # float16, to keep run folders small
+    def oracle(self, rows: list[int]) -> Labels:
+        return {row: self.labels[row] for row in rows}
 
 
 def tokenise(text: str) -> list[str]:
     return WORD.findall(HTML_TAG.sub(" ", unicodedata.normalize("NFC", text).lower().replace("\u2019", "'")))
+
+
+def split_rows(size: int, held_out: int) -> dict[str, list[int]]:
+    """Table 4.1: the publisher's test set or else a tenth, then a tenth of the rest for validation."""
+    rng = np.random.RandomState(0)  # numpy keeps this generator's output the same in every release
+    rows = rng.permutation(size - held_out).tolist() + (size - held_out + rng.permutation(held_out)).tolist()
+    train = size - (held_out or size // 10)
+    return {"pool": rows[train // 10 : train], "validation": rows[: train // 10], "test": rows[train:]}
+
+
+def parse(examples: Examples, max_words: int, held_out: int = 0) -> Corpus:
+    ids: dict[str, int] = defaultdict(itertools.count().__next__)
+    texts = [[ids[word] for word in tokenise(text)[:max_words]] for text, _ in progress(examples, "parse")]
+    require(ids, "the texts hold no words: check --text-column")
+    words = torch.from_numpy(np.fromiter(itertools.chain.from_iterable(texts), np.int32))
+    labels, splits = [sys.intern(label) for _, label in examples], split_rows(len(examples), held_out)
+    return Corpus(words, torch.tensor(list(map(len, texts))), list(ids), labels, splits)
+
+
+def load_corpus(s: Settings) -> Corpus:
+    if s.dataset == "demo":
+        return parse(demo_examples(), s.max_words)
+    if sources := CORPORA.get(s.dataset):
+
+        def read(*paths: Path) -> Corpus:
+            examples = list(itertools.chain(*map(Source.examples, sources, paths)))
+            return parse(examples, s.max_words, HELD_OUT.get(s.dataset, 0))
+
+        return Corpus(*cached(lambda: [fetch(source, s) for source in sources], read, s.max_words))
+    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
+    require(Path(s.dataset).expanduser().is_file(), missing)
+    table = Table(s.dataset, s.text_column, s.label_column, s.encoding)
+    table.column(s.label_column)
+    examples = [(text, label) for text, label in table.labels().items() if label]
+    enough = len(examples) >= 20 and len({label for _, label in examples}) > 1
+    require(enough, f"{s.dataset} needs 20 labelled texts in 2 classes or more: label.py can label it")
+    return parse(examples, s.max_words)
+
+
+# ---- The built-in corpora
 
 
 def demo_examples() -> Examples:
@@ -896,6 +936,9 @@ CORPORA = {
 HELD_OUT = {"imdb": 25000, "trec": 500}  # the publisher's test set: that many last examples
 
 
+# ---- A person's own file
+
+
 def class_name(label: object) -> str:
     """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
     name = tidy(unicodedata.normalize("NFKC", "" if label is None else str(label))).lower()
@@ -932,10 +975,8 @@ class Table:
             self.columns = list({key: None for _, record in self._objects() for key in record})
         else:
             self.columns = self._header(text_column)
-        self.text_at, self.label_at = (
-            self.column(text_column),
-            self.column(label_column, label_column != "label"),
-        )
+        self.text_at = self.column(text_column)
+        self.label_at = self.column(label_column, needed=label_column != "label")
 
     def column(self, name: str, needed: bool = True) -> int | None:
         """The position of a column, whatever its letter case."""
@@ -1032,6 +1073,77 @@ class Table:
         return {text: min(names) if len(names) == 1 else "" for text, names in given.items()}
 
 
+# ---- Word vectors
+
+
+class Glove(NamedTuple):
+    words: list[str]
+    table_VD: Tensor
+
+
+class Lexicon(NamedTuple):
+    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
+
+    words: list[str]
+    idf_V: Tensor
+    spare_VD: Tensor  # float16, to keep run folders small
+
+
+def read_glove(path: Path) -> Glove:
+    """A GloVe text file, or the 100d member of the publisher's zip."""
+    words, rows, width = [], [], 0
+    with reading(path, f"give --vectors a GloVe text file, or replace it with {GLOVE.url}"):
+        source = zipfile.Path(path, "glove.6B.100d.txt") if path.suffix == ".zip" else path
+        with source.open(encoding="utf-8-sig", newline="\n") as file:
+            for number, line in enumerate(progress(map(str.rstrip, file), "GloVe"), 1):
+                if line:
+                    width = width or line.count(" ")
+                    word, *values = line.rsplit(" ", width)  # a word may hold spaces
+                    require(len(values) == width > 1, f"line {number} is not a word and its whole vector")
+                    words.append(word)
+                    rows.append(np.array(values, np.float32))
+        require(rows and np.isfinite(table_VD := np.stack(rows)).all(), "no vectors, or some not finite")
+    return Glove(words, torch.from_numpy(table_VD))
+
+
+def load_glove(s: Settings) -> Glove:
+    if s.vectors == "none":
+        return Glove([], torch.zeros(0, 0))
+    path = Path(s.vectors).expanduser()
+    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: give a GloVe text file")
+    return Glove(*cached(lambda: [fetch(GLOVE, s) if s.vectors == "glove" else path], read_glove))
+
+
+def make_task(corpus: Corpus, glove: Glove, s: Settings) -> Task:
+    """Build the word vectors. Whatever is fitted here is fitted on the pool alone."""
+    pool, size = corpus.texts()[corpus.splits["pool"]], len(corpus.vocabulary)
+    texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
+    idf_V = (((1 + len(pool)) / (1 + texts_V)).log() + 1) * (texts_V > 1)
+    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
+    rows = {word: row for row, word in enumerate(glove.words)}
+    rows_V = torch.tensor([rows.get(word, -1) for word in words])
+    glove_VD, seen_U = glove.table_VD, rows_V[:size][(rows_V[:size] >= 0) & (texts_V > 0)]
+    require(len(seen_U) or s.pool_dims, f"{s.vectors} has none of the texts' words: add --pool-dims 64")
+    if not s.tune_vectors and len(seen_U) > 1:
+        glove_VD = (glove_VD - glove_VD[seen_U].mean(0)) / glove_VD[seen_U].std(0).clamp(min=1e-3)
+    glove_VD = F.pad(glove_VD, (0, 0, 0, 1))  # row -1 is zero, for the words that GloVe lacks
+    parts = [glove_VD[rows_V[:size]], *([pool_vectors(pool, idf_V, s.pool_dims)] if s.pool_dims else [])]
+    table_VD, classes = torch.cat(parts, 1).to(s.device), sorted(set(corpus.labels) - {""})
+    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
+    lexicon = Lexicon(words, idf_V, glove_VD[rows_V[size:]].half())
+    return Task(corpus.texts(s.device), corpus.splits["pool"], classes, table_VD, lexicon)
+
+
+# ---- Disk and downloads
+
+
+def digest(*parts: object) -> str:
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part.numpy().tobytes() if isinstance(part, Tensor) else ascii(part).encode())
+    return checksum.hexdigest()
+
+
 @contextmanager
 def reading(path: Path, fix: str) -> Iterator[None]:
     """Turn whatever a damaged file raises into one line."""
@@ -1109,99 +1221,10 @@ def cached(files: Callable[[], list[Path]], read: Callable[..., Any], *settings:
         return torch.load(path, weights_only=True, mmap=True)
 
 
-def read_glove(path: Path) -> Glove:
-    """A GloVe text file, or the 100d member of the publisher's zip."""
-    words, rows, width = [], [], 0
-    with reading(path, f"give --vectors a GloVe text file, or replace it with {GLOVE.url}"):
-        source = zipfile.Path(path, "glove.6B.100d.txt") if path.suffix == ".zip" else path
-        with source.open(encoding="utf-8-sig", newline="\n") as file:
-            for number, line in enumerate(progress(map(str.rstrip, file), "GloVe"), 1):
-                if line:
-                    width = width or line.count(" ")
-                    word, *values = line.rsplit(" ", width)  # a word may hold spaces
-                    require(len(values) == width > 1, f"line {number} is not a word and its whole vector")
-                    words.append(word)
-                    rows.append(np.array(values, np.float32))
-        require(rows and np.isfinite(table_VD := np.stack(rows)).all(), "no vectors, or some not finite")
-    return Glove(words, torch.from_numpy(table_VD))
-
-
-def load_glove(s: Settings) -> Glove:
-    if s.vectors == "none":
-        return Glove([], torch.zeros(0, 0))
-    path = Path(s.vectors).expanduser()
-    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: give a GloVe text file")
-    return Glove(*cached(lambda: [fetch(GLOVE, s) if s.vectors == "glove" else path], read_glove))
-
-
-def split_rows(size: int, held_out: int) -> dict[str, list[int]]:
-    """Table 4.1: the publisher's test set or else a tenth, then a tenth of the rest for validation."""
-    rng = np.random.RandomState(0)  # numpy keeps this generator's output the same in every release
-    rows = rng.permutation(size - held_out).tolist() + (size - held_out + rng.permutation(held_out)).tolist()
-    train = size - (held_out or size // 10)
-    return {"pool": rows[train // 10 : train], "validation": rows[: train // 10], "test": rows[train:]}
-
-
-def parse(examples: Examples, max_words: int, held_out: int = 0) -> Corpus:
-    ids: dict[str, int] = defaultdict(itertools.count().__next__)
-    texts = [[ids[word] for word in tokenise(text)[:max_words]] for text, _ in progress(examples, "parse")]
-    require(ids, "the texts hold no words: check --text-column")
-    words = torch.from_numpy(np.fromiter(itertools.chain.from_iterable(texts), np.int32))
-    labels, splits = [sys.intern(label) for _, label in examples], split_rows(len(examples), held_out)
-    return Corpus(words, torch.tensor(list(map(len, texts))), list(ids), labels, splits)
-
-
-def load_corpus(s: Settings) -> Corpus:
-    if s.dataset == "demo":
-        return parse(demo_examples(), s.max_words)
-    if sources := CORPORA.get(s.dataset):
-
-        def read(*paths: Path) -> Corpus:
-            examples = list(itertools.chain(*map(Source.examples, sources, paths)))
-            return parse(examples, s.max_words, HELD_OUT.get(s.dataset, 0))
-
-        return Corpus(*cached(lambda: [fetch(source, s) for source in sources], read, s.max_words))
-    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
-    require(Path(s.dataset).expanduser().is_file(), missing)
-    table = Table(s.dataset, s.text_column, s.label_column, s.encoding)
-    table.column(s.label_column)
-    examples = [(text, label) for text, label in table.labels().items() if label]
-    enough = len(examples) >= 20 and len({label for _, label in examples}) > 1
-    require(enough, f"{s.dataset} needs 20 labelled texts in 2 classes or more: label.py can label it")
-    return parse(examples, s.max_words)
-
-
-def make_task(corpus: Corpus, glove: Glove, s: Settings) -> Task:
-    """Build the word vectors. Whatever is fitted here is fitted on the pool alone."""
-    pool, size = corpus.texts()[corpus.splits["pool"]], len(corpus.vocabulary)
-    texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
-    idf_V = (((1 + len(pool)) / (1 + texts_V)).log() + 1) * (texts_V > 1)
-    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
-    rows = {word: row for row, word in enumerate(glove.words)}
-    rows_V = torch.tensor([rows.get(word, -1) for word in words])
-    glove_VD, seen_U = glove.table_VD, rows_V[:size][(rows_V[:size] >= 0) & (texts_V > 0)]
-    require(len(seen_U) or s.pool_dims, f"{s.vectors} has none of the texts' words: add --pool-dims 64")
-    if not s.tune_vectors and len(seen_U) > 1:
-        glove_VD = (glove_VD - glove_VD[seen_U].mean(0)) / glove_VD[seen_U].std(0).clamp(min=1e-3)
-    glove_VD = F.pad(glove_VD, (0, 0, 0, 1))  # row -1 is zero, for the words that GloVe lacks
-    parts = [glove_VD[rows_V[:size]], *([pool_vectors(pool, idf_V, s.pool_dims)] if s.pool_dims else [])]
-    table_VD, classes = torch.cat(parts, 1).to(s.device), sorted(set(corpus.labels) - {""})
-    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
-    lexicon = Lexicon(words, idf_V, glove_VD[rows_V[size:]].half())
-    return Task(corpus.texts(s.device), corpus.splits["pool"], classes, table_VD, lexicon)
-
-
 # ==== 9. Run folders and classifiers ========================================================================
 
 FORMAT = 1
 Row = dict[str, Any]  # a line of rounds.jsonl
-
-
-def digest(*parts: object) -> str:
-    checksum = hashlib.sha256()
-    for part in parts:
-        checksum.update(part.numpy().tobytes() if isinstance(part, Tensor) else ascii(part).encode())
-    return checksum.hexdigest()
 
 
 class Classifier:
@@ -1314,6 +1337,9 @@ def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
     return changed, len(steady) == 3 and all(steady)
 
 
+# ---- Simulations
+
+
 def run_folder(s: Settings, data: str) -> Path:
     """Named after the data and each setting that can change a row; --rounds only says when to stop."""
     neutral = ("rounds", "out", "data_dir", "dataset", "vectors", "text_column", "label_column", "encoding")
@@ -1375,26 +1401,22 @@ def simulate(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Setti
 
     A row is stored before its model, so after a kill between the two that round is simply done again.
     """
-
-    def oracle(asked: list[int]) -> Labels:
-        return {row: corpus.labels[row] for row in asked}
-
     last, predictions, end = None, [], last_round(len(task.pool), s)
     if (folder / "model.pt").exists() or len(rows) > 1:
         stored = Classifier.load(folder, s.device)
         number, predictions = stored.notes["round"], stored.notes["predictions"]
         require(number < len(rows), f"{folder} lacks rounds: restore it, or use another --out")
         asked = [id_ for row in rows[: number + 1] for id_ in row["queried"]]
-        last = Round(number, stored._model, stored.classes, oracle(asked), [], {}, {})
+        last = Round(number, stored._model, stored.classes, corpus.oracle(asked), [], {}, {})
     del rows[last.number + 1 if last else 0 :]
-    loop = rounds(task, start_set(task.pool, corpus.labels, s), oracle, s, last)
+    loop = rounds(task, start_set(task.pool, corpus.labels, s), corpus.oracle, s, last)
     while not (s.stop and settling(predictions)[1]) and (done := next(loop, None)):
         probe_N = predict(done.model, task.texts[task.pool[:1000]], s).argmax(-1)
         predictions = [*predictions[-3:], [done.classes[c] for c in probe_N]]
         changed, settled = settling(predictions)
         part = None if done.number == end or (s.stop and settled) else s.test_sample or None
-        rows.append(dict(changed=changed, settled=settled))
-        rows[-1] = measure(done, task, corpus, corpus.splits[s.split][:part], s) | rows[-1]
+        row = measure(done, task, corpus, corpus.splits[s.split][:part], s)
+        rows.append(row | dict(changed=changed, settled=settled))
         write_rows(folder, rows)
         classifier = Classifier(done.model, done.classes, task.lexicon, s)
         classifier.notes = dict(round=done.number, predictions=predictions)
@@ -1427,7 +1449,7 @@ def trial(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings
     """Like `simulate` on all labels, but no model is kept, and a training that diverges scores 0."""
     if not rows:
         try:
-            done = next(rounds(task, task.pool, lambda asked: {row: corpus.labels[row] for row in asked}, s))
+            done = next(rounds(task, task.pool, corpus.oracle, s))
             rows.append(measure(done, task, corpus, corpus.splits["validation"], s) | dict(queried=[]))
         except Diverged:
             rows.append(dict(round=0, labels=len(task.pool), accuracy=0.0, diverged=True, seconds={}))
@@ -1443,9 +1465,8 @@ def search_summary(results: dict[Settings, list[Row]]) -> str:
     usual = asdict(configure("search", dataset=winner.dataset, preset=winner.preset))
     fixed = {name for name, value in asdict(winner).items() if value != usual[name]}
     fixed -= {"seed", "split", "device", "backend", "precision", "out", "data_dir"}
-    values = json.dumps(
-        {name: getattr(winner, name) for name in ("preset", *draw_trial(0, 0), *sorted(fixed))}
-    )
+    names = ("preset", *draw_trial(0, 0), *sorted(fixed))
+    values = json.dumps({name: getattr(winner, name) for name in names})
     with replacing(path) as file:
         file.write(values.encode())
     accuracy = results[winner][0]["accuracy"]
@@ -1457,6 +1478,27 @@ def search_summary(results: dict[Settings, list[Row]]) -> str:
 # The largest difference from `reference` that a back end's read-out may show, in each precision.
 TOLERANCE: dict[str, float] = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2}
 BLOCKS = dict(TEXTS=128, UNITS=32, DEPTH=32, num_warps=8, num_stages=3)  # the kernel's; bench.py sweeps them
+
+
+def memory(s: Settings) -> int:
+    """Bytes that passes work in: a quarter for networks, half for a chunk of texts, a quarter for buffers."""
+    return 2**29 if s.device == "cpu" else 2**32
+
+
+def networks_at_once(model: Model, count: int, s: Settings) -> list[int]:
+    """`count` in groups. Their size is a power of 2, to divide among cores; an ensemble is never split."""
+    net_bytes = 8 * len(model.table_VD) + 16 * sum(weight[0].numel() for weight in model.layers.values())
+    size = max(2 ** int(math.log2(max(1, memory(s) // 4 // net_bytes))), model.networks)
+    return [min(size, count - done) for done in range(0, count, size)]
+
+
+def texts_at_once(nets: Nets, texts: Texts, s: Settings) -> int:
+    count, _, units, inputs = nets.model.layers["lstm"].shape
+    text_bytes = 4 * count * (2 * inputs + 6 * units + 2 * s.hidden) + 64 * int(texts.lengths_N.max())
+    return max(1, memory(s) // 2 // text_bytes)
+
+
+# ---- Removing what a pass drops
 
 
 class Reduced(NamedTuple):
@@ -1494,6 +1536,9 @@ def reduce(nets: Nets) -> Reduced:
     )
     lstm_TGHK = pick(pick(layers["lstm"], 2, units_TH), 3, inputs_TK) * masks_TK[:, None, None]
     return Reduced(dims_TD, places_TH, lstm_TGHK, pick(layers["lstm_bias"], 2, units_TH), dims_T, units_T)
+
+
+# ---- The `torch` back end
 
 
 def tile(s: Settings) -> tuple[int, int]:
@@ -1538,7 +1583,7 @@ def one_core_each(work: Callable[[int], Tensor], count: int) -> list[Tensor]:
 
 
 def vendor(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """The `torch` back end: oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
+    """oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
     small, dtype, (size, span) = reduce(nets), getattr(torch, s.precision), tile(s)
     count, _, widest, inputs = small.lstm_TGHK.shape
     room = memory(s) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in slices at one time
@@ -1563,6 +1608,9 @@ def vendor(nets: Nets, texts: Texts, s: Settings) -> Tensor:
 
     reads = one_core_each(one_pass, count) if apart else list(map(one_pass, range(count)))
     return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
+
+
+# ---- The `triton` back end
 
 
 def lstm_kernel(
@@ -1665,13 +1713,15 @@ def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> d
 
 
 def fused(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """The `triton` back end: all passes over all texts in one launch."""
+    """All passes over all texts in one launch."""
     small = reduce(nets)
     arguments = kernel_arguments(nets, small, texts, s)
     count, slots, _, _ = arguments["reads"].shape
     jitted_kernel()[(count * slots // BLOCKS["TEXTS"],)](**arguments)
     return pick(arguments["reads"][:, : len(texts)], 3, small.places_TH)
 
+
+# ---- Choosing the back end and the device
 
 BACKENDS: dict[str, Callable[[Nets, Texts, Settings], Tensor]] = {
     "reference": reference,
@@ -1868,9 +1918,8 @@ def summary(results: dict[Settings, list[Row]]) -> str:
         runs[method(s)].append(rows)
     shared = min(map(len, results.values()))
     means = {m: np.mean([[row["accuracy"] for row in rows[:shared]] for rows in runs[m]], 1) for m in runs}
-    table = [
-        [f"{title(s)}, {len(runs[method(s)])} seed(s)", "labels", "tested", "accuracy", "over the curve"]
-    ]
+    corner = f"{title(s)}, {len(runs[method(s)])} seed(s)"
+    table = [[corner, "labels", "tested", "accuracy", "over the curve"]]
     for name, group in runs.items():
         labels, tested, last = ([rows[-1][key] for rows in group] for key in ("labels", "tested", "accuracy"))
         table.append([name, f"{np.mean(labels):,.0f}", f"{min(tested):,}", spread(last), spread(means[name])])

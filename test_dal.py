@@ -546,7 +546,7 @@ def test_uncertainty_sampling_helps_on_the_demo():
     assert margin > random + 0.03 > 0.7
 
 
-# ==== 7. What `fast` adds
+# ==== 7. Beyond the thesis
 
 
 def test_racing_finds_the_best_with_far_fewer_passes():
@@ -557,7 +557,7 @@ def test_racing_finds_the_best_with_far_fewer_passes():
         logits = spread[positions] * torch.randn(count, len(positions))
         return torch.stack([logits, -logits], -1).softmax(-1)
 
-    chosen = dal.race(sample, 2000, s)
+    chosen = dal.race(sample, 2000, 10, s)
     assert sum(spent) < 200_000 / 6 and len(set(chosen.tolist())) == 10
     assert 0.98 < bench.bald_kept(sample(torch.arange(2000), 300), s, trials=20) < 1.01
 
@@ -566,8 +566,8 @@ def test_cover_takes_one_text_of_each_group_and_the_largest_first():
     texts = dal.Texts.of(torch.tensor([0, 1, 1, 1, 2, 2]), torch.ones(6).long())
     task = dal.Task(texts, [], [], torch.eye(3), dal.Lexicon([], torch.ones(3), None))
     assert dal.cover(task, list(range(6)), 3) == [1, 4, 0] and dal.cover(task, [5, 2], 3) == [5, 2]
-    assert [tiny(query=10).finalists(scored) for scored in (20, 100, 900)] == [10, 25, 50]
-    assert tiny(acq="random").finalists(900) == tiny(shortlist=1).finalists(900) == 5
+    assert [dal.shortlist(scored, 99, tiny(query=10)) for scored in (20, 100, 900)] == [10, 25, 50]
+    assert dal.shortlist(900, 2, tiny(acq="power-bald")) == dal.shortlist(900, 2, tiny(shortlist=1)) == 5
 
 
 def test_racing_is_off_where_every_score_matters():
