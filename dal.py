@@ -70,7 +70,7 @@ with suppress(ImportError):  # only the `triton` back end needs it
     import triton.language as tl
 
 __all__ = ["Classifier", "Table", "UserError", "acquire", "class_name", "learn", "main", "settling"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 # ==== 1. Settings and presets ===============================================================================
@@ -113,6 +113,7 @@ class Settings:
     members: int = setting(5, "networks in an ensemble", low=2, below=101)
     race: bool = setting(False, "spend passes only on texts that can still be among the best Q")
     shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q", low=1)
+    warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
     ceal_delta: float = setting(0.005, "CEAL's first threshold, in bits")
     ceal_decay: float = setting(1e-6, "CEAL's dr")
     refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
@@ -195,7 +196,7 @@ PROTOCOLS: dict[str, Overrides] = {  # §4.3.2; the thesis has no other corpus
 }
 PRESETS: dict[str, Overrides] = {
     "fast": dict(
-        acq="margin", rounds=10, query=100, passes=16, race=True, shortlist=5, test_sample=2500,
+        acq="margin", rounds=10, query=100, passes=16, race=True, shortlist=5, warm_up=20, test_sample=2500,
         max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
         drop_word=0.1, drop_vector=0.25, drop_state=0.25,
         epochs=0, steps=250, batch=32, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
@@ -608,6 +609,8 @@ def shortlist(scored: int, labels: int, s: Settings) -> int:
     """How many of the best-scored texts go on to `cover`."""
     if s.shortlist == 1 or not ACQUISITIONS[s.acq].ranks:
         return s.query
+    if labels < s.warm_up:  # the scores are still worse than none; `cover` is quadratic, hence the limit
+        return max(s.query, min(scored, 2000))
     return max(s.query, min(s.query * s.shortlist, scored // 4))  # past a quarter, scores would hardly count
 
 
@@ -1350,10 +1353,21 @@ def run_folder(s: Settings, data: str) -> Path:
     return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{method}-seed{s.seed}-{key[:8]}"
 
 
+def as_begun(runs: list[Settings], data: str) -> list[Settings]:
+    """Before version 0.2, `fast` had no warm-up. A command that was begun then goes on without one."""
+    earlier = [replace(s, warm_up=0) if s.warm_up == PRESETS["fast"]["warm_up"] else s for s in runs]
+    configs = [run_folder(s, data) / "config.json" for s in earlier if s.preset == "fast" and s not in runs]
+    if not any(path.exists() and b'"warm_up"' not in path.read_bytes() for path in configs):
+        return runs
+    print(f"{runs[0].out} has these runs from dal 0.1, so they go on with --warm-up 0.", file=sys.stderr)
+    return earlier
+
+
 @contextmanager
 def open_run(folder: Path, s: Settings, corpus: str) -> Iterator[list[Row]]:
     """Hold the folder against other processes, and give the rows that it has so far."""
     config, log = folder / "config.json", folder / "rounds.jsonl"
+    new = asdict(s) | dict(format=FORMAT, versions=versions(), hardware=hardware(s.device), corpus=corpus)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / "lock").acquire(blocking=False)
@@ -1361,14 +1375,13 @@ def open_run(folder: Path, s: Settings, corpus: str) -> Iterator[list[Row]]:
         raise UserError(f"{folder} is in use by another process: wait for it, or use another --out") from None
     with lock:
         with reading(folder, "restore the folder, or use another --out"):
-            stored = json.loads(config.read_bytes()) if config.exists() else {"format": FORMAT, "rounds": -1}
+            stored = json.loads(config.read_bytes()) if config.exists() else new
             require(stored["format"] <= FORMAT, "a newer dal wrote it")
             rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
             require([row["round"] for row in rows] == list(range(len(rows))), "rounds.jsonl lacks a round")
-        if s.rounds > stored["rounds"]:
-            about = dict(format=FORMAT, versions=versions(), hardware=hardware(s.device), corpus=corpus)
+        if stored is new or s.rounds > stored["rounds"]:
             with replacing(config) as file:
-                file.write(json.dumps(asdict(s) | about, indent=1).encode())
+                file.write(json.dumps(stored | {"rounds": s.rounds}, indent=1).encode())
         yield rows
 
 
@@ -1879,6 +1892,7 @@ def introduction(s: Settings, corpus: Corpus) -> str:
         "an annealed learning rate": s.anneal,
         "label smoothing": s.smoothing,
         f"coverage of a shortlist of {s.shortlist}Q": s.shortlist > 1,
+        f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
         "racing where it applies": s.race,
     }
     sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
@@ -1938,11 +1952,12 @@ def run_all(command: str, runs: list[Settings]) -> None:
     s, length = settle_backend(task, s), last_round(len(task.pool), s) + 1
     data = digest(seen, *glove)
     runs = [replace(run, device=s.device, backend=s.backend, precision=s.precision) for run in runs]
+    runs = as_begun(runs, data)
     with ExitStack() as stack:
         folders = {n: run_folder(runs[n], data) for n in range(rank, len(runs), ranks)}
         logs = {n: stack.enter_context(open_run(folder, runs[n], seen)) for n, folder in folders.items()}
         if rank == 0:
-            print(introduction(s, corpus), flush=True)
+            print(introduction(runs[0], corpus), flush=True)
         left = sum(max(0, length - len(rows)) for rows in logs.values())
         bar = stack.enter_context(tqdm(total=left, unit="round", leave=False, disable=rank > 0))
         work = trial if command == "search" else simulate

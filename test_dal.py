@@ -570,6 +570,13 @@ def test_cover_takes_one_text_of_each_group_and_the_largest_first():
     assert dal.shortlist(900, 2, tiny(acq="power-bald")) == dal.shortlist(900, 2, tiny(shortlist=1)) == 5
 
 
+def test_with_very_few_labels_the_query_covers_the_whole_sample(monkeypatch):
+    covers = spy(monkeypatch, "cover")
+    loop(tiny(rounds=3))
+    assert [len(call[1]) for call in covers] == [60, 60, 15]  # with 10, 15 and 20 labels
+    assert dal.shortlist(50_000, 2, tiny()) == 2000
+
+
 def test_racing_is_off_where_every_score_matters():
     assert tiny(acq="bald").races and not tiny(preset="thesis").races and not tiny(race=False).races
     off = [dict(loop="ceal"), dict(acq="power-bald"), dict(acq="batchbald"), dict(posterior="ensemble")]
@@ -884,6 +891,30 @@ def test_folder_names_are_stable():
     assert dal.digest(*demo()[0])[:8] == "072a2996"
 
 
+RELEASES = {"0.1.0": "e9807e0"}  # format 1
+
+
+@pytest.mark.parametrize("commit", RELEASES.values(), ids=list(RELEASES))
+def test_what_a_release_stored_opens_and_goes_on(monkeypatch, capsys, commit):
+    for name in ("dal.py", "label.py"):
+        shown = subprocess.run(["git", "-C", ROOT, "show", f"{commit}:{name}"], capture_output=True)
+        if shown.returncode:
+            pytest.skip("this copy has no git history")
+        Path(name).write_bytes(shown.stdout)
+    write_tickets(60)
+    released = f"""import dal, label
+assert dal.main({flags(rounds=1)}) == dal.main({flags(rounds=3, out="unbroken")}) == 0
+assert label.main({[*LABEL, "--classes", "x", "y"]}) == 0
+print(dal.Classifier.load("job").predict(["filler1"]).tolist()[0][0])"""
+    process = python("-c", released, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    probability = float(process.communicate("12121s2q")[0].split()[-1])
+    assert dal.Classifier.load("job").predict(["filler1"])[0, 0] == pytest.approx(probability)
+    assert list(typing(monkeypatch, "1q").values()) == [*"xyxyx", None, "y", "x"]
+    run(rounds=2)
+    assert run(rounds=3) == stored("unbroken") and plot.main(["runs"]) == 0
+    assert len(run(warm_up=30)) == 2 and "go on with --warm-up 0" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     "changes", [dict(loop="ceal", ceal_delta=9), dict(loop="continuous", preset="thesis")], ids=str
 )
@@ -923,6 +954,7 @@ def test_more_rounds_go_on_and_other_settings_never_mix(monkeypatch):
     longer = run(rounds=3)
     assert len(fits) == 2 and run(rounds=2) == longer and len(fits) == 2
     assert longer == run(rounds=3, out="unbroken") and len(run(lr=0.01)) == 2 and len(run(max_words=3)) == 3
+    assert len(run(warm_up=0, out="both")) == 1 and len(run(out="both")) == 2
 
 
 def test_a_full_disk_loses_nothing(monkeypatch, capsys):
