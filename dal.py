@@ -1073,6 +1073,9 @@ class Table:
         require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
         if torn := sum(len(names) > 1 for names in given.values()):
             print(f"{torn:,} texts count as unlabelled: their copies disagree.", file=sys.stderr)
+        for name in sorted(classes):
+            if name != (bare := name.rstrip(".,;:!?")) and bare and bare in classes:
+                print(f"{bare!r} and {name!r} count as two classes: if one, mend the file.", file=sys.stderr)
         return {text: min(names) if len(names) == 1 else "" for text, names in given.items()}
 
 

@@ -156,12 +156,12 @@ def by_labels(curves: Curves) -> dict[int, list[float]]:
     return {n: [curve[n].accuracy for curve in curves.values() if n in curve] for n in budgets}
 
 
-def gains(panel: Panel, method: str) -> Curves:
-    """The method's accuracy less that of random, for the same seed and labels; with its settings, if run."""
-    twin = " ".join(["random", *method.split()[1:]])
-    baseline = panel.get(twin if twin in panel and twin != method else "random", {})
+def gains(panel: Panel, method: str, against: str) -> Curves:
+    """The method's accuracy less the other's, for the same seed and labels; with its settings, if run."""
+    twin = " ".join([against, *method.split()[1:]])
+    baseline = panel.get(twin if twin in panel and twin != method else against, {})
     paired: Curves = defaultdict(dict)
-    for seed, curve in panel[method].items() if method != "random" else ():
+    for seed, curve in panel[method].items() if method != against else ():
         for n in curve.keys() & baseline.get(seed, {}).keys():
             paired[seed][n] = curve[n]._replace(accuracy=curve[n].accuracy - baseline[seed][n].accuracy)
     return paired
@@ -191,8 +191,8 @@ def band(axes: Axes, series: dict[int, list[float]], halves: list[float], colour
     axes.fill_between(x, mean - halves, mean + halves, color=colour, alpha=0.14, linewidth=0)
 
 
-def draw_curves(panels: dict[Key, Panel]) -> Figure:
-    paired = any(gains(panel, method) for panel in panels.values() for method in panel)
+def draw_curves(panels: dict[Key, Panel], against: str) -> Figure:
+    paired = any(gains(panel, method, against) for panel in panels.values() for method in panel)
     figure = Figure((max(6, 4.3 * len(panels)), 3.6 + 2.8 * paired), layout="constrained")
     grid = figure.subplots(1 + paired, len(panels), squeeze=False, sharex="col")
     colour = colours([method for panel in panels.values() for method in panel])
@@ -206,14 +206,14 @@ def draw_curves(panels: dict[Key, Panel]) -> Figure:
                 continue
             spreads = [float(np.std(v, ddof=1)) if len(v) > 1 else math.nan for v in series.values()]
             band(column[0], series, spreads, colour[method], label)
-            if gain := by_labels(gains(panel, method)):
+            if gain := by_labels(gains(panel, method, against)):
                 band(column[1], gain, list(map(half_interval, gain.values())), colour[method], method)
         column[0].set(title=title(key), ylabel=f"{key[2]} accuracy ± s.d. over n seeds")
         column[0].legend(loc="lower right", fontsize="small", frameon=False)
         column[-1].set_xlabel("labels")
         if paired:
-            column[1].axhline(0, color=colour["random"], linewidth=1)
-            column[1].set_ylabel("gain over random, 95% interval")
+            column[1].axhline(0, color=colour[against], linewidth=1)
+            column[1].set_ylabel(f"gain over {against}, 95% interval")
     return figure
 
 
@@ -273,21 +273,23 @@ def spread(values: list[float]) -> str:
     return f"{np.mean(values):.3f}" + (f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else "")
 
 
-def results_table(key: Key, panel: Panel, budgets: list[int] | None, target: float | None) -> str:
+def results_table(
+    key: Key, panel: Panel, budgets: list[int] | None, target: float | None, against: str
+) -> str:
     """Accuracies are mean ± standard deviation over seeds; the gain has its 95% interval."""
     learners = {
         method: by_labels(curves) for method, curves in panel.items() if not method.startswith(CEILING)
     }
-    baseline = learners.get("random") or next(iter(learners.values()), {0: [1.0]})
+    baseline = learners.get(against) or next(iter(learners.values()), {0: [1.0]})
     reached = {labels for series in learners.values() for labels in series}
     budgets = budgets or sorted(reached & {*BUDGETS.get(key[0], []), max(baseline)})
     target = target or math.floor(1000 * np.mean(baseline[max(baseline)])) / 1000
-    header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve", "gain over random"]
+    header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve", f"gain over {against}"]
     rows = [[*header, f"labels to reach {target:.3f}", "calibration error"]]
     for method, curves in panel.items():
         series, thesis = by_labels(curves), THESIS.get(key[0], {}).get(method, {}) if key[2] == "test" else {}
         at = {n: spread(v) + (f" (thesis {thesis[n]:.3f})" if n in thesis else "") for n, v in series.items()}
-        gain = curve_means(gains(panel, method))
+        gain = curve_means(gains(panel, method, against))
         interval = f" ± {half_interval(gain):.4f}" if len(gain) > 1 else ""
         needed = next((f"{n:,}" for n, values in series.items() if np.mean(values) >= target), "not reached")
         calibration = spread([curve[max(curve)].calibration for curve in curves.values()])
@@ -317,13 +319,17 @@ def plot(args: argparse.Namespace) -> None:
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
     dal.require(args.round >= 0, "--round is negative: give 0 or more")
     panels = panels_of(points)
+    methods, against = sorted({point.method for point in points}), args.against or "random"
+    dal.require(
+        args.against in (None, *methods), f"no method is {against!r}: give --against one of {methods}"
+    )
     args.out.mkdir(parents=True, exist_ok=True)
-    draw_curves(panels).savefig(args.out / "curves.png", dpi=110)
+    draw_curves(panels, against).savefig(args.out / "curves.png", dpi=110)
     if runs:
         with (args.out / "curves.csv").open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([Point._fields, *points])
     for key, panel in panels.items():
-        print(results_table(key, panel, args.budgets, args.target))
+        print(results_table(key, panel, args.budgets, args.target, against))
         if selecting := [run for run in runs if key_of(run) == key and len(run.rows) > 1]:
             try:
                 corpus = dal.load_corpus(settings_of(selecting[0]))
@@ -346,7 +352,8 @@ def main(argv: list[str] | None = None) -> int:
     flags.add_argument(
         "--budgets", nargs="+", type=int, help="numbers of labels at which to give the accuracy"
     )
-    flags.add_argument("--target", type=float, help="accuracy to reach (default: random's last)")
+    flags.add_argument("--against", metavar="METHOD", help="gains are over this method (default: random)")
+    flags.add_argument("--target", type=float, help="accuracy to reach (default: that method's last)")
     flags.add_argument("--round", type=int, default=1, help="whose top texts are listed (default: 1)")
     try:
         with matplotlib.rc_context(

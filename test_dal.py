@@ -140,30 +140,18 @@ def spy(monkeypatch, name):
 
 def test_thesis_preset_is_the_protocol():
     imdb, subj = (dal.configure(dataset=name, preset="thesis") for name in ("imdb", "subj"))
-    assert (imdb.init, imdb.rounds, imdb.max_words, subj.init, subj.rounds, subj.max_words) == (
-        225,
-        100,
-        600,
-        10,
-        400,
-        20,
-    )
-    assert (imdb.pool_sample, imdb.passes, imdb.query, imdb.epochs, imdb.batch, imdb.units) == (
-        2000,
-        100,
-        10,
+    assert (imdb.init, imdb.rounds, imdb.max_words) == (225, 100, 600)
+    assert (subj.init, subj.rounds, subj.max_words) == (10, 400, 20)
+    assert (imdb.pool_sample, imdb.passes, imdb.query) == (2000, 100, 10)
+    assert (imdb.epochs, imdb.batch, imdb.units, imdb.lr, imdb.clip, imdb.l2) == (
         150,
         64,
         285,
-    )
-    assert (imdb.lr, imdb.clip, imdb.l2, imdb.drop_word, imdb.drop_vector, imdb.drop_state) == (
         1e-3,
         5,
         31e-5,
-        0.5,
-        0.5,
-        0.5,
     )
+    assert imdb.drop_word == imdb.drop_vector == imdb.drop_state == 0.5
     assert not (imdb.race or imdb.linear or imdb.pool_dims or imdb.test_sample or imdb.anneal)
     full = dal.configure("train", dataset="imdb", preset="thesis")
     assert [1 - getattr(full, name) for name in DROPS] == pytest.approx([0.267, 0.568, 0.855, 0.694])
@@ -648,11 +636,8 @@ def server(tmp_path):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.requests, httpd.missing, httpd.url = (
-            0,
-            0,
-            f"http://127.0.0.1:{httpd.server_port}/rotten_imdb.tar.gz",
-        )
+        httpd.requests = httpd.missing = 0
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}/rotten_imdb.tar.gz"
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
         httpd.shutdown()
@@ -847,6 +832,12 @@ def test_a_bad_file_is_refused_with_its_cause(capsys, name, content, cause):
     assert cause in refusal(capsys, flags(dataset=name, vectors="none"))
 
 
+def test_classes_that_differ_by_a_stray_mark_are_pointed_out(capsys):
+    Path("a.csv").write_text("text,label\na,bug\nb,Bug.\nc,etc.\nd,?\ne,c++\nf,c\ng,\n")
+    assert dal.Table("a.csv").labels()["b"] == "bug."
+    assert capsys.readouterr().err == "'bug' and 'bug.' count as two classes: if one, mend the file.\n"
+
+
 def test_too_many_texts_are_refused(monkeypatch):
     monkeypatch.setattr(dal, "MAX_TEXTS", 2)
     Path("a.txt").write_text("a\nb\nc\n")
@@ -860,22 +851,12 @@ def test_too_many_texts_are_refused(monkeypatch):
 def test_a_run_folder_has_the_documented_format(capsys):
     ((name, rows),) = run(acq="bald", seed=3, test_sample=50).items()
     config = json.loads(Path("runs", name, "config.json").read_text())
-    assert (config["format"], config["acq"], config["seed"], config["versions"]["dal"]) == (
-        1,
-        "bald",
-        3,
-        dal.__version__,
-    )
-    assert [(r["round"], r["labels"], len(r["queried"]), r["tested"]) for r in rows] == [
-        (0, 10, 10, 50),
-        (1, 15, 5, 50),
-        (2, 20, 5, 400),
-    ]
-    assert json.loads(Path("runs", name, "rounds.jsonl").read_text().splitlines()[0])["seconds"].keys() == {
-        "train",
-        "score",
-        "test",
-    }
+    assert (config["format"], config["acq"], config["seed"]) == (1, "bald", 3)
+    assert config["versions"]["dal"] == dal.__version__
+    sizes = [(row["round"], row["labels"], len(row["queried"]), row["tested"]) for row in rows]
+    assert sizes == [(0, 10, 10, 50), (1, 15, 5, 50), (2, 20, 5, 400)]
+    first = json.loads(Path("runs", name, "rounds.jsonl").read_text().splitlines()[0])
+    assert first["seconds"].keys() == {"train", "score", "test"}
     lines = capsys.readouterr().out.splitlines()
     assert (
         re.match("preset fast, device cpu, back end torch", lines[0])
@@ -1040,14 +1021,8 @@ def test_trials_cover_table_4_3():
     ]:
         values = [trial[name] for trial in trials]
         assert low <= min(values) and max(values) <= high and 0.4 < np.mean(np.array(values) < middle) < 0.6
-    assert {t["batch"] for t in trials} == {32, 64, 128} and {t["epochs"] for t in trials} == {
-        4,
-        8,
-        10,
-        12,
-        14,
-        16,
-    }
+    assert {t["batch"] for t in trials} == {32, 64, 128}
+    assert {t["epochs"] for t in trials} == {4, 8, 10, 12, 14, 16}
 
 
 def test_search_survives_divergence_resumes_and_hands_on_its_winner(monkeypatch, capsys):
@@ -1466,9 +1441,10 @@ def test_the_table_has_known_values():
         for labels, accuracy in zip((210, 1010), curve, strict=False)
     ]
     ((key, panel),) = plot.panels_of(points).items()
-    cells = plot.results_table(key, panel, None, None).splitlines()[-1].strip("| ").split(" | ")
+    cells = plot.results_table(key, panel, None, None, "random").splitlines()[-1].strip("| ").split(" | ")
     assert cells[:4] == ["bald", "3", "0.870 ± 0.026 (thesis 0.804)", "0.895 ± 0.064 (thesis 0.849)"]
     assert cells[5:7] == ["+0.0850 ± 0.1906", "210"]
+    assert "| -0.0850 ± 0.1906 |" in plot.results_table(key, panel, None, None, "bald").splitlines()[-2]
 
 
 def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_table(capsys):
@@ -1488,6 +1464,7 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
     assert output.startswith(capsys.readouterr().out)
     assert Path("again/curves.png").read_bytes() == Path("figures/curves.png").read_bytes()
     assert "no finished round" in refusal(capsys, ["again"], plot.main)
+    assert "'bald loop=ceal'" in refusal(capsys, ["figures/curves.csv", "--against", "ceal"], plot.main)
 
 
 # ==== label.py
