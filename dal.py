@@ -96,7 +96,7 @@ def setting(default: Any, text: str, low: float = 0, below: float = 2**31, among
 
 @dataclass(frozen=True)
 class Settings:
-    """One run. The defaults are the thesis's; run folders are named after what differs from them."""
+    """One run. The defaults are the thesis's (Table 5.8); a run's folder is named after what differs."""
 
     dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
     preset: str = setting("fast", "the source of every setting not given", among=lambda: PRESETS)
@@ -175,6 +175,19 @@ class Settings:
         return "entropy" if self.posterior == "softmax" else "bald"
 
     @property
+    def all_labels(self) -> bool:
+        return self.init > MAX_TEXTS
+
+    @property
+    def shortlists(self) -> bool:
+        return self.shortlist > 1 and ACQUISITIONS[self.acq].ranks
+
+    @property
+    def warms_up(self) -> bool:
+        """Whether a simulation has a round that the warm-up changes."""
+        return self.shortlists and self.init < self.warm_up
+
+    @property
     def races(self) -> bool:
         """Racing is off wherever every text's full score matters."""
         sampled = self.posterior in ("dropout", "bbb")
@@ -190,7 +203,7 @@ def flag(name: str) -> str:
 
 
 Overrides = dict[str, Any]
-PROTOCOLS: dict[str, Overrides] = {  # §4.3.2; the thesis has no other corpus
+PROTOCOLS: dict[str, Overrides] = {  # §4.1.2, §4.3.2, §5.3.7; the thesis has no other corpus
     "imdb": dict(init=225),
     "subj": dict(rounds=400, max_words=20),
 }
@@ -233,7 +246,7 @@ def configure(command: str = "simulate", **given: Any) -> Settings:
 def coherent(s: Settings) -> Settings:
     """Refuse settings that are each valid but make no sense together."""
     require(s.epochs or s.steps, "--epochs and --steps are both 0: give one of them")
-    require(s.query <= s.pool_sample, "--query exceeds --pool-sample: raise --pool-sample")
+    require(s.query <= s.pool_sample, f"--query exceeds the --pool-sample of {s.pool_sample}: lower it")
     require(s.vectors != "none" or s.pool_dims, "--vectors none leaves no vectors: add --pool-dims")
     noisy = s.drop_word or s.drop_vector or s.drop_state or s.drop_output
     for name in (s.acq, s.ceal_score) if s.loop == "ceal" else (s.acq,):
@@ -384,7 +397,7 @@ def least_confidence(probs_TNC: Tensor) -> Tensor:  # eq. 3.57
     return 1 - probs_TNC.mean(0).amax(-1)
 
 
-def variation_ratio(probs_TNC: Tensor) -> Tensor:  # §3.6.2, where it is called "least confident"
+def variation_ratio(probs_TNC: Tensor) -> Tensor:  # §3.5; in §3.6.2 it is called "least confident"
     votes_NC = F.one_hot(probs_TNC.argmax(-1), probs_TNC.shape[-1]).sum(0)
     return 1 - votes_NC.amax(-1).to(probs_TNC) / len(probs_TNC)
 
@@ -421,11 +434,11 @@ ACQUISITIONS: dict[str, Acquisition] = {  # section 7 adds three
 def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
     """Score N texts from their class probabilities in T passes, `probs[T, N, C]`. Higher is queried first.
 
-    Takes a tensor, an array or nested lists, and returns float64 `scores[N]`; entropies are in nats.
+    Takes tensors, arrays or nested lists, and returns float64 `scores[N]`; entropies are in nats.
     `query`, the number of texts that will be taken, matters only to batchbald.
     """
     require(name in ACQUISITIONS, f"acquisition {name!r} is unknown: choose from {', '.join(ACQUISITIONS)}")
-    probs_TNC = torch.as_tensor(probs, dtype=torch.float64).detach()
+    probs_TNC = as_float64(probs)
     shape, (score, least, _, joint) = list(probs_TNC.shape), ACQUISITIONS[name]
     require(len(shape) == 3 and shape[2] > 1, f"probs is {shape}: give [passes, texts, 2 or more classes]")
     require(shape[0] >= least, f"{name} cannot be scored from {shape[0]} pass(es): give {least} or more")
@@ -551,7 +564,7 @@ def choose(task: Task, last: Round, s: Settings) -> tuple[list[int], Labels]:
     rows = shuffled(free, s.seed, last.number, "sample")[: s.pool_sample]
     if s.acq == "random" and s.loop != "ceal":  # no passes are needed
         return rows[: s.query], {}
-    texts, wanted = task.texts[rows], shortlist(len(rows), len(last.labels), s)  # Q, unless section 7 is on
+    texts, wanted = task.texts[rows], shortlist(len(rows), last.labels, s)  # Q, unless section 7 is on
     with stream(s.seed, last.number, "score"):
         if s.races:
             ahead = race(lambda at, count: passes(last.model, texts[at], count, s), len(rows), wanted, s)
@@ -605,12 +618,12 @@ def rounds(
 # ---- Selection
 
 
-def shortlist(scored: int, labels: int, s: Settings) -> int:
+def shortlist(scored: int, labels: Labels, s: Settings) -> int:
     """How many of the best-scored texts go on to `cover`."""
-    if s.shortlist == 1 or not ACQUISITIONS[s.acq].ranks:
+    if not s.shortlists:
         return s.query
-    if labels < s.warm_up:  # the scores are still worse than none; `cover` is quadratic, hence the limit
-        return max(s.query, min(scored, 2000))
+    if sum(map(bool, labels.values())) < s.warm_up:  # scores from so few are worse than none
+        return max(s.query, min(scored, 2000))  # `cover` needs memory for every pair
     return max(s.query, min(s.query * s.shortlist, scored // 4))  # past a quarter, scores would hardly count
 
 
@@ -944,7 +957,9 @@ HELD_OUT = {"imdb": 25000, "trec": 500}  # the publisher's test set: that many l
 
 def class_name(label: object) -> str:
     """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
-    name = tidy(unicodedata.normalize("NFKC", "" if label is None else str(label))).lower()
+    label = label.tolist() if isinstance(label, Tensor) else label
+    blank = label is None or (isinstance(label, float | np.floating) and math.isnan(label))  # as in pandas
+    name = tidy(unicodedata.normalize("NFKC", "" if blank else str(label))).lower()
     return re.sub(r"^(-?)0*(\d+)([.,]00?)?$", r"\1\2", name)
 
 
@@ -1020,7 +1035,7 @@ class Table:
         for number, line in enumerate(self._lines(), 1):
             record: object = None if line.strip() else {}
             with suppress(ValueError, RecursionError):
-                record = json.loads(line)
+                record = json.loads(line, parse_constant=lambda nan: None)
             if not isinstance(record, dict):
                 raise UserError(f"{self.path}, line {number} is not a JSON object: mend it")
             yield number, record
@@ -1178,11 +1193,15 @@ def replacing(path: Path) -> Iterator[io.BufferedWriter]:
             part.unlink()
 
 
+def serialised(content: object) -> io.BytesIO:
+    torch.save(content, buffer := io.BytesIO())
+    buffer.seek(0)
+    return buffer
+
+
 def save(path: Path, content: object) -> None:
-    buffer = io.BytesIO()  # given a file, torch would hide a full disk behind a RuntimeError
-    torch.save(content, buffer)
-    with replacing(path) as file:
-        file.write(buffer.getbuffer())
+    with replacing(path) as file:  # given the file, torch would hide a full disk behind a RuntimeError
+        file.write(serialised(content).getbuffer())
 
 
 def download(url: str, fix: str) -> Iterator[bytes]:
@@ -1229,8 +1248,26 @@ def cached(files: Callable[[], list[Path]], read: Callable[..., Any], *settings:
 
 # ==== 9. Run folders and classifiers ========================================================================
 
-FORMAT = 1
+FORMAT = 2  # 1 lacks the setting warm_up
 Row = dict[str, Any]  # a line of rounds.jsonl
+
+
+def as_float64(probs: Any) -> Tensor:
+    convert = partial(torch.as_tensor, dtype=torch.float64)
+    try:
+        return (
+            torch.stack([*map(convert, probs)]) if isinstance(probs, Sequence) else convert(probs)
+        ).detach()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UserError("probs is no block of numbers: give [passes, texts, 2 or more classes]") from error
+
+
+def as_strings(texts: Iterable[str]) -> list[str]:
+    listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else []
+    require(listed, "give a list of one or more texts")
+    for at, text in enumerate(listed):
+        require(isinstance(text, str), f"texts[{at}] is a {type(text).__name__}: give a string")
+    return listed
 
 
 class Classifier:
@@ -1253,8 +1290,7 @@ class Classifier:
         return self._model._replace(table_VD=torch.cat([table_VD, spare_VD]))
 
     def _encode(self, texts: Sequence[str]) -> Texts:
-        s, unknown = self._settings, len(self._lexicon.words)
-        require(len(texts) and not isinstance(texts, str), "give a list of one or more texts")
+        s, unknown, texts = self._settings, len(self._lexicon.words), as_strings(texts)
         ids = [[self._ids.get(word, unknown) for word in tokenise(text)[: s.max_words]] for text in texts]
         words = torch.tensor([*itertools.chain(*ids), unknown], device=s.device)
         return Texts.of(words, torch.tensor(list(map(len, ids))))
@@ -1270,6 +1306,10 @@ class Classifier:
 
     def save(self, folder: str | Path) -> None:
         """Replace the folder's model. Frozen vectors have a file of their own, which is written once."""
+        try:
+            torch.load(serialised(self.notes), weights_only=True)
+        except Exception as error:
+            raise UserError("the notes could not be loaded again: use plain Python values") from error
         folder, (table_VD, layers, linear) = Path(folder).expanduser(), self._model.each(Tensor.cpu)
         table: dict[str, Any] = {"table": table_VD.cpu()}
         tuned, frozen = (table, {}) if self._settings.tune_vectors else ({}, table)
@@ -1279,7 +1319,7 @@ class Classifier:
         about = dict(format=FORMAT, settings=asdict(self._settings), classes=self.classes, notes=self.notes)
         weights = dict(layers=layers, linear=linear and tuple(linear))
         save(folder / "model.pt", about | weights | tuned | {"vectors": vectors.name})
-        for old in set(folder.glob("vectors-*.pt")) - {vectors}:
+        for old in set(folder.glob(f"vectors-{'[0-9a-f]' * 8}.pt")) - {vectors}:
             old.unlink()
 
     @classmethod
@@ -1290,7 +1330,7 @@ class Classifier:
             stored = torch.load(path, weights_only=True)
             require(stored["format"] <= FORMAT, "a newer dal wrote it")
             stored |= torch.load(path.with_name(stored["vectors"]), weights_only=True)
-        s = Settings(**stored["settings"])
+            s = Settings(**stored["settings"])
         s = settle_device(replace(s, device=device, backend="torch", precision="float32"))
         linear = stored["linear"] and Linear(*stored["linear"])
         model = Model(stored["table"].to(s.device), stored["layers"], linear).each(lambda w: w.to(s.device))
@@ -1310,6 +1350,8 @@ def learn(
     """
     s = settle_device(configure(**{"dataset": "own texts"} | settings))
     require(not s.stop, "`stop` is for simulations: leave the loop when `settling` says so")
+    require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
+    texts = as_strings(texts)
     corpus = parse([(text, "") for text in texts], s.max_words)
     pool = shuffled(list(range(len(texts))), "pool")
     task = make_task(corpus._replace(splits={"pool": pool}), load_glove(s), s)
@@ -1320,7 +1362,7 @@ def learn(
         require(valid, "labels must be a dict from positions in `texts` to classes")
         return {int(row): class_name(label) or None for row, label in answers.items()}
 
-    known = checked(labels or {})
+    known = checked(labels if labels is not None and len(labels) else {})
     while len(classes := sorted(set(filter(None, known.values())))) < 2:
         free = [row for row in shuffled(pool, s.seed, 0, "start") if row not in known]
         if not free or not (answers := checked(oracle(free[: s.init]))):
@@ -1349,37 +1391,50 @@ def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
 def run_folder(s: Settings, data: str) -> Path:
     """Named after the data and each setting that can change a row; --rounds only says when to stop."""
     neutral = ("rounds", "out", "data_dir", "dataset", "vectors", "text_column", "label_column", "encoding")
-    s = replace(s, device=s.device.partition(":")[0], race=s.races)
+    s = replace(s, device=s.device.partition(":")[0], race=s.races, warm_up=s.warm_up * s.warms_up)
     changed = [(f.name, getattr(s, f.name)) for f in fields(s) if getattr(s, f.name) != f.default]
     key = digest(sorted(item for item in changed if item[0] not in neutral), data)
-    method = "all-labels" if s.init > MAX_TEXTS else f"{s.loop}-{s.posterior}-{s.acq}"
+    method = "all-labels" if s.all_labels else f"{s.loop}-{s.posterior}-{s.acq}"
     return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{method}-seed{s.seed}-{key[:8]}"
 
 
-def as_begun(runs: list[Settings], data: str) -> list[Settings]:
-    """Before version 0.2, `fast` had no warm-up. A command that was begun then goes on without one."""
-    earlier = [replace(s, warm_up=0) if s.warm_up == PRESETS["fast"]["warm_up"] else s for s in runs]
-    configs = [run_folder(s, data) / "config.json" for s in earlier if s.preset == "fast" and s not in runs]
-    if not any(path.exists() and b'"warm_up"' not in path.read_bytes() for path in configs):
-        return runs
-    print(f"{runs[0].out} has these runs from dal 0.1, so they go on with --warm-up 0.", file=sys.stderr)
-    return earlier
+def as_begun(runs: list[Settings], task: Task, data: str, given: Overrides) -> list[Settings]:
+    """Settle the back end and the warm-up. Where the command leaves them open, its stored runs decide."""
+
+    def formats(runs: Iterable[Settings], **changes: Any) -> set[int]:
+        folders = (run_folder(replace(s, **changes), data) for s in runs)
+        return {read_config(folder)["format"] for folder in folders if (folder / "config.json").exists()}
+
+    s, warming = runs[0], [s for s in runs if s.warms_up and "warm_up" not in given]
+    begun = [name for name in ("triton", "torch") if s.backend == "auto" and formats(runs, backend=name)]
+    backend = settle_backend(task, replace(s, backend=begun[0]) if begun else s).backend  # timings can flip
+    changes: Overrides = dict(backend=backend)
+    if 1 in formats(warming, **changes, warm_up=0) and not formats(warming, **changes):
+        print(f"{s.out} has these runs from dal 0.1, so they go on with --warm-up 0.", file=sys.stderr)
+        changes |= dict(warm_up=0)
+    return [replace(s, **changes) for s in runs]
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    with reading(folder / "config.json", "restore it, or use another folder"):
+        config = json.loads((folder / "config.json").read_bytes())
+        require(config["format"] <= FORMAT, "a newer dal wrote it")
+    return config
 
 
 @contextmanager
 def open_run(folder: Path, s: Settings, corpus: str) -> Iterator[list[Row]]:
     """Hold the folder against other processes, and give the rows that it has so far."""
     config, log = folder / "config.json", folder / "rounds.jsonl"
-    new = asdict(s) | dict(format=FORMAT, versions=versions(), hardware=hardware(s.device), corpus=corpus)
+    new: Row = dict(asdict(s), format=FORMAT, versions=versions(), hardware=hardware(s.device), corpus=corpus)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / "lock").acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"{folder} is in use by another process: wait for it, or use another --out") from None
     with lock:
+        stored = read_config(folder) if config.exists() else new
         with reading(folder, "restore the folder, or use another --out"):
-            stored = json.loads(config.read_bytes()) if config.exists() else new
-            require(stored["format"] <= FORMAT, "a newer dal wrote it")
             rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
             require([row["round"] for row in rows] == list(range(len(rows))), "rounds.jsonl lacks a round")
         if stored is new or s.rounds > stored["rounds"]:
@@ -1856,8 +1911,8 @@ def parser() -> Parser:
     return flags
 
 
-def plan(argv: Sequence[str] | None) -> tuple[str, list[Settings]]:
-    """The command, and the Settings of each run: a seed's runs are neighbours."""
+def plan(argv: Sequence[str] | None) -> tuple[str, list[Settings], Overrides]:
+    """The command, the Settings of each run (a seed's runs are neighbours), and what the user gave."""
     given = vars(parser().parse_args(argv))
     command, trials, path = given.pop("command"), given.pop("trials"), given.pop("settings")
     for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
@@ -1878,7 +1933,7 @@ def plan(argv: Sequence[str] | None) -> tuple[str, list[Settings]]:
         out /= f"{name}-search-{digest(sorted(given.items()), seeds)[:8]}"
         variants = [draw_trial(seeds[0], n) | dict(split="validation", out=str(out)) for n in range(trials)]
     runs = [configure(command, **variant | given, seed=seed) for seed in seeds for variant in variants]
-    return command, list(dict.fromkeys(runs))
+    return command, list(dict.fromkeys(runs)), given
 
 
 def title(s: Settings) -> str:
@@ -1894,9 +1949,9 @@ def introduction(s: Settings, corpus: Corpus) -> str:
         "a linear path": s.linear,
         "an annealed learning rate": s.anneal,
         "label smoothing": s.smoothing,
-        f"coverage of a shortlist of {s.shortlist}Q": s.shortlist > 1,
+        f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
         f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
-        "racing where it applies": s.race,
+        "racing where it applies": s.rounds and s.race,
     }
     sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
     added = ", ".join(name for name, on in additions.items() if on) or "nothing"
@@ -1920,7 +1975,7 @@ def round_line(row: Row, name: str) -> str:
 
 
 def method(s: Settings) -> str:
-    return "all labels" if s.init > MAX_TEXTS else s.acq
+    return "all labels" if s.all_labels else s.acq
 
 
 def summary(results: dict[Settings, list[Row]]) -> str:
@@ -1946,16 +2001,15 @@ def summary(results: dict[Settings, list[Row]]) -> str:
     return "\n".join(map(str.rstrip, lines)) + f"\nRun folders are in {s.out}"
 
 
-def run_all(command: str, runs: list[Settings]) -> None:
+def run_all(command: str, runs: list[Settings], given: Overrides) -> None:
     """The runs share the data and the word vectors. Under torchrun, each rank takes every n-th run."""
     rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     s = settle_device(runs[0])
     corpus, glove = load_corpus(s), load_glove(s)
     task, seen = make_task(corpus, glove, s), digest(*corpus)
-    s, length = settle_backend(task, s), last_round(len(task.pool), s) + 1
-    data = digest(seen, *glove)
+    data, length = digest(seen, *glove), last_round(len(task.pool), s) + 1
     runs = [replace(run, device=s.device, backend=s.backend, precision=s.precision) for run in runs]
-    runs = as_begun(runs, data)
+    runs = as_begun(runs, task, data, given)
     with ExitStack() as stack:
         folders = {n: run_folder(runs[n], data) for n in range(rank, len(runs), ranks)}
         logs = {n: stack.enter_context(open_run(folder, runs[n], seen)) for n, folder in folders.items()}
@@ -1983,12 +2037,12 @@ def run_all(command: str, runs: list[Settings]) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv` (default: the program's arguments), and return the exit status."""
     try:
-        command, runs = plan(argv)
+        command, runs, given = plan(argv)
         with ExitStack() as stack:
             if dist.is_torchelastic_launched():  # only results are exchanged, perhaps after a long wait
                 dist.init_process_group("gloo", timeout=timedelta(days=30))
                 stack.callback(dist.destroy_process_group)
-            run_all(command, runs)
+            run_all(command, runs, given)
     except UserError as error:
         print(f"dal: {error}", file=sys.stderr)
         return 2

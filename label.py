@@ -301,9 +301,10 @@ def label(args: argparse.Namespace, table: dal.Table) -> None:
     if (folder / "config.json").exists():
         raise UserError(f"{folder} belongs to a simulation: give --out another folder")
     flags = {name: getattr(args, name) for name in ("query", "acq", "seed", "vectors", "data_dir", "device")}
-    chosen = read_settings(args.settings) | {
-        name: value for name, value in flags.items() if value is not None
-    }
+    chosen = read_settings(args.settings)
+    chosen |= {name: value for name, value in flags.items() if value is not None}
+    if "steps" in chosen:  # over remembered epochs too
+        chosen.setdefault("epochs", 0)
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / "lock").acquire(blocking=False):
         job = Job(given, Log(folder / "answers.jsonl").reopen(), args.classes)
@@ -311,11 +312,7 @@ def label(args: argparse.Namespace, table: dal.Table) -> None:
         if args.sheet and sheets.untouched:
             print(f"{sheets.untouched} has no answers yet: fill it in and save it as CSV, or delete it.")
             return
-        print(
-            f"{len(job.texts):,} distinct texts, {job.count():,} labelled. Preparing…",
-            file=sys.stderr,
-            flush=True,
-        )
+        print(f"{len(job.texts):,} distinct texts, {job.count():,} labelled. Preparing…", file=sys.stderr)
         oracle = sheets if args.sheet else Terminal(job)
         known = sheets.asked | job.labels() if args.sheet else job.labels()
         notes = dal.Classifier.load(folder, "cpu").notes if (folder / "model.pt").exists() else {}

@@ -15,7 +15,7 @@ import math
 import re
 import sys
 from collections import Counter, defaultdict
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,13 +81,14 @@ def settings_of(run: Run) -> dal.Settings:
 def departures(run: Run) -> set[str]:
     """What sets a run apart from its preset, beside the acquisition and the seed."""
     s = settings_of(run)
-    command = "train" if s.init > dal.MAX_TEXTS else "simulate"
-    usual = asdict(dal.configure(command, dataset=s.dataset, preset=s.preset))
-    found = {f"{name}={value}" for name, value in asdict(s).items() if value != usual[name]}
-    neutral = {
-        item for item in found if item.partition("=")[0] in ("acq", "seed", "rounds", "out", "data_dir")
+    usual = asdict(dal.configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=s.preset))
+    neutral = {"acq", "seed", "rounds", "out", "data_dir"}
+    if not (s.warms_up or replace(s, warm_up=usual["warm_up"]).warms_up):
+        neutral.add("warm_up")
+    changed = {name: value for name, value in asdict(s).items() if value != usual[name]}
+    return {f"{name}={changed[name]}" for name in changed.keys() - neutral} | {
+        f"corpus={run.config['corpus'][:6]}"
     }
-    return found - neutral | {f"corpus={run.config['corpus'][:6]}"}
 
 
 def read_runs(folders: list[Path]) -> list[Run]:
@@ -95,13 +96,12 @@ def read_runs(folders: list[Path]) -> list[Run]:
     runs = []
     for log in sorted({log.resolve() for folder in folders for log in folder.rglob("rounds.jsonl")}):
         if "-search-" not in log.parent.parent.name:
-            with dal.reading(log.parent, "restore the folder, or leave it out"):
-                config = json.loads(log.with_name("config.json").read_bytes())
-                dal.require(config["format"] <= dal.FORMAT, "a newer dal wrote it")
+            config = dal.read_config(log.parent)
+            with dal.reading(log, "restore it, or leave its folder out"):
                 runs.append(Run(config, [json.loads(line) for line in log.read_bytes().splitlines()]))
     groups: dict[tuple[Key, bool], list[Run]] = defaultdict(list)
     for run in runs:
-        groups[key_of(run), run.config["init"] > dal.MAX_TEXTS].append(run)
+        groups[key_of(run), settings_of(run).all_labels].append(run)
     named = []
     for group in groups.values():
         own = [departures(run) for run in group]
@@ -300,8 +300,11 @@ def results_table(
     return f"### {visible(title(key))}, {key[2]} accuracy\n\n{markdown(rows)}\n"
 
 
-def top_texts(runs: list[Run], corpus: dal.Corpus, number: int) -> str:
+def top_texts(runs: list[Run], corpus: dal.Corpus, number: int | None) -> str:
     """The three texts that each method ranked first in a round, in its run with the lowest seed."""
+    if number is None:
+        warm_up, longest = max(settings_of(run).warm_up for run in runs), max((r.rows for r in runs), key=len)
+        number = next((row["round"] + 1 for row in longest[:-1] if row["labels"] >= warm_up), 1)
     rows, texts = [["method", "class", f"text queried for round {number}"]], corpus.texts()
     for run in {run.method: run for run in sorted(runs, key=lambda run: -run.config["seed"])}.values():
         for id_ in run.rows[number]["queried"][:3] if number < len(run.rows) else ():
@@ -317,9 +320,12 @@ def plot(args: argparse.Namespace) -> None:
     runs = read_runs([path for path in args.paths if path.is_dir()])
     points = read_points(runs, [path for path in args.paths if path.is_file()])
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
-    dal.require(args.round >= 0, "--round is negative: give 0 or more")
+    dal.require((args.round or 0) >= 0, "--round is negative: give 0 or more")
     panels = panels_of(points)
-    methods, against = sorted({point.method for point in points}), args.against or "random"
+    methods, against = (
+        sorted({p.method for p in points if not p.method.startswith(CEILING)}),
+        args.against or "random",
+    )
     dal.require(
         args.against in (None, *methods), f"no method is {against!r}: give --against one of {methods}"
     )
@@ -354,7 +360,9 @@ def main(argv: list[str] | None = None) -> int:
     )
     flags.add_argument("--against", metavar="METHOD", help="gains are over this method (default: random)")
     flags.add_argument("--target", type=float, help="accuracy to reach (default: that method's last)")
-    flags.add_argument("--round", type=int, default=1, help="whose top texts are listed (default: 1)")
+    flags.add_argument(
+        "--round", type=int, help="whose top texts are listed (default: the first chosen by scores)"
+    )
     try:
         with matplotlib.rc_context(
             {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}

@@ -305,6 +305,10 @@ def test_known_values(at, name):
     assert scores.tolist() == pytest.approx([row[at] for row in KNOWN.values()], abs=1e-9)
 
 
+def test_acquire_takes_a_tensor_for_each_pass():
+    assert torch.equal(dal.acquire("bald", list(kirsch_probs())), dal.acquire("bald", kirsch_probs()))
+
+
 def kirsch_probs():
     probs = np.random.RandomState(0).random(4000).reshape(10, 200, 2)
     return torch.tensor(probs / probs.sum(-1, keepdims=True))
@@ -346,7 +350,7 @@ def test_scores_are_finite_at_extreme_logits_and_bald_is_not_negative(logits):
 @pytest.mark.parametrize("name, probs, cause", [
     ("bald", [[[0.5, 0.5]]], "1 pass"), ("entropy", [[0.5, 0.5]], "passes, texts"),
     ("entropy", [[[2.0, -1.0]]], "softmax"), ("entropy", [[[math.nan, 1]]], "softmax"),
-    ("best", [], "unknown"),
+    ("best", [], "unknown"), ("entropy", [[[1, 0], [1]]], "no block"), ("entropy", None, "no block"),
 ])  # fmt: skip
 def test_acquire_refuses_what_it_cannot_score(name, probs, cause):
     with pytest.raises(ValueError, match=cause):
@@ -554,15 +558,17 @@ def test_cover_takes_one_text_of_each_group_and_the_largest_first():
     texts = dal.Texts.of(torch.tensor([0, 1, 1, 1, 2, 2]), torch.ones(6).long())
     task = dal.Task(texts, [], [], torch.eye(3), dal.Lexicon([], torch.ones(3), None))
     assert dal.cover(task, list(range(6)), 3) == [1, 4, 0] and dal.cover(task, [5, 2], 3) == [5, 2]
-    assert [dal.shortlist(scored, 99, tiny(query=10)) for scored in (20, 100, 900)] == [10, 25, 50]
-    assert dal.shortlist(900, 2, tiny(acq="power-bald")) == dal.shortlist(900, 2, tiny(shortlist=1)) == 5
+    assert [
+        dal.shortlist(scored, dict.fromkeys(range(20), "a"), tiny(query=10)) for scored in (20, 100, 900)
+    ] == [10, 25, 50]
+    assert dal.shortlist(900, {}, tiny(acq="power-bald")) == dal.shortlist(900, {}, tiny(shortlist=1)) == 5
 
 
 def test_with_very_few_labels_the_query_covers_the_whole_sample(monkeypatch):
     covers = spy(monkeypatch, "cover")
     loop(tiny(rounds=3))
     assert [len(call[1]) for call in covers] == [60, 60, 15]  # with 10, 15 and 20 labels
-    assert dal.shortlist(50_000, 2, tiny()) == 2000
+    assert dal.shortlist(50_000, dict.fromkeys(range(99)), tiny()) == 2000  # a skip is no label
 
 
 def test_racing_is_off_where_every_score_matters():
@@ -781,7 +787,7 @@ CLEAN = {'Good, "very" good': "pos", "two lines": "neg", "not yet": "", "número
               'text,label\rnot yet\rnu\u0301mero\xa01,01\r'),
     ("a.tsv", 'text\tlabel\nGood, "very" good\tpos\ntwo lines\t\n two  lines\tneg\nnot yet\t\nnúmero 1\t1\n'),
     ("a.txt", 'text\tlabel\nGood, "very" good\tpos\ntwo lines\tｎｅｇ\nnot yet\t\nnúmero 1\t1\n'),
-    ("a.jsonl", '{"Text": "not yet"}\n\n{"Text": "Good, \\"very\\" good", "label": "pos"}\r\n'
+    ("a.jsonl", '{"Text": "not yet", "label": NaN}\n\n{"Text": "Good, \\"very\\" good", "label": "pos"}\r\n'
                 '{"label": "Neg", "Text": "two\\nlines"}\n'
                 '{"Text": "número 1", "label": 1.0}\n{"Text": null}'),
 ])  # fmt: skip
@@ -851,7 +857,7 @@ def test_too_many_texts_are_refused(monkeypatch):
 def test_a_run_folder_has_the_documented_format(capsys):
     ((name, rows),) = run(acq="bald", seed=3, test_sample=50).items()
     config = json.loads(Path("runs", name, "config.json").read_text())
-    assert (config["format"], config["acq"], config["seed"]) == (1, "bald", 3)
+    assert (config["format"], config["acq"], config["seed"]) == (2, "bald", 3)
     assert config["versions"]["dal"] == dal.__version__
     sizes = [(row["round"], row["labels"], len(row["queried"]), row["tested"]) for row in rows]
     assert sizes == [(0, 10, 10, 50), (1, 15, 5, 50), (2, 20, 5, 400)]
@@ -883,17 +889,30 @@ def test_what_a_release_stored_opens_and_goes_on(monkeypatch, capsys, commit):
             pytest.skip("this copy has no git history")
         Path(name).write_bytes(shown.stdout)
     write_tickets(60)
+    both = dict(acq="random margin")
     released = f"""import dal, label
-assert dal.main({flags(rounds=1)}) == dal.main({flags(rounds=3, out="unbroken")}) == 0
+assert dal.main({flags(**both, rounds=1)}) == dal.main({flags(**both, rounds=3, out="unbroken")}) == 0
 assert label.main({[*LABEL, "--classes", "x", "y"]}) == 0
 print(dal.Classifier.load("job").predict(["filler1"]).tolist()[0][0])"""
     process = python("-c", released, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     probability = float(process.communicate("12121s2q")[0].split()[-1])
     assert dal.Classifier.load("job").predict(["filler1"])[0, 0] == pytest.approx(probability)
     assert list(typing(monkeypatch, "1q").values()) == [*"xyxyx", None, "y", "x"]
-    run(rounds=2)
-    assert run(rounds=3) == stored("unbroken") and plot.main(["runs"]) == 0
-    assert len(run(warm_up=30)) == 2 and "go on with --warm-up 0" in capsys.readouterr().err
+    run(**both, rounds=2)
+    assert run(**both, rounds=3) == stored("unbroken") and "with --warm-up 0" in capsys.readouterr().err
+    assert (
+        len(run(**both, warm_up=20)) == len(run(**both)) == 3 and "--warm-up" not in capsys.readouterr().err
+    )
+    assert {one.method for one in plot.read_runs([Path("runs")])} == {"random", "margin", "margin warm_up=0"}
+
+
+def test_a_run_keeps_the_back_end_that_auto_first_chose(monkeypatch):
+    s, task = replace(tiny(), backend="auto"), demo()[1]
+    monkeypatch.setattr(dal, "kernel_fault", lambda task, s: "is slower")
+    (first,) = dal.as_begun([s], task, "data", {})
+    with dal.open_run(dal.run_folder(first, "data"), first, "corpus"):
+        monkeypatch.setattr(dal, "kernel_fault", lambda task, s: None)
+    assert [dal.as_begun([s], task, data, {})[0].backend for data in ("data", "new")] == ["torch", "triton"]
 
 
 @pytest.mark.parametrize(
@@ -954,7 +973,7 @@ def test_a_full_disk_loses_nothing(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "name, content",
-    [("model.pt", "junk"), ("model.pt", None), ("rounds.jsonl", "{"), ("config.json", '{"format": 2}')],
+    [("model.pt", "junk"), ("model.pt", None), ("rounds.jsonl", "{"), ("config.json", '{"format": 3}')],
 )
 def test_a_damaged_or_newer_folder_is_refused_and_left_alone(capsys, name, content):
     folder = Path("runs", *run(rounds=1))
@@ -1005,6 +1024,34 @@ def test_learn_takes_corrections_passes_and_new_classes():
     assert not list(dal.learn(texts, lambda rows: {}, **TINY | dict(vectors="none")))
     with pytest.raises(ValueError, match="a dict"):
         list(dal.learn(texts, lambda rows: ["a"] * len(rows), **TINY | dict(vectors="none")))
+
+
+def test_learn_takes_labels_from_pandas_or_torch_and_refuses_what_is_no_text():
+    texts, small = [text for text, _ in dal.demo_examples()[:50]], TINY | dict(vectors="none")
+    labels = {0: torch.tensor(0), 1: np.float32(1), 2: math.nan}
+    classifier = next(dal.learn(iter(texts), dict.fromkeys, labels, **small))
+    assert classifier.classes == ["0", "1"]
+    for arguments, cause in [
+        (("one text", dict.fromkeys), "a list"),
+        (([*texts, math.nan], dict.fromkeys), r"texts\[50\] is a float"),
+        ((texts, ["a"] * 50), "a function"),
+        ((texts, dict.fromkeys, np.zeros(50)), "a dict"),
+    ]:
+        with pytest.raises(dal.UserError, match=cause):
+            next(dal.learn(*arguments, **small))
+    with pytest.raises(dal.UserError, match="is a NoneType"):
+        classifier.predict(["a", None])
+
+
+def test_saving_never_harms_a_good_model_or_another_file():
+    done, s = loop(tiny(rounds=0))[0], tiny()
+    classifier = dal.Classifier(done.model, done.classes, demo()[1].lexicon, s)
+    Path("vectors-mine.pt").touch()
+    classifier.save(".")
+    classifier.notes["accuracy"] = np.float64(0.5)
+    with pytest.raises(dal.UserError, match="plain Python values"):
+        classifier.save(".")
+    assert dal.Classifier.load(".").notes == {} and Path("vectors-mine.pt").exists()
 
 
 # ==== 10. Search
@@ -1517,6 +1564,15 @@ def test_keys_label_skip_undo_add_a_class_and_resume(monkeypatch, capsys):
         "bill",
         "bug",
     ]
+
+
+def test_steps_override_remembered_epochs(monkeypatch):
+    write_tickets(30, lambda n, c: c if n else "")
+    fits = spy(monkeypatch, "fit")
+    for chosen in (TINY | dict(vectors="none", epochs=2), dict(steps=3)):
+        Path("small.json").write_text(json.dumps(chosen))
+        typing(monkeypatch, "q")
+    assert [(call[3].epochs, call[3].steps) for call in fits] == [(2, 6), (0, 3)]
 
 
 def test_duplicates_are_asked_once_and_control_characters_never_shown(monkeypatch, capsys):
