@@ -85,10 +85,8 @@ def departures(run: Run) -> set[str]:
     neutral = {"acq", "seed", "rounds", "out", "data_dir"}
     if not (s.warms_up or replace(s, warm_up=usual["warm_up"]).warms_up):
         neutral.add("warm_up")
-    changed = {name: value for name, value in asdict(s).items() if value != usual[name]}
-    return {f"{name}={changed[name]}" for name in changed.keys() - neutral} | {
-        f"corpus={run.config['corpus'][:6]}"
-    }
+    changed = {name for name, value in asdict(s).items() if value != usual[name]} - neutral
+    return {f"{name}={getattr(s, name)}" for name in changed} | {f"corpus={run.config['corpus'][:6]}"}
 
 
 def read_runs(folders: list[Path]) -> list[Run]:
@@ -322,13 +320,9 @@ def plot(args: argparse.Namespace) -> None:
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
     dal.require((args.round or 0) >= 0, "--round is negative: give 0 or more")
     panels = panels_of(points)
-    methods, against = (
-        sorted({p.method for p in points if not p.method.startswith(CEILING)}),
-        args.against or "random",
-    )
-    dal.require(
-        args.against in (None, *methods), f"no method is {against!r}: give --against one of {methods}"
-    )
+    methods = sorted({point.method for point in points if not point.method.startswith(CEILING)})
+    dal.require(args.against in (None, *methods), f"--against {args.against} is none of {methods}: give one")
+    against = args.against or "random"
     args.out.mkdir(parents=True, exist_ok=True)
     draw_curves(panels, against).savefig(args.out / "curves.png", dpi=110)
     if runs:
