@@ -514,14 +514,10 @@ def test_ceal_threshold_is_eq_3_62():
 
 
 def test_ceal_takes_texts_under_the_threshold_in_bits(monkeypatch):
-    first = torch.tensor([[0.1, 0.4], [0.1, 0.6]]).repeat_interleave(
-        30, 1
-    )  # BALD: 0 and 0.0201 nats, 0.029 bits
-    last = loop(tiny(rounds=0))[0]
+    first = torch.tensor([[0.1, 0.4], [0.1, 0.6]]).repeat_interleave(30, 1)  # BALD: 0, and 0.029 bits
+    last, s = loop(tiny(rounds=0))[0], tiny(loop="ceal", acq="entropy", warm_up=0)
     monkeypatch.setattr(dal, "passes", lambda *_: torch.stack([first, 1 - first], -1))
-    guesses = [
-        dal.choose(demo()[1], last, tiny(loop="ceal", acq="entropy", ceal_delta=d))[1] for d in (0.025, 0.03)
-    ]
+    guesses = [dal.choose(demo()[1], last, replace(s, ceal_delta=delta))[1] for delta in (0.025, 0.03)]
     assert list(guesses[0].values()) == ["b"] * 30 and len(guesses[1]) == 55
 
 
