@@ -1,41 +1,39 @@
-"""A person's file of texts, read as a table."""
+"""A person's file of texts as a table: its columns, its records, and what it says of each text."""
 
 from __future__ import annotations
 
-import csv
-import itertools
-import json
-import math
 import re
-import sys
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-from torch import Tensor
+from typing import NamedTuple
 
 from dal import MAX_TEXTS, UserError, require
+from dal_label.formats import MAX_CHARACTERS, Column, Source, Uncalculated, Wanted
+from dal_label.formats.delimited import BY_NUMBER, Delimited
+from dal_label.formats.header import as_number
+from dal_label.formats.objects import Objects
+from dal_label.labels import (
+    check_classes,
+    check_single,
+    class_in,
+    class_name,
+    class_names,
+    quoted,
+    tidy,
+    warn,
+)
 
-__all__ = ["Table", "class_name"]
+__all__ = ["ENDINGS", "MAX_CHARACTERS", "MAX_CLASSES", "Record", "Table", "class_name", "tidy"]
 
-MAX_CHARACTERS, MAX_CLASSES = 1_000_000, 200
-
-
-def class_name(label: object) -> str:
-    """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
-    label = label.tolist() if isinstance(label, Tensor) else label
-    blank = label is None or (isinstance(label, float | np.floating) and math.isnan(label))  # as in pandas
-    name = tidy(unicodedata.normalize("NFKC", "" if blank else str(label))).lower()
-    return re.sub(r"^(-?)0*(\d+)([.,]00?)?$", r"\1\2", name)
-
-
-def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
+MAX_CLASSES = 200
+DELIMITED = (".csv", ".tsv", ".txt")
+JSON = (".json", ".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm")
+ENDINGS = DELIMITED + JSON + WORKBOOKS
 
 
 class Record(NamedTuple):
@@ -45,121 +43,250 @@ class Record(NamedTuple):
     label: str  # by class_name; "" if the row has none
 
 
+@dataclass
+class Tally:
+    """What the latest pass over a file met."""
+
+    rows: int = 0  # with a text
+    empty: int = 0  # with no cell filled
+    textless: int = 0  # with other cells filled
+    classes: Counter[str] = field(default_factory=Counter)  # distinct texts, if the pass was for the labels
+
+
 class Table:
-    """A person's file of texts: CSV, TSV, JSON Lines, or one text a line. Iterating streams its Records."""
+    """A person's file of texts: CSV, TSV, JSON, a workbook, or one text a line. Iterating gives its Records.
+
+    A column is a name or a number from 1, and several text columns are joined. `header` is auto, yes or no.
+    `blank` lists labels that mean unlabelled, and `classes` those that only look as if they did.
+    """
 
     def __init__(
         self,
         path: str | Path,
-        text_column: str = "text",
-        label_column: str = "label",
+        text_column: Column | Sequence[Column] = "text",
+        label_column: Column = "label",
         encoding: str = "utf-8",
+        *,
+        worksheet: str = "",
+        header: str = "auto",
+        blank: Sequence[str] = (),
+        classes: Sequence[str] = (),
     ) -> None:
-        self.path, self.encoding, self.separator, self.header_line = Path(path).expanduser(), encoding, "", 0
-        self.format = self.path.suffix.lower().replace(".ndjson", ".jsonl")
+        require(header in ("auto", "yes", "no"), f"--header is {header!r}: give auto, yes or no")
+        self.path = Path(path).expanduser()
         require(self.path.is_file(), f"{path} is not a file: check the path")
-        known = self.format in (".csv", ".tsv", ".jsonl", ".txt", "")
-        require(known, f"{path} is not a .csv, .tsv, .jsonl or .txt file: save it as one of those")
-        if self.format == ".jsonl":
-            self.columns = list({key: None for _, record in self._objects() for key in record})
-        else:
-            self.columns = self._header(text_column)
-        self.text_at = self.column(text_column)
-        self.label_at = self.column(label_column, needed=label_column != "label")
+        wanted = Wanted(as_columns(text_column), as_columns([label_column])[0], header)
+        require(wanted.text, "--text-column is empty: give a column's name or number")
+        self.encoding = encoding
+        self._blank = class_names(blank)
+        self._classes = class_names(classes) - self._blank - {""}
+        self._tally = Tally()
+        self._source = open_source(self.path, wanted, encoding, str(worksheet))
+        self.columns = self._source.columns
+        self.unit = self._source.unit
+        self._find_columns(self._source.wanted)
 
-    def column(self, name: str, needed: bool = True) -> int | None:
-        """The position of a column, whatever its letter case."""
-        found = [at for at, column in enumerate(self.columns) if class_name(column) == class_name(name)]
-        require(len(found) < 2, f"{self.path} has {len(found)} columns named {name!r}: rename all but one")
-        fix = f"give --text-column and --label-column from {str(self.columns)[:400]}"
-        require(found or not needed, f"{self.path} has no column {name!r}: {fix}")
+    def _find_columns(self, wanted: Wanted) -> None:
+        lone = wanted.header == "no" and wanted.text == ("text",) and len(self.columns) == 1
+        self._text_ats = [0] if lone else [self.column(column) or 0 for column in wanted.text]
+        require(
+            len(set(self._text_ats)) == len(self._text_ats), "--text-column repeats a column: give it once"
+        )
+        self.text_at = self._text_ats[0]
+        chosen = wanted.label != "label"
+        self.label_at = self.column(wanted.label, needed=chosen)
+        if self.label_at in self._text_ats:
+            require(not chosen, "--text-column and --label-column give the same column: change one")
+            self.label_at = None
+
+    def column(self, name: Column, needed: bool = True) -> int | None:
+        """The position of a column, from its name in any letter case or from its number."""
+        found = []
+        if isinstance(name, str):
+            found = [at for at, column in enumerate(self.columns) if class_name(column) == class_name(name)]
+        fix = "rename all but one, or give its number"
+        require(len(found) < 2, f"{self.path} has {len(found)} columns named {name!r}: {fix}")
+        number = as_number(name)
+        if not found and isinstance(number, int) and 0 < number <= len(self.columns):
+            return number - 1
+        if needed and not found:
+            raise UserError(f"{self.path} has no column {name!r}: {self._column_fix(number)}")
         return found[0] if found else None
 
-    def _lines(self) -> Iterator[str]:
-        fix = "give its encoding with --encoding, such as cp1252 or utf-16"
-        try:
-            with self.path.open(encoding=self.encoding, newline="") as file:
-                for number, line in enumerate(iter(partial(file.readline, MAX_CHARACTERS + 1), ""), 1):
-                    require("\0" not in line, f"{self.path}, line {number} has a NUL: remove it, or {fix}")
-                    limit = f"exceeds {MAX_CHARACTERS:,} characters: shorten it"
-                    require(len(line) <= MAX_CHARACTERS, f"{self.path}, line {number} {limit}")
-                    yield line.lstrip("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise UserError(f"{self.path} cannot be read as {self.encoding}: {fix}") from error
+    def _column_fix(self, column: Column) -> str:
+        if not self.columns:
+            return "it is empty"
+        if isinstance(column, int):
+            return f"give a number from 1 to {len(self.columns)}"
+        fix = f"give --text-column and --label-column from {str(self.columns)[:400]}"
+        if isinstance(self._source, Objects):
+            return f"{fix}, or a key within a key as data.text"
+        return f"{fix}; or, if it has no header, {BY_NUMBER}"
 
-    def _header(self, text_column: str) -> list[str]:
-        """The first line that names the text column, which also shows the separator."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-        plain, widest = self.format in (".txt", ""), list[str]()
-        separators = "\t" if plain else ",;\t|"  # a spreadsheet saves tab-separated columns as .txt
-        for number, line in enumerate(itertools.islice(self._lines(), 30), 1):
-            for separator in separators + "\x1f" * (not plain):  # the last leaves a lone column whole
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                widest = max(widest, list(filter(None, cells)), key=len)
-                split = len(cells) > 1 or separator == "\x1f"
-                if split and class_name(text_column) in map(class_name, cells):
-                    self.separator, self.header_line = separator, number
-                    return cells
-        return [text_column] if plain else widest
-
-    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(self._lines(), 1):
-            record: object = None if line.strip() else {}
-            with suppress(ValueError, RecursionError):
-                record = json.loads(line, parse_constant=lambda nan: None)
-            if not isinstance(record, dict):
-                raise UserError(f"{self.path}, line {number} is not a JSON object: mend it")
-            yield number, record
-
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        if self.format == ".jsonl":
-            for number, record in self._objects():
-                values = ("" if record.get(key) is None else record[key] for key in self.columns)
-                cells = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values]
-                yield number, [cell.encode(errors="replace").decode() for cell in cells]  # half an emoji
-        elif not self.separator:
-            yield from ((number, [line.rstrip("\r\n")]) for number, line in enumerate(self._lines(), 1))
-        else:
-            body, number = itertools.islice(self._lines(), self.header_line, None), self.header_line + 1
-            reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True, strict=True)
-            try:
-                for cells in reader:
-                    if self.separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                        raise csv.Error("a quote seems to swallow the next rows")  # many a TSV is unquoted
-                    yield number, cells
-                    number = self.header_line + reader.line_num + 1
-            except csv.Error as error:
-                raise UserError(
-                    f"{self.path}, line {number}: {error}: quote the text, doubling its own quotes"
-                ) from error
+    def where(self, line: int) -> str:
+        return self._source.where(line)
 
     def __iter__(self) -> Iterator[Record]:
+        tally = self._tally = Tally()
         width = len(self.columns)
-        for number, cells in self._rows():
-            extra = "".join(cells[width:]).strip()
-            require(not extra, f"{self.path}, line {number} has more than {width} cells: quote its text")
-            cells = (cells + [""] * width)[:width]
-            if "".join(cells).strip() and not (self.separator and cells == self.columns):
-                label = "" if self.label_at is None else class_name(cells[self.label_at])
-                yield Record(number, cells, tidy(cells[self.text_at or 0]), label)
+        label_of = lru_cache(4 * MAX_CLASSES)(self._label)
+        for number, cells in self._source.rows():
+            if "".join(cells[width:]).strip():
+                raise UserError(f"{self.where(number)} has more than {width} cells: quote its text")
+            cells = cells[:width] + [""] * (width - len(cells))
+            if self.unit == "row":
+                self._check_calculated(number, cells)
+            if not "".join(cells).strip():
+                tally.empty += 1
+                continue
+            text = tidy(" ".join([cells[at] for at in self._text_ats]))
+            label = "" if self.label_at is None else label_of(cells[self.label_at])
+            if self._source.header_line and self._repeats_header(cells):
+                continue
+            tally.rows += bool(text)
+            tally.textless += not text
+            yield Record(number, cells, text, label)
+
+    def _label(self, cell: str) -> str:
+        label = class_in(cell)
+        return "" if label in self._blank else label
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        """As it does where files were joined, or where a header is merged over two rows."""
+        if self.label_at is None:
+            return cells == self.columns
+        for at in (self.label_at, *self._text_ats):
+            if cells[at].strip().lower() != self.columns[at].strip().lower():
+                return False
+        return True
+
+    def _check_calculated(self, number: int, cells: list[str]) -> None:
+        for at in (*self._text_ats, self.label_at):
+            if at is not None and isinstance(cells[at], Uncalculated):
+                cause = f"has a formula with no result under {quoted([self.columns[at]])}"
+                fix = "open the workbook in a spreadsheet and save it, or store the cell as text"
+                raise UserError(f"{self.where(number)} {cause}: {fix}")
+
+    def scan(self) -> None:
+        """Go through the file, so that a bad row is reported before any output."""
+        for _ in self:
+            pass
+        self._warn_of_layout()
 
     def labels(self) -> dict[str, str]:
         """Each distinct text with its class: "" if it has none, or if its copies disagree."""
-        given: dict[str, set[str]] = defaultdict(set)
-        classes = {""}
-        for line, _, text, label in self:
-            classes.add(label)
-            too_many = f"{self.path} passes {MAX_CLASSES} classes on line {line}"
-            require(len(classes) <= MAX_CLASSES + 1, f"{too_many}: is --label-column an id? Name another")
-            if text:
-                given[text].update(filter(None, [label]))
-            require(len(given) <= MAX_TEXTS, f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
+        given: dict[str, str] = {}
+        torn: set[str] = set()
+        firsts: dict[str, Record] = {}
+        spare = SpareColumns(set(range(len(self.columns))) - {*self._text_ats, self.label_at})
+        for record in self:
+            _, cells, text, label = record
+            if not text:
+                continue
+            if label and label not in firsts:
+                firsts[label] = record
+                self._check_new_class(record, len(firsts))
+            earlier = given.get(text)
+            given[text] = earlier or label
+            if earlier and label and earlier != label:
+                torn.add(text)
+            if len(given) > MAX_TEXTS:
+                raise UserError(f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
+            if not firsts:
+                spare.add(cells)
         require(given, f"{self.path} has no texts: check --text-column")
-        ids = len(classes) > len(given) >= 20
+        ids = len(firsts) >= len(given) >= 20
         require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
-        if torn := sum(len(names) > 1 for names in given.values()):
-            print(f"{torn:,} texts count as unlabelled: their copies disagree.", file=sys.stderr)
-        for name in sorted(classes):
-            if name != (bare := name.rstrip(".,;:!?")) and bare and bare in classes:
-                print(f"{bare!r} and {name!r} count as two classes: if one, mend the file.", file=sys.stderr)
-        return {text: min(names) if len(names) == 1 else "" for text, names in given.items()}
+        seen = {self._as_written(record): self.where(record.line) for record in firsts.values()}
+        check_classes(self.path, seen, self._classes)
+        self._warn_of_layout()
+        if torn:
+            warn(f"{len(torn):,} texts count as unlabelled: their copies disagree.")
+        if not firsts:
+            self._warn_of_unused(spare.likely_labels())
+        given.update(dict.fromkeys(torn, ""))
+        self._tally.classes = Counter(given.values())
+        return given
+
+    def _as_written(self, record: Record) -> str:
+        cell = record.cells[self.label_at or 0].strip()
+        return cell if class_name(cell) == record.label else record.label
+
+    def _check_new_class(self, record: Record, count: int) -> None:
+        check_single(self._as_written(record), self.where(record.line), self._classes)
+        too_many = f"{self.path} passes {MAX_CLASSES} classes on {self.unit} {record.line}"
+        require(count <= MAX_CLASSES, f"{too_many}: is --label-column an id? Name another")
+
+    def _warn_of_layout(self) -> None:
+        for doubt in self._source.warnings:
+            warn(f"The lines of {shown(self.path.name)} are taken whole as texts, but {doubt}.")
+        if self._tally.textless:
+            names = quoted(self.columns[at] for at in self._text_ats)
+            fix = "--text-column takes several columns, and joins them"
+            warn(f"No text under {names} in {counted(self._tally.textless, 'filled row')}: {fix}.")
+
+    def _warn_of_unused(self, positions: list[int]) -> None:
+        ids = re.compile(r"(.*[ _-])?id|index")
+        names = [self.columns[at].strip() or f"column {at + 1}" for at in positions]
+        if names := [name for name in names if not ids.fullmatch(name.lower())]:
+            fix = "if one holds the classes, give it with --label-column"
+            warn(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}.")
+
+    def summary(self) -> str:
+        """One line on what the latest pass read. After `labels` it includes duplicates and classes."""
+        tally = self._tally
+        remarks = f" ({', '.join(self._source.remarks)})" if self._source.remarks else ""
+        start = f"Read {shown(self.path.name)}{remarks}"
+        empty = counted(tally.empty + tally.textless, "empty row")
+        if not tally.classes:
+            return f"{start}: {counted(tally.rows, 'text')}, {empty}."
+        texts = tally.classes.total()
+        duplicates = counted(tally.rows - texts, "duplicate")
+        counts = sorted((-count, name) for name, count in tally.classes.items() if name)
+        classes = ", ".join(f"{shown(name)}: {-count:,}" for count, name in counts)
+        labelled = f"{texts - tally.classes['']:,} labelled" + (f" ({classes})" if classes else "")
+        return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
+
+
+class SpareColumns:
+    """The values of the columns that are not read, for as long as they are few enough to be classes."""
+
+    def __init__(self, positions: Iterable[int]) -> None:
+        self.values: dict[int, Counter[str]] = {at: Counter() for at in sorted(positions)}
+
+    def add(self, cells: list[str]) -> None:
+        for at in [at for at in self.values if cells[at]]:
+            if name := class_name(cells[at][:100]):
+                self.values[at][name] += 1
+            if len(self.values[at]) > MAX_CLASSES:
+                del self.values[at]
+
+    def likely_labels(self) -> list[int]:
+        """The filled columns whose values repeat, or are too few to tell; the least varied first."""
+        likely = [at for at, seen in self.values.items() if 0 < len(seen) < max(20, seen.total())]
+        return sorted(likely, key=lambda at: (len(self.values[at]) == 1, len(self.values[at])))
+
+
+def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
+    ending = path.suffix.lower()
+    fix = "save it as one of those"
+    require(ending in (*ENDINGS, ""), f"{path} is not a .csv, .tsv, .txt, .json, .jsonl or .xlsx file: {fix}")
+    if ending in WORKBOOKS:
+        from dal_label.formats.workbook import Workbook  # openpyxl is slow to import
+
+        return Workbook(path, wanted, worksheet)
+    require(not worksheet, f"{path} is not a workbook: leave out --worksheet")
+    return Objects(path, wanted, encoding) if ending in JSON else Delimited(path, wanted, encoding)
+
+
+def as_columns(given: object) -> tuple[Column, ...]:
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(int(column) if isinstance(column, Integral) else str(column) for column in several)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def shown(name: str) -> str:
+    return name if name.isprintable() and len(name) <= 60 else quoted([name])

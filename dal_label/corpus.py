@@ -1,0 +1,65 @@
+"""A person's labelled file as a corpus for simulations: `dal.py --dataset FILE`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dal import require
+from dal_label.files import Table
+
+LEAST_TEXTS = 20
+SHARES = {"test": 0.10, "validation": 0.09}
+
+
+def examples(s: Any) -> list[tuple[str, str]]:
+    """The distinct labelled texts of `s.dataset` with their classes, in the file's order."""
+    missing = f"--dataset {s.dataset} is neither demo, imdb, subj, trec nor a file: check the name"
+    require(Path(s.dataset).expanduser().is_file(), missing)
+    options = dict(worksheet=s.worksheet, header=s.header, blank=s.blank, classes=s.classes)
+    table = Table(s.dataset, s.text_column, s.label_column, s.encoding, **options)
+    if table.label_at is None:
+        table.column(s.label_column)
+    labelled = [(text, label) for text, label in table.labels().items() if label]
+    print(table.summary(), file=sys.stderr)
+    enough = len(labelled) >= LEAST_TEXTS and len({label for _, label in labelled}) > 1
+    fix = "label.py can label it"
+    require(enough, f"{s.dataset} needs {LEAST_TEXTS} labelled texts in 2 classes or more: {fix}")
+    return labelled
+
+
+def split_by_class(labels: list[str]) -> dict[str, list[int]]:
+    """Rows for the pool, validation and test: 81, 9 and 10% of each class, in a fixed shuffled order.
+
+    Every class is in the pool, and every class of two texts or more is in the test set.
+    """
+    sizes = Counter(labels)
+    left = {label: quotas(size) for label, size in sizes.items()}
+    splits: dict[str, list[int]] = {"pool": [], "validation": [], "test": []}
+    rng = np.random.RandomState(0)  # numpy keeps this generator's output the same in every release
+    for row in rng.permutation(len(labels)).tolist():
+        name = left[labels[row]].pop()
+        splits[name].append(row)
+    pooled = Counter(labels[row] for row in splits["pool"])
+    for name in SHARES:
+        if not splits[name]:
+            fix = "label more texts of each class"
+            require(
+                splits["pool"] and max(pooled.values()) > 1, f"too few texts share a class to split: {fix}"
+            )
+            row = max(splits["pool"], key=lambda row: pooled[labels[row]])
+            splits["pool"].remove(row)
+            pooled[labels[row]] -= 1
+            splits[name].append(row)
+    return {name: rng.permutation(rows).tolist() for name, rows in splits.items()}
+
+
+def quotas(size: int) -> list[str]:
+    """A split's name for each text of a class."""
+    test = max(round(size * SHARES["test"]), size > 1)
+    validation = round(size * SHARES["validation"])
+    return ["pool"] * (size - test - validation) + ["validation"] * validation + ["test"] * test

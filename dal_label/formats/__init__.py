@@ -1,0 +1,90 @@
+"""Readers that turn each kind of file into rows of cells, and what they have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from dal import UserError, require
+
+MAX_CHARACTERS = 1_000_000
+MAX_COLUMNS = 16_384  # as in Excel
+ENCODING_FIX = "give its encoding with --encoding, such as cp1252, or utf-16 for Excel's Unicode text"
+
+Column = str | int  # a name, or a number from 1
+Row = tuple[int, list[str]]  # its number in the file, and its cells
+
+
+class Wanted(NamedTuple):
+    """The columns that the user asked for, and whether they said that there is a header."""
+
+    text: tuple[Column, ...]
+    label: Column
+    header: str
+
+    @property
+    def needed(self) -> tuple[Column, ...]:
+        """A file may lack the label column, unless the user chose one."""
+        return self.text if self.label == "label" else (*self.text, self.label)
+
+    @property
+    def names(self) -> list[str]:
+        return [column for column in self.needed if isinstance(column, str)]
+
+
+class Source:
+    """A file as a table. `rows` streams those below the header, empty ones too."""
+
+    unit = "line"
+
+    def __init__(self, path: Path, wanted: Wanted) -> None:
+        self.path = path
+        self.wanted = wanted
+        self.columns: list[str] = []
+        self.header_line = 0  # 0 if no row names the columns
+        self.remarks: list[str] = []  # choices made in reading, for the summary
+        self.warnings: list[str] = []
+
+    def rows(self) -> Iterator[Row]:
+        raise NotImplementedError
+
+    def where(self, number: int) -> str:
+        return f"{self.path}, {self.unit} {number}"
+
+    def use_header(self, header: Row | None, width: int) -> None:
+        if header is None:
+            self.columns = [f"column {number}" for number in range(1, width + 1)]
+            self.remarks.append("no header")
+            return
+        self.header_line, cells = header
+        self.columns = cells + [""] * (width - len(cells))
+        if self.header_line > 1:
+            self.remarks.append(f"header in {self.unit} {self.header_line}")
+
+
+class Uncalculated(str):
+    """The empty cell of a formula whose result the file does not hold."""
+
+
+@contextmanager
+def text_file(path: Path, encoding: str) -> Iterator[TextIO]:
+    with path.open("rb") as raw:
+        packed = raw.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+    require(not packed, f"{path} is a workbook or an archive, not text: save it as .xlsx or .csv")
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            yield file
+    except (UnicodeError, LookupError) as error:
+        raise UserError(f"{path} cannot be read as {encoding}: {ENCODING_FIX}") from error
+
+
+def lines(path: Path, encoding: str) -> Iterator[str]:
+    with text_file(path, encoding) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
+            if "\0" in line:
+                raise UserError(f"{path}, line {number} has a NUL: remove it, or {ENCODING_FIX}")
+            if len(line) > MAX_CHARACTERS:
+                raise UserError(f"{path}, line {number} exceeds {MAX_CHARACTERS:,} characters: shorten it")
+            yield line.lstrip("\ufeff")

@@ -1,0 +1,88 @@
+"""Which of a table's first rows, if any, names its columns."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from dal import UserError
+from dal_label.formats import Column, Row, Wanted
+from dal_label.labels import class_name, quoted
+
+TOP = 30  # filled rows among which a header is sought
+SAMPLE = 200  # filled rows that show what kind of table it is
+USUAL_NAMES = set(
+    "abstract answer body category class comment content description document id label labels message query "
+    "question review sentence sentiment subject summary tag target text texts title topic tweet".split()
+)
+
+
+def as_number(column: Column) -> Column:
+    """Digits give a position. Four or more, such as a year, are a name."""
+    digits = isinstance(column, str) and re.fullmatch(r"\d{1,3}", column.strip())
+    return int(column) if digits else column
+
+
+def with_numbers(wanted: Wanted, rows: list[Row]) -> Wanted:
+    """Take digits as positions, unless they are the header's own names, as in pandas's `0,1`."""
+    first = {class_name(cell) for cell in rows[0][1]} - {""} if rows else set()
+    digits = {class_name(column) for column in wanted.names if as_number(column) != column}
+    if wanted.header != "no" and digits <= first and is_digits_header(first):
+        return wanted
+    return wanted._replace(text=tuple(map(as_number, wanted.text)), label=as_number(wanted.label))
+
+
+def is_digits_header(names: set[str]) -> bool:
+    return len(names) > 1 and all(name.isdigit() or name in USUAL_NAMES for name in names)
+
+
+def naming(cells: list[str], wanted: Wanted) -> tuple[int, bool]:
+    """How well a row fits as the header: the needed columns that it names, then whether the label's too."""
+    names = {class_name(cell) for cell in cells if len(cell) < 10_000}
+    count = sum(class_name(name) in names for name in wanted.names)
+    return count, bool(count) and isinstance(wanted.label, str) and class_name(wanted.label) in names
+
+
+def find_header(path: Path, rows: list[Row], wanted: Wanted) -> Row | None:
+    """The header among a table's first filled rows; failing that, the row that best shows the columns."""
+    if wanted.header == "no" or not rows:
+        return None
+    top = rows[:TOP]
+    if wanted.names:
+        best = max(top, key=lambda row: naming(row[1], wanted))
+        return best if naming(best[1], wanted)[0] else max(top, key=lambda row: filled(row[1]))
+    widest = max(filled(cells) for _, cells in top)
+    at = next(at for at, (_, cells) in enumerate(top) if filled(cells) >= min(2, widest))  # below any title
+    if wanted.header == "yes" or is_header(path, [cells for _, cells in rows[at:]], wanted):
+        return rows[at]
+    return None
+
+
+def filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def is_header(path: Path, rows: list[list[str]], wanted: Wanted) -> bool:
+    """Whether the first row is a header, when the columns are given by number. A doubt is the user's."""
+    first, *rest = rows
+    names = {class_name(cell) for cell in first} - {""}
+    label = cell_at(first, wanted.label)
+    text = " ".join(cell_at(first, column) for column in wanted.text)
+    if text in USUAL_NAMES or is_digits_header(names):
+        return True
+    if label and any(cell_at(cells, wanted.label) == label for cells in rest):
+        return False
+    if label in USUAL_NAMES or len(names & USUAL_NAMES) > 1:
+        return True
+    lone_class = label and not label.lstrip("-").isdigit() and len(rest) >= 20
+    if not lone_class and (len(text.split()) > 2 or any(name.lstrip("-").isdigit() for name in names)):
+        return False
+    if not text.strip():  # no such column, which the table reports
+        return False
+    raise UserError(
+        f"{path} starts with {quoted(first)}: give --header yes if that is a header, else --header no"
+    )
+
+
+def cell_at(cells: list[str], column: Column) -> str:
+    return class_name(cells[column - 1]) if isinstance(column, int) and 0 < column <= len(cells) else ""

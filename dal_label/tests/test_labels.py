@@ -1,0 +1,117 @@
+import csv
+import json
+import re
+import unicodedata
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dal import UserError
+from dal_label.files import Table
+from dal_label.labels import class_name, tidy
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The classes that a file with these labels gives, row by row."""
+
+    def classes(labels, ending=".csv", **options):
+        path = tmp_path / f"a{ending}"
+        with path.open("w", encoding="utf-8", newline="") as file:
+            if ending == ".csv":
+                csv.writer(file).writerows([("text", "label"), *enumerate(labels)])
+            else:
+                file.writelines(
+                    json.dumps({"text": f"t{n}", "label": c}) + "\n" for n, c in enumerate(labels)
+                )
+        return list(Table(path, **options).labels().values())
+
+    return classes
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.text("-0012.,A ٣\u200b", max_size=6))
+def test_stored_classes_keep_their_spelling(label):
+    name = tidy(unicodedata.normalize("NFKC", label)).lower()
+    assert class_name(label) == re.sub(r"^(-?)0*(\d+)([.,]00?)?$", r"\1\2", name)
+
+
+def test_values_from_python():
+    assert list(map(class_name, [None, np.float32("nan"), torch.tensor(1.0), True])) == ["", "", "1", "true"]
+    pandas = pytest.importorskip("pandas")
+    assert class_name(pandas.NA) == class_name(pandas.NaT) == ""
+
+
+def test_a_texts_identity():
+    assert tidy("\ufeff Cafe\u0301\u200b\xa0\r\n Ｂ ") == "Café Ｂ"
+
+
+@pytest.mark.parametrize("ending", [".jsonl", ".csv"])
+def test_a_list_of_one_class_is_that_class(read, ending):
+    labels = [["Bug"], [], [None], [""], ["bug", "Bug"], [1], "[urgent]"]
+    assert read(labels, ending) == ["bug", "", "", "", "bug", "1", "[urgent]"]
+
+
+@pytest.mark.parametrize("ending, line", [(".jsonl", 2), (".json", 2), (".csv", 3)])
+@pytest.mark.parametrize("label", [["bug", "billing"], [0, 1], [[0, 4, "name"]], {"choices": ["bug"]}])
+def test_several_classes_for_a_text_are_refused_with_their_line(read, ending, line, label):
+    with pytest.raises(UserError, match=f"line {line} has the label .* one class for a text"):
+        read(["bug", label], ending)
+
+
+@pytest.mark.parametrize("cell", [f"bug{mark}billing" for mark in (";", ", ", "|", "/", " and ", "#", "\n")])
+def test_a_cell_that_joins_classes_gets_a_warning(read, capsys, cell):
+    read(["bug", "billing", cell])
+    assert f"{tidy(cell)!r} may join several classes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["NA", "N/A", "n.a.", "null", "NaN", "#N/A", "<NA>", "#REF!", "#DIV/0!", r"\N", "-1", "-1.0", "-99"],
+)
+def test_a_label_that_may_mean_none_is_the_users_to_settle(read, value):
+    labels = ["0", "1", value]
+    with pytest.raises(UserError, match="line 4: .*--blank .*--classes") as error:
+        read(labels)
+    assert repr(value) in str(error.value)
+    assert read(labels, blank=[value]) == ["0", "1", ""]
+    assert read(labels, classes=[value]) == ["0", "1", class_name(value)]
+
+
+def test_all_such_labels_are_named_at_once_ready_for_the_shell(read):
+    with pytest.raises(UserError, match="--blank NA '#N/A' -1,"):
+        read(["pos", "NA", "#N/A", "-1"])
+    assert read(["NA", "n"], blank="NA", classes=["na"]) == ["", "n"]
+
+
+@pytest.mark.parametrize("value", ["None", "?", "-", "unknown", "TBD"])
+def test_a_placeholder_that_is_often_a_class_gets_a_warning(read, capsys, value):
+    assert read(["spam", value]) == ["spam", value.lower()]
+    assert re.search(f"{re.escape(repr(value))} .*--blank .*--classes", capsys.readouterr().err)
+    read(["spam", value], classes=[value])
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("labels, warning", [
+    (["TRUE", "1", "yes", "no"], "'1', 'true' and 'yes' count as 3 classes"),
+    (["N", "0", "y"], "'0' and 'n' count as two classes"),
+    (["bug", "Bug.", "etc.", "c++", "c"], "'bug' and 'bug.' count as two classes"),
+    (["not spam", "not_spam", "spam"], "'not spam' and 'not_spam' count as two classes"),
+    (["0.5", "0,50", "2"], "'0,50' and '0.5' count as two classes"),
+    (["pos", "Positive", "neg"], "'pos' and 'positive' count as two classes"),
+])  # fmt: skip
+def test_classes_that_seem_to_be_one_get_a_warning(read, capsys, labels, warning):
+    read(labels)
+    assert capsys.readouterr().err == f"{warning}: if one, mend the file.\n"
+
+
+@pytest.mark.parametrize("labels", [
+    ["-1", "1"], ["-2", "-1", "0", "1", "2"], ["yes", "no"], ["sci/tech", "sports"], ["a", "a-", "a+"],
+    ["positive", "very positive"], ["1.1", "11", "1-1"], ["nat geo", "national"],
+])  # fmt: skip
+def test_ordinary_classes_pass_in_silence(read, capsys, labels):
+    assert read(labels) == labels
+    assert capsys.readouterr().err == ""
