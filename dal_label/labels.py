@@ -72,6 +72,8 @@ def class_names(labels: object) -> set[str]:
 
 def class_in(cell: str) -> str:
     """A cell's class. Labelling tools export one class as a list of one, and none as an empty list."""
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0\d", cell.strip()):  # as numpy saves whole numbers
+        return class_name(float(cell))
     items = as_list(cell.strip())
     if items is None or any(isinstance(item, list | dict) for item in items):
         return class_name(cell)

@@ -58,7 +58,7 @@ class Delimited(Source):
             widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
             alike = widths.total() if separator == "\t" else max(widths.values(), default=0)
             shares[separator] = alike / max(1, len(rows))
-        if shares["\t"] >= 0.5:
+        if shares["\t"] >= 0.5 or (shares["\t"] and self.path.suffix.lower() != ".csv"):
             return "\t"
         best = max(shares, key=lambda separator: shares[separator])
         if shares[best] > (0 if several else 0.8):
@@ -68,13 +68,13 @@ class Delimited(Source):
     def lay_out_by_name(self, top: list[Line], sample: list[Row]) -> None:
         """The header is the line that best names the columns, and it shows the separator."""
         readings = [
-            (naming(cells, self.wanted), number, separator)
+            (naming(cells, self.wanted.names), number, separator)
             for number, line in top[:TOP]
             for separator in SEPARATORS + LONE
             if self.may_be_header(cells := split(line, separator), separator, number == top[0][0], line)
         ]
-        fit, number, separator = max(readings, key=lambda reading: reading[0], default=((0,), 0, ""))
-        if fit[0]:
+        fit, number, separator = max(readings, key=lambda reading: reading[0], default=(0, 0, ""))
+        if fit:
             self.separator = "" if self.plain and separator == LONE else separator
             header = next(self.records(number - 1, separator))
             self.use_header(header, len(header[1]))
@@ -92,8 +92,9 @@ class Delimited(Source):
         """Prose can hold the word "text" too, so a plain text file needs more than that."""
         if separator == LONE:
             return first or not self.plain
-        if self.plain and separator != "\t" and not naming(cells, self.wanted)[1]:
-            return first and len(cells) > 1 and separator + " " not in line
+        if self.plain and separator != "\t":
+            signs = (first, separator + " " not in line, naming(cells, [str(self.wanted.label)]))
+            return len(cells) > 1 and sum(signs) >= 2
         return len(cells) > 1
 
     def lay_out_by_number(self, sample: list[Row], separator: str) -> None:
@@ -111,7 +112,7 @@ class Delimited(Source):
     def look_for_glue(self, texts: list[str]) -> None:
         """Each line is about to be taken whole, which is wrong if it holds a label too."""
         tabbed = sum("\t" in text for text in texts)
-        if self.plain and tabbed and 2 * tabbed >= len(texts):
+        if self.plain and 2 * tabbed > len(texts):
             fix = f"{BY_NUMBER}, or by name; --text-column 1 2 joins them"
             raise UserError(f"{self.path} has tabs, but no header with the text's column: {fix}")
         if tabbed:

@@ -36,11 +36,10 @@ def is_digits_header(names: set[str]) -> bool:
     return len(names) > 1 and all(name.isdigit() or name in USUAL_NAMES for name in names)
 
 
-def naming(cells: list[str], wanted: Wanted) -> tuple[int, bool]:
-    """How well a row fits as the header: the needed columns that it names, then whether the label's too."""
-    names = {class_name(cell) for cell in cells if len(cell) < 10_000}
-    count = sum(class_name(name) in names for name in wanted.names)
-    return count, bool(count) and isinstance(wanted.label, str) and class_name(wanted.label) in names
+def naming(cells: list[str], names: list[str]) -> int:
+    """How many of these columns a row names."""
+    named = {class_name(cell) for cell in cells if len(cell) < 10_000}
+    return sum(class_name(name) in named for name in names)
 
 
 def find_header(path: Path, rows: list[Row], wanted: Wanted) -> Row | None:
@@ -49,8 +48,8 @@ def find_header(path: Path, rows: list[Row], wanted: Wanted) -> Row | None:
         return None
     top = rows[:TOP]
     if wanted.names:
-        best = max(top, key=lambda row: naming(row[1], wanted))
-        return best if naming(best[1], wanted)[0] else max(top, key=lambda row: filled(row[1]))
+        best = max(top, key=lambda row: naming(row[1], wanted.names))
+        return best if naming(best[1], wanted.names) else max(top, key=lambda row: filled(row[1]))
     widest = max(filled(cells) for _, cells in top)
     at = next(at for at, (_, cells) in enumerate(top) if filled(cells) >= min(2, widest))  # below any title
     if wanted.header == "yes" or is_header(path, [cells for _, cells in rows[at:]], wanted):

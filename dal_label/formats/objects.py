@@ -187,7 +187,10 @@ class Objects(Source):
             for key, value in (record | {name: follow(record, name) for name in self.nested}).items():
                 if key not in positions:
                     raise UserError(f"{self.where(number)} is the first to have {key!r}: move it to the top")
-                cells[positions[key]] = as_cell(value)
+                try:
+                    cells[positions[key]] = as_cell(value)
+                except RecursionError as error:
+                    raise UserError(f"{self.where(number)} is nested too deeply: {AS_RECORDS}") from error
             yield number, cells
 
 

@@ -37,6 +37,8 @@ class Part:
         self.formulas: list[str] = []  # but for those of text, whose result may well be empty
         self.cell: dict[str, str] = {}
         self.rows = 0
+        self.filled = 0  # rows with a value
+        self.last_filled = 0
         self.strings = 0
         self.elements = 0
         self.size = 0
@@ -52,6 +54,7 @@ class Part:
             parser.Parse(block)
             small = self.size <= MAX_ROW_BYTES and self.elements <= MAX_ROW_ELEMENTS
             require(small, f"{path} has a row or a part that is too large: {AS_CSV}")
+            require(self.filled <= MAX_TEXTS + TOP, f"{path} has more than {MAX_TEXTS:,} rows: {AS_CSV}")
             few = self.rows <= LAST_ROW and self.strings <= 4 * MAX_TEXTS
             require(few, f"{path} has more rows or strings than a workbook may: {AS_CSV}")
         return self
@@ -61,6 +64,9 @@ class Part:
         tag = name.rpartition(":")[2]
         if tag == "c":
             self.cell = attributes
+        elif tag in ("v", "is"):
+            self.filled += self.last_filled != self.rows
+            self.last_filled = self.rows
         elif tag in ("row", "si"):
             self.rows += tag == "row"
             self.strings += tag == "si"
@@ -139,7 +145,7 @@ class Workbook(Source):
 
     def filled_rows(self, sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # programs declare too few cells, or billions
-        rows = slots = characters = 0
+        slots = characters = 0
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
             cells = as_cells(values)
             lengths = list(map(len, cells))
@@ -147,11 +153,10 @@ class Workbook(Source):
                 raise UserError(f"{self.where(number)} exceeds {MAX_CHARACTERS:,} characters: shorten it")
             slots += len(cells) + len(values) // 10  # cells that are only formatted take time too
             characters += sum(lengths)  # a string is stored once, however many cells show it
-            if number > LAST_ROW or rows > MAX_TEXTS + TOP or slots > MAX_CELLS or characters > MAX_UNPACKED:
-                limits = f"{MAX_TEXTS:,} rows, {MAX_CELLS:,} cells or {MAX_UNPACKED:,} characters"
+            if number > LAST_ROW or slots > MAX_CELLS or characters > MAX_UNPACKED:
+                limits = f"{LAST_ROW:,} rows, {MAX_CELLS:,} cells or {MAX_UNPACKED:,} characters"
                 raise UserError(f"{self.where(number)} passes the limit of {limits}: {AS_CSV}")
             if filled(cells):
-                rows += 1
                 yield number, cells
 
     def put(self, number: int, column: int, cell: str) -> None:

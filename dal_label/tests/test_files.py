@@ -153,7 +153,7 @@ OBJECTS = [{"text": text, "label": label} for text, label in CLEAN.items()]
     ("a.json", json.dumps([{"text": text, "label": [label] * bool(label)} for text, label in CLEAN.items()])),
     ("a.txt", 'text,label\n"Good, ""very"" good",pos\ntwo lines,neg\nnot yet,\nnúmero 1,1\n'),
     ("a.csv", "sep=|\ntext|label\n" + "".join(f"{text}|{label}\n" for text, label in CLEAN.items())),
-    ("a.csv", "Text;;\n\ntext;label\n" + "".join(f"{text};{label}\n" for text, label in CLEAN.items())),
+    ("a.csv", "Our text;;\n\ntext;label\n" + "".join(f"{text};{label}\n" for text, label in CLEAN.items())),
 ], ids=short)  # fmt: skip
 def test_other_layouts_read_like_the_clean_file(name, content):
     assert table(name, content).labels() == CLEAN
@@ -214,6 +214,17 @@ def test_text_columns_are_joined_and_rows_without_text_are_pointed_out(capsys):
 ], ids=short)  # fmt: skip
 def test_columns_by_number(name, content, expected):
     assert table(name, content, text_column="2", label_column="1").labels() == expected
+
+
+def test_a_text_file_in_which_few_lines_have_a_label():
+    read = table("a.txt", "so, it goes\tx\nwell, no\noh, yes\n", text_column=1, label_column=2)
+    assert read.labels() == {"so, it goes": "x", "well, no": "", "oh, yes": ""}
+
+
+@pytest.mark.parametrize("name, top", [("a.txt", ""), ("a.csv", "text\n")])
+def test_a_text_is_not_taken_for_the_header(name, top):
+    lines = ["first", "print, text, label, send"]
+    assert list(table(name, top + "\n".join(lines)).labels()) == lines
 
 
 def test_digits_that_name_columns_still_do():

@@ -115,3 +115,7 @@ def test_classes_that_seem_to_be_one_get_a_warning(read, capsys, labels, warning
 def test_ordinary_classes_pass_in_silence(read, capsys, labels):
     assert read(labels) == labels
     assert capsys.readouterr().err == ""
+
+
+def test_numbers_in_exponent_form_are_those_numbers(read):
+    assert read(["0e+00", "1.000000000000000000e+00", "1.2E+01", "1", "2e5"]) == ["0", "1", "12", "1", "2e5"]

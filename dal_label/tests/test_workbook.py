@@ -140,6 +140,7 @@ def inline(characters):
     (lambda: inline(1_000_001), "row 4 exceeds 1,000,000 characters"),
     (lambda: "<row>" + "<c/>" * 5_000_000 + "</row>", "too large"),
     (lambda: "<a>" * 1_000_000, "too large"),
+    (lambda: inline(1) * 6_000, "more than 5,000 rows"),
     (lambda: "<row/>" * 100_000, "more rows"),
     (lambda: '<row r="2000000000"><c><v>1</v></c></row>', "passes the limit"),
     (lambda: '<row><c r="XFD4"><v>1</v></c></row>' + inline(1) * 2_000, "20,000,000 cells"),
@@ -148,6 +149,7 @@ def inline(characters):
 def test_a_workbook_past_a_limit_is_refused_in_little_memory(monkeypatch, rows, cause):
     monkeypatch.setattr(workbook, "MAX_UNPACKED", 50_000_000)
     monkeypatch.setattr(workbook, "MAX_ROW_ELEMENTS", 50_000)
+    monkeypatch.setattr(workbook, "MAX_TEXTS", 5_000)
     monkeypatch.setattr(workbook, "LAST_ROW", 10_000)
     save(a=ROWS)
     edit("</sheetData>", rows() + "</sheetData>")
