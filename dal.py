@@ -4,385 +4,408 @@ A variational LSTM over GloVe, Monte Carlo dropout for its uncertainty, and the 
 Active Learning using Monte Carlo Dropout". Equation (eq.), section (§) and table numbers are that thesis's.
 
     python dal.py --acq random bald                            a synthetic demo; no download
-    python dal.py --dataset imdb --acq bald                    the `fast` preset
+    python dal.py --dataset imdb --acq bald                    our tuned preset, `fast`
     python dal.py --dataset imdb --acq bald --preset thesis    the thesis's protocol
-    python dal.py train --dataset subj                         all labels: the ceiling
 
-The second command reaches 0.879 with 1,225 labels (the thesis: 0.683) in 328 s on two Xeon cores; one seed,
-a subset of GloVe. docs/results.md has the rest. The CUDA paths have not yet been run on a GPU.
+Read from the top, and stop after any part: none uses a name from a later one.
 
-One idea carries the design. A pass uses one set of masks for all texts, so a dropped unit can be removed
-instead of multiplied by zero, and each pass is a small, ordinary LSTM:
+    Part 1  The thesis                 all of it; to audit the method, read only this
+    Part 2  The same passes, faster    its CUDA paths have not yet been run on a GPU
+    Part 3  Beyond the thesis          other posteriors and acquisitions, and what `fast` adds
+    Part 4  Experiments                presets, downloads, run folders, the command line
 
-    model --draw--> T networks --back end, head--> probs_TNC --acquisition--> scores_N --> Q rows
+Later parts plug into three seams:
+
+    labels --learner--> model --back end--> probs_TNC --selection--> Q rows --oracle--> labels
 
 A tensor's name ends in its axes:
     T passes    N texts    L words of a text    C classes    V vocabulary    U words in use
-    D width of a word vector    H units    G the four gates    K = D + H    R read-outs of a unit (1 or 2)
-
-Sections. The thesis's method is 2 to 6; the rest feeds it, adds to it, stores it or makes it faster.
-    1 settings    2 model    3 passes    4 acquisition    5 training    6 loop
-    7 beyond the thesis    8 data and vectors    9 run folders and classifiers    10 search
-    11 fast back ends    12 command line
+    D width of a word vector    H units    G the four gates    K = D + H    R read-outs of a unit
 """
 
 from __future__ import annotations
 
-import argparse
-import csv
 import hashlib
-import http.client
-import io
 import itertools
-import json
 import math
-import os
-import platform
 import re
 import sys
 import tarfile
-import time
 import unicodedata
-import urllib.request
-import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import Field, asdict, dataclass, field, fields, replace
-from datetime import timedelta
-from functools import cache, cached_property, partial
-from operator import itemgetter
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, Protocol, Self
 
-import filelock
 import numpy as np
 import torch
-import torch.distributed as dist
 import torch.nn.functional as F
-import torch.utils.deterministic
 from torch import Tensor
-from tqdm import tqdm
 
-with suppress(ImportError):  # only the `triton` back end needs it
-    import triton
-    import triton.language as tl
-
-__all__ = ["Classifier", "Table", "UserError", "acquire", "class_name", "learn", "main", "settling"]
-__version__ = "0.2.0"
+# ==== Part 1. The thesis ====================================================================================
 
 
-# ==== 1. Settings and presets ===============================================================================
-
-
-class UserError(ValueError):
-    """A mistake that the user can mend. The message is one line: the cause, then the fix."""
-
-
-def require(holds: object, message: str) -> None:
-    if not holds:
-        raise UserError(message)
-
-
-LOOPS = ("retrain", "ceal", "continuous", "head")
-POSTERIORS = ("dropout", "softmax", "ensemble", "bbb")
-
-
-def setting(default: Any, text: str, low: float = 0, below: float = 2**31, among: Any = None) -> Any:
-    """A field of Settings: a number in [low, below), or one of the names that `among()` returns."""
-    return field(default=default, metadata={"help": text, "low": low, "below": below, "among": among})
+def setting(default: Any, text: str, low: float = 0, below: float = 2**31) -> Any:
+    """A setting with its help. Part 4 makes it a flag, and holds a number to [low, below)."""
+    return field(default=default, metadata={"help": text, "low": low, "below": below})
 
 
 @dataclass(frozen=True)
-class Settings:
-    """One run. The defaults are the thesis's (Table 5.8); a run's folder is named after what differs."""
-
-    dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
-    preset: str = setting("fast", "the source of every setting not given", among=lambda: PRESETS)
-    acq: str = setting("bald", "how texts are scored; a run for each", among=lambda: ACQUISITIONS)
-    seed: int = setting(0, "a run for each; methods with one seed share their start")
-    loop: str = setting("retrain", "what a round trains", among=lambda: LOOPS)
-    posterior: str = setting("dropout", "where the passes come from", among=lambda: POSTERIORS)
+class Thesis:  # §4.3, Table 5.8
+    acq: str = setting("bald", "the acquisition, which scores texts")
+    loop: str = setting("retrain", "what a round trains")  # or ceal, or continuous
+    posterior: str = setting("dropout", "where the passes come from")  # or softmax: one pass, no dropout
+    seed: int = setting(0, "methods with one seed share their start")
     init: int = setting(10, "labels in the random start set", low=1)
     rounds: int = setting(100, "queries after the start set")
-    stop: bool = setting(False, "end early once the predictions have settled")
     query: int = setting(10, "texts labelled in a round, Q", low=1)
     pool_sample: int = setting(2000, "unlabelled texts scored in a round", low=1)
     passes: int = setting(100, "Monte Carlo passes, T", low=1, below=100_001)
-    members: int = setting(5, "networks in an ensemble", low=2, below=101)
-    race: bool = setting(False, "spend passes only on texts that can still be among the best Q")
-    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q", low=1)
-    warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
     ceal_delta: float = setting(0.005, "CEAL's first threshold, in bits")
     ceal_decay: float = setting(1e-6, "CEAL's dr")
-    refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
-    split: str = setting("test", "where accuracy is measured", among=lambda: ("test", "validation"))
-    test_sample: int = setting(0, "rounds before the last are tested on this many fixed texts; 0 for all")
 
-    text_column: str = setting("text", "the column of a file that holds the texts")
-    label_column: str = setting("label", "the column of a file that holds the classes")
-    encoding: str = setting("utf-8", "the encoding of a file")
     max_words: int = setting(600, "words kept of each text", low=1, below=10_001)
-    vectors: str = setting("glove", "glove (6B, 100d), the path of a GloVe text file, or none")
-    pool_dims: int = setting(0, "dimensions learnt from the unlabelled pool for each word", below=1025)
-    tune_vectors: bool = setting(True, "train the word vectors; otherwise they are standardised and frozen")
     units: int = setting(285, "width of the LSTM", low=1, below=1025)
-    readout: str = setting("last", "last state, or maximum and mean", among=lambda: ("last", "pooled"))
     hidden: int = setting(0, "width of a hidden layer in the head; 0 for none", below=8193)
-    linear: bool = setting(False, "add a linear path: logistic regression on TF-IDF, with its own loss")
     drop_word: float = setting(0.5, "drop rate of word types (rows of the embedding matrix)", below=1)
     drop_vector: float = setting(0.5, "drop rate of a word vector's elements", below=1)
     drop_state: float = setting(0.5, "drop rate of the recurrent state", below=1)
     drop_output: float | None = setting(None, "gives the output its own mask, not the state's", below=1)
 
-    epochs: int = setting(150, "epochs of a training; 0 to train for --steps")
-    steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
+    epochs: int = setting(150, "epochs of a training")
     later_share: float = setting(1 / 3, "length of a training that goes on from kept weights", low=1e-3)
     batch: int = setting(64, "texts in a minibatch", low=1)
-    sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
     lr: float = setting(0.001, "Adam's learning rate", low=1e-12)
-    anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
     l2: float = setting(0.00031, "the loss gains l2 / 2 times the squared weights of the LSTM and the head")
-    smoothing: float = setting(0.0, "label smoothing", below=1)
     clip: float = setting(5.0, "largest gradient norm", low=1e-12)
 
-    device: str = setting("auto", "auto, cpu, cuda or cuda:N")
-    backend: str = setting("auto", "what runs the Monte Carlo passes", among=lambda: ("auto", *BACKENDS))
-    precision: str = setting("auto", "of the Monte Carlo passes", among=lambda: ("auto", *TOLERANCE))
-    out: str = setting("runs", "where run folders go")
-    data_dir: str = setting("", "where corpora and GloVe are kept; else $DAL_DATA, else ~/.cache/dal")
 
-    def __post_init__(self) -> None:
-        for spec in fields(self):
-            value, name, rule = getattr(self, spec.name), flag(spec.name), spec.metadata
-            typed = isinstance(value, int | float if kind(spec) is float else kind(spec))
-            require(typed or value is spec.default, f"{name} is {value!r}: give a value of type {spec.type}")
-            if rule["among"]:
-                names = rule["among"]()
-                require(value in names, f"{name} {value!r} is unknown: choose from {', '.join(names)}")
-            elif isinstance(value, int | float):
-                low, below = rule["low"], rule["below"]
-                require(low <= value < below, f"{name} is {value}: give at least {low} and less than {below}")
-
-    @property
-    def sets(self) -> int:
-        """How many networks stand for the posterior."""
-        return {"softmax": 1, "ensemble": self.members}.get(self.posterior, self.passes)
-
-    @property
-    def ceal_score(self) -> str:
-        return "entropy" if self.posterior == "softmax" else "bald"
-
-    @property
-    def all_labels(self) -> bool:
-        return self.init > MAX_TEXTS
-
-    @property
-    def shortlists(self) -> bool:
-        return self.shortlist > 1 and ACQUISITIONS[self.acq].ranks
-
-    @property
-    def warms_up(self) -> bool:
-        """Whether a simulation has a round that the warm-up changes."""
-        return self.shortlists and self.init < self.warm_up
-
-    @property
-    def races(self) -> bool:
-        """Racing is off wherever every text's full score matters."""
-        sampled = self.posterior in ("dropout", "bbb")
-        return self.race and sampled and self.loop != "ceal" and ACQUISITIONS[self.acq].ranks
+PROTOCOLS = {"imdb": dict(init=225), "subj": dict(rounds=400, max_words=20)}  # §4.1.2, §4.3.2, §5.3.7
 
 
-def kind(spec: Field[Any]) -> type:
-    return float if spec.default is None else type(spec.default)
+def digest(*parts: object) -> str:
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part.numpy().tobytes() if isinstance(part, Tensor) else ascii(part).encode())
+    return checksum.hexdigest()
 
 
-def flag(name: str) -> str:
-    return "--seeds" if name == "seed" else "--" + name.replace("_", "-")
+@contextmanager
+def stream(*key: object) -> Iterator[None]:
+    """Inside, all randomness follows from (seed, round, purpose). That pairs runs, and resumes them."""
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus):
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(int(digest(key)[:15], 16))
+        yield
 
 
-Overrides = dict[str, Any]
-PROTOCOLS: dict[str, Overrides] = {  # §4.1.2, §4.3.2, §5.3.7; the thesis has no other corpus
-    "imdb": dict(init=225),
-    "subj": dict(rounds=400, max_words=20),
-}
-PRESETS: dict[str, Overrides] = {
-    "fast": dict(
-        acq="margin", rounds=10, query=100, passes=16, race=True, shortlist=5, warm_up=20, test_sample=2500,
-        max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
-        drop_word=0.1, drop_vector=0.25, drop_state=0.25,
-        epochs=0, steps=250, batch=32, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
-    ),
-    "thesis": dict(),
-}  # fmt: skip
-FULL_DATA: dict[str, Overrides] = {  # Table 5.4 lists keep probabilities; these are 1 - keep
-    "fast": dict(epochs=4),
-    "thesis": dict(
-        epochs=16, lr=0.0041, drop_word=0.733, drop_vector=0.432, drop_state=0.145, drop_output=0.306
-    ),
-}
+def shuffled(rows: list[int], *key: object) -> list[int]:
+    with stream(*key):
+        return torch.tensor(rows)[torch.randperm(len(rows))].tolist()
 
 
-def configure(command: str = "simulate", **given: Any) -> Settings:
-    """Layer the settings: the corpus's protocol, the preset, what the choices imply, and what was given."""
-    unknown = given.keys() - {spec.name for spec in fields(Settings)}
-    require(not unknown, f"no setting is called {', '.join(map(repr, unknown))}: see --help")
-    dataset, preset = (str(given.get(name, getattr(Settings, name))) for name in ("dataset", "preset"))
-    values = PROTOCOLS.get(dataset, {}) | PRESETS.get(preset, {})
-    if dataset == "demo":
-        values |= dict(vectors="none", query=20, rounds=6, pool_sample=1000)
-    if (values | given).get("vectors") == "none":
-        values |= dict(pool_dims=PRESETS["fast"]["pool_dims"])
-    if given.get("posterior") in ("ensemble", "bbb"):
-        values |= dict(tune_vectors=False)
-    if command != "simulate":  # training on all labels is a simulation whose start set is the whole pool
-        values |= FULL_DATA.get(preset, {}) | dict(init=2**31 - 1, rounds=0, acq="random")
-    if "steps" in given:
-        values |= dict(epochs=0)
-    return coherent(Settings(**values | given))
+def send(host: Tensor, device: torch.device) -> Tensor:
+    """Copy to the device without waiting for it. Word ids, labels and small masks start on the host."""
+    return host.contiguous().pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host
 
 
-def coherent(s: Settings) -> Settings:
-    """Refuse settings that are each valid but make no sense together."""
-    require(s.epochs or s.steps, "--epochs and --steps are both 0: give one of them")
-    require(s.query <= s.pool_sample, f"--query exceeds the --pool-sample of {s.pool_sample}: lower it")
-    require(s.vectors != "none" or s.pool_dims, "--vectors none leaves no vectors: add --pool-dims")
-    noisy = s.drop_word or s.drop_vector or s.drop_state or s.drop_output
-    for name in (s.acq, s.ceal_score) if s.loop == "ceal" else (s.acq,):
-        if ACQUISITIONS[name].least_passes > 1:
-            why = f"{name} measures disagreement between passes, so it is 0 for every text with"
-            require(s.posterior != "softmax", f"{why} --posterior softmax: use --acq entropy")
-            require(s.sets > 1, f"{why} one pass: raise --passes")
-            require(noisy or s.posterior != "dropout", f"{why} no dropout: raise a drop rate")
-    shared = s.posterior in ("ensemble", "bbb") and s.tune_vectors
-    require(not shared, f"{s.posterior} needs frozen word vectors: add --no-tune-vectors")
-    return s
+# ---- IMDB, Subj and GloVe (§4.1)
+
+Examples = list[tuple[str, str]]  # (text, class)
+Labels = dict[int, str | None]  # the oracle's class for a row, in the order of asking; None if it passed
+LETTER = r"[^\s!-/:-@\[-`{-~¡«»¿\u060c\u061f\u0964\u2010-\u205e\u3001\u3002]"  # no space or punctuation
+WORD = re.compile(rf"{LETTER}+(?=n't)|n't|'(?:s|re|ve|ll|d|m)\b|{LETTER}+|\S")  # GloVe has "do" and "n't"
+HTML_TAG = re.compile(r"</?[a-z][^<>]*>")
 
 
-# ==== 2. Model (§3.4, §4.2.2) ===============================================================================
-# Its input is Texts (section 8): word ids, which `padded` lays out as [L, N].
+def tokenise(text: str) -> list[str]:
+    text = unicodedata.normalize("NFC", text).lower().replace("\u2019", "'")
+    return WORD.findall(HTML_TAG.sub(" ", text))
 
 
-class Model(NamedTuple):
-    table_VD: Tensor  # the word vectors, which all networks share
-    layers: dict[str, Tensor]  # weights and biases; the leading axis counts the networks
-    linear: Linear | None = None  # section 7
+def tar_members(path: Path, pattern: str) -> list[tuple[re.Match[str], bytes]]:
+    """The files whose names match, sorted by name."""
+    found = []
+    with tarfile.open(path, "r:gz") as tar:
+        for member in tar:
+            if (name := re.search(pattern, member.name)) and (file := tar.extractfile(member)):
+                found.append((name, file.read()))
+    return sorted(found, key=lambda pair: pair[0].string)
 
-    @property
-    def networks(self) -> int:
-        return len(self.layers["lstm"])
 
-    def each(self, change: Callable[[Tensor], Tensor]) -> Model:
-        return self._replace(layers={name: change(weight) for name, weight in self.layers.items()})
+def read_imdb(path: Path) -> Examples:
+    """The 25,000 training reviews, then the 25,000 test reviews."""
+    files = tar_members(path, r"aclImdb/(train|test)/(pos|neg)/\d[^/]*\.txt$")
+    return [(text.decode(), name[2]) for part in ("train", "test") for name, text in files if name[1] == part]
+
+
+def read_subj(path: Path) -> Examples:
+    kinds = {"plot": "objective", "quote": "subjective"}
+    files = tar_members(path, r"\b(plot|quote)\.tok\.gt9\.5000$")
+    return [(line.decode("latin-1"), kinds[name[1]]) for name, text in files for line in text.splitlines()]
+
+
+def split_rows(size: int, held_out: int) -> dict[str, list[int]]:
+    """Table 4.1. The test set is the last `held_out` rows, or a tenth. A tenth of the rest validates."""
+    rng = np.random.RandomState(0)
+    rows = rng.permutation(size - held_out).tolist()
+    rows += (size - held_out + rng.permutation(held_out)).tolist()
+    train = size - (held_out or size // 10)
+    return {"pool": rows[train // 10 : train], "validation": rows[: train // 10], "test": rows[train:]}
+
+
+@dataclass(frozen=True)
+class Texts:
+    """N texts as stretches of one long row of word ids."""
+
+    words: Tensor
+    starts_N: Tensor
+    lengths_N: Tensor
+
+    @staticmethod
+    def of(words: Tensor, lengths_N: Tensor) -> Texts:
+        return Texts(words, lengths_N.cumsum(0) - lengths_N, lengths_N)
+
+    def __len__(self) -> int:
+        return len(self.lengths_N)
+
+    def __getitem__(self, rows: Tensor | slice | list[int]) -> Texts:
+        return Texts(self.words, self.starts_N[rows], self.lengths_N[rows])
+
+    def padded(self) -> tuple[Tensor, Tensor]:
+        """Word ids, and which of them are real and not padding; both [L, N]."""
+        steps_L1 = torch.arange(max(1, int(self.lengths_N.max())))[:, None]
+        real_LN = steps_L1 < self.lengths_N
+        return self.words[(self.starts_N + steps_L1) * real_LN], real_LN
+
+
+class Corpus(NamedTuple):
+    """A parsed data set. A row is a position in `labels`."""
+
+    words: Tensor
+    lengths_N: Tensor
+    vocabulary: list[str]
+    labels: list[str]
+    splits: dict[str, list[int]]  # the rows of "pool", "validation" and "test"
+
+    def texts(self) -> Texts:
+        return Texts.of(self.words, self.lengths_N)
+
+    def oracle(self, rows: list[int]) -> Labels:
+        return {row: self.labels[row] for row in rows}
+
+
+def parse(examples: Examples, max_words: int, held_out: int = 0, split: Any = tokenise) -> Corpus:
+    ids: dict[str, int] = defaultdict(itertools.count().__next__)  # a new word gets the next number
+    texts = [[ids[word] for word in split(text)[:max_words]] for text, _ in examples]
+    words = torch.from_numpy(np.fromiter(itertools.chain.from_iterable(texts), np.int32))
+    lengths_N = torch.tensor([len(text) for text in texts])
+    labels = [sys.intern(label) for _, label in examples]
+    return Corpus(words, lengths_N, list(ids), labels, split_rows(len(examples), held_out))
+
+
+class Glove(NamedTuple):
+    words: list[str]
+    table_VD: Tensor
+
+    def look_up(self, words: list[str]) -> Tensor:
+        """A vector for each word; zero where GloVe has none."""
+        rows = {word: row for row, word in enumerate(self.words)}
+        return F.pad(self.table_VD, (0, 0, 0, 1))[[rows.get(word, -1) for word in words]]
+
+
+def read_glove(lines: Iterable[str]) -> Glove:
+    words, vectors, width = [], [], 0
+    for line in filter(None, map(str.rstrip, lines)):
+        width = width or line.count(" ")
+        word, *values = line.rsplit(" ", width)  # a word may hold spaces
+        words.append(word)
+        vectors.append(np.array(values, np.float32))
+    return Glove(words, torch.from_numpy(np.stack(vectors)))
+
+
+# ---- The network (§3.4, §4.2.2)
+
+
+@dataclass(frozen=True)
+class Layer:
+    weight: Tensor  # [T, outputs, inputs]; the LSTM's is [T, G, H, K]. T is 1 until networks are drawn
+    bias: Tensor
+
+    def tensors(self) -> list[Tensor]:
+        return list(vars(self).values())
+
+
+class Network(NamedTuple):
+    table_VD: Tensor  # the word vectors
+    lstm: Layer
+    head: tuple[Layer, ...]  # the hidden layer, if any, and the output layer
+
+    def layers(self) -> list[Layer]:
+        return [self.lstm, *self.head]
+
+    def each(self, change: Callable[[Tensor], Tensor]) -> Network:
+        """With every tensor of every layer changed."""
+        lstm, *head = (type(layer)(*map(change, layer.tensors())) for layer in self.layers())
+        return Network(self.table_VD, lstm, tuple(head))
+
+
+def new_network(table_VD: Tensor, units: int, hidden: int, classes: int, reads: int = 1) -> Network:
+    def glorot(*outputs: int, inputs: int) -> Layer:
+        bound = math.sqrt(6 / (math.prod(outputs) + inputs))
+        return Layer(torch.empty(1, *outputs, inputs).uniform_(-bound, bound), torch.zeros(1, *outputs))
+
+    lstm = glorot(4, units, inputs=table_VD.shape[1] + units)
+    lstm.bias[:, 1] = 1  # the forget gate starts open
+    widths = [reads * units, hidden, classes] if hidden else [reads * units, classes]
+    head = tuple(glorot(outputs, inputs=inputs) for inputs, outputs in itertools.pairwise(widths))
+    return Network(table_VD, lstm, head).each(lambda tensor: send(tensor, table_VD.device))
 
 
 class Nets(NamedTuple):
-    """T networks, with masks that are already divided by their keep probability."""
+    """T networks, each with one set of masks for all texts. A mask is divided by its keep probability."""
 
-    model: Model
+    network: Network
     word_TV: Tensor
-    vector_TD: Tensor  # these three are small, and stay on the host so that counting them costs no wait
+    vector_TD: Tensor
     state_TH: Tensor
     output_TH: Tensor
 
 
-def new_model(table_VD: Tensor, classes: int, s: Settings) -> Model:
-    """One network with fresh Glorot weights."""
-    read = s.units * (2 if s.readout == "pooled" else 1)
-    shapes: dict[str, tuple[int, ...]] = {"lstm": (4, s.units, table_VD.shape[1] + s.units)}
-    shapes |= {"hidden": (s.hidden, read)} if s.hidden else {}
-    shapes |= {"head": (classes, s.hidden or read)}
-    layers = {}
-    for name, (*outputs, inputs) in shapes.items():
-        bound = math.sqrt(6 / (math.prod(outputs) + inputs))
-        layers[name] = torch.empty(1, *outputs, inputs).uniform_(-bound, bound)
-        layers[name + "_bias"] = torch.zeros(1, *outputs)
-        if s.posterior == "bbb":  # eq. 3.24: each weight is a Gaussian
-            layers[name + "_log_std"] = torch.full_like(layers[name], math.log(0.02))
-    layers["lstm_bias"][:, 1] = 1  # the forget gate starts open
-    return Model(table_VD, layers).each(lambda weight: weight.to(table_VD.device))
+def draw(network: Network, count: int, s: Thesis, dropout: bool = True) -> Nets:
+    """Eq. 3.55: `count` samples of the weights, as masks for the four dropouts of Table 4.2."""
+
+    def mask(size: int, rate: float, device: torch.device | None = None) -> Tensor:
+        keep = 1 - rate if dropout else 1.0
+        return (torch.rand(count, size, device=device) < keep) / keep
+
+    words, width = network.table_VD.shape
+    word_TV = mask(words, s.drop_word, network.table_VD.device)
+    vector_TD = mask(width, s.drop_vector)
+    state_TH = mask(s.units, s.drop_state)
+    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)  # as the author's code
+    copies = network.each(lambda tensor: tensor.expand(count, *tensor.shape[1:]))
+    return Nets(copies, word_TV, vector_TD, state_TH, output_TH)
 
 
-def reference(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """The variational LSTM as its equations are written. The other back ends are tested against it."""
-    table_VD, layers, _ = nets.model
-    lstm_TGHK, bias_TGH = layers["lstm"], layers["lstm_bias"]
-    vector_T1D, state_T1H = nets.vector_TD[:, None].to(table_VD), nets.state_TH[:, None].to(table_VD)
-    ids_LN, real_LN = texts.padded()
-    h = c = last = top = total = table_VD.new_zeros(len(lstm_TGHK), len(texts), s.units)
-    for ids_N, real_N1 in zip(ids_LN, real_LN[..., None], strict=True):
+def states(nets: Nets, texts: Texts) -> Iterator[tuple[Tensor, Tensor]]:
+    """The variational LSTM (§3.4.2). Gives each step's h [T, N, H], and which texts are still running."""
+    table_VD, lstm, _ = nets.network
+    vector_T1D = send(nets.vector_TD[:, None], table_VD.device)
+    state_T1H = send(nets.state_TH[:, None], table_VD.device)
+    ids_LN, real_LN = (send(host, table_VD.device) for host in texts.padded())
+    h = c = table_VD.new_zeros(len(state_T1H), len(texts), state_T1H.shape[2])
+    for ids_N, real_N in zip(ids_LN, real_LN, strict=True):
         x = vector_T1D * nets.word_TV[:, ids_N, None] * table_VD[ids_N]  # the same masks at every step
-        gates_TGNH = torch.einsum("tghk,tnk->tgnh", lstm_TGHK, torch.cat([x, state_T1H * h], -1))
-        i, f, g, o = (gates_TGNH + bias_TGH[:, :, None]).unbind(1)
+        inputs_TNK = torch.cat([x, state_T1H * h], -1)
+        gates_TGNH = torch.einsum("tghk,tnk->tgnh", lstm.weight, inputs_TNK) + lstm.bias[:, :, None]
+        i, f, g, o = gates_TGNH.unbind(1)
         c = f.sigmoid() * c + i.sigmoid() * g.tanh()  # eq. 3.47, 3.48, 3.50, 3.51
         h = o.sigmoid() * c.tanh()  # eq. 3.49, 3.52
-        last, top, total = h.where(real_N1, last), top.maximum(h * real_N1), total + h * real_N1
-    mean = total / real_LN.sum(0).clamp(min=1)[:, None]
-    return torch.stack([top, mean] if s.readout == "pooled" else [last], 2)  # [T, N, R, H]
+        yield h, real_N[:, None]
+
+
+def reference(nets: Nets, texts: Texts) -> Tensor:
+    """The read-out [T, N, R, H]: h after each text's last word. Faster back ends are tested against it."""
+    last_TNH = nets.word_TV.new_zeros(())
+    for h, real_N1 in states(nets, texts):
+        last_TNH = torch.where(real_N1, h, last_TNH)
+    return last_TNH[:, :, None]
 
 
 def head(nets: Nets, read_TNRH: Tensor) -> Tensor:
-    """Logits [T, N, C] from a back end's read-out."""
-    layers, output_TH = nets.model.layers, nets.output_TH.to(read_TNRH.device, non_blocking=True)
-    features = (output_TH[:, None, None] * read_TNRH).flatten(2)
-    if "hidden" in layers:
-        features = torch.baddbmm(layers["hidden_bias"][:, None], features, layers["hidden"].mT).relu()
-    return torch.baddbmm(layers["head_bias"][:, None], features, layers["head"].mT)
+    """Logits [T, N, C]."""
+    output_T11H = send(nets.output_TH[:, None, None], read_TNRH.device)
+    features = (output_T11H * read_TNRH).flatten(2)
+    *hidden, output = nets.network.head
+    for layer in hidden:
+        features = torch.baddbmm(layer.bias[:, None], features, layer.weight.mT).relu()
+    return torch.baddbmm(output.bias[:, None], features, output.weight.mT)
 
 
-# ==== 3. Passes (§3.4.2, §3.6.2) ============================================================================
+# ---- Passes (§3.6.2) and training (§3.6.1)
 
 
-def draw(model: Model, count: int, s: Settings) -> Nets:
-    """Sample `count` networks: masks under `dropout`, weights under `bbb`, else the model as it is."""
+@dataclass(frozen=True)
+class Lstm:
+    """The thesis's model. Later parts override single methods."""
 
-    def mask(size: int, rate: float, device: torch.device | None = None) -> Tensor:
-        keep = 1 - rate if s.posterior == "dropout" else 1.0
-        return (torch.rand(count, size, device=device) < keep) / keep
+    network: Network
+    s: Thesis
 
-    words, width = model.table_VD.shape
-    word_TV, vector_TD = mask(words, s.drop_word, model.table_VD.device), mask(width, s.drop_vector)
-    state_TH = mask(s.units, s.drop_state)
-    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)
-    drawn = model.each(lambda weight: weight.expand(count, *weight.shape[1:]))
-    for name in matrices(model) if s.posterior == "bbb" else ():  # eq. 3.20
-        mean, std = drawn.layers[name], model.layers[name + "_log_std"].exp()
-        drawn.layers[name] = mean + std * torch.randn(mean.shape, device=mean.device)
-    return Nets(drawn, word_TV, vector_TD, state_TH, output_TH)
+    def forward(self, nets: Nets, texts: Texts) -> Tensor:
+        return head(nets, reference(nets, texts))
+
+    def noisy(self, count: int) -> Nets:
+        return draw(self.network, count, self.s)
+
+    def whole(self) -> Nets:
+        return draw(self.network, len(self.network.lstm.weight), self.s, dropout=False)
+
+    def posterior(self, count: int) -> Nets:
+        return self.whole() if self.s.posterior == "softmax" else self.noisy(count)
+
+    @torch.no_grad()
+    def passes(self, texts: Texts, count: int) -> Tensor:
+        """Probabilities [T, N, C] from `count` Monte Carlo passes."""
+        return self.forward(self.posterior(count), texts).softmax(-1).cpu()
+
+    @torch.no_grad()
+    def predict(self, texts: Texts) -> Tensor:
+        """Probabilities [N, C] with dropout off."""
+        return self.forward(self.whole(), texts).softmax(-1).mean(0).cpu()
+
+    def weights(self) -> list[Tensor]:
+        """What training changes."""
+        layers = self.network.layers()
+        return [self.network.table_VD, *(tensor for layer in layers for tensor in layer.tensors())]
+
+    def schedule(self, labels: int, share: float) -> Iterable[float]:
+        """The learning rate of each step."""
+        steps = self.s.epochs * math.ceil(labels / self.s.batch)
+        return [self.s.lr] * math.ceil(share * steps)
+
+    def epoch(self, texts: Texts) -> list[Tensor]:
+        """The positions of each minibatch's texts."""
+        batches = torch.rand(len(texts)).argsort().split(self.s.batch)
+        return [batches[at] for at in torch.randperm(len(batches))]
+
+    def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
+        """Eq. 3.56's first term."""
+        return F.cross_entropy(logits_NC, labels_N)
+
+    def penalty(self, labels: int) -> Tensor:
+        """Eq. 3.56's second term: L2 stands for the KL divergence from the prior."""
+        squares = [layer.weight.square().sum() for layer in self.network.layers()]
+        return self.s.l2 / 2 * torch.stack(squares).sum()
+
+    def backward(self, texts: Texts, labels_N: Tensor) -> None:
+        """The gradient of a minibatch's loss, under one draw of the masks."""
+        logits_NC = self.forward(self.noisy(1), texts)[0]
+        self.loss(logits_NC, send(labels_N, logits_NC.device)).backward()
+
+    def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
+        """A trained copy. `share` shortens the training."""
+        network = self.network.each(Tensor.clone)._replace(table_VD=self.network.table_VD.clone())
+        copy = replace(self, network=network)
+        weights = [weight.requires_grad_() for weight in copy.weights()]
+        adam = torch.optim.Adam(weights, fused=True)
+        batches = (rows for _ in itertools.count() for rows in copy.epoch(texts))
+        for lr, rows in zip(copy.schedule(len(texts), share), batches, strict=False):
+            adam.zero_grad()
+            copy.backward(texts[rows], labels_N[rows])
+            copy.penalty(len(texts)).backward()
+            torch.nn.utils.clip_grad_norm_(weights, self.s.clip)
+            adam.param_groups[0]["lr"] = lr
+            adam.step()
+        return replace(self, network=network.each(Tensor.detach)._replace(table_VD=network.table_VD.detach()))
 
 
-def matrices(model: Model) -> list[str]:
-    return [name for name in ("lstm", "hidden", "head") if name in model.layers]
-
-
-def forward(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """Logits [T, N, C]. Texts go through longest first, in chunks that fit in memory."""
-    order_N, chunks = texts.lengths_N.argsort(descending=True, stable=True), []
-    for rows in order_N.split(texts_at_once(nets, texts, s)):
-        logits_TNC = head(nets, BACKENDS[s.backend](nets, texts[rows], s))
-        chunks.append(nets.model.linear.join(logits_TNC, texts[rows]) if nets.model.linear else logits_TNC)
-    return torch.cat(chunks, 1)[:, order_N.argsort().to(chunks[0].device, non_blocking=True)]
-
-
-@torch.no_grad()
-def passes(model: Model, texts: Texts, count: int, s: Settings) -> Tensor:
-    """Probabilities [T, N, C] from `count` networks, drawn in groups that fit in memory."""
-    groups = progress(networks_at_once(model, count, s), "passes")
-    return torch.cat([forward(draw(model, group, s), texts, s).softmax(-1) for group in groups])
-
-
-def predict(model: Model, texts: Texts, s: Settings) -> Tensor:
-    """Probabilities [N, C] with nothing dropped or sampled; the mean over an ensemble's members."""
-    return passes(model, texts, model.networks, exact(s, "softmax")).mean(0).cpu()
-
-
-def exact(s: Settings, posterior: str) -> Settings:
-    """For training and testing: float32 on the `torch` back end, whatever runs the Monte Carlo passes."""
-    return replace(s, backend="torch", precision="float32", posterior=posterior)
-
-
-# ==== 4. Acquisition (§3.5) =================================================================================
+# ---- Acquisitions (§3.5): the highest score is queried first
 
 
 def shannon(probs: Tensor) -> Tensor:
@@ -414,104 +437,34 @@ def mean_std(probs_TNC: Tensor) -> Tensor:  # van Niekerk 2021
     return probs_TNC.std(0, correction=0).mean(-1)
 
 
-class Acquisition(NamedTuple):
-    score: Callable[..., Tensor]
-    least_passes: int  # 2 for a measure of disagreement; 0 if the model is not consulted
-    ranks: bool = True  # each text has its own fixed score, so texts can be raced and shortlisted
-    joint: bool = False  # it scores a batch as a whole, so it is told Q
-
-
-ACQUISITIONS: dict[str, Acquisition] = {  # section 7 adds three
-    "random": Acquisition(uniform, 0, ranks=False),
-    "least-confidence": Acquisition(least_confidence, 1),
-    "variation-ratio": Acquisition(variation_ratio, 2),
-    "entropy": Acquisition(entropy, 1),
-    "bald": Acquisition(bald, 2),
-    "mean-std": Acquisition(mean_std, 2),
+Score = Callable[[Tensor], Tensor]
+ACQUISITIONS: dict[str, Callable[..., Tensor]] = {
+    "random": uniform,
+    "least-confidence": least_confidence,
+    "variation-ratio": variation_ratio,
+    "entropy": entropy,
+    "bald": bald,
+    "mean-std": mean_std,
 }
 
 
-def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
-    """Score N texts from their class probabilities in T passes, `probs[T, N, C]`. Higher is queried first.
-
-    Takes tensors, arrays or nested lists, and returns float64 `scores[N]`; entropies are in nats.
-    `query`, the number of texts that will be taken, matters only to batchbald.
-    """
-    require(name in ACQUISITIONS, f"acquisition {name!r} is unknown: choose from {', '.join(ACQUISITIONS)}")
-    probs_TNC = as_float64(probs)
-    shape, (score, least, _, joint) = list(probs_TNC.shape), ACQUISITIONS[name]
-    require(len(shape) == 3 and shape[2] > 1, f"probs is {shape}: give [passes, texts, 2 or more classes]")
-    require(shape[0] >= least, f"{name} cannot be scored from {shape[0]} pass(es): give {least} or more")
-    valid = (probs_TNC >= 0).all() and ((probs_TNC.sum(-1) - 1).abs() < 0.02).all()
-    require(valid, "probs must be non-negative and sum to 1 over the classes: apply softmax to logits")
-    return score(probs_TNC, query) if joint else score(probs_TNC)
+# ---- The loop (§3.6, §4.3.6)
 
 
-def best(scores_N: Tensor, count: int) -> Tensor:
-    """Positions of the highest scores. Ties keep the order of the pool sample, which is random."""
-    return scores_N.cpu().argsort(descending=True, stable=True)[:count]
+class Model(Protocol):
+    def passes(self, texts: Texts, count: int) -> Tensor: ...
+    def predict(self, texts: Texts) -> Tensor: ...
 
 
-# ==== 5. Training (§3.6.1) ==================================================================================
+class Lesson(NamedTuple):
+    """What a learner is given."""
 
-
-def minibatches(lengths_N: Tensor, s: Settings) -> Iterator[Tensor]:
-    """Epoch after epoch of row numbers. Sorting is by noisy lengths, so that batches differ each epoch."""
-    while True:
-        noise_N = torch.rand(len(lengths_N))
-        batches = ((lengths_N + 1) * (2 + noise_N) if s.sort_batches else noise_N).argsort().split(s.batch)
-        yield from (batches[index] for index in torch.randperm(len(batches)))
-
-
-class Diverged(UserError):
-    """The loss stopped being a number."""
-
-
-def penalty(model: Model, labels: int, s: Settings) -> Tensor:
-    """The KL term of the ELBO for each label: to a standard normal under `bbb` (eq. 3.23), else L2."""
-    squares = torch.stack([model.layers[name].square().sum() for name in matrices(model)]).sum()
-    if s.posterior != "bbb":
-        return s.l2 / 2 * squares
-    log_std = torch.cat([model.layers[name + "_log_std"].flatten() for name in matrices(model)])
-    return (squares + ((2 * log_std).exp() - 1 - 2 * log_std).sum()) / 2 / labels
-
-
-def fit(model: Model, texts: Texts, labels_N: Tensor, s: Settings, share: float = 1, only: str = "") -> Model:
-    """Train a copy of one network, or of its layer `only`, by eq. 3.56: one draw for each minibatch."""
-    s, labels_N = exact(s, "bbb" if s.posterior == "bbb" else "dropout"), labels_N.to(s.device)
-    steps = math.ceil(share * (s.epochs * math.ceil(len(texts) / s.batch) or s.steps))
-    used_U, texts = texts.compact()  # other rows of the table get no gradient, so they are left out
-    net = Model(model.table_VD[used_U], model.layers).each(Tensor.clone)
-    weights = ({"table": net.table_VD} if s.tune_vectors else {}) | net.layers
-    trained = [weight.requires_grad_() for name, weight in weights.items() if name.startswith(only)]
-    adam = torch.optim.Adam(trained, s.lr, fused=True)
-    for step, rows in zip(progress(range(steps), "train"), minibatches(texts.lengths_N, s), strict=False):
-        logits_NC = forward(draw(net, 1, s), texts[rows], s)[0]
-        loss = F.cross_entropy(logits_NC, labels_N[rows], label_smoothing=s.smoothing)
-        adam.zero_grad()
-        (loss + penalty(net, len(texts), s)).backward()
-        if not torch.nn.utils.clip_grad_norm_(trained, s.clip).isfinite():
-            raise Diverged(f"training diverged at --lr {s.lr:g}: lower it")
-        adam.param_groups[0]["lr"] = s.lr * (min(1, 2 * (1 - step / steps)) if s.anneal else 1)
-        adam.step()
-    table_VD = model.table_VD.index_copy(0, used_U, net.table_VD) if s.tune_vectors else model.table_VD
-    return Model(table_VD.detach(), net.layers).each(Tensor.detach)
-
-
-# ==== 6. Loop (§3.6, §4.3.6) ================================================================================
-
-Labels = dict[int, str | None]  # the oracle's class for a row id, in the order of asking; None if it passed
-Oracle = Callable[[list[int]], Mapping[int, str | None]]
-
-
-class Task(NamedTuple):
-    """All that the loop knows. It holds no label: those come from the oracle alone."""
-
+    number: int  # of the round
+    rows: list[int]
     texts: Texts
-    pool: list[int]  # the rows that may be queried
-    classes: list[str]  # those known beforehand; the oracle may name more
-    table_VD: Tensor
-    lexicon: Lexicon  # section 8
+    labels_N: Tensor  # positions in `classes`
+    classes: list[str]
+    last: Any  # the model of the round before; None if there is none, or if it has other classes
 
 
 class Round(NamedTuple):
@@ -521,1052 +474,220 @@ class Round(NamedTuple):
     labels: Labels  # every answer so far
     queried: list[int]  # the rows labelled for this round
     guesses: Labels  # CEAL's pseudo-labels, which this round's training alone has seen
-    seconds: dict[str, float]
 
 
-@contextmanager
-def stream(*key: object) -> Iterator[None]:
-    """Inside, all randomness follows from (seed, round, purpose). That pairs runs, and resumes them."""
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(gpus):
-        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
-            generator.manual_seed(int(digest(key)[:15], 16))
-        yield
+@dataclass
+class Candidates:
+    """What a selection is given: a sample of the unlabelled pool, in random order."""
 
+    rows: list[int]
+    texts: Texts
+    last: Round
+    passes: int
 
-def shuffled(rows: list[int], *key: object) -> list[int]:
-    with stream(*key):
-        return torch.tensor(rows)[torch.randperm(len(rows))].tolist()
+    @cached_property
+    def probs_TNC(self) -> Tensor:
+        return self.last.model.passes(self.texts, self.passes).double()
 
 
-def start_set(pool: list[int], truth: Sequence[str], s: Settings) -> list[int]:
-    """Random rows of the pool, with one of each class moved to the front."""
-    rows = shuffled(pool, s.seed, 0, "start")
-    firsts = set({truth[row]: row for row in reversed(rows)}.values())
-    return sorted(rows, key=lambda row: row not in firsts)[: s.init]
+Learner = Callable[[Lesson], Model]
+Selection = Callable[[Candidates, int], list[int]]
+Method = tuple[Learner, Selection]
+Oracle = Callable[[list[int]], Mapping[int, str | None]]
 
 
-def ceal_threshold(t: int, s: Settings) -> float:
-    """Eq. 3.62, which takes dr * t from the threshold in each round t, unrolled."""
-    return s.ceal_delta - s.ceal_decay * t * (t + 1) / 2
+class Task(NamedTuple):
+    """It holds no label: those come from the oracle alone."""
 
-
-def pseudo_labels(rows: list[int], probs_TNC: Tensor, last: Round, s: Settings) -> Labels:
-    """CEAL (§3.5.1): the predicted class of each row whose uncertainty, in bits, is under the threshold."""
-    bits_N, class_N = acquire(s.ceal_score, probs_TNC) / math.log(2), probs_TNC.mean(0).argmax(-1)
-    sure_N = bits_N < ceal_threshold(last.number, s)
-    return {row: last.classes[c] for row, c, sure in zip(rows, class_N, sure_N, strict=True) if sure}
-
-
-def choose(task: Task, last: Round, s: Settings) -> tuple[list[int], Labels]:
-    """Score a sample of the unlabelled pool. Returns its best Q rows, and CEAL's guesses for others."""
-    free = [row for row in task.pool if row not in last.labels]
-    rows = shuffled(free, s.seed, last.number, "sample")[: s.pool_sample]
-    if s.acq == "random" and s.loop != "ceal":  # no passes are needed
-        return rows[: s.query], {}
-    texts, wanted = task.texts[rows], shortlist(len(rows), last.labels, s)  # Q, unless section 7 is on
-    with stream(s.seed, last.number, "score"):
-        if s.races:
-            ahead = race(lambda at, count: passes(last.model, texts[at], count, s), len(rows), wanted, s)
-        else:
-            probs_TNC = passes(last.model, texts, s.sets, s).cpu()
-            ahead = best(acquire(s.acq, probs_TNC, query=s.query), wanted)
-    chosen = cover(task, [rows[at] for at in ahead], s.query)  # all of them, if they are Q
-    guesses = pseudo_labels(rows, probs_TNC, last, s) if s.loop == "ceal" else {}
-    return chosen, {row: guess for row, guess in guesses.items() if row not in chosen}
-
-
-def train(task: Task, taught: Labels, classes: list[str], last: Round | None, s: Settings) -> Model:
-    """A round's model: from fresh weights, or going on from the last round's (App. B.2, §6.1.5)."""
-    known = {row: classes.index(label) for row, label in taught.items() if label is not None}
-    texts, labels_N = task.texts[list(known)], torch.tensor(list(known.values()))
-    number, nets = last.number + 1 if last else 0, []
-    keep = s.loop == "continuous" or (s.loop == "head" and number % s.refresh != 0)
-    for m in range(s.members if s.posterior == "ensemble" else 1):
-        with stream(s.seed, number, "train", m):
-            if last and keep and classes == last.classes:  # a new class needs a new head
-                kept = last.model.each(itemgetter(slice(m, m + 1)))
-                nets.append(fit(kept, texts, labels_N, s, s.later_share, "head" if s.loop == "head" else ""))
-            else:
-                nets.append(fit(new_model(task.table_VD, len(classes), s), texts, labels_N, s))
-    layers = {name: torch.cat([net.layers[name] for net in nets]) for name in nets[0].layers}
-    model = Model(nets[0].table_VD, layers)
-    return with_linear(model, task, texts, labels_N, s) if s.linear else model
-
-
-def rounds(
-    task: Task, start: list[int], oracle: Oracle, s: Settings, last: Round | None = None
-) -> Iterator[Round]:
-    """Choose, ask, train; from `last`, if given, until the rounds, the pool or the answers run out."""
-    while last is None or (last.number < s.rounds and len(last.labels) < len(task.pool)):
-        began = time.perf_counter()
-        queried, guesses = choose(task, last, s) if last else (start, {})
-        seconds = {"score": time.perf_counter() - began}
-        answers = dict(oracle(queried))
-        began, labels = time.perf_counter(), last.labels | answers if last else answers
-        if not answers or not any(labels.values()):
-            return
-        classes = sorted({*task.classes, *filter(None, (guesses | labels).values())})
-        model = train(task, guesses | labels, classes, last, s)
-        seconds["train"] = time.perf_counter() - began
-        last = Round(last.number + 1 if last else 0, model, classes, labels, queried, guesses, seconds)
-        yield last
-
-
-# ==== 7. Beyond the thesis: what `fast` adds ================================================================
-
-# ---- Selection
-
-
-def shortlist(scored: int, labels: Labels, s: Settings) -> int:
-    """How many of the best-scored texts go on to `cover`."""
-    if not s.shortlists:
-        return s.query
-    if sum(map(bool, labels.values())) < s.warm_up:  # scores from so few are worse than none
-        return max(s.query, min(scored, 2000))  # `cover` needs memory for every pair
-    return max(s.query, min(s.query * s.shortlist, scored // 4))  # past a quarter, scores would hardly count
-
-
-def race(sample: Callable[[Tensor, int], Tensor], size: int, wanted: int, s: Settings) -> Tensor:
-    """Positions of the `wanted` best of `size` texts. The passes double while the field shrinks.
-
-    `sample(positions, count)` gives those texts' probabilities in `count` further passes.
-    """
-    alive_N, done = torch.arange(size), min(6, s.sets)
-    probs_TNC = sample(alive_N, done).cpu()
-    while done < s.sets:
-        # The noisier the scores, and the more texts that noise can lift past the best, the more stay in.
-        reserve = math.ceil(max(4 * s.query, size / 40) * (s.sets / done - 1))
-        ahead = best(acquire(s.acq, probs_TNC), wanted + reserve)
-        alive_N, more = alive_N[ahead], min(done, s.sets - done)
-        probs_TNC = torch.cat([probs_TNC[:, ahead], sample(alive_N, more).cpu()])
-        done += more
-    return alive_N[best(acquire(s.acq, probs_TNC), wanted)]
-
-
-def cover(task: Task, rows: list[int], count: int) -> list[int]:
-    """Greedy facility location: `count` of the rows, such that every row has a similar one among them.
-
-    The most uncertain texts are often alike, or odd. This takes one for each group, and large groups first.
-    """
-    if len(rows) <= count:
-        return rows
-    summed_ND = tfidf(task.texts[rows], task.lexicon.idf_V) @ task.table_VD.cpu()
-    summed_ND = F.normalize(summed_ND - summed_ND.mean(0))
-    similar_NN, nearest_N, picks = summed_ND @ summed_ND.T, torch.zeros(len(rows)), list[int]()
-    for _ in range(count):
-        gain_N = (similar_NN - nearest_N).relu().sum(1)
-        gain_N[picks] = -1
-        picks.append(int(gain_N.argmax()))
-        nearest_N = nearest_N.maximum(similar_NN[picks[-1]])
-    return [rows[pick] for pick in picks]
-
-
-# ---- Pool vectors and the linear path
-
-
-def word_counts(texts: Texts, words: int) -> Tensor:
-    """How often each of the first `words` words occurs in each text: sparse [N, V], on the host."""
-    used_U, texts = texts.compact()
-    rows, ids = torch.repeat_interleave(texts.lengths_N), used_U[texts.words[:-1]].cpu()
-    cells, counts = (rows * words + ids)[ids < words].unique(return_counts=True)
-    return sparse(cells // words, cells % words, counts.float(), len(texts), words)
-
-
-def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
-    with torch.sparse.check_sparse_tensor_invariants(False):
-        return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, is_coalesced=True)
-
-
-def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
-    """Sparse rows of (1 + log count) * idf, each of length 1."""
-    counts_NV = word_counts(texts, len(idf_V))
-    rows, words = counts_NV.indices()
-    values = (1 + counts_NV.values().log()) * idf_V[words]
-    norms_N = torch.zeros(len(texts)).index_add(0, rows, values.square()).sqrt().clamp(min=1e-9)
-    return sparse(rows, words, values / norms_N[rows], *counts_NV.shape)
-
-
-def pool_vectors(pool: Texts, idf_V: Tensor, dims: int) -> Tensor:
-    """Word vectors without labels: a truncated SVD of the pool's TF-IDF matrix, each word of length 8."""
-    with stream("pool vectors"):
-        _, _, topics_VD = torch.svd_lowrank(tfidf(pool, idf_V), min(dims, len(pool), len(idf_V)), niter=4)
-    return 8 * F.normalize(topics_VD * (idf_V > 0)[:, None])
-
-
-class Linear(NamedTuple):
-    """The linear path: logistic regression on a text's TF-IDF vector. It is the same in every pass."""
-
-    idf_V: Tensor
-    weight_VC: Tensor
-    bias_C: Tensor
-
-    def join(self, logits_TNC: Tensor, texts: Texts) -> Tensor:
-        return (logits_TNC + (tfidf(texts, self.idf_V) @ self.weight_VC + self.bias_C).to(logits_TNC)) / 2
-
-
-def with_linear(model: Model, task: Task, texts: Texts, labels_N: Tensor, s: Settings) -> Model:
-    """Fit the linear path with its own loss, and scale its logits to the spread of the LSTM's on the pool.
-
-    It sees a text's TF-IDF vector and the sum of its word vectors under those weights. Both are linear in the
-    TF-IDF vector, so they fold into one weight for each word and class.
-    """
-    idf_V, classes, probe = task.lexicon.idf_V, model.layers["head"].shape[1], task.texts[task.pool[:500]]
-    probe_NV, table_VD = tfidf(probe, idf_V), task.table_VD.cpu()
-    table_VD = table_VD / (probe_NV @ table_VD).var(0, correction=0).sum().sqrt().clamp(min=1e-3)
-    tfidf_NV = tfidf(texts, idf_V)
-    used_U, columns = tfidf_NV.indices()[1].unique(return_inverse=True)
-    tfidf_NU = sparse(tfidf_NV.indices()[0], columns, tfidf_NV.values(), len(texts), len(used_U))
-    summed_ND = tfidf_NV @ table_VD
-    weights = [torch.zeros(size, classes, requires_grad=True) for size in (len(used_U), table_VD.shape[1], 1)]
-    lbfgs = torch.optim.LBFGS(weights, max_iter=40, history_size=10, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        lbfgs.zero_grad()
-        logits_NC = torch.sparse.mm(tfidf_NU, weights[0]) + summed_ND @ weights[1] + weights[2]
-        value = F.cross_entropy(logits_NC, labels_N) + 0.15 * torch.cat(weights).square().sum() / len(texts)
-        value.backward()
-        return value
-
-    lbfgs.step(loss)
-    word_UC, vector_DC, bias_1C = (weight.detach() for weight in weights)
-    weight_VC = (table_VD @ vector_DC).index_add(0, used_U, word_UC)
-    s = exact(s, "softmax")
-    lstm_TNC, linear_NC = forward(draw(model, model.networks, s), probe, s), probe_NV @ weight_VC + bias_1C
-    scale = math.sqrt(float(lstm_TNC.var(-1).mean()) / max(float(linear_NC.var(-1).mean()), 1e-6))
-    return model._replace(linear=Linear(idf_V, scale * weight_VC, scale * bias_1C[0]))
-
-
-# ---- Acquisitions from other papers
-
-
-def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
-    first_N, second_N = probs_TNC.mean(0).topk(2).values.T
-    return 1 - (first_N - second_N)
-
-
-def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
-    gumbel_N = -uniform(probs_TNC).clamp(min=1e-12).log().neg().log()
-    return bald(probs_TNC).clamp(min=1e-30).log() + gumbel_N
-
-
-def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
-    """Kirsch et al. 2019. Picks greedily; a score is the information that a text adds to the earlier picks.
-
-    Each of S labellings of the picks has a probability and a belief over the passes. S is exact up to
-    `samples`; beyond that, labellings are resampled by their probability.
-    """
-    count, size, classes = probs_TNC.shape
-    weight_S, belief_ST = probs_TNC.new_ones(1), probs_TNC.new_full((1, count), 1 / count)
-    noise_N, scores_N = shannon(probs_TNC).mean(0), probs_TNC.new_zeros(size)
-    free_N, ceiling = torch.ones_like(noise_N, dtype=torch.bool), math.inf
-    for _ in range(min(query, size)):
-        parts = probs_TNC.split(max(1, 2**21 // (len(weight_S) * classes)), 1)
-        entropy_N = torch.cat([weight_S @ shannon(torch.tensordot(belief_ST, part, 1)) for part in parts])
-        gain_N = (entropy_N - noise_N).where(free_N, -math.inf)
-        pick = int(gain_N.argmax())
-        scores_N = gain_N.clamp(0, None).clamp(None, ceiling).where(free_N, scores_N)
-        free_N[pick], ceiling = False, float(scores_N[pick]) - 1e-12  # sampling must not reorder the picks
-        joint_ST = ((weight_S[:, None] * belief_ST)[:, None] * probs_TNC[:, pick].T).flatten(0, 1)
-        weight_S, belief_ST = joint_ST.sum(1), F.normalize(joint_ST, 1, eps=1e-300)
-        if len(weight_S) > samples:
-            belief_ST = belief_ST[weight_S.multinomial(samples, replacement=True)]
-            weight_S = weight_S.new_full((samples,), 1 / samples)
-    return scores_N.clamp(None, ceiling).where(free_N, scores_N)
-
-
-ACQUISITIONS |= {
-    "margin": Acquisition(margin, 1),
-    "power-bald": Acquisition(power_bald, 2, ranks=False),
-    "batchbald": Acquisition(batchbald, 2, ranks=False, joint=True),
-}
-
-
-# ==== 8. Data and vectors (§4.1) ============================================================================
-
-Examples = list[tuple[str, str]]  # (text, class)
-LETTER = r"[^\s!-/:-@\[-`{-~¡«»¿\u060c\u061f\u0964\u2010-\u205e\u3001\u3002]"  # \w would lose vowel marks
-WORD = re.compile(rf"{LETTER}+(?=n't)|n't|'(?:s|re|ve|ll|d|m)\b|{LETTER}+|\S")  # GloVe has "do" "n't"
-HTML_TAG = re.compile(r"</?[a-z][^<>]*>")
-MAX_TEXTS, MAX_CHARACTERS, MAX_CLASSES = 1_000_000, 1_000_000, 200
-MAX_SPARE = 400_000  # words that a classifier takes from the top of a GloVe file, beyond the corpus's own
-
-
-@dataclass(frozen=True)
-class Texts:
-    """Texts as word ids. `words` is on the device; `starts` and `lengths` stay on the host."""
-
-    words: Tensor
-    starts_N: Tensor
-    lengths_N: Tensor
-
-    @staticmethod
-    def of(words: Tensor, lengths_N: Tensor) -> Texts:
-        return Texts(words, lengths_N.cumsum(0) - lengths_N, lengths_N)
-
-    def __len__(self) -> int:
-        return len(self.lengths_N)
-
-    def __getitem__(self, rows: Tensor | slice | list[int]) -> Texts:
-        return Texts(self.words, self.starts_N[rows], self.lengths_N[rows])
-
-    def padded(self) -> tuple[Tensor, Tensor]:
-        """Word ids, and which of them are real and not padding; both [L, N]."""
-        steps_L1 = torch.arange(max(1, int(self.lengths_N.max())))[:, None]
-        real_LN = steps_L1 < self.lengths_N
-        return self.words[(self.starts_N + steps_L1) * real_LN], real_LN.to(self.words.device)
-
-    def compact(self) -> tuple[Tensor, Texts]:
-        """The words that these texts use, and the texts with those words numbered from 0."""
-        shifts = (self.starts_N - self.lengths_N.cumsum(0) + self.lengths_N).repeat_interleave(self.lengths_N)
-        at = F.pad(shifts + torch.arange(len(shifts)), (0, 1))  # one word more, for padding to point at
-        used_U, words = self.words[at].unique(return_inverse=True)
-        return used_U, Texts.of(words, self.lengths_N)
-
-
-class Corpus(NamedTuple):
-    """A parsed data set. A row id is a position in `labels`."""
-
-    words: Tensor
-    lengths_N: Tensor
-    vocabulary: list[str]
-    labels: list[str]
-    splits: dict[str, list[int]]  # the rows of "pool", "validation" and "test"
-
-    def texts(self, device: str = "cpu") -> Texts:
-        return Texts.of(self.words.to(device).long(), self.lengths_N)
-
-    def oracle(self, rows: list[int]) -> Labels:
-        return {row: self.labels[row] for row in rows}
-
-
-def tokenise(text: str) -> list[str]:
-    return WORD.findall(HTML_TAG.sub(" ", unicodedata.normalize("NFC", text).lower().replace("\u2019", "'")))
-
-
-def split_rows(size: int, held_out: int) -> dict[str, list[int]]:
-    """Table 4.1: the publisher's test set or else a tenth, then a tenth of the rest for validation."""
-    rng = np.random.RandomState(0)  # numpy keeps this generator's output the same in every release
-    rows = rng.permutation(size - held_out).tolist() + (size - held_out + rng.permutation(held_out)).tolist()
-    train = size - (held_out or size // 10)
-    return {"pool": rows[train // 10 : train], "validation": rows[: train // 10], "test": rows[train:]}
-
-
-def parse(examples: Examples, max_words: int, held_out: int = 0) -> Corpus:
-    ids: dict[str, int] = defaultdict(itertools.count().__next__)
-    texts = [[ids[word] for word in tokenise(text)[:max_words]] for text, _ in progress(examples, "parse")]
-    require(ids, "the texts hold no words: check --text-column")
-    words = torch.from_numpy(np.fromiter(itertools.chain.from_iterable(texts), np.int32))
-    labels, splits = [sys.intern(label) for _, label in examples], split_rows(len(examples), held_out)
-    return Corpus(words, torch.tensor(list(map(len, texts))), list(ids), labels, splits)
-
-
-def load_corpus(s: Settings) -> Corpus:
-    if s.dataset == "demo":
-        return parse(demo_examples(), s.max_words)
-    if sources := CORPORA.get(s.dataset):
-
-        def read(*paths: Path) -> Corpus:
-            examples = list(itertools.chain(*map(Source.examples, sources, paths)))
-            return parse(examples, s.max_words, HELD_OUT.get(s.dataset, 0))
-
-        return Corpus(*cached(lambda: [fetch(source, s) for source in sources], read, s.max_words))
-    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
-    require(Path(s.dataset).expanduser().is_file(), missing)
-    table = Table(s.dataset, s.text_column, s.label_column, s.encoding)
-    table.column(s.label_column)
-    examples = [(text, label) for text, label in table.labels().items() if label]
-    enough = len(examples) >= 20 and len({label for _, label in examples}) > 1
-    require(enough, f"{s.dataset} needs 20 labelled texts in 2 classes or more: label.py can label it")
-    return parse(examples, s.max_words)
-
-
-# ---- The built-in corpora
-
-
-def demo_examples() -> Examples:
-    """Synthetic texts on 60 topics, each of one class. Random sampling keeps meeting the few common ones."""
-    rng, odds = np.random.RandomState(0), np.arange(1, 61) ** -1.1
-    examples = []
-    for topic in rng.choice(len(odds), 4000, p=odds / odds.sum()):
-        words = [f"topic{topic}word{n}" for n in rng.randint(6, size=4)]
-        words += [f"filler{n}" for n in rng.randint(40, size=rng.randint(1, 5))]
-        examples.append((" ".join(rng.permutation(words)), "abc"[topic % 3]))
-    return examples
-
-
-def tar_members(path: Path, pattern: str) -> list[tuple[re.Match[str], bytes]]:
-    """The files whose names match, sorted by name. Nothing is unpacked to disk."""
-    found = []
-    with tarfile.open(path, "r:gz") as tar:
-        for member in tar:
-            if (name := re.search(pattern, member.name)) and (file := tar.extractfile(member)):
-                found.append((name, file.read()))
-    return sorted(found, key=lambda pair: pair[0].string)
-
-
-def read_imdb(path: Path) -> Examples:
-    members = tar_members(path, r"aclImdb/(train|test)/(pos|neg)/\d[^/]*\.txt$")
-    return [(text.decode(), name[2]) for name, text in sorted(members, key=lambda pair: pair[0][1] == "test")]
-
-
-def read_subj(path: Path) -> Examples:
-    kinds = {"plot": "objective", "quote": "subjective"}
-    members = tar_members(path, r"\b(plot|quote)\.tok\.gt9\.5000$")
-    return [(line.decode("latin-1"), kinds[name[1]]) for name, text in members for line in text.splitlines()]
-
-
-def read_trec(path: Path) -> Examples:
-    lines = re.findall(r"^([A-Z]+):\S+ (.+)$", path.read_text("latin-1"), re.MULTILINE)
-    return [(question, coarse) for coarse, question in lines]
-
-
-class Source(NamedTuple):
-    url: str
-    sha256: str | None  # without one, a download is checked by reading it
-    read: Callable[[Path], Examples] = lambda path: []
-    size: int = 0  # the examples that it holds
-
-    def examples(self, path: Path) -> Examples:
-        with reading(path, f"delete it, or replace it with {self.url}"):
-            examples = self.read(path)
-            require(len(examples) == self.size, f"it holds {len(examples):,} examples, not {self.size:,}")
-        return examples
-
-
-TREC_URL = "https://cogcomp.seas.upenn.edu/Data/QA/QC/"
-GLOVE = Source(
-    "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip",
-    "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
-)
-CORPORA = {
-    "imdb": [Source("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
-                    "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe", read_imdb, 50000)],
-    "subj": [Source("https://www.cs.cornell.edu/people/pabo/movie-review-data/rotten_imdb.tar.gz",
-                    None, read_subj, 10000)],
-    "trec": [Source(TREC_URL + "train_5500.label",
-                    "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3", read_trec, 5452),
-             Source(TREC_URL + "TREC_10.label",
-                    "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e", read_trec, 500)],
-}  # fmt: skip
-HELD_OUT = {"imdb": 25000, "trec": 500}  # the publisher's test set: that many last examples
-
-
-# ---- A person's own file
-
-
-def class_name(label: object) -> str:
-    """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
-    label = label.tolist() if isinstance(label, Tensor) else label
-    blank = label is None or (isinstance(label, float | np.floating) and math.isnan(label))  # as in pandas
-    name = tidy(unicodedata.normalize("NFKC", "" if blank else str(label))).lower()
-    return re.sub(r"^(-?)0*(\d+)([.,]00?)?$", r"\1\2", name)
-
-
-def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
-
-
-class Record(NamedTuple):
-    line: int
-    cells: list[str]  # as they are in the file, one for each column
-    text: str  # with single spaces; it identifies the text
-    label: str  # by class_name; "" if the row has none
-
-
-class Table:
-    """A person's file of texts: CSV, TSV, JSON Lines, or one text a line. Iterating streams its Records."""
-
-    def __init__(
-        self,
-        path: str | Path,
-        text_column: str = "text",
-        label_column: str = "label",
-        encoding: str = "utf-8",
-    ) -> None:
-        self.path, self.encoding, self.separator, self.header_line = Path(path).expanduser(), encoding, "", 0
-        self.format = self.path.suffix.lower().replace(".ndjson", ".jsonl")
-        require(self.path.is_file(), f"{path} is not a file: check the path")
-        known = self.format in (".csv", ".tsv", ".jsonl", ".txt", "")
-        require(known, f"{path} is not a .csv, .tsv, .jsonl or .txt file: save it as one of those")
-        if self.format == ".jsonl":
-            self.columns = list({key: None for _, record in self._objects() for key in record})
-        else:
-            self.columns = self._header(text_column)
-        self.text_at = self.column(text_column)
-        self.label_at = self.column(label_column, needed=label_column != "label")
-
-    def column(self, name: str, needed: bool = True) -> int | None:
-        """The position of a column, whatever its letter case."""
-        found = [at for at, column in enumerate(self.columns) if class_name(column) == class_name(name)]
-        require(len(found) < 2, f"{self.path} has {len(found)} columns named {name!r}: rename all but one")
-        fix = f"give --text-column and --label-column from {str(self.columns)[:400]}"
-        require(found or not needed, f"{self.path} has no column {name!r}: {fix}")
-        return found[0] if found else None
-
-    def _lines(self) -> Iterator[str]:
-        fix = "give its encoding with --encoding, such as cp1252 or utf-16"
-        try:
-            with self.path.open(encoding=self.encoding, newline="") as file:
-                for number, line in enumerate(iter(partial(file.readline, MAX_CHARACTERS + 1), ""), 1):
-                    require("\0" not in line, f"{self.path}, line {number} has a NUL: remove it, or {fix}")
-                    limit = f"exceeds {MAX_CHARACTERS:,} characters: shorten it"
-                    require(len(line) <= MAX_CHARACTERS, f"{self.path}, line {number} {limit}")
-                    yield line.lstrip("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise UserError(f"{self.path} cannot be read as {self.encoding}: {fix}") from error
-
-    def _header(self, text_column: str) -> list[str]:
-        """The first line that names the text column, which also shows the separator."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-        plain, widest = self.format in (".txt", ""), list[str]()
-        separators = "\t" if plain else ",;\t|"  # a spreadsheet saves tab-separated columns as .txt
-        for number, line in enumerate(itertools.islice(self._lines(), 30), 1):
-            for separator in separators + "\x1f" * (not plain):  # the last leaves a lone column whole
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                widest = max(widest, list(filter(None, cells)), key=len)
-                split = len(cells) > 1 or separator == "\x1f"
-                if split and class_name(text_column) in map(class_name, cells):
-                    self.separator, self.header_line = separator, number
-                    return cells
-        return [text_column] if plain else widest
-
-    def _objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(self._lines(), 1):
-            record: object = None if line.strip() else {}
-            with suppress(ValueError, RecursionError):
-                record = json.loads(line, parse_constant=lambda nan: None)
-            if not isinstance(record, dict):
-                raise UserError(f"{self.path}, line {number} is not a JSON object: mend it")
-            yield number, record
-
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        if self.format == ".jsonl":
-            for number, record in self._objects():
-                values = ("" if record.get(key) is None else record[key] for key in self.columns)
-                cells = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values]
-                yield number, [cell.encode(errors="replace").decode() for cell in cells]  # half an emoji
-        elif not self.separator:
-            yield from ((number, [line.rstrip("\r\n")]) for number, line in enumerate(self._lines(), 1))
-        else:
-            body, number = itertools.islice(self._lines(), self.header_line, None), self.header_line + 1
-            reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True, strict=True)
-            try:
-                for cells in reader:
-                    if self.separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                        raise csv.Error("a quote seems to swallow the next rows")  # many a TSV is unquoted
-                    yield number, cells
-                    number = self.header_line + reader.line_num + 1
-            except csv.Error as error:
-                raise UserError(
-                    f"{self.path}, line {number}: {error}: quote the text, doubling its own quotes"
-                ) from error
-
-    def __iter__(self) -> Iterator[Record]:
-        width = len(self.columns)
-        for number, cells in self._rows():
-            extra = "".join(cells[width:]).strip()
-            require(not extra, f"{self.path}, line {number} has more than {width} cells: quote its text")
-            cells = (cells + [""] * width)[:width]
-            if "".join(cells).strip() and not (self.separator and cells == self.columns):
-                label = "" if self.label_at is None else class_name(cells[self.label_at])
-                yield Record(number, cells, tidy(cells[self.text_at or 0]), label)
-
-    def labels(self) -> dict[str, str]:
-        """Each distinct text with its class: "" if it has none, or if its copies disagree."""
-        given: dict[str, set[str]] = defaultdict(set)
-        classes = {""}
-        for line, _, text, label in self:
-            classes.add(label)
-            too_many = f"{self.path} passes {MAX_CLASSES} classes on line {line}"
-            require(len(classes) <= MAX_CLASSES + 1, f"{too_many}: is --label-column an id? Name another")
-            if text:
-                given[text].update(filter(None, [label]))
-            require(len(given) <= MAX_TEXTS, f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
-        require(given, f"{self.path} has no texts: check --text-column")
-        ids = len(classes) > len(given) >= 20
-        require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
-        if torn := sum(len(names) > 1 for names in given.values()):
-            print(f"{torn:,} texts count as unlabelled: their copies disagree.", file=sys.stderr)
-        for name in sorted(classes):
-            if name != (bare := name.rstrip(".,;:!?")) and bare and bare in classes:
-                print(f"{bare!r} and {name!r} count as two classes: if one, mend the file.", file=sys.stderr)
-        return {text: min(names) if len(names) == 1 else "" for text, names in given.items()}
-
-
-# ---- Word vectors
-
-
-class Glove(NamedTuple):
-    words: list[str]
+    texts: Texts
+    pool: list[int]  # the rows that may be queried
+    classes: list[str]  # those known beforehand; the oracle may name more
     table_VD: Tensor
 
 
-class Lexicon(NamedTuple):
-    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
-
-    words: list[str]
-    idf_V: Tensor
-    spare_VD: Tensor  # float16, to keep run folders small
-
-
-def read_glove(path: Path) -> Glove:
-    """A GloVe text file, or the 100d member of the publisher's zip."""
-    words, rows, width = [], [], 0
-    with reading(path, f"give --vectors a GloVe text file, or replace it with {GLOVE.url}"):
-        source = zipfile.Path(path, "glove.6B.100d.txt") if path.suffix == ".zip" else path
-        with source.open(encoding="utf-8-sig", newline="\n") as file:
-            for number, line in enumerate(progress(map(str.rstrip, file), "GloVe"), 1):
-                if line:
-                    width = width or line.count(" ")
-                    word, *values = line.rsplit(" ", width)  # a word may hold spaces
-                    require(len(values) == width > 1, f"line {number} is not a word and its whole vector")
-                    words.append(word)
-                    rows.append(np.array(values, np.float32))
-        require(rows and np.isfinite(table_VD := np.stack(rows)).all(), "no vectors, or some not finite")
-    return Glove(words, torch.from_numpy(table_VD))
+def train(s: Thesis, fresh: Callable[[int], Lstm], lesson: Lesson) -> Lstm:
+    """The thesis's learner: fresh weights each round, or the last round's (App. B.2)."""
+    if s.loop == "continuous" and lesson.last:
+        return lesson.last.fit(lesson.texts, lesson.labels_N, s.later_share)
+    return fresh(len(lesson.classes)).fit(lesson.texts, lesson.labels_N)
 
 
-def load_glove(s: Settings) -> Glove:
-    if s.vectors == "none":
-        return Glove([], torch.zeros(0, 0))
-    path = Path(s.vectors).expanduser()
-    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: give a GloVe text file")
-    return Glove(*cached(lambda: [fetch(GLOVE, s) if s.vectors == "glove" else path], read_glove))
+def best(scores_N: Tensor, count: int) -> Tensor:
+    """Positions of the highest scores. Ties keep the candidates' random order."""
+    return scores_N.argsort(descending=True, stable=True)[:count]
 
 
-def make_task(corpus: Corpus, glove: Glove, s: Settings) -> Task:
-    """Build the word vectors. Whatever is fitted here is fitted on the pool alone."""
-    pool, size = corpus.texts()[corpus.splits["pool"]], len(corpus.vocabulary)
-    texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
-    idf_V = (((1 + len(pool)) / (1 + texts_V)).log() + 1) * (texts_V > 1)
-    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
-    rows = {word: row for row, word in enumerate(glove.words)}
-    rows_V = torch.tensor([rows.get(word, -1) for word in words])
-    glove_VD, seen_U = glove.table_VD, rows_V[:size][(rows_V[:size] >= 0) & (texts_V > 0)]
-    require(len(seen_U) or s.pool_dims, f"{s.vectors} has none of the texts' words: add --pool-dims 64")
-    if not s.tune_vectors and len(seen_U) > 1:
-        glove_VD = (glove_VD - glove_VD[seen_U].mean(0)) / glove_VD[seen_U].std(0).clamp(min=1e-3)
-    glove_VD = F.pad(glove_VD, (0, 0, 0, 1))  # row -1 is zero, for the words that GloVe lacks
-    parts = [glove_VD[rows_V[:size]], *([pool_vectors(pool, idf_V, s.pool_dims)] if s.pool_dims else [])]
-    table_VD, classes = torch.cat(parts, 1).to(s.device), sorted(set(corpus.labels) - {""})
-    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
-    lexicon = Lexicon(words, idf_V, glove_VD[rows_V[size:]].half())
-    return Task(corpus.texts(s.device), corpus.splits["pool"], classes, table_VD, lexicon)
+def highest(s: Thesis, score: Score, candidates: Candidates, count: int) -> list[int]:
+    """The thesis's selection (§4.3.3)."""
+    if s.acq == "random" and s.loop != "ceal":  # nothing needs the passes
+        return candidates.rows[:count]
+    return [candidates.rows[at] for at in best(score(candidates.probs_TNC), count)]
 
 
-# ---- Disk and downloads
+def pseudo_labels(candidates: Candidates, s: Thesis) -> Labels:
+    """CEAL (§3.5.1): the predicted class of each candidate whose uncertainty is under the threshold."""
+    uncertainty = entropy if s.posterior == "softmax" else bald
+    bits_N = uncertainty(candidates.probs_TNC) / math.log(2)
+    t = candidates.last.number
+    sure_N = bits_N < s.ceal_delta - s.ceal_decay * t * (t + 1) / 2  # eq. 3.62, summed over the rounds
+    class_N = candidates.probs_TNC.mean(0).argmax(-1)
+    return {candidates.rows[at]: candidates.last.classes[class_N[at]] for at in sure_N.nonzero()}
 
 
-def digest(*parts: object) -> str:
-    checksum = hashlib.sha256()
-    for part in parts:
-        checksum.update(part.numpy().tobytes() if isinstance(part, Tensor) else ascii(part).encode())
-    return checksum.hexdigest()
+def start_set(pool: list[int], truth: Sequence[str], size: int, seed: int) -> list[int]:
+    """§4.3.2: random rows of the pool, with the first of each class moved to the front."""
+    rows = shuffled(pool, seed, 0, "start")
+    firsts = set({truth[row]: row for row in reversed(rows)}.values())
+    return sorted(rows, key=lambda row: row not in firsts)[:size]
 
 
-@contextmanager
-def reading(path: Path, fix: str) -> Iterator[None]:
-    """Turn whatever a damaged file raises into one line."""
-    try:
-        yield
-    except Exception as error:
-        reason = str(error).partition("\n")[0][:200] or "it ends early"
-        raise UserError(f"cannot read {path} ({reason}): {fix}") from error
+def choose(task: Task, select: Selection, last: Round, s: Thesis) -> tuple[list[int], Labels]:
+    """The Q rows to ask about, and CEAL's pseudo-labels for others."""
+    free = [row for row in task.pool if row not in last.labels]
+    rows = shuffled(free, s.seed, last.number, "sample")[: s.pool_sample]
+    candidates = Candidates(rows, task.texts[rows], last, s.passes)
+    with stream(s.seed, last.number, "score"):
+        chosen = select(candidates, s.query)
+        guesses = pseudo_labels(candidates, s) if s.loop == "ceal" else {}
+    return chosen, {row: guess for row, guess in guesses.items() if row not in chosen}
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[io.BufferedWriter]:
-    """Write a file whole or not at all: it takes its name only once it is on disk."""
-    part = path.with_name(path.name + ".part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with part.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        part.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path} ({error.strerror}): make room or use another folder") from error
-    finally:
-        with suppress(OSError):
-            part.unlink()
+def teach(task: Task, learner: Learner, taught: Labels, number: int, last: Round | None, seed: int) -> Round:
+    """A round's training."""
+    known = {row: label for row, label in taught.items() if label is not None}
+    classes = sorted({*task.classes, *known.values()})
+    labels_N = torch.tensor([classes.index(label) for label in known.values()])
+    kept = last.model if last and last.classes == classes else None
+    with stream(seed, number, "train", 0):
+        model = learner(Lesson(number, list(known), task.texts[list(known)], labels_N, classes, kept))
+    return Round(number, model, classes, taught, [], {})
 
 
-def serialised(content: object) -> io.BytesIO:
-    torch.save(content, buffer := io.BytesIO())
-    buffer.seek(0)
-    return buffer
-
-
-def save(path: Path, content: object) -> None:
-    with replacing(path) as file:  # given the file, torch would hide a full disk behind a RuntimeError
-        file.write(serialised(content).getbuffer())
-
-
-def download(url: str, fix: str) -> Iterator[bytes]:
-    try:
-        with urllib.request.urlopen(url, timeout=30) as response:
-            with tqdm(desc=Path(url).name, total=response.length, unit="B", unit_scale=True) as bar:
-                while block := response.read(2**20):
-                    bar.update(len(block))
-                    yield block
-    except (OSError, http.client.HTTPException) as error:
-        raise UserError(f"cannot download {Path(url).name} ({error}): {fix}") from error
-
-
-def fetch(source: Source, s: Settings) -> Path:
-    """The source's file in the data folder, downloaded and checked if it is not there yet."""
-    folder = Path(s.data_dir or os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser()
-    path, checksum = folder / Path(source.url).name, hashlib.sha256()
-    fix = f"try again, or get {source.url} and put it in {folder}"
-    if not path.exists():
-        with replacing(path) as file:
-            for block in download(source.url, fix):
-                checksum.update(block)
-                file.write(block)
-            file.flush()
-            require(source.sha256 in (None, checksum.hexdigest()), f"{path.name} arrived damaged: {fix}")
-            if source.sha256 is None:
-                source.examples(Path(file.name))
-    return path
-
-
-def cached(files: Callable[[], list[Path]], read: Callable[..., Any], *settings: object) -> Any:
-    """What `read` makes of the files, kept until a file, a setting or dal's version changes."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / "parsed"
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / "lock"):  # one process downloads and parses; the others wait for it
-        paths = files()
-        stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
-        path = folder / f"{digest(stamps, settings, WORD.pattern, __version__)[:16]}.pt"
-        if not path.exists():
-            save(path, tuple(read(*paths)))
-    with reading(path, "delete it; it is only a cache"):
-        return torch.load(path, weights_only=True, mmap=True)
-
-
-# ==== 9. Run folders and classifiers ========================================================================
-
-FORMAT = 2  # 1 lacks the setting warm_up
-Row = dict[str, Any]  # a line of rounds.jsonl
-
-
-def as_float64(probs: Any) -> Tensor:
-    convert = partial(torch.as_tensor, dtype=torch.float64)
-    try:
-        return (
-            torch.stack([*map(convert, probs)]) if isinstance(probs, Sequence) else convert(probs)
-        ).detach()
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UserError("probs is no block of numbers: give [passes, texts, 2 or more classes]") from error
-
-
-def as_strings(texts: Iterable[str]) -> list[str]:
-    listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else []
-    require(listed, "give a list of one or more texts")
-    for at, text in enumerate(listed):
-        require(isinstance(text, str), f"texts[{at}] is a {type(text).__name__}: give a string")
-    return listed
-
-
-class Classifier:
-    """A trained model with all that it needs for new texts. `learn` yields them, and run folders hold one."""
-
-    def __init__(self, model: Model, classes: list[str], lexicon: Lexicon, s: Settings) -> None:
-        self._model, self._lexicon, self._settings = model, lexicon, s
-        self.classes = classes
-        self.notes: dict[str, Any] = {}  # plain values that are saved and loaded with it
-
-    @cached_property
-    def _ids(self) -> dict[str, int]:
-        return {word: at for at, word in enumerate(self._lexicon.words)}
-
-    @cached_property
-    def _whole(self) -> Model:
-        """The model with the spare words in its table, and a last, zero row for every other word."""
-        table_VD, spare_VD = self._model.table_VD, self._lexicon.spare_VD.to(self._model.table_VD)
-        spare_VD = F.pad(spare_VD, (0, table_VD.shape[1] - spare_VD.shape[1], 0, 1))
-        return self._model._replace(table_VD=torch.cat([table_VD, spare_VD]))
-
-    def _encode(self, texts: Sequence[str]) -> Texts:
-        s, unknown, texts = self._settings, len(self._lexicon.words), as_strings(texts)
-        ids = [[self._ids.get(word, unknown) for word in tokenise(text)[: s.max_words]] for text in texts]
-        words = torch.tensor([*itertools.chain(*ids), unknown], device=s.device)
-        return Texts.of(words, torch.tensor(list(map(len, ids))))
-
-    def predict(self, texts: Sequence[str]) -> Tensor:
-        """Probabilities [N, C] with dropout off, in the order of `classes`."""
-        return predict(self._whole, self._encode(texts), self._settings)
-
-    def sample(self, texts: Sequence[str]) -> Tensor:
-        """Probabilities [T, N, C] for `acquire`. Every call uses the same T networks."""
-        with stream(self._settings.seed, "predict"):
-            return passes(self._whole, self._encode(texts), self._settings.sets, self._settings).cpu()
-
-    def save(self, folder: str | Path) -> None:
-        """Replace the folder's model. Frozen vectors have a file of their own, which is written once."""
-        try:
-            torch.load(serialised(self.notes), weights_only=True)
-        except Exception as error:
-            raise UserError("the notes could not be loaded again: use plain Python values") from error
-        folder, (table_VD, layers, linear) = Path(folder).expanduser(), self._model.each(Tensor.cpu)
-        table: dict[str, Any] = {"table": table_VD.cpu()}
-        tuned, frozen = (table, {}) if self._settings.tune_vectors else ({}, table)
-        vectors = folder / f"vectors-{digest(*self._lexicon, *frozen.values())[:8]}.pt"
-        if not vectors.exists():
-            save(vectors, frozen | {"lexicon": tuple(self._lexicon)})
-        about = dict(format=FORMAT, settings=asdict(self._settings), classes=self.classes, notes=self.notes)
-        weights = dict(layers=layers, linear=linear and tuple(linear))
-        save(folder / "model.pt", about | weights | tuned | {"vectors": vectors.name})
-        for old in set(folder.glob(f"vectors-{'[0-9a-f]' * 8}.pt")) - {vectors}:
-            old.unlink()
-
-    @classmethod
-    def load(cls, folder: str | Path, device: str = "auto") -> Classifier:
-        path = Path(folder).expanduser() / "model.pt"
-        require(path.exists(), f"{folder} holds no model.pt: give the folder of one trained run")
-        with reading(path, "restore the folder, or use another"):
-            stored = torch.load(path, weights_only=True)
-            require(stored["format"] <= FORMAT, "a newer dal wrote it")
-            stored |= torch.load(path.with_name(stored["vectors"]), weights_only=True)
-            s = Settings(**stored["settings"])
-        s = settle_device(replace(s, device=device, backend="torch", precision="float32"))
-        linear = stored["linear"] and Linear(*stored["linear"])
-        model = Model(stored["table"].to(s.device), stored["layers"], linear).each(lambda w: w.to(s.device))
-        classifier = cls(model, stored["classes"], Lexicon(*stored["lexicon"]), s)
-        classifier.notes = stored["notes"]
-        return classifier
-
-
-def learn(
-    texts: Sequence[str], oracle: Oracle, labels: Mapping[int, str | None] | None = None, **settings: Any
-) -> Iterator[Classifier]:
-    """The loop with your own oracle. Yields a Classifier after each training.
-
-    `oracle(rows)` is given positions in `texts` and returns {row: class}. It may correct earlier rows; None
-    passes on a row for good; an empty answer ends the loop. `labels` are the answers known beforehand.
-    Until two classes are known, rows are chosen at random. `settings` are the command line's.
-    """
-    s = settle_device(configure(**{"dataset": "own texts"} | settings))
-    require(not s.stop, "`stop` is for simulations: leave the loop when `settling` says so")
-    require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
-    texts = as_strings(texts)
-    corpus = parse([(text, "") for text in texts], s.max_words)
-    pool = shuffled(list(range(len(texts))), "pool")
-    task = make_task(corpus._replace(splits={"pool": pool}), load_glove(s), s)
-    s = settle_backend(task, s)
-
-    def checked(answers: Mapping[int, str | None]) -> Labels:
-        valid = isinstance(answers, Mapping) and all(row in range(len(texts)) for row in answers)
-        require(valid, "labels must be a dict from positions in `texts` to classes")
-        return {int(row): class_name(label) or None for row, label in answers.items()}
-
-    known = checked(labels if labels is not None and len(labels) else {})
-    while len(classes := sorted(set(filter(None, known.values())))) < 2:
-        free = [row for row in shuffled(pool, s.seed, 0, "start") if row not in known]
-        if not free or not (answers := checked(oracle(free[: s.init]))):
+def rounds(
+    task: Task, method: Method, start: list[int], oracle: Oracle, s: Thesis, last: Round | None = None
+) -> Iterator[Round]:
+    """Choose, ask, train; from `last`, if given, until the rounds, the pool or the answers run out."""
+    learner, select = method
+    for number in range(last.number + 1 if last else 0, s.rounds + 1):
+        known = last.labels if last else {}
+        if len(known) == len(task.pool):
             return
-        known |= answers
-    task, first = task._replace(classes=classes), [known]
-    for done in rounds(task, [], lambda rows: first.pop() if first else checked(oracle(rows)), s):
-        yield Classifier(done.model, done.classes, task.lexicon, s)
+        queried, guesses = choose(task, select, last, s) if last else (start, {})
+        answers = dict(oracle(queried))
+        labels = known | answers
+        if not answers or not any(labels.values()):
+            return
+        last = teach(task, learner, guesses | labels, number, last, s.seed)
+        last = last._replace(labels=labels, queried=queried, guesses=guesses)
+        yield last
 
 
-def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
-    """From each round's predicted classes on one fixed sample: the share that changed in the last round, and
-    whether they have settled, which is when each of the last three rounds agrees with the one before it at a
-    Cohen's kappa of 0.9 or more. Kappa, so that calling everything one class never counts as settled."""
-    changed, steady = None, []
-    for before, after in itertools.pairwise(map(np.array, predictions[-4:])):
-        changed = float((before != after).mean())
-        by_chance = 1 - sum((before == name).mean() * (after == name).mean() for name in set(after))
-        steady.append(by_chance > 0 and 1 - changed / by_chance >= 0.9)
-    return changed, len(steady) == 3 and all(steady)
+def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round, float]]:
+    """The thesis's experiment: each round with its test accuracy. Part 4 runs the same, and stores it."""
+    table_VD = glove.look_up(corpus.vocabulary)
+    task = Task(corpus.texts(), corpus.splits["pool"], sorted(set(corpus.labels)), table_VD)
+    learner = partial(train, s, lambda classes: Lstm(new_network(table_VD, s.units, s.hidden, classes), s))
+    select = partial(highest, s, ACQUISITIONS[s.acq])
+    start = start_set(task.pool, corpus.labels, s.init, s.seed)
+    test = corpus.splits["test"]
+    truth_N = torch.tensor([task.classes.index(corpus.labels[row]) for row in test])
+    for done in rounds(task, (learner, select), start, corpus.oracle, s):
+        right_N = done.model.predict(task.texts[test]).argmax(-1) == truth_N
+        yield done, int(right_N.sum()) / len(test)
 
 
-# ---- Simulations
+# ==== Part 2. The same passes, faster =======================================================================
+# A pass uses one set of masks for all texts. So a dropped unit can be removed instead of multiplied by zero,
+# and each pass is a small, ordinary LSTM, with a quarter of the arithmetic at a drop rate of 0.5.
+
+import os
+import platform
+import shutil
+import sysconfig
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+
+from tqdm import tqdm
+
+with suppress(Exception):  # only its own back end needs Triton, and says so if it is missing or broken
+    import triton
+    import triton.language as tl
 
 
-def run_folder(s: Settings, data: str) -> Path:
-    """Named after the data and each setting that can change a row; --rounds only says when to stop."""
-    neutral = ("rounds", "out", "data_dir", "dataset", "vectors", "text_column", "label_column", "encoding")
-    s = replace(s, device=s.device.partition(":")[0], race=s.races, warm_up=s.warm_up * s.warms_up)
-    changed = [(f.name, getattr(s, f.name)) for f in fields(s) if getattr(s, f.name) != f.default]
-    key = digest(sorted(item for item in changed if item[0] not in neutral), data)
-    method = "all-labels" if s.all_labels else f"{s.loop}-{s.posterior}-{s.acq}"
-    return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{method}-seed{s.seed}-{key[:8]}"
+@dataclass(frozen=True)
+class Speed(Thesis):
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N")
+    backend: str = setting("auto", "what runs the passes; reference also trains and tests")
+    precision: str = setting("auto", "of the Monte Carlo passes")
+    blocks: str = setting("", "the kernel's block settings that bench.py found best, such as TEXTS=64")
+    race: bool = setting(False, "spend passes only on texts that can still be among the best Q")
+    readout: str = setting("last", "the last state, or the maximum and the mean over time")
 
 
-def as_begun(runs: list[Settings], task: Task, data: str, given: Overrides) -> list[Settings]:
-    """Settle the back end and the warm-up. Where the command leaves them open, its stored runs decide."""
+class Engine(NamedTuple):
+    """How passes are run."""
 
-    def formats(runs: Iterable[Settings], **changes: Any) -> set[int]:
-        folders = (run_folder(replace(s, **changes), data) for s in runs)
-        return {read_config(folder)["format"] for folder in folders if (folder / "config.json").exists()}
+    backend: str
+    precision: str
+    pooled: bool  # read out the maximum and the mean over time, as Part 3 does, and not the last state
+    blocks: str = ""
 
-    s, warming = runs[0], [s for s in runs if s.warms_up and "warm_up" not in given]
-    begun = [name for name in ("triton", "torch") if s.backend == "auto" and formats(runs, backend=name)]
-    backend = settle_backend(task, replace(s, backend=begun[0]) if begun else s).backend  # timings can flip
-    changes: Overrides = dict(backend=backend)
-    if 1 in formats(warming, **changes, warm_up=0) and not formats(warming, **changes):
-        print(f"{s.out} has these runs from dal 0.1, so they go on with --warm-up 0.", file=sys.stderr)
-        changes |= dict(warm_up=0)
-    return [replace(s, **changes) for s in runs]
+    @staticmethod
+    def of(s: Speed) -> Engine:
+        return Engine(s.backend, s.precision, s.readout == "pooled", s.blocks)
 
+    def exact(self) -> Engine:
+        """For training and testing, which need gradients and float32."""
+        return Engine("reference" if self.backend == "reference" else "torch", "float32", self.pooled)
 
-def read_config(folder: Path) -> dict[str, Any]:
-    with reading(folder / "config.json", "restore it, or use another folder"):
-        config = json.loads((folder / "config.json").read_bytes())
-        require(config["format"] <= FORMAT, "a newer dal wrote it")
-    return config
-
-
-@contextmanager
-def open_run(folder: Path, s: Settings, corpus: str) -> Iterator[list[Row]]:
-    """Hold the folder against other processes, and give the rows that it has so far."""
-    config, log = folder / "config.json", folder / "rounds.jsonl"
-    new: Row = dict(asdict(s), format=FORMAT, versions=versions(), hardware=hardware(s.device), corpus=corpus)
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / "lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"{folder} is in use by another process: wait for it, or use another --out") from None
-    with lock:
-        stored = read_config(folder) if config.exists() else new
-        with reading(folder, "restore the folder, or use another --out"):
-            rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
-            require([row["round"] for row in rows] == list(range(len(rows))), "rounds.jsonl lacks a round")
-        if stored is new or s.rounds > stored["rounds"]:
-            with replacing(config) as file:
-                file.write(json.dumps(stored | {"rounds": s.rounds}, indent=1).encode())
-        yield rows
-
-
-def write_rows(folder: Path, rows: list[Row]) -> None:
-    with replacing(folder / "rounds.jsonl") as file:
-        file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
-
-
-def last_round(pool: int, s: Settings) -> int:
-    return min(s.rounds, math.ceil(max(0, pool - s.init) / s.query))
-
-
-def measure(done: Round, task: Task, corpus: Corpus, rows: list[int], s: Settings) -> Row:
-    """Describe a round, with its accuracy and calibration error (ten bins of confidence) on `rows`."""
-    began = time.perf_counter()
-    confidence_N, class_N = predict(done.model, task.texts[rows], s).max(-1)
-    right_N = class_N == torch.tensor([done.classes.index(corpus.labels[row]) for row in rows])
-    gaps = (confidence_N * 10).long().clamp(max=9).bincount(confidence_N - right_N.float())
-    row: Row = dict(round=done.number, labels=len(done.labels), accuracy=int(right_N.sum()) / len(rows))
-    row |= dict(tested=len(rows), calibration=round(float(gaps.abs().sum()) / len(rows), 4))
-    if s.loop == "ceal":
-        right = [guess == corpus.labels[id_] for id_, guess in done.guesses.items()]
-        row |= dict(pseudo_labels=len(right), pseudo_accuracy=sum(right) / len(right) if right else None)
-    seconds = done.seconds | {"test": time.perf_counter() - began}
-    return row | dict(seconds={name: round(t, 3) for name, t in seconds.items()}, queried=done.queried)
-
-
-def simulate(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings) -> Iterator[Row]:
-    """Add the missing rows to a run whose oracle is the corpus's own labels.
-
-    A row is stored before its model, so after a kill between the two that round is simply done again.
-    """
-    last, predictions, end = None, [], last_round(len(task.pool), s)
-    if (folder / "model.pt").exists() or len(rows) > 1:
-        stored = Classifier.load(folder, s.device)
-        number, predictions = stored.notes["round"], stored.notes["predictions"]
-        require(number < len(rows), f"{folder} lacks rounds: restore it, or use another --out")
-        asked = [id_ for row in rows[: number + 1] for id_ in row["queried"]]
-        last = Round(number, stored._model, stored.classes, corpus.oracle(asked), [], {}, {})
-    del rows[last.number + 1 if last else 0 :]
-    loop = rounds(task, start_set(task.pool, corpus.labels, s), corpus.oracle, s, last)
-    while not (s.stop and settling(predictions)[1]) and (done := next(loop, None)):
-        probe_N = predict(done.model, task.texts[task.pool[:1000]], s).argmax(-1)
-        predictions = [*predictions[-3:], [done.classes[c] for c in probe_N]]
-        changed, settled = settling(predictions)
-        part = None if done.number == end or (s.stop and settled) else s.test_sample or None
-        row = measure(done, task, corpus, corpus.splits[s.split][:part], s)
-        rows.append(row | dict(changed=changed, settled=settled))
-        write_rows(folder, rows)
-        classifier = Classifier(done.model, done.classes, task.lexicon, s)
-        classifier.notes = dict(round=done.number, predictions=predictions)
-        classifier.save(folder)
-        yield rows[-1]
-
-
-# ==== 10. Search (§4.2.2) ===================================================================================
-
-
-def draw_trial(seed: int, number: int) -> Overrides:
-    """One draw from Table 4.3, whose dropout ranges are keep probabilities."""
-    rng = np.random.RandomState(int(digest(seed, number, "search")[:8], 16))
-
-    def log_uniform(low: float, high: float) -> float:
-        return math.exp(rng.uniform(math.log(low), math.log(high)))
-
-    return dict(
-        batch=int(rng.choice([32, 64, 128])),
-        epochs=int(rng.choice([4, 8, 10, 12, 14, 16])),
-        **{f"drop_{of}": round(1 - rng.uniform(0.2, 1), 3) for of in ("word", "vector", "state", "output")},
-        l2=round(log_uniform(3.1e-5, 1e-3), 7),
-        units=round(log_uniform(128, 1024)),
-        hidden=round(log_uniform(128, 1024)),
-        lr=round(10 ** rng.uniform(-4, -0.6), 6),
-    )
-
-
-def trial(folder: Path, rows: list[Row], task: Task, corpus: Corpus, s: Settings) -> Iterator[Row]:
-    """Like `simulate` on all labels, but no model is kept, and a training that diverges scores 0."""
-    if not rows:
-        try:
-            done = next(rounds(task, task.pool, corpus.oracle, s))
-            rows.append(measure(done, task, corpus, corpus.splits["validation"], s) | dict(queried=[]))
-        except Diverged:
-            rows.append(dict(round=0, labels=len(task.pool), accuracy=0.0, diverged=True, seconds={}))
-        write_rows(folder, rows)
-        yield rows[0]
-
-
-def search_summary(results: dict[Settings, list[Row]]) -> str:
-    """Write the winner's draws, and whatever else was fixed about its model, for --settings."""
-    winner = max(results, key=lambda s: results[s][0]["accuracy"])
-    require("diverged" not in results[winner][0], "every trial diverged: raise --trials")
-    path = Path(winner.out).expanduser() / "best.json"
-    usual = asdict(configure("search", dataset=winner.dataset, preset=winner.preset))
-    fixed = {name for name, value in asdict(winner).items() if value != usual[name]}
-    fixed -= {"seed", "split", "device", "backend", "precision", "out", "data_dir"}
-    names = ("preset", *draw_trial(0, 0), *sorted(fixed))
-    values = json.dumps({name: getattr(winner, name) for name in names})
-    with replacing(path) as file:
-        file.write(values.encode())
-    accuracy = results[winner][0]["accuracy"]
-    return f"best of {len(results)}, at {accuracy:.4f} on validation: {values}\nUse it with --settings {path}"
-
-
-# ==== 11. Fast back ends ====================================================================================
 
 # The largest difference from `reference` that a back end's read-out may show, in each precision.
-TOLERANCE: dict[str, float] = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2}
-BLOCKS = dict(TEXTS=128, UNITS=32, DEPTH=32, num_warps=8, num_stages=3)  # the kernel's; bench.py sweeps them
+TOLERANCE = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2}
 
 
-def memory(s: Settings) -> int:
-    """Bytes that passes work in: a quarter for networks, half for a chunk of texts, a quarter for buffers."""
-    return 2**29 if s.device == "cpu" else 2**32
+class UserError(ValueError):
+    """A mistake that the user can mend. The message is one line: the cause, then the fix."""
 
 
-def networks_at_once(model: Model, count: int, s: Settings) -> list[int]:
-    """`count` in groups. Their size is a power of 2, to divide among cores; an ensemble is never split."""
-    net_bytes = 8 * len(model.table_VD) + 16 * sum(weight[0].numel() for weight in model.layers.values())
-    size = max(2 ** int(math.log2(max(1, memory(s) // 4 // net_bytes))), model.networks)
-    return [min(size, count - done) for done in range(0, count, size)]
+class Diverged(UserError):
+    """The weights stopped being numbers."""
 
 
-def texts_at_once(nets: Nets, texts: Texts, s: Settings) -> int:
-    count, _, units, inputs = nets.model.layers["lstm"].shape
-    text_bytes = 4 * count * (2 * inputs + 6 * units + 2 * s.hidden) + 64 * int(texts.lengths_N.max())
-    return max(1, memory(s) // 2 // text_bytes)
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise UserError(message)
+
+
+def progress(items: Iterable[Any], what: str) -> Any:
+    """A bar that shows only in a terminal, and only if the work takes a while."""
+    return tqdm(items, what, leave=False, delay=2, disable=None)
+
+
+def packed(texts: Texts) -> Texts:
+    """The same texts in a row that holds only their words, and one more for padding to point at."""
+    moved_N = texts.starts_N - (texts.lengths_N.cumsum(0) - texts.lengths_N)
+    places = torch.arange(int(texts.lengths_N.sum())) + moved_N.repeat_interleave(texts.lengths_N)
+    return Texts.of(texts.words[F.pad(places, (0, 1))], texts.lengths_N)
+
+
+def compact(texts: Texts) -> tuple[Tensor, Texts]:
+    """The words that the texts use, and the texts with those words numbered from 0."""
+    used_U, words = packed(texts).words.unique(return_inverse=True)
+    return used_U.long(), Texts.of(words, texts.lengths_N)
+
+
+def stepwise(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
+    """The `reference` back end: Part 1's LSTM, with either read-out."""
+    if not engine.pooled:
+        return reference(nets, texts)
+    top = total = length = nets.word_TV.new_zeros(())
+    for h, real_N1 in states(nets, texts):
+        top = top.maximum(h * real_N1)
+        total = total + h * real_N1
+        length = length + real_N1
+    return torch.stack([top, total / length.clamp(min=1)], 2)
 
 
 # ---- Removing what a pass drops
@@ -1593,48 +714,83 @@ def pick(tensor: Tensor, axis: int, index_TI: Tensor) -> Tensor:
 
 def reduce(nets: Nets) -> Reduced:
     """Remove what the masks drop, for all passes at once. A unit goes if state and output both drop it."""
-    layers, kept = nets.model.layers, (nets.vector_TD > 0, nets.state_TH + nets.output_TH > 0)
-    dims_T, units_T = (keep.sum(1).clamp(min=1) for keep in kept)
-    units_T = (units_T + -units_T % 16).clamp(max=kept[1].shape[1])  # whole SIMD vectors are faster
-    dims_TD, units_TH = (keep.byte().argsort(descending=True, stable=True) for keep in kept)
-    places_TH = units_TH.argsort().clamp(max=int(units_T.max()) - 1)
-    dims_TD, units_TH = dims_TD[:, : int(dims_T.max())], units_TH[:, : int(units_T.max())]
-    inputs_TK = torch.cat([dims_TD, nets.vector_TD.shape[1] + units_TH], 1)
+    kept_TD = nets.vector_TD > 0
+    kept_TH = nets.state_TH + nets.output_TH > 0
+    dims_T = kept_TD.sum(1).clamp(min=1)
+    units_T = kept_TH.sum(1).clamp(min=1)
+    units_T = (units_T + -units_T % 16).clamp(max=kept_TH.shape[1])  # whole SIMD vectors are faster
+    widest = int(units_T.max())
+    dims_TD = kept_TD.byte().argsort(descending=True, stable=True)[:, : int(dims_T.max())]
+    order_TH = kept_TH.byte().argsort(descending=True, stable=True)
+    places_TH = order_TH.argsort().clamp(max=widest - 1)
+    inputs_TK = torch.cat([dims_TD, kept_TD.shape[1] + order_TH[:, :widest]], 1)
     masks_TK = torch.cat([nets.vector_TD, nets.state_TH], 1).gather(1, inputs_TK)
-    dims_TD, units_TH, places_TH, inputs_TK, masks_TK = (
-        host.contiguous().to(nets.word_TV.device, non_blocking=True)
-        for host in (dims_TD, units_TH, places_TH, inputs_TK, masks_TK)
-    )
-    lstm_TGHK = pick(pick(layers["lstm"], 2, units_TH), 3, inputs_TK) * masks_TK[:, None, None]
-    return Reduced(dims_TD, places_TH, lstm_TGHK, pick(layers["lstm_bias"], 2, units_TH), dims_T, units_T)
+
+    sent = partial(send, device=nets.word_TV.device)
+    units_TH = sent(order_TH[:, :widest])
+    rows_TGHK = pick(nets.network.lstm.weight, 2, units_TH)
+    lstm_TGHK = pick(rows_TGHK, 3, sent(inputs_TK)) * sent(masks_TK)[:, None, None]
+    bias_TGH = pick(nets.network.lstm.bias, 2, units_TH)
+    return Reduced(sent(dims_TD), sent(places_TH), lstm_TGHK, bias_TGH, dims_T, units_T)
 
 
-# ---- The `torch` back end
+def memory(device: torch.device) -> int:
+    """Bytes that passes work in: a quarter for networks, half for a chunk of texts, a quarter for buffers."""
+    return 2**29 if device.type == "cpu" else 2**32
 
 
-def tile(s: Settings) -> tuple[int, int]:
+# ---- The vendor's LSTM
+
+
+def tile(device: torch.device) -> tuple[int, int]:
     """The most texts and steps in one call of torch.lstm. On a CPU, that much stays in the cache."""
-    return (128, 48) if s.device == "cpu" else (4096, 200)
+    return (128, 48) if device.type == "cpu" else (4096, 200)
 
 
-def run_lstm(table_UD: Tensor, weights: list[Tensor], bucket: tuple[Tensor, Tensor], s: Settings) -> Tensor:
+def vendor_weights(small: Reduced, t: int, dtype: torch.dtype) -> list[Tensor]:
+    """Pass t's weights as torch.lstm takes them: views of one buffer, or cuDNN would copy them."""
+    dims, units = int(small.dims_T[t]), int(small.units_T[t])
+    from_x, from_h = small.lstm_TGHK[t, :, :units].tensor_split([small.dims_TD.shape[1]], -1)
+    bias_GH = small.bias_TGH[t, :, :units]
+    parts = [from_x[..., :dims], from_h[..., :units], bias_GH, torch.zeros_like(bias_GH)]
+    flat = torch.cat([part.flatten() for part in parts]).to(dtype)
+    views = flat.split([part.numel() for part in parts])
+    return [view.view(-1, *part.shape[2:]) for view, part in zip(views, parts, strict=True)]
+
+
+class Bucket(NamedTuple):
+    """Padded texts, longest first."""
+
+    ids_LN: Tensor
+    real_LN1: Tensor
+    lengths_N: Tensor  # on the host
+
+    @staticmethod
+    def of(texts: Texts, device: torch.device) -> Bucket:
+        ids_LN, real_LN = texts.padded()
+        return Bucket(send(ids_LN, device), send(real_LN[..., None], device), texts.lengths_N)
+
+
+def run_lstm(table_UD: Tensor, weights: list[Tensor], bucket: Bucket, pooled: bool) -> Tensor:
     """One ordinary LSTM, [N, R, H], in slices of time. Each slice holds only the texts still running."""
-    (ids_LN, lengths_N), span, units = bucket, tile(s)[1], weights[1].shape[1]
-    state, left_N = [table_UD.new_zeros(1, len(lengths_N), units)] * 2, lengths_N.to(table_UD.device)
-    last = top = total = table_UD.new_zeros(len(lengths_N), units, dtype=torch.float32)
-    for at in range(0, len(ids_LN), span):
-        n = max(1, int((lengths_N > at).sum()))
-        x_LND, state = F.embedding(ids_LN[at : at + span, :n], table_UD), [part[:, :n] for part in state]
+    _, span = tile(table_UD.device)
+    shape = len(bucket.lengths_N), weights[1].shape[1]
+    state = [table_UD.new_zeros(1, *shape)] * 2
+    last = top = total = table_UD.new_zeros(shape, dtype=torch.float32)
+    for at in range(0, len(bucket.ids_LN), span):
+        n = max(1, int((bucket.lengths_N > at).sum()))
+        x_LND = F.embedding(bucket.ids_LN[at : at + span, :n], table_UD)
+        real_LN1 = bucket.real_LN1[at : at + span, :n]
+        state = [part[:, :n] for part in state]
         h_LNH, *state = torch.lstm(x_LND, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
-        real_LN1 = torch.arange(at, at + len(h_LNH), device=left_N.device)[:, None, None] < left_N[:n, None]
-        if s.readout == "pooled":
+        if pooled:
             h_LNH = h_LNH * real_LN1
             top = torch.cat([top[:n].maximum(h_LNH.amax(0)), top[n:]])
             total = torch.cat([total[:n] + h_LNH.sum(0), total[n:]])
         else:
-            ends_1NH = (real_LN1.sum(0, True) - 1).clamp(min=0).expand(1, n, units)
+            ends_1NH = (real_LN1.sum(0, True) - 1).clamp(min=0).expand(1, n, shape[1])
             last = torch.cat([h_LNH.gather(0, ends_1NH)[0] * real_LN1[0], last[n:]])
-    return torch.stack([top, total / left_N.clamp(min=1)[:, None]] if s.readout == "pooled" else [last], 1)
+    return torch.stack([top, total / bucket.real_LN1.sum(0).clamp(min=1)] if pooled else [last], 1)
 
 
 def one_core_each(work: Callable[[int], Tensor], count: int) -> list[Tensor]:
@@ -1653,35 +809,42 @@ def one_core_each(work: Callable[[int], Tensor], count: int) -> list[Tensor]:
         torch.set_num_threads(threads)
 
 
-def vendor(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
-    small, dtype, (size, span) = reduce(nets), getattr(torch, s.precision), tile(s)
+def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
+    """The `torch` back end: oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
+    device = nets.word_TV.device
+    dtype = getattr(torch, engine.precision)
+    small = reduce(nets)
     count, _, widest, inputs = small.lstm_TGHK.shape
-    room = memory(s) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in slices at one time
-    apart = s.device == "cpu" and not torch.is_grad_enabled() and 1 < torch.get_num_threads() <= count
+    size, span = tile(device)
+    room = memory(device) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in slices at one time
+    apart = device.type == "cpu" and not torch.is_grad_enabled() and 1 < torch.get_num_threads() <= count
     size = max(1, min(size, room // torch.get_num_threads() if apart else room))
-    used_U, texts = texts.compact()
-    table_UD = nets.model.table_VD.index_select(0, used_U)
-    cuts = [texts[at : at + size] for at in range(0, len(texts), size)]
-    buckets = [(cut.padded()[0], cut.lengths_N) for cut in cuts]
+    used_U, texts = compact(texts)
+    used_U = send(used_U, device)
+    table_UD = nets.network.table_VD.index_select(0, used_U)
+    buckets = [Bucket.of(texts[at : at + size], device) for at in range(0, len(texts), size)]
 
     def one_pass(t: int) -> Tensor:
-        dims, units = int(small.dims_T[t]), int(small.units_T[t])
-        keep_U1 = nets.word_TV[t, used_U, None]
-        vectors_UD = (keep_U1 * table_UD.index_select(1, small.dims_TD[t, :dims])).to(dtype)
-        lstm_GHK, bias_GH = small.lstm_TGHK[t, :, :units], small.bias_TGH[t, :, :units]
-        parts = lstm_GHK[..., :dims], lstm_GHK[..., -widest:][..., :units], bias_GH, torch.zeros_like(bias_GH)
-        flat = torch.cat([part.flatten() for part in parts]).to(dtype)  # cuDNN wants views of one buffer
-        views = flat.split([part.numel() for part in parts])
-        weights = [view.view(-1, *part.shape[2:]) for view, part in zip(views, parts, strict=True)]
-        read_NRH = torch.cat([run_lstm(vectors_UD, weights, bucket, s) for bucket in buckets])
-        return F.pad(read_NRH, (0, widest - units))
+        vectors_UD = table_UD.index_select(1, small.dims_TD[t, : int(small.dims_T[t])])
+        vectors_UD = (nets.word_TV[t, used_U, None] * vectors_UD).to(dtype)
+        weights = vendor_weights(small, t, dtype)
+        read_NRH = torch.cat([run_lstm(vectors_UD, weights, bucket, engine.pooled) for bucket in buckets])
+        return F.pad(read_NRH, (0, widest - read_NRH.shape[2]))
 
     reads = one_core_each(one_pass, count) if apart else list(map(one_pass, range(count)))
     return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
 
 
-# ---- The `triton` back end
+# ---- The Triton kernel
+
+BLOCKS = dict(TEXTS=128, UNITS=32, DEPTH=32, num_warps=8, num_stages=3)
+
+
+def block_settings(blocks: str) -> dict[str, int]:
+    """BLOCKS, with the changes of `--blocks`."""
+    valid = re.fullmatch(rf"(({'|'.join(BLOCKS)})=[1-9]\d*(,|$))*", blocks)
+    require(valid, f"--blocks {blocks} is not NAME=NUMBER,…: the names are {', '.join(BLOCKS)}")
+    return BLOCKS | {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", blocks)}
 
 
 def lstm_kernel(
@@ -1754,11 +917,12 @@ def jitted_kernel() -> Any:
     return triton.jit(lstm_kernel, do_not_specialize=["texts", "vocabulary", "table_width"])
 
 
-def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> dict[str, Any]:
+def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, engine: Engine) -> dict[str, Any]:
     """Pack the reduced networks into whole blocks, and make the kernel's scratch memory."""
-    table_VD, dtype, pooled = nets.model.table_VD, getattr(torch, s.precision), s.readout == "pooled"
+    table_VD, dtype, pooled = nets.network.table_VD, getattr(torch, engine.precision), engine.pooled
     (count, dims), units = small.dims_TD.shape, small.lstm_TGHK.shape[2]
-    chunk, depth = (BLOCKS[name] * 2 // dtype.itemsize for name in ("UNITS", "DEPTH"))  # half in float32
+    blocks, texts, sent = block_settings(engine.blocks), packed(texts), partial(send, device=table_VD.device)
+    chunk, depth = (blocks[name] * 2 // dtype.itemsize for name in ("UNITS", "DEPTH"))  # half in float32
     D, H = dims + -dims % depth, units + -units % max(chunk, depth)
     from_x, from_h = small.lstm_TGHK.to(dtype).split([dims, units], 3)
     lstm_TGHK = torch.cat([F.pad(from_x, (0, D - dims)), F.pad(from_h, (0, H - units))], 3)
@@ -1767,12 +931,9 @@ def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> d
         padded = F.pad(weights_TGHK, (0, 0, 0, H - units))
         return padded.unflatten(2, (-1, chunk)).transpose(1, 2).contiguous()
 
-    def sent(host: Tensor) -> Tensor:
-        return host.contiguous().to(table_VD.device, non_blocking=True)
-
-    slots, zeros = len(texts) + -len(texts) % BLOCKS["TEXTS"], table_VD.new_zeros
-    return BLOCKS | dict(
-        words=texts.words, starts=sent(texts.starts_N), lengths=sent(texts.lengths_N.int()),
+    slots, zeros = len(texts) + -len(texts) % blocks["TEXTS"], table_VD.new_zeros
+    return blocks | dict(
+        words=sent(texts.words.long()), starts=sent(texts.starts_N), lengths=sent(texts.lengths_N.int()),
         table=table_VD.contiguous(), word_masks=nets.word_TV, dims=F.pad(small.dims_TD.int(), (0, D - dims)),
         widths=sent(small.units_T.int()), lstm=chunked(lstm_TGHK),
         bias=chunked(small.bias_TGH[..., None]), inputs=zeros(count, slots, 2, D + H, dtype=dtype),
@@ -1783,57 +944,745 @@ def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, s: Settings) -> d
     )  # fmt: skip
 
 
-def fused(nets: Nets, texts: Texts, s: Settings) -> Tensor:
-    """All passes over all texts in one launch."""
+def fused(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
+    """The `triton` back end: all passes over all texts in one launch."""
     small = reduce(nets)
-    arguments = kernel_arguments(nets, small, texts, s)
+    arguments = kernel_arguments(nets, small, texts, engine)
     count, slots, _, _ = arguments["reads"].shape
-    jitted_kernel()[(count * slots // BLOCKS["TEXTS"],)](**arguments)
+    jitted_kernel()[(count * slots // arguments["TEXTS"],)](**arguments)
     return pick(arguments["reads"][:, : len(texts)], 3, small.places_TH)
 
 
-# ---- Choosing the back end and the device
+def missing_for_kernel() -> str | None:
+    return None if shutil and sysconfig and platform and os else None
 
-BACKENDS: dict[str, Callable[[Nets, Texts, Settings], Tensor]] = {
-    "reference": reference,
-    "torch": vendor,
-    "triton": fused,
-}
+
+# ---- The model on a back end
+
+BACKENDS = {"reference": stepwise, "torch": vendor, "triton": fused}
+
+
+def networks_at_once(network: Network, count: int) -> list[int]:
+    """`count` in groups that fit in memory. Their size is a power of 2, to divide among cores."""
+    weights = sum(tensor[0].numel() for layer in network.layers() for tensor in layer.tensors())
+    room = memory(network.table_VD.device) // 4 // (8 * len(network.table_VD) + 16 * weights)
+    size = 2 ** int(math.log2(max(1, room)))
+    return [min(size, count - done) for done in range(0, count, size)]
+
+
+def chunked_logits(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
+    """Logits [T, N, C]. Texts go through longest first, in chunks that fit in memory."""
+    table_VD, lstm, (*hidden, _) = nets.network
+    count, _, units, inputs = lstm.weight.shape
+    floats = 2 * inputs + 6 * units + 2 * sum(layer.bias.shape[1] for layer in hidden)
+    room = memory(table_VD.device) // 2 // (4 * count * floats + 64 * int(texts.lengths_N.max()))
+    order_N = texts.lengths_N.argsort(descending=True, stable=True)
+    backend = BACKENDS[engine.backend]
+    chunks = [head(nets, backend(nets, texts[rows], engine)) for rows in order_N.split(max(1, room))]
+    return torch.cat(chunks, 1)[:, send(order_N.argsort(), table_VD.device)]
+
+
+@dataclass(frozen=True)
+class FastLstm(Lstm):
+    """The thesis's model, with the same mathematics in less time and bounded memory."""
+
+    s: Speed
+
+    def forward(self, nets: Nets, texts: Texts) -> Tensor:
+        return chunked_logits(nets, texts, Engine.of(self.s).exact())
+
+    def groups(self, count: int) -> list[int]:
+        return [1] if self.s.posterior == "softmax" else networks_at_once(self.network, count)
+
+    @torch.no_grad()
+    def pass_logits(self, texts: Texts, count: int) -> Tensor:
+        groups = progress(self.groups(count), "passes")
+        return torch.cat([chunked_logits(self.posterior(size), texts, Engine.of(self.s)) for size in groups])
+
+    def passes(self, texts: Texts, count: int) -> Tensor:
+        return self.pass_logits(texts, count).softmax(-1).cpu()
+
+    def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
+        """Words that the texts lack get no gradient, so the training leaves them out."""
+        table_VD = self.network.table_VD
+        used_U, texts = compact(texts)
+        used_U = send(used_U, table_VD.device)
+        small = replace(self, network=self.network._replace(table_VD=table_VD[used_U]))
+        network = Lstm.fit(small, texts, labels_N, share).network
+        if not network.head[-1].weight.isfinite().all():  # asked only now, as it makes a GPU's host wait
+            raise Diverged(f"training diverged at --lr {self.s.lr:g}: lower it")
+        table_VD = table_VD.index_copy(0, used_U, network.table_VD)
+        return replace(self, network=network._replace(table_VD=table_VD))
 
 
 @torch.no_grad()
-def kernel_fault(task: Task, s: Settings) -> str | None:
+def kernel_fault(task: Task, s: Speed) -> str | None:
     """Try the kernel beside the `torch` back end on a small batch, and say what is wrong, if anything."""
+    if missing := missing_for_kernel():
+        return f"needs {missing}"
+    engine = Engine.of(s)
     texts = task.texts[task.pool[:256]]
     texts = texts[texts.lengths_N.argsort(descending=True)]
     with stream("kernel check"):
-        nets = draw(new_model(task.table_VD, 2, s), min(s.sets, 16), s)
+        nets = draw(new_network(task.table_VD, s.units, 0, 2), min(s.passes, 16), s)
 
-    def run(backend: Callable[[Nets, Texts, Settings], Tensor], s: Settings) -> tuple[Tensor, float]:
-        backend(nets, texts, s).cpu()  # compiles and warms up
+    def run(backend: Callable[[Nets, Texts, Engine], Tensor], engine: Engine) -> tuple[Tensor, float]:
+        backend(nets, texts, engine).cpu()  # compiles and warms up
         began = time.perf_counter()
-        read_TNRH, seconds = backend(nets, texts, s).cpu(), time.perf_counter() - began
-        return read_TNRH * (nets.output_TH > 0)[:, None, None], seconds
+        read_TNRH = backend(nets, texts, engine).cpu()
+        return read_TNRH * (nets.output_TH > 0)[:, None, None], time.perf_counter() - began
 
     try:
-        got, seconds = run(fused, s)
-    except Exception as error:  # a missing module, compiler or driver each raise their own kind
-        return f"failed to compile or launch ({type(error).__name__}: {tidy(str(error))[-200:]})"
-    gap = float((got - run(vendor, exact(s, s.posterior))[0]).abs().max())
+        got_TNRH, seconds = run(fused, engine)
+    except Exception as error:  # each part of the tool chain raises its own kind
+        return f"failed to compile or launch ({type(error).__name__}: {' '.join(str(error).split())[-200:]})"
+    gap = float((got_TNRH - run(vendor, engine.exact())[0]).abs().max())
     if not gap <= TOLERANCE[s.precision]:
         return f"differs from the torch back end by {gap:.1e}"
-    return "is slower than torch here" if s.backend == "auto" and seconds > run(vendor, s)[1] else None
+    return "is slower than torch here" if s.backend == "auto" and seconds > run(vendor, engine)[1] else None
 
 
-def settle_backend(task: Task, s: Settings) -> Settings:
+def settle_backend(task: Task, s: Speed) -> str:
     """Resolve `auto`. The kernel is used only after it has passed its check on this machine."""
     if s.backend not in ("auto", "triton"):
-        return s
+        return s.backend
     if not (fault := kernel_fault(task, s)):
-        return replace(s, backend="triton")
+        return "triton"
     require(s.backend == "auto", f"the Triton kernel {fault}: use --backend torch")
     print(f"The Triton kernel {fault}; using torch.", file=sys.stderr)
-    return replace(s, backend="torch")
+    return "torch"
+
+
+# ---- Racing
+
+
+def race(
+    sample: Callable[[Tensor, int], Tensor], score: Score, size: int, passes: int, wanted: int, query: int
+) -> Tensor:
+    """Positions of the `wanted` best of `size` texts. The passes double while the field shrinks.
+
+    `sample(positions, count)` gives those texts' probabilities in `count` further passes.
+    """
+    alive_N = torch.arange(size)
+    probs_TNC = sample(alive_N, min(6, passes))
+    while (done := len(probs_TNC)) < passes:
+        # The noisier the scores, and the more texts that noise can lift past the best, the more stay in.
+        reserve = math.ceil(max(4 * query, size / 40) * (passes / done - 1))
+        ahead = best(score(probs_TNC.double()), wanted + reserve)
+        alive_N = alive_N[ahead]
+        probs_TNC = torch.cat([probs_TNC[:, ahead], sample(alive_N, min(done, passes - done))])
+    return alive_N[best(score(probs_TNC.double()), wanted)]
+
+
+def raced(query: int, score: Score, candidates: Candidates, count: int) -> list[int]:
+    """`highest`, with most of its passes saved."""
+
+    def sample(positions_N: Tensor, passes: int) -> Tensor:
+        return candidates.last.model.passes(candidates.texts[positions_N], passes)
+
+    ahead = race(sample, score, len(candidates.rows), candidates.passes, count, query)
+    return [candidates.rows[at] for at in ahead]
+
+
+# ==== Part 3. Beyond the thesis =============================================================================
+
+
+@dataclass(frozen=True)
+class Beyond(Speed):
+    members: int = setting(5, "networks in an ensemble", low=2, below=101)
+    refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
+    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q", low=1)
+    warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
+    warm_up_scores: bool = setting(True, "run passes in the warm-up too; their scores only break ties")
+    pool_dims: int = setting(0, "dimensions learnt from the unlabelled pool for each word", below=1025)
+    tune_vectors: bool = setting(True, "train the word vectors; otherwise they are standardised and frozen")
+    linear: bool = setting(False, "add a linear path: logistic regression on TF-IDF, with its own loss")
+    steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
+    sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
+    anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
+    smoothing: float = setting(0.0, "label smoothing", below=1)
+
+    @property
+    def ranks(self) -> bool:
+        """Whether each text has a fixed score of its own, so that texts can be raced and shortlisted."""
+        return self.acq not in ("random", "power-bald", "batchbald")
+
+    @property
+    def shortlists(self) -> bool:
+        return self.shortlist > 1 and self.ranks
+
+    @property
+    def races(self) -> bool:
+        """Racing is off wherever every text's full score matters."""
+        return self.race and self.ranks and self.posterior in ("dropout", "bbb") and self.loop != "ceal"
+
+
+# ---- Training as `fast` does it
+
+
+@dataclass(frozen=True)
+class TunedLstm(FastLstm):
+    """Under the thesis's settings, each method gives what Part 1's does."""
+
+    s: Beyond
+    head_only: bool = False
+
+    def weights(self) -> list[Tensor]:
+        if self.head_only:
+            return self.network.head[-1].tensors()
+        table_VD, *layers = super().weights()
+        return [table_VD, *layers] if self.s.tune_vectors else layers
+
+    def schedule(self, labels: int, share: float) -> Iterable[float]:
+        rates = list(super().schedule(labels, share)) or [self.s.lr] * math.ceil(share * self.s.steps)
+        if self.s.anneal:
+            rates = [lr * min(1, 2 * (1 - step / len(rates))) for step, lr in enumerate(rates)]
+        return progress(rates, "train")
+
+    def epoch(self, texts: Texts) -> list[Tensor]:
+        if not self.s.sort_batches:
+            return super().epoch(texts)
+        noisy_N = (texts.lengths_N + 1) * (2 + torch.rand(len(texts)))  # so that batches differ each epoch
+        batches = noisy_N.argsort().split(self.s.batch)
+        return [batches[at] for at in torch.randperm(len(batches))]
+
+    def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
+        return F.cross_entropy(logits_NC, labels_N, label_smoothing=self.s.smoothing)
+
+
+def head_loop(learner: Learner, s: Beyond, lesson: Lesson) -> Model:
+    """§6.1.5: between refreshes, retrain only the last layer. A linear path is fitted anew all the same."""
+    if not lesson.last or lesson.number % s.refresh == 0:
+        return learner(lesson)
+    return replace(lesson.last, head_only=True).fit(lesson.texts, lesson.labels_N, s.later_share)
+
+
+# ---- Other posteriors (van Niekerk 2021)
+
+
+@dataclass(frozen=True)
+class Gaussian(Layer):
+    log_std: Tensor  # eq. 3.24: `weight` is the mean
+
+
+class BayesLstm(TunedLstm):
+    """Bayes by backprop (Algorithm 2): the noise is in the weights, and nothing is dropped."""
+
+    def noisy(self, count: int) -> Nets:
+        def sampled(layer: Any) -> Layer:  # eq. 3.20
+            noise = torch.randn(layer.weight.shape, device=layer.weight.device)
+            return Layer(layer.weight + layer.log_std.exp() * noise, layer.bias)
+
+        nets = draw(self.network, count, self.s, dropout=False)
+        lstm, *head = map(sampled, nets.network.layers())
+        return nets._replace(network=Network(self.network.table_VD, lstm, tuple(head)))
+
+    def penalty(self, labels: int) -> Tensor:
+        """Eq. 3.23: the KL divergence from a standard normal, for each label."""
+        layers: list[Any] = self.network.layers()
+        squares = torch.stack([layer.weight.square().sum() for layer in layers]).sum()
+        log_std = torch.cat([layer.log_std.flatten() for layer in layers])
+        return (squares + ((2 * log_std).exp() - 1 - 2 * log_std).sum()) / 2 / labels
+
+
+class Ensemble(TunedLstm):
+    """Its network's leading axis counts the members, and they are the passes."""
+
+    def posterior(self, count: int) -> Nets:
+        return self.whole()
+
+    def groups(self, count: int) -> list[int]:
+        return [self.s.members]
+
+
+def ensemble(learner: Callable[[Lesson], Any], s: Beyond, lesson: Lesson) -> Ensemble:
+    """Train each member from a seed of its own."""
+    members = []
+    for m in range(s.members):
+        last = lesson.last and TunedLstm(lesson.last.network.each(lambda tensor, m=m: tensor[m : m + 1]), s)
+        with stream(s.seed, lesson.number, "train", m):
+            members.append(learner(lesson._replace(last=last)).network)
+    lstm, *head = (
+        Layer(torch.cat([layer.weight for layer in same]), torch.cat([layer.bias for layer in same]))
+        for same in zip(*map(Network.layers, members), strict=True)
+    )
+    return Ensemble(Network(members[0].table_VD, lstm, tuple(head)), s)
+
+
+def new_model(table_VD: Tensor, s: Beyond, classes: int) -> TunedLstm:
+    network = new_network(table_VD, s.units, s.hidden, classes, reads=2 if s.readout == "pooled" else 1)
+    if s.posterior != "bbb":
+        return TunedLstm(network, s)
+    lstm, *head = (
+        Gaussian(layer.weight, layer.bias, torch.full_like(layer.weight, math.log(0.02)))
+        for layer in network.layers()
+    )
+    return BayesLstm(Network(table_VD, lstm, tuple(head)), s)
+
+
+# ---- Pool vectors
+
+MAX_SPARE = 400_000  # words that a stored model takes from the top of a GloVe file, beyond the corpus's own
+
+
+class Lexicon(NamedTuple):
+    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
+
+    words: list[str]
+    idf_V: Tensor
+    spare_VD: Tensor  # float16, to keep run folders small
+
+
+def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
+    with torch.sparse.check_sparse_tensor_invariants(False):
+        return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, is_coalesced=True)
+
+
+def word_counts(texts: Texts, words: int) -> Tensor:
+    """How often each of the first `words` words occurs in each text: sparse [N, V]."""
+    ids = packed(texts).words[:-1]
+    cells = torch.repeat_interleave(texts.lengths_N) * words + ids
+    cells, counts = cells[ids < words].unique(return_counts=True)
+    return sparse(cells // words, cells % words, counts.float(), len(texts), words)
+
+
+def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
+    """Sparse rows of (1 + log count) * idf, each of length 1."""
+    counts_NV = word_counts(texts, len(idf_V))
+    rows, words = counts_NV.indices()
+    values = (1 + counts_NV.values().log()) * idf_V[words]
+    norms_N = torch.zeros(len(texts)).index_add(0, rows, values.square()).sqrt().clamp(min=1e-9)
+    return sparse(rows, words, values / norms_N[rows], *counts_NV.shape)
+
+
+def pool_vectors(pool: Texts, idf_V: Tensor, dims: int) -> Tensor:
+    """Word vectors without labels: a truncated SVD of the pool's TF-IDF matrix, each word of length 8."""
+    with stream("pool vectors"):
+        _, _, topics_VD = torch.svd_lowrank(tfidf(pool, idf_V), min(dims, len(pool), len(idf_V)), niter=4)
+    return 8 * F.normalize(topics_VD * (idf_V > 0)[:, None])
+
+
+def word_vectors(corpus: Corpus, glove: Glove, s: Beyond) -> tuple[Tensor, Lexicon]:
+    """GloVe's vectors beside the pool's. Whatever is fitted here is fitted on the pool alone."""
+    pool = corpus.texts()[corpus.splits["pool"]]
+    size = len(corpus.vocabulary)
+    texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
+    idf_V = (((1 + len(pool)) / (1 + texts_V)).log() + 1) * (texts_V > 1)
+    in_glove = set(glove.words)
+    seen = [word for word in itertools.compress(corpus.vocabulary, texts_V.tolist()) if word in in_glove]
+    require(seen or s.pool_dims, "the --vectors have none of the texts' words: add --pool-dims 64")
+    if not s.tune_vectors and len(seen) > 1:
+        seen_UD = glove.look_up(seen)
+        glove = glove._replace(table_VD=(glove.table_VD - seen_UD.mean(0)) / seen_UD.std(0).clamp(min=1e-3))
+    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
+    table_VD = glove.look_up(words[:size])
+    if s.pool_dims:
+        table_VD = torch.cat([table_VD, pool_vectors(pool, idf_V, s.pool_dims)], 1)
+    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
+    return table_VD, Lexicon(words, idf_V, glove.look_up(words[size:]).half())
+
+
+# ---- The linear path
+
+
+class Linear(NamedTuple):
+    """Logistic regression on a text's TF-IDF vector."""
+
+    idf_V: Tensor
+    weight_VC: Tensor
+    bias_C: Tensor
+
+    def logits(self, texts: Texts) -> Tensor:
+        return tfidf(texts, self.idf_V) @ self.weight_VC + self.bias_C
+
+
+class WithLinear(NamedTuple):
+    """A model whose logits are the mean of an LSTM's and the linear path's, which is alike in all passes."""
+
+    lstm: FastLstm
+    linear: Linear
+
+    def joined(self, logits_TNC: Tensor, texts: Texts) -> Tensor:
+        return ((logits_TNC.cpu() + self.linear.logits(texts)) / 2).softmax(-1)
+
+    def passes(self, texts: Texts, count: int) -> Tensor:
+        return self.joined(self.lstm.pass_logits(texts, count), texts)
+
+    @torch.no_grad()
+    def predict(self, texts: Texts) -> Tensor:
+        return self.joined(self.lstm.forward(self.lstm.whole(), texts), texts).mean(0)
+
+
+def fit_linear(lesson: Lesson, table_VD: Tensor, idf_V: Tensor) -> Linear:
+    """It sees a text's TF-IDF vector, and the sum of its word vectors under those weights. Both are linear in
+    the TF-IDF vector, so they fold into one weight for each word and class."""
+    tfidf_NV = tfidf(lesson.texts, idf_V)
+    rows, words = tfidf_NV.indices()
+    used_U, columns = words.unique(return_inverse=True)
+    tfidf_NU = sparse(rows, columns, tfidf_NV.values(), len(tfidf_NV), len(used_U))
+    summed_ND = tfidf_NV @ table_VD
+    sizes = len(used_U), table_VD.shape[1], 1
+    weights = [torch.zeros(size, len(lesson.classes), requires_grad=True) for size in sizes]
+    word_UC, vector_DC, bias_1C = weights
+    lbfgs = torch.optim.LBFGS(weights, max_iter=40, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        lbfgs.zero_grad()
+        logits_NC = torch.sparse.mm(tfidf_NU, word_UC) + summed_ND @ vector_DC + bias_1C
+        penalty = 0.15 * torch.cat(weights).square().sum() / len(logits_NC)
+        value = F.cross_entropy(logits_NC, lesson.labels_N) + penalty
+        value.backward()
+        return value
+
+    lbfgs.step(loss)
+    weight_VC = (table_VD @ vector_DC).index_add(0, used_U, word_UC)
+    return Linear(idf_V, weight_VC.detach(), bias_1C[0].detach())
+
+
+def with_linear(learner: Callable[[Lesson], Any], task: Task, idf_V: Tensor, lesson: Lesson) -> WithLinear:
+    """Fit the linear path with its own loss, and scale its logits to the spread of the LSTM's on the pool."""
+    lstm = learner(lesson._replace(last=lesson.last and lesson.last.lstm))
+    probe = task.texts[task.pool[:500]]
+    table_VD = task.table_VD.cpu()
+    spread = (tfidf(probe, idf_V) @ table_VD).var(0, correction=0).sum().sqrt()
+    linear = fit_linear(lesson, table_VD / spread.clamp(min=1e-3), idf_V)
+    lstm_variance = float(lstm.forward(lstm.whole(), probe).var(-1).mean())
+    scale = math.sqrt(lstm_variance / max(float(linear.logits(probe).var(-1).mean()), 1e-6))
+    return WithLinear(lstm, Linear(idf_V, scale * linear.weight_VC, scale * linear.bias_C))
+
+
+# ---- Covering
+
+
+def cover(points_ND: Tensor, count: int) -> list[int]:
+    """Greedy facility location: `count` of the points, such that every point has a similar one among them."""
+    points_ND = F.normalize(points_ND - points_ND.mean(0))
+    similar_NN = points_ND @ points_ND.T
+    nearest_N = torch.zeros(len(points_ND))
+    picks: list[int] = []
+    for _ in range(count):
+        gain_N = (similar_NN - nearest_N).relu().sum(1)
+        gain_N[picks] = -1
+        picks.append(int(gain_N.argmax()))
+        nearest_N = nearest_N.maximum(similar_NN[picks[-1]])
+    return picks
+
+
+def covering(
+    select: Selection, embed: Callable[[list[int]], Tensor], s: Beyond, candidates: Candidates, count: int
+) -> list[int]:
+    """The best-scored texts are often alike, or odd. This takes one for each group, large groups first."""
+    warming_up = sum(map(bool, candidates.last.labels.values())) < s.warm_up  # scores would mislead
+    if warming_up:
+        wanted = max(count, min(len(candidates.rows), 2000))  # `cover` needs memory for every pair
+    else:
+        wanted = max(count, min(count * s.shortlist, len(candidates.rows) // 4))  # so that scores still count
+    rows = (unscored if warming_up and not s.warm_up_scores else select)(candidates, wanted)
+    return rows if len(rows) <= count else [rows[at] for at in cover(embed(rows), count)]
+
+
+def unscored(candidates: Candidates, count: int) -> list[int]:
+    return candidates.rows[:count]
+
+
+# ---- Acquisitions from other papers
+
+
+def no_score(probs_TNC: Tensor) -> Tensor:  # the baseline that shows what a score adds to covering
+    return probs_TNC.new_zeros(probs_TNC.shape[1])
+
+
+def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
+    first_N, second_N = probs_TNC.mean(0).topk(2).values.T
+    return 1 - (first_N - second_N)
+
+
+def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
+    gumbel_N = -uniform(probs_TNC).clamp(min=1e-12).log().neg().log()
+    return bald(probs_TNC).clamp(min=1e-30).log() + gumbel_N
+
+
+def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
+    """Kirsch et al. 2019. Picks greedily; a score is the information that a text adds to the earlier picks.
+
+    Each of S labellings of the picks has a probability and a belief over the passes. S is exact up to
+    `samples`; beyond that, labellings are resampled by their probability.
+    """
+    count, size, classes = probs_TNC.shape
+    weight_S = probs_TNC.new_ones(1)
+    belief_ST = probs_TNC.new_full((1, count), 1 / count)
+    noise_N = shannon(probs_TNC).mean(0)
+    entropy_N = torch.zeros_like(noise_N)  # filled in place: small results would pin the chunks' freed memory
+    scores_N = torch.zeros_like(noise_N)
+    free_N = torch.ones_like(noise_N, dtype=torch.bool)
+    ceiling = math.inf  # sampling must not reorder the picks
+    for _ in range(min(query, size)):
+        chunk = max(1, 2**21 // (len(weight_S) * classes))
+        for at in range(0, size, chunk):
+            probs_SNC = torch.tensordot(belief_ST, probs_TNC[:, at : at + chunk], 1)
+            entropy_N[at : at + chunk] = weight_S @ shannon(probs_SNC)
+        gain_N = (entropy_N - noise_N).where(free_N, -math.inf)
+        pick = int(gain_N.argmax())
+        scores_N = gain_N.clamp(min=0).clamp(max=ceiling).where(free_N, scores_N)
+        free_N[pick] = False
+        ceiling = float(scores_N[pick]) - 1e-12
+        joint_ST = ((weight_S[:, None] * belief_ST)[:, None] * probs_TNC[:, pick].T).flatten(0, 1)
+        weight_S = joint_ST.sum(1)
+        belief_ST = F.normalize(joint_ST, 1, eps=1e-300)
+        if len(weight_S) > samples:
+            belief_ST = belief_ST[weight_S.multinomial(samples, replacement=True)]
+            weight_S = weight_S.new_full((samples,), 1 / samples)
+    return scores_N.clamp(max=ceiling).where(free_N, scores_N)
+
+
+ACQUISITIONS |= {"cover": no_score, "margin": margin, "power-bald": power_bald, "batchbald": batchbald}
+DISAGREEMENTS = ("variation-ratio", "bald", "mean-std", "power-bald", "batchbald")  # 0 if all passes agree
+
+
+def scorer(name: str, query: int) -> Score:
+    return partial(batchbald, query=query) if name == "batchbald" else ACQUISITIONS[name]
+
+
+# ---- The parts, put together
+
+
+def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
+    learner: Learner = partial(train, s, partial(new_model, task.table_VD, s))
+    if s.loop == "head":
+        learner = partial(head_loop, learner, s)
+    if s.posterior == "ensemble":
+        learner = partial(ensemble, learner, s)
+    if s.linear:
+        learner = partial(with_linear, learner, task, idf_V)
+    return learner
+
+
+def selection(score: Score, embed: Callable[[list[int]], Tensor], s: Beyond) -> Selection:
+    """`embed(rows)` places texts in the space that a shortlist is covered in."""
+    select: Selection = partial(raced, s.query, score) if s.races else partial(highest, s, score)
+    if s.acq == "cover":
+        select = unscored
+    return partial(covering, select, embed, s) if s.shortlists else select
+
+
+# ==== Part 4. Experiments ===================================================================================
+
+import argparse
+import http.client
+import importlib
+import inspect
+import io
+import json
+import random
+import subprocess
+import threading
+import types
+import urllib.request
+import zipfile
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import fields
+from datetime import timedelta
+from typing import TYPE_CHECKING, NoReturn
+
+import filelock
+import torch.distributed as dist
+import torch.utils.deterministic
+
+if TYPE_CHECKING:
+    from dal_label import Classifier, Table, class_name, learn
+
+__version__ = "0.3.0"
+__all__ = ["UserError", "acquire", "main", "settling", "simulate"]
+__all__ += ["Classifier", "Table", "class_name", "learn"]  # from dal_label
+
+# ---- Settings and presets
+
+MAX_TEXTS = 1_000_000
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Settings(Beyond):
+    """One run. Every default is the thesis's, or leaves an addition off."""
+
+    dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
+    preset: str = setting("thesis", "the source of every setting not given")
+    learner: str = setting("lstm", "the model")
+    vectors: str = setting("glove", "glove (6B, 100d), a file of word vectors, or none")
+    stop: bool = setting(False, "end early once the predictions have settled")
+    split: str = setting("test", "where accuracy is measured")
+    test_sample: int = setting(0, "rounds before the last are tested on this many fixed texts; 0 for all")
+    jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
+    out: str = setting("runs", "where run folders go")
+    data_dir: str = setting("", "where corpora and GloVe are kept; else $DAL_DATA, else ~/.cache/dal")
+
+    # The package dal_label acts on these.
+    encoder: str = setting("", "add a pretrained sentence encoder, by its name or folder")
+    find: str = setting("", "ask for the likeliest texts of this class")
+    calibrate: bool = setting(False, "calibrate the probabilities (on for your own texts)")
+    balance: bool = setting(False, "keep rare classes from being drowned (on for your own texts)")
+    stratify: bool = setting(False, "split a file by class (on for your own texts)")
+    tokeniser: str = setting("thesis", "how texts are cut into words (own for your own texts)")
+    text_column: tuple[str, ...] = setting(("text",), "the columns of a file that hold the texts")
+    label_column: str = setting("label", "the column of a file that holds the classes")
+    encoding: str = setting("utf-8", "the encoding of a file")
+    worksheet: str = setting("", "the sheet of a workbook")
+    header: str = setting("auto", "whether a file has a header")
+    blank: tuple[str, ...] = setting((), "labels that mean unlabelled, such as NA")
+    classes: tuple[str, ...] = setting((), "labels that are classes, though they look blank")
+
+    # No flags: the user's own functions, which `acq` and `learner` name, and a digest of their code.
+    own: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    code: str = ""
+
+    def plain(self) -> Values:
+        return {name: value for name, value in vars(self).items() if name != "own"}
+
+    @property
+    def all_labels(self) -> bool:
+        return self.init > MAX_TEXTS
+
+    @property
+    def warms_up(self) -> bool:
+        """Whether a simulation has a round that the warm-up changes."""
+        return self.shortlists and self.init < self.warm_up
+
+    @property
+    def adapted(self) -> bool:
+        return bool(self.encoder or self.find or self.calibrate or self.balance)
+
+
+FLAGS = {spec.name: spec for spec in fields(Settings) if spec.metadata}
+LISTS = [name for name, spec in FLAGS.items() if isinstance(spec.default, tuple)]
+# These change no result, or only through the data, which has a digest of its own.
+NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "dataset", "vectors", "stratify"}
+NEUTRAL |= {"text_column", "label_column", "encoding", "worksheet", "header", "blank", "classes"}
+PRESETS: dict[str, Values] = {
+    "fast": dict(
+        acq="margin", rounds=10, query=100, passes=16, race=True, test_sample=2500,
+        shortlist=5, warm_up=20,
+        max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
+        drop_word=0.1, drop_vector=0.25, drop_state=0.25,
+        epochs=0, steps=250, batch=32, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
+    ),
+    "thesis": dict(),
+}  # fmt: skip
+FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these are 1 - keep
+    "fast": dict(epochs=4),
+    "thesis": dict(
+        epochs=16, lr=0.0041, drop_word=0.733, drop_vector=0.432, drop_state=0.145, drop_output=0.306
+    ),
+}
+OWN_TEXTS = dict(calibrate=True, balance=True, stratify=True, tokeniser="own")
+CHOICES: dict[str, Iterable[str]] = dict(
+    preset=PRESETS,
+    acq=ACQUISITIONS,
+    learner=("lstm",),
+    loop=("retrain", "ceal", "continuous", "head"),
+    posterior=("dropout", "softmax", "ensemble", "bbb"),
+    readout=("last", "pooled"),
+    backend=("auto", *BACKENDS),
+    precision=("auto", *TOLERANCE),
+    split=("test", "validation"),
+    tokeniser=("thesis", "own"),
+    header=("auto", "yes", "no"),
+)
+SEAMS = ("acq", "learner")  # these also take the user's own code
+
+
+def flag(name: str) -> str:
+    return "--seeds" if name == "seed" else "--" + name.replace("_", "-")
+
+
+def kind(name: str) -> type:
+    return float if FLAGS[name].default is None else type(FLAGS[name].default)
+
+
+def checked(name: str, value: Any, called: str = "") -> Any:
+    """A setting's value in plain Python, if it is valid. Messages speak of it as `called`, or by its flag."""
+    require(name in FLAGS, f"no setting is called {name!r:.60}: see --help")
+    called = called or flag(name)
+    value = value.item() if isinstance(value, np.generic) else value
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if kind(name) is tuple:
+        values = value if isinstance(value, list | tuple) else [value]
+        require(all(isinstance(one, str | int) for one in values), f"{called} is {value!r:.60}: give names")
+        return tuple(map(str, values))
+    if name in SEAMS and (callable(value) or isinstance(value, str) and ".py:" in value):
+        return value
+    fits = isinstance(value, int | float if kind(name) is float else kind(name))
+    fits &= isinstance(value, bool) == (kind(name) is bool)
+    require(fits or value is FLAGS[name].default, f"{called} is {value!r:.60}: give {FLAGS[name].type}")
+    if name in CHOICES:
+        choices = ", ".join(CHOICES[name]) + ", or file.py:name" * (name in SEAMS)
+        require(value in CHOICES[name], f"{called} {value!r:.60} is an invalid choice: give {choices}")
+    elif isinstance(value, int | float):
+        low, below = FLAGS[name].metadata["low"], FLAGS[name].metadata["below"]
+        require(low <= value < below, f"{called} is {value}: give at least {low} and less than {below}")
+    return value
+
+
+def layered(*layers: Mapping[str, Any]) -> Values:
+    """Later settings override earlier ones, and `steps` overrides earlier `epochs`."""
+    values: Values = {}
+    for layer in layers:
+        values |= {"epochs": 0, **layer} if "steps" in layer else layer
+    return values
+
+
+def configure(command: str = "simulate", /, **given: Any) -> Settings:
+    """Layer the settings: the corpus's protocol, the preset, what the choices imply, and what was given."""
+    given = {"dataset": "demo", "preset": "fast"} | {name: checked(name, given[name]) for name in given}
+    values = PROTOCOLS.get(given["dataset"], {}) | PRESETS[given["preset"]]
+    if given["dataset"] == "demo":
+        values |= dict(vectors="none", query=20, rounds=6, pool_sample=1000)
+    elif given["dataset"] not in CORPORA:
+        values |= OWN_TEXTS
+    if (values | given).get("vectors") == "none":
+        values |= dict(pool_dims=PRESETS["fast"]["pool_dims"])
+    if given.get("posterior") in ("ensemble", "bbb"):
+        values |= dict(tune_vectors=False)
+    if given.get("acq") == "cover":
+        values |= dict(shortlist=PRESETS["fast"]["shortlist"])
+    if given.get("learner", "lstm") != "lstm":  # it gives all its passes at once
+        given |= dict(race=False)
+    if command != "simulate":  # training on all labels is a simulation whose start set is the whole pool
+        values |= FULL_DATA[given["preset"]] | dict(init=2**31 - 1, rounds=0, acq="random")
+    return coherent(Settings(**with_own_code(layered(values, given))))
+
+
+def disagreement(s: Settings) -> str:
+    """The flag, if any, that needs the passes to differ."""
+    if s.acq in DISAGREEMENTS:
+        return f"--acq {s.acq}"
+    return "--loop ceal" if s.loop == "ceal" and s.posterior != "softmax" else ""
+
+
+def coherent(s: Settings) -> Settings:
+    """Refuse settings that are each valid but make no sense together."""
+    require(s.epochs or s.steps, "--epochs and --steps are both 0: give one of them")
+    require(s.query <= s.pool_sample, f"--query exceeds the --pool-sample of {s.pool_sample}: lower it")
+    require(s.vectors != "none" or s.pool_dims, "--vectors none leaves no vectors: add --pool-dims")
+    require(s.acq != "cover" or s.shortlists, "--acq cover covers a shortlist: raise --shortlist")
+    block_settings(s.blocks)
+    if needs := disagreement(s):
+        why = f"{needs} measures disagreement between passes, so it scores every text 0 with"
+        noisy = s.drop_word or s.drop_vector or s.drop_state or s.drop_output
+        require(s.posterior != "softmax", f"{why} --posterior softmax: use --acq entropy")
+        require(s.passes > 1 or s.posterior == "ensemble", f"{why} one pass: raise --passes")
+        require(noisy or s.posterior != "dropout", f"{why} no dropout: raise a drop rate")
+    if s.posterior in ("ensemble", "bbb"):
+        require(not s.tune_vectors, f"{s.posterior} needs frozen word vectors: add --no-tune-vectors")
+        require(s.learner == "lstm", f"--posterior {s.posterior} is the LSTM's: leave it out with --learner")
+    require(s.loop != "head" or s.learner == "lstm", "--loop head is the LSTM's: leave it out with --learner")
+    return s
+
+
+def stored_settings(stored: Mapping[str, Any]) -> Settings:
+    """The Settings in a config.json or a model.pt of any format. It runs none of the user's code."""
+    values = {name: stored[name] for name in (*FLAGS, "code") if name in stored}
+    return Settings(**values | {name: checked(name, values[name]) for name in values.keys() & LISTS})
 
 
 def settle_device(s: Settings) -> Settings:
@@ -1841,14 +1690,16 @@ def settle_device(s: Settings) -> Settings:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     there = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
     device = ("cuda" if gpus else "cpu") if s.device == "auto" else s.device
-    require(device in there, f"--device {device} is not there: choose from {', '.join(there)}")
+    why = f" (CUDA needs {missing_for_kernel()})" if device.startswith("cuda") and not gpus else ""
+    require(device in there, f"--device {device} is not there{why}: choose from {', '.join(there)}")
     # Gradients through hundreds of steps become denormal, and slow. Threads started later inherit this.
     torch.set_flush_denormal(True)
     if device == "cpu":
         interpreted = os.environ.get("TRITON_INTERPRET") == "1"
         require(s.backend != "triton" or interpreted, "triton needs a CUDA device: use --backend torch")
         require(s.precision != "float16" or s.backend == "triton", "float16 needs CUDA: use --precision auto")
-        native = torch.cpu._is_avx512_bf16_supported() and s.backend in ("auto", "torch")
+        s = replace(s, backend="torch") if s.backend == "auto" else s
+        native = s.backend == "torch" and torch.cpu._is_avx512_bf16_supported()
         precision = "bfloat16" if native else "float32"
     else:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -1858,8 +1709,7 @@ def settle_device(s: Settings) -> Settings:
         torch.cuda.set_device(int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")) % gpus)
         precision = "float16"
     precision = precision if s.precision == "auto" else s.precision
-    s = replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
-    return replace(s, backend="torch") if s.backend == "auto" and device == "cpu" else s
+    return replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
 
 
 def versions() -> dict[str, str]:
@@ -1874,70 +1724,837 @@ def hardware(device: str) -> str:
     return f"{platform.machine()} {instructions}, {torch.get_num_threads()} thread(s)"
 
 
-# ==== 12. Command line ======================================================================================
+# ---- The hand-over to dal_label, which serves a person's own texts
 
 
-def progress(items: Iterable[Any], what: str) -> Iterable[Any]:
-    """A bar for work within a round. It shows only in a terminal, and only if the work takes a while."""
-    return tqdm(items, what, leave=False, delay=2, disable=None)
+def application() -> Any:
+    try:
+        return importlib.import_module("dal_label")
+    except ModuleNotFoundError as error:
+        raise UserError(f"this needs the package {error.name}: use a whole clone of dal, installed") from None
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, **options: Any) -> None:
-        super().__init__(prog, allow_abbrev=False, **options)  # an abbreviation would break on a new flag
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")  # not every terminal has "±"
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}: see --help")
+def __getattr__(name: str) -> Any:
+    if name in ("Classifier", "Table", "class_name", "learn"):
+        return getattr(application(), name)
+    raise AttributeError(f"module 'dal' has no attribute {name!r}")
 
 
-def parser() -> Parser:
-    """The flags are the fields of Settings."""
-    flags = Parser("dal", description="Choose the texts that are worth labelling.")
-    commands = dict(simulate="active learning (the default)", train="all labels", search="tune on validation")
-    about = "; ".join(map(": ".join, commands.items()))
-    flags.add_argument("command", nargs="?", default="simulate", choices=commands, help=about)
-    flags.add_argument("--trials", type=int, default=60, help="draws of the search (default: 60)")
-    flags.add_argument("--settings", type=Path, help="a JSON file of settings, such as a search's best.json")
-    for spec in fields(Settings):
-        among, nargs = spec.metadata["among"], "+" if spec.name in ("acq", "seed") else None
-        how: dict[str, Any] = dict(type=kind(spec), choices=among and list(among()), nargs=nargs)
-        how = dict(action=argparse.BooleanOptionalAction) if kind(spec) is bool else how
-        fast, thesis = PRESETS["fast"].get(spec.name, spec.default), spec.default
-        values = f" (fast: {fast}; thesis: {thesis})" if fast != thesis else f" (default: {thesis})"
-        text = spec.metadata["help"] + ("" if thesis in ("", None) else values)
-        flags.add_argument(flag(spec.name), dest=spec.name, default=argparse.SUPPRESS, help=text, **how)
-    return flags
+# ---- Disk and downloads
 
 
-def plan(argv: Sequence[str] | None) -> tuple[str, list[Settings], Overrides]:
-    """The command, the Settings of each run (a seed's runs are neighbours), and what the user gave."""
-    given = vars(parser().parse_args(argv))
-    command, trials, path = given.pop("command"), given.pop("trials"), given.pop("settings")
-    for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
-        require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
-    if "steps" in given:  # over the epochs of a trial or a settings file too
-        given.setdefault("epochs", 0)
-    if path:
-        with reading(path, "give --settings a JSON object of settings"):
-            stored = json.loads(path.read_text("utf-8-sig"))
-            require(isinstance(stored, dict), "it is not an object")
-        given = stored | {name: [stored[name]] for name in ("acq", "seed") if name in stored} | given
-    seeds, acqs = given.pop("seed", [Settings.seed]), given.pop("acq", [])
-    variants = [{"acq": acq} for acq in acqs] or [{}]
-    if command == "search":
-        require(trials > 0 and len(seeds) == 1, "search needs one seed and at least one trial")
-        require(given.get("split") != "test", "search chooses on validation data: leave out --split")
-        out, name = Path(given.pop("out", Settings.out)), Path(given.get("dataset", Settings.dataset)).stem
-        out /= f"{name}-search-{digest(sorted(given.items()), seeds)[:8]}"
-        variants = [draw_trial(seeds[0], n) | dict(split="validation", out=str(out)) for n in range(trials)]
-    runs = [configure(command, **variant | given, seed=seed) for seed in seeds for variant in variants]
-    return command, list(dict.fromkeys(runs)), given
+@contextmanager
+def reading(path: Path, fix: str) -> Iterator[None]:
+    """Turn whatever a damaged file raises into one line."""
+    try:
+        yield
+    except Exception as error:
+        reason = str(error).partition("\n")[0][:200] or "it ends early"
+        raise UserError(f"cannot read {path} ({reason}): {fix}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[io.BufferedWriter]:
+    """Write a file whole or not at all: it takes its name only once it is on disk."""
+    part = path.with_name(path.name + ".part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with part.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        part.replace(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path} ({error.strerror}): make room or use another folder") from error
+    finally:
+        with suppress(OSError):
+            part.unlink()
+
+
+def write(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def save(path: Path, content: object) -> None:
+    buffer = io.BytesIO()
+    torch.save(content, buffer)  # given the file, torch would hide a full disk behind a RuntimeError
+    with replacing(path) as file:
+        file.write(buffer.getbuffer())
+
+
+class Source(NamedTuple):
+    url: str
+    sha256: str | None  # without one, a download is checked by reading it
+    read: Callable[[Path], Examples] = lambda path: []
+    size: int = 0  # the examples that it holds
+
+    def examples(self, path: Path) -> Examples:
+        with reading(path, f"delete it, or replace it with {self.url}"):
+            examples = self.read(path)
+            require(len(examples) == self.size, f"it holds {len(examples):,} examples, not {self.size:,}")
+        return examples
+
+
+def download(url: str, fix: str) -> Iterator[bytes]:
+    print(f"Downloading {url}", file=sys.stderr)
+    try:
+        with urllib.request.urlopen(url, timeout=30) as response:
+            with tqdm(total=response.length, unit="B", unit_scale=True, disable=None) as bar:
+                while block := response.read(2**20):
+                    bar.update(len(block))
+                    yield block
+    except (OSError, http.client.HTTPException) as error:
+        raise UserError(f"cannot download {Path(url).name} ({error}): {fix}") from error
+
+
+def fetch(source: Source, data_dir: str) -> Path:
+    """The source's file in the data folder, downloaded and checked if it is not there yet."""
+    folder = Path(data_dir or os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser()
+    path = folder / Path(source.url).name
+    fix = f"try again, or get {source.url} and put it in {folder}"
+    if not path.exists():
+        checksum = hashlib.sha256()
+        with replacing(path) as file:
+            for block in download(source.url, fix):
+                checksum.update(block)
+                file.write(block)
+            file.flush()
+            require(source.sha256 in (None, checksum.hexdigest()), f"{path.name} arrived damaged: {fix}")
+            if source.sha256 is None:
+                source.examples(Path(file.name))
+    return path
+
+
+def cached(files: Callable[[], list[Path]], read: Callable[..., Any], *key: object) -> Any:
+    """What `read` makes of the files, kept until a file, the key or dal's version changes."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / "parsed"
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / "lock"):  # one process downloads and parses; the others wait for it
+        paths = files()
+        stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
+        path = folder / f"{digest(stamps, key, WORD.pattern, __version__)[:16]}.pt"
+        if not path.exists():
+            save(path, tuple(read(*paths)))
+    with reading(path, "delete it; it is only a cache"):
+        return torch.load(path, weights_only=True, mmap=True)
+
+
+# ---- Corpora and word vectors
+
+
+def demo_examples() -> Examples:
+    """Synthetic texts on 60 topics, each of one class. Random sampling keeps meeting the few common ones."""
+    rng = np.random.RandomState(0)
+    odds = np.arange(1, 61) ** -1.1
+    examples = []
+    for topic in rng.choice(len(odds), 4000, p=odds / odds.sum()):
+        words = [f"topic{topic}word{n}" for n in rng.randint(6, size=4)]
+        words += [f"filler{n}" for n in rng.randint(40, size=rng.randint(1, 5))]
+        examples.append((" ".join(rng.permutation(words)), "abc"[topic % 3]))
+    return examples
+
+
+def read_trec(path: Path) -> Examples:
+    lines = re.findall(r"^([A-Z]+):\S+ (.+)$", path.read_text("latin-1"), re.MULTILINE)
+    return [(question, coarse) for coarse, question in lines]
+
+
+TREC_URL = "https://cogcomp.seas.upenn.edu/Data/QA/QC/"
+GLOVE = Source(
+    "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip",
+    "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
+)
+CORPORA = {
+    "imdb": [Source("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
+                    "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe", read_imdb, 50000)],
+    "subj": [Source("https://www.cs.cornell.edu/people/pabo/movie-review-data/rotten_imdb.tar.gz",
+                    None, read_subj, 10000)],
+    "trec": [Source(TREC_URL + "train_5500.label",
+                    "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3", read_trec, 5452),
+             Source(TREC_URL + "TREC_10.label",
+                    "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e", read_trec, 500)],
+}  # fmt: skip
+HELD_OUT = {"imdb": 25000, "trec": 500}  # the publisher's test set: that many last examples
+
+
+@dataclass(frozen=True)
+class RawTexts(Texts):
+    """Texts that also carry their strings, for models that read those."""
+
+    strings_N: np.ndarray
+
+    @staticmethod
+    def beside(texts: Texts, strings: Sequence[str]) -> RawTexts:
+        return RawTexts(texts.words, texts.starts_N, texts.lengths_N, np.array(strings, object))
+
+    def __getitem__(self, rows: Tensor | slice | list[int]) -> RawTexts:
+        strings_N = self.strings_N[rows.numpy() if isinstance(rows, Tensor) else rows]
+        return RawTexts(self.words, self.starts_N[rows], self.lengths_N[rows], strings_N)
+
+
+def strings(texts: Any) -> list[str]:
+    return texts.strings_N.tolist()
+
+
+def parse_examples(examples: Examples, s: Settings) -> Corpus:
+    split = application().tokenise if s.tokeniser == "own" else tokenise
+    corpus = parse(progress(examples, "parse"), s.max_words, HELD_OUT.get(s.dataset, 0), split)
+    require(corpus.vocabulary, "the texts hold no words: check --text-column")
+    return corpus
+
+
+def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
+    """The parsed corpus, and its strings if `raw` asks for them."""
+    sources = CORPORA.get(s.dataset, [])
+
+    def files() -> list[Path]:
+        return [fetch(source, s.data_dir) for source in sources]
+
+    def read(*paths: Path) -> Examples:
+        return list(itertools.chain(*map(Source.examples, sources, paths)))
+
+    if sources:
+        parsed = cached(files, lambda *paths: parse_examples(read(*paths), s), s.max_words, s.tokeniser)
+        return Corpus(*parsed), [text for text, _ in cached(files, read)] if raw else []
+    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
+    require(s.dataset == "demo" or Path(s.dataset).expanduser().is_file(), missing)
+    examples = demo_examples() if s.dataset == "demo" else application().examples(s)
+    corpus = parse_examples(examples, s)
+    if s.stratify:
+        corpus = corpus._replace(splits=application().split_by_class(corpus.labels))
+    return corpus, [text for text, _ in examples] if raw else []
+
+
+def vector_lines(path: Path) -> Iterator[str]:
+    """The lines of a GloVe, fastText or word2vec text file, or of a zip's one such file."""
+    file: Path | zipfile.Path = path
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if re.search(r"(^|/)[^./][^/]*\.(txt|vec)$", name)]
+        names = [name for name in names if name.endswith("glove.6B.100d.txt")] or names
+        require(len(names) == 1, f"it holds {len(names)} .txt or .vec files; unpack the one that you want")
+        file = zipfile.Path(path, names[0])
+    width = 0
+    with file.open(encoding="utf-8-sig", newline="\n") as lines:
+        for number, line in enumerate(map(str.rstrip, progress(lines, "vectors")), 1):
+            if line and (width or not re.fullmatch(r"\d+ \d+", line)):  # a first line may give the sizes
+                width = width or line.count(" ")
+                require(line.count(" ") >= width > 1, f"line {number} is not a word and its whole vector")
+                yield line
+    require(width, "it holds no vectors")
+
+
+def read_vectors(path: Path) -> Glove:
+    """Texts are lower-cased, so a word with capitals stands in where the file lacks its lower-case form."""
+    with reading(path, f"give --vectors a text file of words and their vectors, such as {GLOVE.url}"):
+        words, table_VD = read_glove(vector_lines(path))
+        require(table_VD.isfinite().all(), "some numbers are not finite")
+    present = set(words)
+    for row, word in enumerate(words):
+        if word.lower() not in present:
+            words[row] = word.lower()
+            present.add(word.lower())
+    return Glove(words, table_VD)
+
+
+def load_glove(s: Settings) -> Glove:
+    if s.vectors == "none":
+        return Glove([], torch.zeros(0, 0))
+    path = Path(s.vectors).expanduser()
+    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: check the path")
+    return Glove(*cached(lambda: [fetch(GLOVE, s.data_dir) if s.vectors == "glove" else path], read_vectors))
+
+
+class Study(NamedTuple):
+    """What the runs of one command share."""
+
+    corpus: Corpus
+    task: Task
+    lexicon: Lexicon
+    data: str  # a digest of the corpus and of GloVe
+
+    def embed(self, rows: list[int]) -> Tensor:
+        """Each text's sum of word vectors, weighted by TF-IDF."""
+        return tfidf(self.task.texts[rows], self.lexicon.idf_V) @ self.task.table_VD.cpu()
+
+
+def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> Study:
+    glove = load_glove(s)
+    table_VD, lexicon = word_vectors(corpus, glove, s)
+    texts = RawTexts.beside(corpus.texts(), raw) if raw else corpus.texts()
+    task = Task(texts, corpus.splits["pool"], sorted(set(corpus.labels) - {""}), table_VD.to(s.device))
+    return Study(corpus, task, lexicon, digest(digest(*corpus), *glove))
+
+
+# ---- The user's own acquisition or model
+
+
+def load_function(spec: str) -> Any:
+    """`file.py:name`. The file can import its neighbours, as a script can."""
+    file, _, name = spec.rpartition(":")
+    path = Path(file).expanduser().resolve()
+    module = types.ModuleType(f"dal_own_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    sys.path.append(str(path.parent))
+    with reading(Path(file), "check the path, or run the file by itself to see more"):
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    require(callable(getattr(module, name, None)), f"{file} has no function called {name!r}: check the name")
+    return getattr(module, name)
+
+
+def installed(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return name == "dal" or name.partition(".")[0] in sys.stdlib_module_names or "-packages" in file
+
+
+def essence(value: Any, seen: dict[int, object]) -> Iterator[object]:
+    """All that decides what a user's function does: its code, and the values and functions that it uses."""
+    if isinstance(value, str | bytes | int | float | None):
+        yield value
+        return
+    if id(value) in seen:
+        return
+    seen[id(value)] = value
+    parts: Iterable[object]
+    if isinstance(value, types.ModuleType | type | types.FunctionType):
+        library = installed(getattr(value, "__module__", value.__name__) or "")
+        wrapped = [getattr(value, "__wrapped__", None), getattr(value, "__code__", None)]
+        parts = [value.__name__, *wrapped] if library else own_parts(value)
+    elif isinstance(value, types.CodeType):
+        parts = [value.co_code, *value.co_names, *value.co_consts]
+    elif isinstance(value, Tensor | np.ndarray):
+        parts = [ascii(value.tolist())]
+    elif isinstance(value, set | frozenset):
+        parts = sorted(map(ascii, value))
+    elif isinstance(value, list | tuple | Mapping):
+        parts = [len(value), *(value.items() if isinstance(value, Mapping) else value)]
+    else:
+        parts = [type(value), getattr(value, "__wrapped__", None), getattr(value, "fget", None)]
+        with suppress(Exception):  # what pickle would store, if it can
+            parts += [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
+    for part in parts:
+        yield from essence(part, seen)
+
+
+def own_parts(value: Any) -> list[object]:
+    if not isinstance(value, types.FunctionType):
+        members = {name: part for name, part in vars(value).items() if callable(part) or name[:2] != "__"}
+        return [getattr(value, "__bases__", None), members]
+    codes = [value.__code__]
+    for code in codes:  # with those of its inner functions
+        codes += filter(inspect.iscode, code.co_consts)
+    names = sorted({name for code in codes for name in code.co_names} - {"dal"})
+    neighbours = [Path(value.__code__.co_filename).with_name(f"{name}.py") for name in names]
+    parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *map(value.__globals__.get, names)]
+    parts += [cell.cell_contents for cell in value.__closure__ or ()]
+    return parts + [path.read_bytes() for path in neighbours if path.is_file()]  # it may import them late
+
+
+def own_functions(values: Values) -> Values:
+    """The user's functions among the settings, loaded where a file is named."""
+    own = {seam: values[seam] for seam in SEAMS if seam in values and callable(values[seam])}
+    files = [seam for seam in SEAMS if seam not in own and ".py:" in values.get(seam, "")]
+    return own | {seam: load_function(values[seam]) for seam in files}
+
+
+def with_own_code(values: Values) -> Values:
+    """Name the user's functions, and note their code, so that an edit starts a new run."""
+    if not (own := own_functions(values)):
+        return values
+    unnamed = {seam: function for seam, function in own.items() if function is values[seam]}
+    names = {seam: "own:" + getattr(f, "__name__", type(f).__name__) for seam, f in unnamed.items()}
+    return values | names | dict(own=own, code=digest(*essence(own, {}))[:12])
+
+
+@contextmanager
+def all_seeded() -> Iterator[None]:
+    """The user's code may draw from numpy or `random`, so these follow torch's stream too."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(torch.initial_seed())
+    np.random.seed(torch.initial_seed() % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+def as_float64(numbers: Any, problem: str) -> Tensor:
+    def convert(part: Any) -> Tensor:
+        if isinstance(part, Tensor):
+            return (part if part.is_cuda else part.cpu()).detach().double()  # some devices have no float64
+        return torch.tensor(np.asarray(part, np.float64))
+
+    try:
+        return torch.stack([*map(convert, numbers)]) if isinstance(numbers, Sequence) else convert(numbers)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UserError(problem) from error
+
+
+def are_probabilities(probs: Tensor) -> bool:
+    return bool((probs >= 0).all() and ((probs.sum(-1) - 1).abs() < 0.02).all())
+
+
+def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
+    """Score N texts from their class probabilities in T passes, `probs[T, N, C]`. Higher is queried first.
+
+    Takes tensors, arrays or nested lists, and returns float64 `scores[N]`; entropies are in nats.
+    `query`, the number of texts that will be taken, matters only to batchbald.
+    """
+    require(name in ACQUISITIONS, f"acquisition {name!r} is unknown: choose from {', '.join(ACQUISITIONS)}")
+    problem = "probs is no block of numbers of the right shape: give [passes, texts, 2 or more classes]"
+    probs_TNC = as_float64(probs, problem)
+    require(probs_TNC.ndim == 3 and probs_TNC.shape[2] > 1, problem)
+    least = 2 if name in DISAGREEMENTS else int(name != "random")
+    require(len(probs_TNC) >= least, f"{name} cannot be scored from {len(probs_TNC)} pass(es): give {least}")
+    require(are_probabilities(probs_TNC), "probs must be non-negative and sum to 1: apply softmax to logits")
+    return scorer(name, query)(probs_TNC)
+
+
+def own_score(s: Settings, probs_TNC: Tensor) -> Tensor:
+    with all_seeded():
+        scores = s.own["acq"](probs_TNC.clone())
+    problem = f"{s.acq} must return a number, not NaN, for each of the N texts in probs[T, N, C]"
+    scores_N = as_float64(scores, problem).cpu()
+    require(scores_N.shape == probs_TNC.shape[1:2] and not scores_N.isnan().any(), problem)
+    return scores_N
+
+
+class Context(NamedTuple):
+    """What a user's learner gets if it has a parameter called `context`."""
+
+    pool: list[str]  # the texts that may be queried, without their labels
+    classes: list[str]
+    settings: Settings
+    last: Any  # in the continuous loop, what the learner returned the round before
+
+
+class OwnModel(NamedTuple):
+    """What the user's learner returned, as a Model."""
+
+    model: Any
+    lesson: Lesson
+    s: Settings
+
+    def probs(self, method: Any, texts: Texts) -> Tensor:
+        """Its columns are all classes or, as in scikit-learn, those that it has seen; both sorted."""
+        shape = f"{len(texts)} texts, {len(self.lesson.classes)} classes"
+        problem = f"the model from {self.s.learner} must give probabilities as [{shape}] or [passes, {shape}]"
+        require(callable(method), f"{self.s.learner} must return a function of texts, or have predict_proba")
+        with all_seeded():
+            given = as_float64(method(strings(texts)), problem).cpu()
+        given_TNC = given[None] if given.ndim == 2 else given
+        require(given_TNC.ndim == 3 and given_TNC.shape[1] == len(texts), problem)
+        probs_TNC = given_TNC.new_zeros(len(given_TNC), len(texts), len(self.lesson.classes))
+        columns_C = torch.arange(probs_TNC.shape[2])
+        if given_TNC.shape != probs_TNC.shape:
+            columns_C = self.lesson.labels_N.unique()
+        require(given_TNC.shape[2] == len(columns_C) and are_probabilities(given_TNC), problem)
+        return probs_TNC.index_copy(2, columns_C, given_TNC)
+
+    def plain(self) -> Any:
+        return getattr(self.model, "predict_proba", self.model)
+
+    def predict(self, texts: Texts) -> Tensor:
+        return self.probs(self.plain(), texts).mean(0).float()
+
+    def passes(self, texts: Texts, count: int) -> Tensor:
+        if self.s.posterior == "softmax":
+            return self.predict(texts)[None]
+        return self.probs(self.model.sample if hasattr(self.model, "sample") else self.plain(), texts)
+
+    def state(self) -> Values:
+        """It is not stored. A run that resumes trains it again."""
+        return {}
+
+
+def own_learner(task: Task, s: Settings, lesson: Lesson) -> OwnModel:
+    learner = s.own["learner"]
+    if "context" in inspect.signature(learner).parameters:
+        last = lesson.last.model if lesson.last and s.loop == "continuous" else None
+        learner = partial(learner, context=Context(strings(task.texts[task.pool]), lesson.classes, s, last))
+    with all_seeded():
+        trained = learner(strings(lesson.texts), [lesson.classes[c] for c in lesson.labels_N])
+    model = OwnModel(trained, lesson._replace(last=None), s)
+    if (needs := disagreement(s)) and not lesson.number:
+        several = len(model.passes(lesson.texts[:2], s.passes)) > 1
+        require(several, f"{needs} measures disagreement, and {s.learner} gives one pass: use --acq margin")
+    return model
+
+
+def method_of(study: Study, s: Settings) -> Method:
+    score = partial(own_score, s) if "acq" in s.own else scorer(s.acq, s.query)
+    learner = lstm_learner(study.task, study.lexicon.idf_V, s)
+    if "learner" in s.own:
+        learner = partial(own_learner, study.task, s)
+    if s.adapted:
+        return application().adapt(learner, score, study, s)
+    return learner, selection(score, study.embed, s)
+
+
+# ---- Stored models
+
+FORMAT = 3  # of run folders and models. Each format only adds to the one before it
+SUFFIXES = ("", "_bias", "_log_std")  # of a layer's tensors
+
+
+def state(model: Any) -> Values:
+    """A model's tensors, by the names that they are stored under."""
+    if isinstance(model, WithLinear):
+        return state(model.lstm) | {"linear": tuple(model.linear)}
+    if not isinstance(model, Lstm):
+        return model.state()
+    layers = {}
+    names = ("lstm", "hidden", "head") if model.s.hidden else ("lstm", "head")
+    for name, layer in zip(names, model.network.each(Tensor.cpu).layers(), strict=True):
+        layers |= {name + suffix: tensor for suffix, tensor in zip(SUFFIXES, layer.tensors(), strict=False)}
+    return {"table": model.network.table_VD.cpu(), "layers": layers, "linear": None}
+
+
+def restore(stored: Values, s: Settings) -> Model:
+    """The LSTM of `state`, with its linear path."""
+
+    def layer(name: str) -> Layer:
+        tensors = [stored["layers"][name + end] for end in SUFFIXES if name + end in stored["layers"]]
+        return (Gaussian if s.posterior == "bbb" else Layer)(*(tensor.to(s.device) for tensor in tensors))
+
+    head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
+    network = Network(stored["table"].to(s.device), layer("lstm"), head)
+    lstm = {"bbb": BayesLstm, "ensemble": Ensemble}.get(s.posterior, TunedLstm)(network, s)
+    return WithLinear(lstm, Linear(*stored["linear"])) if stored["linear"] else lstm
+
+
+def save_model(folder: Path, content: Values, lexicon: Lexicon, s: Settings) -> None:
+    """Replace the folder's model with `content`: a `state`, with `classes` and `notes`.
+
+    What no round changes has a file of its own, which is written once.
+    """
+    content = content | dict(format=FORMAT, settings=s.plain())
+    frozen = {"table": content.pop("table")} if "table" in content and not s.tune_vectors else {}
+    vectors = folder / f"vectors-{digest(*lexicon, *frozen.values())[:8]}.pt"
+    if not vectors.exists():
+        save(vectors, frozen | {"lexicon": tuple(lexicon)})
+    save(folder / "model.pt", content | {"vectors": vectors.name})
+    for old in set(folder.glob(f"vectors-{'[0-9a-f]' * 8}.pt")) - {vectors}:
+        old.unlink()
+
+
+def load_model(folder: Path) -> Values:
+    """All that `save_model` stored, with its `settings` and `lexicon`."""
+    require((folder / "model.pt").exists(), f"{folder} holds no model.pt: give the folder of one trained run")
+    fix = "it is damaged; restore it, or train anew after deleting {} (in a simulation, the folder)"
+    with reading(folder / "model.pt", fix.format("it")):
+        stored = torch.load(folder / "model.pt", weights_only=True)
+        newer = stored["format"] > FORMAT
+        vectors = folder / Path(stored["vectors"]).name
+    require(not newer, f"a newer dal wrote {folder / 'model.pt'}: upgrade dal")
+    with reading(vectors, fix.format("it and model.pt")):
+        stored |= torch.load(vectors, weights_only=True)
+    return stored | dict(settings=stored_settings(stored["settings"]), lexicon=Lexicon(*stored["lexicon"]))
+
+
+# ---- Run folders
+
+Row = dict[str, Any]  # a line of rounds.jsonl
+# What presets gained with each format. Runs that were stored without it go on without it.
+ADDED = {2: ["warm_up"], 3: [*OWN_TEXTS]}
+
+
+def departures(s: Settings) -> Values:
+    """Each setting that can change this run's rows, and is not at its default."""
+    s = replace(s, device=s.device.partition(":")[0], race=s.races)
+    if not s.warms_up:
+        s = replace(s, warm_up=0, warm_up_scores=True)
+    changed = s.plain().items() - Settings(preset="fast").plain().items()
+    return {name: value for name, value in changed if name not in NEUTRAL}
+
+
+def run_folder(s: Settings, data: str) -> Path:
+    key = digest(sorted(departures(s).items()), data)
+    model = s.posterior if s.learner == "lstm" else s.learner
+    acq, model = (re.sub(r".*:|[^\w-]", "", name) for name in (s.acq, model))
+    what = "all-labels" if s.all_labels else f"{s.loop}-{model}-{acq}"
+    return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{what}-seed{s.seed}-{key[:8]}"
+
+
+def read_config(folder: Path) -> Values:
+    with reading(folder / "config.json", "restore it, or use another folder"):
+        config = json.loads((folder / "config.json").read_bytes())
+        require(config["format"] <= FORMAT, "a newer dal wrote it")
+    return config
+
+
+def read_rows(folder: Path) -> list[Row]:
+    log = folder / "rounds.jsonl"
+    with reading(log, "restore it, or use another folder"):
+        rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
+        require([row["round"] for row in rows] == list(range(len(rows))), "it lacks a round")
+    return rows
+
+
+def write_rows(folder: Path, rows: list[Row]) -> None:
+    write(folder / "rounds.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def begun(runs: list[Settings]) -> list[Values]:
+    """The configs of those runs that are stored already, on whichever back end."""
+
+    def identity(s: Settings) -> tuple[str, Values]:
+        return Path(s.dataset).name, departures(replace(s, backend="auto"))
+
+    wanted = list(map(identity, runs))
+    configs = []
+    for path in sorted(Path(runs[0].out).expanduser().glob("*/config.json")):
+        with suppress(UserError):  # a damaged folder is reported if it is one of this command's
+            configs.append(read_config(path.parent))
+    return [config for config in configs if identity(stored_settings(config)) in wanted]
+
+
+def as_begun(runs: list[Settings], given: Values) -> list[Settings]:
+    """A command that an earlier release began goes on with that release's preset."""
+    changes: Values = {}
+    for added_in in sorted(ADDED, reverse=True):
+        changes |= {name: FLAGS[name].default for name in ADDED[added_in] if name not in given}
+        affected = [s for s in runs if departures(s) != departures(replace(s, **changes))]
+        earlier = [replace(s, **changes) for s in affected]
+        if affected and not begun(affected) and any(old["format"] < added_in for old in begun(earlier)):
+            flags = [spelt(name, value) for name, value in changes.items() if value != getattr(runs[0], name)]
+            print(f"An earlier dal began these runs, so they go on with {' '.join(flags)}.", file=sys.stderr)
+            return [replace(s, **changes) for s in runs]
+    return runs
+
+
+def spelt(name: str, value: Any) -> str:
+    return flag(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag(name)} {value}"
+
+
+def known_scores(s: Settings) -> str:
+    """A digest of what one of our acquisitions makes of fixed probabilities. It shows an edit of dal.py."""
+    with stream("known scores"):
+        probs_TNC = (3 * torch.randn(8, 32, 3, dtype=torch.float64)).softmax(-1)
+        return "" if "acq" in s.own else digest(scorer(s.acq, 2)(probs_TNC).round(decimals=6).tolist())[:12]
+
+
+class Run(NamedTuple):
+    settings: Settings
+    folder: Path
+    rows: list[Row]
+
+    @property
+    def name(self) -> str:
+        return method_name(self.settings)
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
+
+
+def open_run(study: Study, s: Settings) -> Run:
+    """Find or make the folder of these settings."""
+    raw = s.learner != "lstm" or s.encoder
+    folder = run_folder(s, digest(study.data, *strings(study.task.texts)) if raw else study.data)
+    scores = known_scores(s)
+    config = s.plain() | dict(format=FORMAT, versions=versions(), hardware=hardware(s.device), scores=scores)
+    config["corpus"] = digest(*study.corpus)
+    if (folder / "config.json").exists():
+        config = read_config(folder)
+    if config.get("scores", scores) != scores:
+        return open_run(study, replace(s, code=digest(s.code, scores)[:12]))
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(folder / "lock").acquire(blocking=False):
+            if s.rounds > config["rounds"] or not (folder / "config.json").exists():
+                write(folder / "config.json", json.dumps(config | {"rounds": s.rounds}, indent=1))
+    except filelock.Timeout:
+        raise UserError(f"{folder} is in use by another process: wait for it, or use another --out") from None
+    return Run(s, folder, read_rows(folder))
+
+
+# ---- One simulation: the oracle is the corpus's own labels
+
+
+def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
+    """From each round's predicted classes on one fixed sample: the share that changed in the last round, and
+    whether they have settled, which is when each of the last three rounds agrees with the one before it at a
+    Cohen's kappa of 0.9 or more. Kappa, so that calling everything one class never counts as settled."""
+    changed, steady = None, []
+    for before, after in itertools.pairwise(map(np.array, predictions[-4:])):
+        changed = float((before != after).mean())
+        by_chance = 1 - sum((before == name).mean() * (after == name).mean() for name in set(after))
+        steady.append(by_chance > 0 and 1 - changed / by_chance >= 0.9)
+    return changed, len(steady) == 3 and all(steady)
+
+
+def metrics(probs_NC: Tensor, truth: list[str], classes: list[str]) -> Row:
+    """The calibration error is the mean gap between confidence and accuracy, in ten bins of confidence."""
+    confidence_N, class_N = probs_NC.max(-1)
+    right_N = class_N == torch.tensor([classes.index(label) for label in truth])
+    gaps = (confidence_N * 10).long().clamp(max=9).bincount(confidence_N - right_N.float())
+    present = Counter(truth)
+    predicted = Counter(classes[c] for c in class_N.tolist())
+    hits = Counter(itertools.compress(truth, right_N.tolist()))
+    f1 = [2 * hits[name] / (present[name] + predicted[name]) for name in sorted(present | predicted)]
+    return dict(
+        accuracy=hits.total() / len(truth),
+        tested=len(truth),
+        calibration=round(float(gaps.abs().sum()) / len(truth), 4),
+        majority=round(max(present.values()) / len(truth), 4),
+        macro_f1=round(sum(f1) / len(f1), 4),
+        recall={name: round(hits[name] / present[name], 4) for name in sorted(present)},
+    )
+
+
+def measure(done: Round, study: Study, tested: list[int], s: Settings) -> Row:
+    truth = study.corpus.labels
+    row: Row = dict(round=done.number, labels=len(done.labels))
+    row |= metrics(done.model.predict(study.task.texts[tested]), [truth[at] for at in tested], done.classes)
+    if s.loop == "ceal":
+        right = [guess == truth[at] for at, guess in done.guesses.items()]
+        row |= dict(pseudo_labels=len(right), pseudo_accuracy=sum(right) / len(right) if right else None)
+    if s.find:
+        wanted = [at for at in study.task.pool if truth[at].lower() == application().class_name(s.find)]
+        row["found"] = sum(at in done.labels for at in wanted)
+        row["found_share"] = round(row["found"] / len(wanted), 4)
+    return row
+
+
+def timed(seconds: dict[str, float], name: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    began = time.perf_counter()
+    result = work(*arguments)
+    seconds[name] = round(time.perf_counter() - began, 3)
+    return result
+
+
+def resume(run: Run, study: Study, learner: Learner, stored: Values) -> Round:
+    """The round that the folder's model is from. A model of the user's is trained again."""
+    s = run.settings
+    number = stored["notes"]["round"]
+    require(number < len(run.rows), f"{run.folder} lacks rounds: restore it, or use another --out")
+
+    def labels(n: int) -> Labels:
+        return study.corpus.oracle([at for row in run.rows[: n + 1] for at in row["queried"]])
+
+    if s.learner == "lstm":
+        model = (application().restore if s.adapted else restore)(stored, s)
+        return Round(number, model, stored["classes"], labels(number), [], {})
+    last = None
+    for n in range(number) if s.loop == "continuous" else ():
+        last = teach(study.task, learner, labels(n), n, last, s.seed)
+    last = teach(study.task, learner, stored["notes"]["guesses"] | labels(number), number, last, s.seed)
+    return last._replace(labels=labels(number))
+
+
+def last_round(study: Study, s: Settings) -> int:
+    return min(s.rounds, math.ceil(max(0, len(study.task.pool) - s.init) / s.query))
+
+
+def simulation(run: Run, study: Study) -> Iterator[Row]:
+    """Add the missing rows. A row is stored before its model: after a kill between, the round is redone."""
+    s, folder, rows = run
+    corpus, task = study.corpus, study.task
+    stored = load_model(folder) if (folder / "model.pt").exists() or len(rows) > 1 else {}
+    notes = stored.get("notes", dict(round=-1, predictions=[]))
+    predictions = notes["predictions"]
+    if last_round(study, s) <= notes["round"] < len(rows) or (s.stop and settling(predictions)[1]):
+        return
+    learner, select = method_of(study, s)
+    last = resume(run, study, learner, stored) if stored else None
+    del rows[notes["round"] + 1 :]
+    seconds = {"score": 0.0}
+    method = partial(timed, seconds, "train", learner), partial(timed, seconds, "score", select)
+    start = start_set(task.pool, corpus.labels, s.init, s.seed)
+    for done in rounds(task, method, start, corpus.oracle, s, last):
+        with stream(s.seed, done.number, "test"):
+            probe_N = done.model.predict(task.texts[task.pool[:1000]]).argmax(-1)
+            predictions = [*predictions[-3:], [done.classes[c] for c in probe_N]]
+            changed, settled = settling(predictions)
+            final = done.number == last_round(study, s) or (s.stop and settled)
+            tested = corpus.splits[s.split][: None if final else s.test_sample or None]
+            row = timed(seconds, "test", measure, done, study, tested, s)
+        rows.append(row | dict(changed=changed, settled=settled, seconds=dict(seconds), queried=done.queried))
+        write_rows(folder, rows)
+        notes = dict(round=done.number, predictions=predictions, guesses=done.guesses)
+        save_model(folder, state(done.model) | dict(classes=done.classes, notes=notes), study.lexicon, s)
+        yield rows[-1]
+        if final:
+            return
+
+
+# ---- Search (§4.2.2)
+
+
+def draw_trial(seed: int, number: int) -> Values:
+    """One draw from Table 4.3, whose dropout ranges are keep probabilities."""
+    rng = np.random.RandomState(int(digest(seed, number, "search")[:8], 16))
+
+    def log_uniform(low: float, high: float) -> float:
+        return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+    return dict(
+        batch=int(rng.choice([32, 64, 128])),
+        epochs=int(rng.choice([4, 8, 10, 12, 14, 16])),
+        **{f"drop_{of}": round(1 - rng.uniform(0.2, 1), 3) for of in ("word", "vector", "state", "output")},
+        l2=round(log_uniform(3.1e-5, 1e-3), 7),
+        units=round(log_uniform(128, 1024)),
+        hidden=round(log_uniform(128, 1024)),
+        lr=round(10 ** rng.uniform(-4, -0.6), 6),
+    )
+
+
+def trial(run: Run, study: Study) -> Iterator[Row]:
+    """Like a simulation on all labels, but no model is kept, and a training that diverges scores 0."""
+    s, folder, rows = run
+    if rows:
+        return
+    seconds: dict[str, float] = {}
+    loop = rounds(study.task, method_of(study, s), study.task.pool, study.corpus.oracle, s)
+    try:
+        done = timed(seconds, "train", next, loop)
+        row = timed(seconds, "test", measure, done, study, study.corpus.splits["validation"], s)
+    except Diverged:
+        row = dict(round=0, labels=len(study.task.pool), accuracy=0.0, diverged=True)
+    write_rows(folder, [row | dict(seconds=seconds, queried=[])])
+    yield row
+
+
+def search_summary(runs: list[Run]) -> str:
+    """Write the winner's draws, and whatever else was fixed about its model, for --settings."""
+    winner, _, (row,) = max(runs, key=lambda run: run.rows[0]["accuracy"])
+    require("diverged" not in row, "every trial diverged: raise --trials")
+    usual = configure("search", dataset=winner.dataset, preset=winner.preset)
+    fixed = {name for name in FLAGS if getattr(winner, name) != getattr(usual, name)}
+    fixed -= {"seed", "split", "device", "backend", "precision", "blocks", "jobs", "out", "data_dir"}
+    names = "preset", *draw_trial(0, 0), *sorted(fixed)
+    values = json.dumps({name: getattr(winner, name) for name in names})
+    path = Path(winner.out).expanduser() / "best.json"
+    write(path, values)
+    verdict = f"best of {len(runs)}, at {row['accuracy']:.4f} on validation"
+    return f"{verdict}: {values}\nUse it with --settings {path}"
+
+
+# ---- Reporting
+
+
+def printable(text: str) -> str:
+    """Without the characters that steer a terminal or reverse the direction of writing."""
+    steering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") or c in steering else c for c in text)
+
+
+def say(text: str) -> None:
+    tqdm.write("\n".join(map(printable, text.split("\n"))))
+    sys.stdout.flush()
 
 
 def title(s: Settings) -> str:
     return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name
+
+
+def method_name(s: Settings) -> str:
+    name = "all labels" if s.all_labels else f"find {s.find}" if s.find else Path(s.acq).name
+    return name if s.learner == "lstm" else f"{name} on {Path(s.learner).name}"
 
 
 def introduction(s: Settings, corpus: Corpus) -> str:
@@ -1952,13 +2569,14 @@ def introduction(s: Settings, corpus: Corpus) -> str:
         f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
         f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
         "racing where it applies": s.rounds and s.race,
+        f"the encoder {s.encoder}": s.encoder,
     }
     sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
     added = ", ".join(name for name, on in additions.items() if on) or "nothing"
     partly = s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split])
     return (
         f"preset {s.preset}, device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}\n"
-        f"added to the thesis's model: {added}\n"
+        f"added to the thesis's LSTM: {added}\n"
         f"{title(s)}: {len(set(corpus.labels))} classes; {sizes} texts; accuracy is on the {s.split} set"
         + (f" (before the last round, on a fixed {s.test_sample:,} of it)" if partly else "")
     )
@@ -1967,6 +2585,10 @@ def introduction(s: Settings, corpus: Corpus) -> str:
 def round_line(row: Row, name: str) -> str:
     line = f"{name}  round {row['round']:3}  labels {row['labels']:5}  "
     line += "diverged" if row.get("diverged") else f"accuracy {row['accuracy']:.4f}"
+    if "majority" in row:
+        line += f" (majority {row['majority']:.4f})  macro-F1 {row['macro_f1']:.4f}"
+    if "found" in row:
+        line += f"  found {row['found']} ({row['found_share']:.1%})"
     if row.get("changed") is not None:
         line += f"  changed {row['changed']:5.1%}" + " (settled)" * row["settled"]
     if row.get("pseudo_labels"):
@@ -1974,86 +2596,287 @@ def round_line(row: Row, name: str) -> str:
     return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
-def method(s: Settings) -> str:
-    return "all labels" if s.all_labels else s.acq
-
-
-def summary(results: dict[Settings, list[Row]]) -> str:
-    """Mean ± standard deviation over seeds. Curves are compared on the rounds that all runs have."""
+def summary(runs: list[Run]) -> str:
+    """Curves are compared on the rounds that all runs have, and with random selection on the same learner."""
 
     def spread(values: Any, sign: str = "") -> str:
         deviation = f" ± {np.std(values, ddof=1):.4f}" if len(values) > 1 else ""
         return f"{np.mean(values):{sign}.4f}{deviation}"
 
-    runs: dict[str, list[list[Row]]] = defaultdict(list)
-    for s, rows in results.items():
-        runs[method(s)].append(rows)
-    shared = min(map(len, results.values()))
-    means = {m: np.mean([[row["accuracy"] for row in rows[:shared]] for rows in runs[m]], 1) for m in runs}
-    corner = f"{title(s)}, {len(runs[method(s)])} seed(s)"
-    table = [[corner, "labels", "tested", "accuracy", "over the curve"]]
-    for name, group in runs.items():
-        labels, tested, last = ([rows[-1][key] for rows in group] for key in ("labels", "tested", "accuracy"))
-        table.append([name, f"{np.mean(labels):,.0f}", f"{min(tested):,}", spread(last), spread(means[name])])
-        if "random" in runs and name != "random":
-            table[-1].append(f"{spread(means[name] - means['random'], '+')} against random, paired")
-    lines = (" ".join(map(str.ljust, line, (28, 7, 7, 17, 17, 0))) for line in table)
-    return "\n".join(map(str.rstrip, lines)) + f"\nRun folders are in {s.out}"
+    def curve_means(group: list[Run]) -> np.ndarray:
+        return np.mean([[row["accuracy"] for row in run.rows[:shared]] for run in group], 1)
+
+    shared = min(len(run.rows) for run in runs)
+    groups: dict[Settings, list[Run]] = defaultdict(list)
+    for run in runs:
+        groups[replace(run.settings, seed=0)].append(run)
+    randoms = {s.learner: group for s, group in groups.items() if s.acq == "random"}
+    seeds = len(runs) // len(groups)
+    corner = f"{title(runs[0].settings)}, {seeds} seed(s)"
+    table = [[corner, "labels", "tested", "accuracy", "over the curve", ""]]
+    for s, group in groups.items():
+        ends = [run.rows[-1] for run in group]
+        labels = f"{np.mean([row['labels'] for row in ends]):,.0f}"
+        tested = f"{min(row['tested'] for row in ends):,}"
+        accuracy = spread([row["accuracy"] for row in ends])
+        gain = ""
+        if s.acq != "random" and s.learner in randoms:
+            gains = curve_means(group) - curve_means(randoms[s.learner])
+            gain = f"{spread(gains, '+')} against random, paired"
+        table.append([method_name(s), labels, tested, accuracy, spread(curve_means(group)), gain])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in table]
+    lines += ["± is the standard deviation over seeds."] * (seeds > 1)
+    return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])
 
 
-def run_all(command: str, runs: list[Settings], given: Overrides) -> None:
+class Watch:
+    """Prints each round once, from the run folders, whichever process has made it."""
+
+    def __init__(self, names: dict[Path, str], length: int, bar: tqdm[Any]) -> None:
+        self.names, self.length, self.bar = names, length, bar
+        self.shown = dict.fromkeys(names, 0)
+
+    def show(self, mark: str = "") -> None:
+        for folder, shown in self.shown.items():
+            for row in read_rows(folder)[shown : self.length] if shown < self.length else ():
+                say(round_line(row, self.names[folder]) + mark)
+                self.shown[folder] += 1
+                self.bar.update()
+
+
+# ---- Many runs
+
+
+def advance(command: str, run: Run, study: Study, each_round: Callable[[], object]) -> bool:
+    """Finish the run, unless another process is at it."""
+    try:
+        lock = filelock.FileLock(run.folder / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        return False
+    with lock:
+        work = trial if command == "search" else simulation
+        for _ in work(run._replace(rows=read_rows(run.folder)), study):
+            each_round()
+    return True
+
+
+def study_for(runs: list[Settings]) -> Study:
+    raw = any(s.learner != "lstm" or s.adapted for s in runs)
+    return prepare(*load_corpus(runs[0], raw), runs[0])
+
+
+def assist() -> None:
+    """A further process for a command: it takes whichever of its runs are free, and ends when it ends."""
+    command, jobs = json.loads(sys.stdin.readline())
+    threading.Thread(target=lambda: os._exit(len(sys.stdin.read())), daemon=True).start()
+    planned = [replace(stored_settings(values), own=own_functions(values)) for values in jobs.values()]
+    study = study_for(list(map(settle_device, planned)))
+    for s, folder in zip(planned, jobs, strict=True):
+        advance(command, Run(s, Path(folder), []), study, each_round=lambda: None)
+
+
+@contextmanager
+def assistants(command: str, runs: list[Run], processes: int) -> Iterator[None]:
+    """If one of them fails, the command itself comes to that run, and reports what is wrong."""
+    named = [run for run in runs if "own:" not in run.settings.acq + run.settings.learner]
+    jobs = {str(run.folder): run.settings.plain() for run in named}
+    path = [str(Path(__file__).parent), *map(str, sys.path)]
+    program = [sys.executable, "-c", f"import sys; sys.path = {path!r}; import dal; dal.assist()"]
+    with ExitStack() as stack:
+        for _ in range(min(processes - 1, len(runs) - 1, len(jobs))):
+            quiet = subprocess.DEVNULL
+            process = subprocess.Popen(program, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, text=True)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            print(json.dumps([command, jobs]), file=process.stdin, flush=True)
+        yield
+
+
+def finish(command: str, runs: list[Run], study: Study, watch: Watch, processes: int) -> None:
+    watch.show("  (stored)")
+    with assistants(command, [run for run in runs if len(run.rows) < watch.length], processes):
+        while runs := [run for run in runs if not advance(command, run, study, watch.show)]:
+            time.sleep(0.2)
+            watch.show()
+    watch.show()
+
+
+def from_first_rank(decide: Callable[[], Any]) -> Any:
+    """Under torchrun, what rank 0 decides holds for all: timings could flip a choice of back end."""
+    if not dist.is_initialized():
+        return decide()
+    decision = [decide() if dist.get_rank() == 0 else None]
+    dist.broadcast_object_list(decision)
+    return decision[0]
+
+
+def choose_backend(runs: list[Settings], study: Study) -> str:
+    """`auto` keeps the back end of stored runs."""
+    s = runs[0]
+    if s.backend == "auto":
+        s = replace(s, backend=next((config["backend"] for config in begun(runs)), "auto"))
+    return settle_backend(study.task, s)
+
+
+def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
     """The runs share the data and the word vectors. Under torchrun, each rank takes every n-th run."""
     rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    s = settle_device(runs[0])
-    corpus, glove = load_corpus(s), load_glove(s)
-    task, seen = make_task(corpus, glove, s), digest(*corpus)
-    data, length = digest(seen, *glove), last_round(len(task.pool), s) + 1
-    runs = [replace(run, device=s.device, backend=s.backend, precision=s.precision) for run in runs]
-    runs = as_begun(runs, task, data, given)
-    with ExitStack() as stack:
-        folders = {n: run_folder(runs[n], data) for n in range(rank, len(runs), ranks)}
-        logs = {n: stack.enter_context(open_run(folder, runs[n], seen)) for n, folder in folders.items()}
-        if rank == 0:
-            print(introduction(runs[0], corpus), flush=True)
-        left = sum(max(0, length - len(rows)) for rows in logs.values())
-        bar = stack.enter_context(tqdm(total=left, unit="round", leave=False, disable=rank > 0))
-        work = trial if command == "search" else simulate
-        for n, rows in logs.items():
-            name = f"trial {n}" if command == "search" else f"{method(runs[n])} seed {runs[n].seed}"
-            for row in rows[:length]:
-                bar.write(round_line(row, name) + "  (stored)")
-            for row in work(folders[n], rows, task, corpus, runs[n]):
-                bar.update()
-                bar.write(round_line(row, name))
-                sys.stdout.flush()
-    shares = [logs] * ranks
-    if ranks > 1:
-        dist.all_gather_object(shares, logs)
+    planned = as_begun(list(map(settle_device, planned)), given)
+    study = study_for(planned)
+    backend = from_first_rank(partial(choose_backend, planned, study))
+    planned = [replace(s, backend=backend) for s in planned]
+    s = planned[0]
+    mine = {n: open_run(study, planned[n]) for n in range(rank, len(planned), ranks)}
     if rank == 0:
-        results = {run: shares[n % ranks][n][:length] for n, run in enumerate(runs)}
-        print("\n" + (search_summary(results) if command == "search" else summary(results)))
+        say(introduction(s, study.corpus))
+    names = {run.folder: f"{run.name} seed {run.seed}" for run in mine.values()}
+    if command == "search":
+        names = {run.folder: f"trial {n}" for n, run in mine.items()}
+    length = last_round(study, s) + 1
+    cores = torch.get_num_threads() if s.device == "cpu" and ranks == 1 else 1
+    with tqdm(total=len(mine) * length, unit="round", leave=False, disable=rank > 0 or None) as bar:
+        finish(command, list(mine.values()), study, Watch(names, length, bar), s.jobs or cores)
+    shares = [{n: (run.folder, read_rows(run.folder)[:length]) for n, run in mine.items()}] * ranks
+    if ranks > 1:
+        dist.all_gather_object(shares, shares[0])
+    runs = [Run(s, *shares[n % ranks][n]) for n, s in enumerate(planned)]
+    if rank == 0:
+        say("\n" + (search_summary(runs) if command == "search" else summary(runs)))
+    return runs
+
+
+def plan(command: str, given: Values, trials: int = 60) -> list[Settings]:
+    """The Settings of each run. `seed`, `learner` and `acq` may be lists."""
+    given = dict(given)
+    variants: list[Values] = [{}]
+    for name in [name for name in ("seed", "learner", "acq") if name in given]:
+        values = given.pop(name)
+        values = values if isinstance(values, list | tuple | range | np.ndarray) else [values]
+        require(len(values), f"{flag(name)} is empty: give one or more")
+        variants = [variant | {name: value} for variant in variants for value in values]
+    if command == "search":
+        require(trials > 0 and len(variants) == 1, "search needs one seed and at least one trial")
+        require(given.get("split") != "test", "search chooses on validation data: leave out --split")
+        seed = variants[0].get("seed", 0)
+        out = Path(given.pop("out", "runs"))
+        out /= f"{Path(given.get('dataset', 'demo')).stem}-search-{search_key(given, seed)}"
+        fixed = variants[0] | dict(split="validation", out=out)
+        variants = [draw_trial(seed, number) | fixed for number in range(trials)]
+    return list(dict.fromkeys(configure(command, **layered(variant, given)) for variant in variants))
+
+
+def search_key(given: Values, seed: int) -> str:
+    values = {name: " ".join(value) if name in LISTS else value for name, value in given.items()}
+    values.pop("jobs", None)
+    return digest(sorted(values.items()), [seed])[:8]
+
+
+def simulate(**settings: Any) -> list[Run]:
+    """Do what the command does, and return the runs, each with its `name`, `seed`, `folder` and `rows`.
+
+    The settings are the flags, with underscores. `acq`, `learner` and `seeds` may be lists. `acq` also takes
+    a function of probs[T, N, C], and `learner` a function of labelled texts that returns a model.
+    """
+    if "seeds" in settings:
+        settings["seed"] = settings.pop("seeds")
+    return run_all("simulate", plan("simulate", settings), settings)
+
+
+# ---- The command line
+
+COMMANDS = dict(simulate="active learning (the default)", train="all labels", search="tune on validation")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **options: Any) -> None:
+        options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+        super().__init__(prog, allow_abbrev=False, **options)  # an abbreviation would break on a new flag
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}: see --help")
+
+
+def help_text(name: str) -> str:
+    text = FLAGS[name].metadata["help"]
+    if name in CHOICES:
+        text += f": {', '.join(CHOICES[name])}" + ", or your own as file.py:name" * (name in SEAMS)
+    thesis = " ".join(getattr(Settings, name)) if name in LISTS else getattr(Settings, name)
+    fast = (PRESETS["fast"] | dict(preset="fast")).get(name, thesis)
+    if fast != thesis and name != "preset":
+        return f"{text} (fast: {fast}; thesis: {thesis})"
+    return text if fast in ("", None) or name in OWN_TEXTS else f"{text} (default: {fast})"
+
+
+def parser() -> Parser:
+    about = "Choose the texts that are worth labelling. Each --acq, --learner and seed gets a run."
+    flags = Parser("dal", description=about, argument_default=argparse.SUPPRESS)
+    commands = "; ".join(map(": ".join, COMMANDS.items()))
+    flags.add_argument("command", nargs="?", default="simulate", choices=COMMANDS, help=commands)
+    flags.add_argument("--trials", type=int, help="draws of the search (default: 60)")
+    flags.add_argument("--settings", type=Path, help="a JSON file of settings, such as a search's best.json")
+    for name in FLAGS:
+        how: Values = dict(type=str if name in LISTS else kind(name))
+        if name in ("seed", *SEAMS, *LISTS):
+            how |= dict(nargs="+")
+        if kind(name) is bool:
+            how = dict(action=argparse.BooleanOptionalAction)
+        flags.add_argument(flag(name), dest=name, help=help_text(name), **how)
+    return flags
+
+
+def read_settings(path: Path) -> Values:
+    with reading(path, "give --settings a JSON object of settings"):
+        stored = json.loads(path.read_text("utf-8-sig"))
+        require(isinstance(stored, dict), "it is not an object")
+        return {name: checked(name, value, repr(name)) for name, value in stored.items()}
+
+
+def command_line(argv: Sequence[str] | None) -> None:
+    flags = vars(parser().parse_args(argv))
+    command = flags.pop("command")
+    if len(flags.get("text_column", ())) > 1 and flags["text_column"][-1] in COMMANDS:  # it came last
+        command = flags["text_column"].pop()
+    require(command == "search" or "trials" not in flags, "--trials is for the command search: leave it out")
+    for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
+        require(name not in flags, f"{command} uses all labels at once: leave out {flag(name)}")
+    trials = flags.pop("trials", 60)
+    stored = read_settings(flags.pop("settings")) if "settings" in flags else {}
+    given = layered(stored, flags)
+    planned = plan(command, given, trials)
+    with ExitStack() as stack:
+        if dist.is_torchelastic_launched():  # only results are exchanged, perhaps after a long wait
+            dist.init_process_group("gloo", timeout=timedelta(days=30))
+            stack.callback(dist.destroy_process_group)
+        run_all(command, planned, given)
+
+
+def guarded(program: str, work: Callable[[], object], interrupted: str = "stopped") -> int:
+    """Run a command, and return its exit status. A mistake becomes one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has every character
+    try:
+        work()
+        return 0
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        status, problem = 130, interrupted
+    except UserError as error:
+        status, problem = 2, str(error)
+    except OSError as error:
+        status, problem = 2, f"{error}: check the path, its permissions and the free space"
+    print(f"{program}: {printable(problem)}", file=sys.stderr)
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv` (default: the program's arguments), and return the exit status."""
-    try:
-        command, runs, given = plan(argv)
-        with ExitStack() as stack:
-            if dist.is_torchelastic_launched():  # only results are exchanged, perhaps after a long wait
-                dist.init_process_group("gloo", timeout=timedelta(days=30))
-                stack.callback(dist.destroy_process_group)
-            run_all(command, runs, given)
-    except UserError as error:
-        print(f"dal: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(f"dal: {error}: check the path, its permissions and the free space", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("dal: stopped; the same command resumes after the last finished round", file=sys.stderr)
-        return 130
-    return 0
+    interrupted = "stopped; the same command resumes after the last finished round"
+    return guarded("dal", partial(command_line, argv), interrupted)
 
 
 if __name__ == "__main__":
+    sys.modules["dal"] = sys.modules[__name__]  # so that `import dal` elsewhere makes no second copy
     sys.exit(main())

@@ -1,0 +1,105 @@
+"""What all tests share. None downloads anything, and each runs in an empty folder."""
+
+import csv
+import functools
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+CUDA = torch.cuda.is_available()
+os.environ.setdefault("TRITON_INTERPRET", "0" if CUDA else "1")  # Triton reads it on import
+
+import dal  # noqa: E402
+
+ROOT = Path(__file__).parent
+DATA = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser().resolve()
+DEVICE = "cuda" if CUDA else "cpu"
+TINY = dict(units=8, steps=6, passes=4, pool_sample=60, query=5, rounds=2, pool_dims=8, device="cpu")
+DROPS = ["drop_word", "drop_vector", "drop_state", "drop_output"]
+NO_DROPS = dict.fromkeys(DROPS, 0.0)
+IN_CI = bool(os.environ.get("CI"))
+needs_cuda = pytest.mark.skipif(not CUDA, reason="no CUDA device")
+needs_triton = pytest.mark.skipif(not IN_CI and not importlib.util.find_spec("triton"), reason="no Triton")
+quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DAL_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr(dal, "GLOVE", dal.Source((tmp_path / "glove.6B.zip").as_uri(), None))
+    torch.manual_seed(0)
+
+
+def tiny(**changes):
+    return dal.settle_device(dal.configure(**TINY | dict(precision="float32") | changes))
+
+
+def flags(**changes):
+    values = TINY | changes
+    return [word for name, value in values.items() for word in (dal.flag(name), *str(value).split())]
+
+
+def run(*words, **changes):
+    """Run the command line in this process alone, and return each folder's rows without the timings."""
+    assert dal.main([*words, *flags(**dict(jobs=1) | changes)]) == 0
+    return stored(changes.get("out", "runs"))
+
+
+def stored(out):
+    return {
+        log.parent.name: [json.loads(line) | {"seconds": None} for line in log.read_text().splitlines()]
+        for log in sorted(Path(out).rglob("rounds.jsonl"))
+    }
+
+
+def refusal(capsys, argv, main=dal.main):
+    capsys.readouterr()
+    assert main([str(word) for word in argv]) == 2
+    lines = capsys.readouterr().err.splitlines()
+    assert len([line for line in lines if line.startswith(("dal", "bench"))]) == 1
+    return lines[-1]
+
+
+def python(*words, **options):
+    environment = os.environ | {"TRITON_INTERPRET": "0", "PYTHONPATH": str(ROOT)} | options.pop("env", {})
+    return subprocess.Popen([sys.executable, *map(str, words)], env=environment, **options)
+
+
+def texts_of(lengths):
+    lengths = torch.tensor(lengths)
+    return dal.Texts.of(torch.randint(30, (int(lengths.sum()) + 1,)), lengths)
+
+
+def model_of(s, width=7, classes=3):
+    model = dal.new_model(torch.randn(30, width).to(s.device), s, classes)
+    return type(model)(model.network.each(lambda weight: weight + 0.02 * torch.randn_like(weight)), s)
+
+
+@functools.cache
+def demo():
+    return dal.study_for([tiny()])
+
+
+def spy(monkeypatch, name, owner=dal):
+    calls, real = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or real(*args))
+    return calls
+
+
+def write_tickets(count, labelled=lambda n, c: "", extra=()):
+    rows = [(n, text, labelled(n, c)) for n, (text, c) in enumerate([*dal.demo_examples()[:count], *extra])]
+    with open("tickets.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("id", "text", "label"), *rows])
