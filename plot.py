@@ -1,7 +1,9 @@
-"""Turn run folders into figures and tables.
+"""Turn run folders and benchmark results into figures and tables.
 
     python plot.py runs                    prints tables; writes curves.png, selection-*.png and curves.csv
+    python plot.py runs --metric macro_f1  the same for any recorded metric
     python plot.py figures/curves.csv      the curves and tables again, without the run folders
+    python plot.py A.json B.json           one or more results of `bench.py --json`; writes bench.png
 
 Runs that have not finished are drawn as far as they have come.
 """
@@ -10,12 +12,15 @@ from __future__ import annotations
 
 import argparse
 import csv
+import io
+import itertools
 import json
 import math
 import re
 import sys
 from collections import Counter, defaultdict
-from dataclasses import asdict, fields, replace
+from collections.abc import Container, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,201 +28,488 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+from scipy import stats
 
 import dal
 
 CEILING = "all labels"
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#b2182b"]
+ANY = "*"  # the value of a setting that is unknown, or has no bearing on the run
+STRATEGY = {"loop", "posterior"}  # with the acquisition, these are what the thesis compares
+ALWAYS_NAMED = STRATEGY | {"learner", "encoder", "find"}
+LOWER_IS_BETTER = ("calibration", "changed", "seconds:")
 BUDGETS = {"imdb": [225, 1225], "subj": [210, 1010], "trec": [210, 1010]}
-THESIS = {  # Moura 2018: the mean of three runs at the nearest number of labels, and the full-data baselines
-    "imdb": {
-        "random": {225: 0.541, 1225: 0.639}, "bald": {225: 0.553, 1225: 0.683},
-        "entropy": {225: 0.542, 1225: 0.642}, "variation-ratio": {225: 0.544, 1225: 0.636},
-        "bald loop=ceal": {225: 0.550, 1225: 0.695}, CEILING: {22500: 0.889},
-    },
-    "subj": {
-        "random": {210: 0.782, 1010: 0.830}, "bald": {210: 0.804, 1010: 0.849},
-        "entropy": {210: 0.804, 1010: 0.848}, "variation-ratio": {210: 0.795, 1010: 0.849},
-        "bald loop=ceal": {210: 0.789, 1010: 0.841}, CEILING: {8100: 0.885},
-    },
-}  # fmt: skip
 
 
-class Point(NamedTuple):
-    """A line of curves.csv."""
+class Method(NamedTuple):
+    """An acquisition, and settings that depart from the preset."""
+
+    acq: str
+    settings: tuple[tuple[str, str], ...] = ()
+
+    @staticmethod
+    def of(acq: str, /, **settings: object) -> Method:
+        pairs = [(dal.printable(name), dal.printable(str(value))) for name, value in settings.items()]
+        return Method(dal.printable(acq), tuple(sorted(pairs)))
+
+    def __str__(self) -> str:
+        return " ".join([self.acq, *(f"{name}={value}" for name, value in self.settings)])
+
+    def get(self, name: str) -> str | None:
+        return dict(self.settings).get(name)
+
+    def only(self, names: Container[str]) -> Method:
+        return Method(self.acq, tuple(pair for pair in self.settings if pair[0] in names))
+
+
+class Key(NamedTuple):
+    """What a panel shows."""
 
     dataset: str
     preset: str
     split: str
-    method: str
+
+
+class Point(NamedTuple):
+    """A round of a run, and a line of curves.csv."""
+
+    key: Key
+    recipe: Method  # with every departure
     seed: int
     labels: int
-    accuracy: float
-    calibration: float
+    metrics: dict[str, float]
 
 
 class Run(NamedTuple):
-    config: dict[str, Any]
+    key: Key
+    recipe: Method
+    settings: dal.Settings
+    corpus: str  # a digest
     rows: list[dict[str, Any]]
-    method: str = ""
 
 
-Curves = dict[int, dict[int, Point]]  # by seed, then by number of labels
-Panel = dict[str, Curves]  # by method
-Key = tuple[str, str, str]  # dataset, preset, split
+Names = dict[tuple[Key, Method], Method]  # each recipe, cut down to what tells it from the others
+Curves = dict[int, dict[int, float]]  # by seed, then by number of labels
+Panel = dict[Method, Curves]
+Style = dict[str, Any]
+
+RANDOM = Method("random")
+CEAL = Method.of("bald", loop="ceal")
+# From the three runs that Moura (2018) published with his thesis. For tables: their mean at the nearest
+# number of labels, and his baselines on all labels.
+THESIS = {
+    "imdb": {
+        RANDOM: {225: 0.541, 1225: 0.639},
+        Method("bald"): {225: 0.553, 1225: 0.683},
+        Method("entropy"): {225: 0.542, 1225: 0.642},
+        Method("variation-ratio"): {225: 0.544, 1225: 0.636},
+        CEAL: {225: 0.550, 1225: 0.695},
+        Method(CEILING): {22500: 0.889},
+    },
+    "subj": {
+        RANDOM: {210: 0.782, 1010: 0.830},
+        Method("bald"): {210: 0.804, 1010: 0.849},
+        Method("entropy"): {210: 0.804, 1010: 0.848},
+        Method("variation-ratio"): {210: 0.795, 1010: 0.849},
+        CEAL: {210: 0.789, 1010: 0.841},
+        Method(CEILING): {8100: 0.885},
+    },
+}
+# For figures: their mean over the rounds within 25 labels.
+AUTHOR = {
+    "imdb": {
+        RANDOM: {225: 0.541, 725: 0.588, 1204: 0.643},
+        Method("bald"): {225: 0.557, 725: 0.636, 1204: 0.674},
+        Method("entropy"): {225: 0.540, 725: 0.595, 1204: 0.640},
+        Method.of("entropy", posterior="softmax"): {225: 0.559, 725: 0.612, 1204: 0.649},
+        CEAL: {225: 0.552, 725: 0.657, 1204: 0.698},
+    },
+    "subj": {
+        RANDOM: {210: 0.780, 510: 0.811, 1010: 0.829},
+        Method("bald"): {210: 0.797, 510: 0.827, 1010: 0.848},
+        Method("entropy"): {210: 0.809, 510: 0.832, 1010: 0.850},
+        Method.of("entropy", posterior="softmax"): {210: 0.821, 510: 0.824, 1010: 0.841},
+        CEAL: {210: 0.789, 510: 0.816, 1010: 0.843},
+    },
+}
 
 
-# ---- Reading
+def note(text: str) -> None:
+    print(dal.printable(text), file=sys.stderr)
 
 
-def key_of(run: Run) -> Key:
-    return Path(run.config["dataset"]).name, run.config["preset"], run.config["split"]
+# ---- Run folders
 
 
-def settings_of(run: Run) -> dal.Settings:
-    return dal.Settings(**{f.name: run.config[f.name] for f in fields(dal.Settings) if f.name in run.config})
+def departures_from_preset(s: dal.Settings) -> dict[str, Any]:
+    """The settings that would change the run's rows if they were put back to the preset's."""
+    preset = s.preset if s.preset in dal.PRESETS else "thesis"
+    usual = dal.configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=preset)
+    usual = replace(usual, preset=s.preset, acq=s.acq, seed=s.seed, race=usual.race and s.learner == "lstm")
+    own = dal.departures(s)
+    changed = [
+        name for name, value in usual.plain().items() if dal.departures(replace(s, **{name: value})) != own
+    ]
+    changed += ["vectors"] * (
+        s.vectors != usual.vectors
+    )  # dal tells these by a digest that it does not store
+    return {name: own.get(name, getattr(s, name)) for name in changed}
 
 
-def departures(run: Run) -> set[str]:
-    """What sets a run apart from its preset, beside the acquisition and the seed."""
-    s = settings_of(run)
-    usual = asdict(dal.configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=s.preset))
-    neutral = {"acq", "seed", "rounds", "out", "data_dir"}
-    if not (s.warms_up or replace(s, warm_up=usual["warm_up"]).warms_up):
-        neutral.add("warm_up")
-    changed = {name for name, value in asdict(s).items() if value != usual[name]} - neutral
-    return {f"{name}={getattr(s, name)}" for name in changed} | {f"corpus={run.config['corpus'][:6]}"}
+def recipe_of(s: dal.Settings, config: dict[str, Any]) -> Method:
+    unknown = config.keys() - s.plain().keys() - {"format", "versions", "hardware"}
+    settings = departures_from_preset(s) | {name: config[name] for name in unknown}
+    settings |= dict(corpus=config["corpus"][:6], scores=config.get("scores", "")[:6] or ANY)
+    if s.code:
+        settings["code"] = s.code[:6]
+    if s.learner != "lstm":
+        settings["learner"] = Path(s.learner).name
+    if s.all_labels:
+        return Method.of(CEILING, **settings)
+    if s.acq == "random" and s.rounds == 0:  # a random start set of any size is a point of random's curve
+        settings |= dict(init=ANY, query=ANY)
+    return Method.of(Path(s.acq).name, **settings)
 
 
 def read_runs(folders: list[Path]) -> list[Run]:
-    """Every simulation under the folders. A method is named by what sets its runs apart from the others."""
+    """Every run under the folders, but for the trials of a search. It runs none of the user's code."""
     runs = []
-    for log in sorted({log.resolve() for folder in folders for log in folder.rglob("rounds.jsonl")}):
-        if "-search-" not in log.parent.parent.name:
-            config = dal.read_config(log.parent)
-            with dal.reading(log, "restore it, or leave its folder out"):
-                runs.append(Run(config, [json.loads(line) for line in log.read_bytes().splitlines()]))
-    groups: dict[tuple[Key, bool], list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[key_of(run), settings_of(run).all_labels].append(run)
-    named = []
-    for group in groups.values():
-        own = [departures(run) for run in group]
-        shared = {item for item in set.intersection(*own) if not item.startswith(("loop=", "posterior="))}
-        for run, items in zip(group, own, strict=True):
-            named.append(
-                run._replace(method=" ".join([dal.method(settings_of(run)), *sorted(items - shared)]))
-            )
-    return named
+    for folder in sorted({log.resolve().parent for top in folders for log in top.rglob("rounds.jsonl")}):
+        config = dal.read_config(folder)
+        rows = dal.read_rows(folder)
+        with dal.reading(folder, "restore it, or leave it out"):
+            s = dal.stored_settings(config)
+            key = Key(*map(dal.printable, (Path(s.dataset).name, s.preset, s.split)))
+            shaped = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
+            dal.require(all(shaped), "a round is damaged")
+            trial = s.all_labels and s.split == "validation" and not all(row["queried"] for row in rows)
+            if not trial:
+                runs.append(Run(key, recipe_of(s, config), s, config["corpus"], rows))
+    return runs
 
 
-def read_points(runs: list[Run], tables: list[Path]) -> list[Point]:
-    points = [
-        Point(
-            *key_of(run), run.method, run.config["seed"], row["labels"], row["accuracy"], row["calibration"]
-        )
-        for run in runs
-        for row in run.rows
-    ]
-    kinds = (str, str, str, str, int, int, float, float)
-    for path in tables:
-        with dal.reading(path, "give run folders, or a curves.csv"), path.open(encoding="utf-8-sig") as file:
-            for row in csv.DictReader(file, restval=""):
-                points.append(
-                    Point._make(kind(row[name]) for kind, name in zip(kinds, Point._fields, strict=True))
-                )
-    return sorted(points)
+def metrics_of(row: dict[str, Any]) -> dict[str, float]:
+    """A row's numbers. Those of a group are named as in `recall:positive`."""
+    flat = {name: value for name, value in row.items() if name not in ("round", "labels")}
+    for name, group in row.items():
+        if isinstance(group, dict):
+            flat |= {f"{name}:{part}": value for part, value in group.items()}
+    numbers = {name: value for name, value in flat.items() if type(value) in (int, float)}
+    return {dal.printable(name): value for name, value in numbers.items() if math.isfinite(value)}
 
 
-def panels_of(points: list[Point]) -> dict[Key, Panel]:
+def points_of(run: Run) -> list[Point]:
+    return [Point(run.key, run.recipe, run.settings.seed, row["labels"], metrics_of(row)) for row in run.rows]
+
+
+# ---- curves.csv
+
+COLUMNS = [*Key._fields, "method", "seed", "labels"]  # then the metrics, and the recipe as JSON
+FORMULA = r"(?=\s*[=+\-@'])"  # a spreadsheet would compute such a cell, or drop its apostrophe
+
+
+def write_table(path: Path, points: list[Point], names: Names) -> None:
+    recorded = sorted({name for point in points for name in point.metrics})
+    metrics = list(dict.fromkeys(["accuracy", "calibration", *recorded]))
+    lines: list[list[Any]] = [[*COLUMNS, *metrics, "recipe"]]
+    for key, recipe, seed, labels, values in points:
+        stored = json.dumps({"acq": recipe.acq} | dict(recipe.settings))
+        lines.append([*key, str(names[key, recipe]), seed, labels, *map(values.get, metrics), stored])
+    text = io.StringIO()
+    for line in lines:
+        cells = [re.sub("^" + FORMULA, "'", cell) if isinstance(cell, str) else cell for cell in line]
+        csv.writer(text, lineterminator="\n").writerow(cells)
+    dal.write(path, text.getvalue())
+
+
+def point_from(line: dict[str, str]) -> Point:
+    dal.require(line.keys() >= {*COLUMNS}, f"it lacks one of the columns {', '.join(COLUMNS)}")
+    if "recipe" in line:
+        settings = json.loads(line["recipe"])
+        acq = settings.pop("acq")
+    else:  # dal 0.2 stored only the name
+        acq, *pairs = re.split(r" (\w+)=", line["method"])
+        settings = dict(zip(pairs[::2], pairs[1::2], strict=True))
+    key = Key(line["dataset"], line["preset"], line["split"])
+    numbers = {name: float(line[name]) for name in line.keys() - {*COLUMNS, "recipe"} if name and line[name]}
+    return Point(key, Method.of(acq, **settings), int(line["seed"]), int(line["labels"]), metrics_of(numbers))
+
+
+def read_table(path: Path) -> list[Point]:
+    with dal.reading(path, "give run folders, a curves.csv, or bench.py's JSON"):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = [line for line in csv.reader(file) if any(line)]
+        header, *rows = [[dal.printable(re.sub("^'" + FORMULA, "", cell)) for cell in line] for line in lines]
+        return [point_from(dict(zip(header, row, strict=True))) for row in rows]
+
+
+# ---- Methods and panels
+
+
+def comparable(name: str, recipe: Method) -> object:
+    """Digests of code differ for a reason only among runs that name the same functions."""
+    own_acq = recipe.acq if ":" in recipe.acq else None
+    return {"scores": recipe.acq, "code": (own_acq, recipe.get("learner"))}.get(name)
+
+
+def shortened(recipe: Method, group: set[Method]) -> Method:
+    """The recipe without the settings on which its whole group agrees."""
+
+    def disputed(name: str) -> bool:
+        peers = [other for other in group if comparable(name, other) == comparable(name, recipe)]
+        return recipe.get(name) != ANY and len({other.get(name) for other in peers} - {ANY}) > 1
+
+    return recipe.only(ALWAYS_NAMED | {name for name, _ in recipe.settings if disputed(name)})
+
+
+def names_of(things: Iterable[Point | Run]) -> Names:
+    groups = defaultdict(set)
+    for thing in things:
+        groups[thing.key, thing.recipe.acq == CEILING].add(thing.recipe)
+    return {(key, recipe): shortened(recipe, group) for (key, _), group in groups.items() for recipe in group}
+
+
+def panels_of(points: list[Point], names: Names, metric: str) -> dict[Key, Panel]:
+    """The metric's curves, random's first."""
     panels: dict[Key, Panel] = defaultdict(dict)
-    for point in sorted(points, key=lambda p: (p[:3], not p.method.startswith("random"))):
-        panels[point[:3]].setdefault(point.method, {}).setdefault(point.seed, {})[point.labels] = point
+    for point in sorted(
+        points, key=lambda p: (p.key, p.recipe.acq != "random", names[p.key, p.recipe], p.seed)
+    ):
+        if metric in point.metrics:
+            curves = panels[point.key].setdefault(names[point.key, point.recipe], {})
+            curves.setdefault(point.seed, {}).setdefault(point.labels, point.metrics[metric])
     return panels
+
+
+def note_left_out(points: list[Point], names: Names, panels: dict[Key, Panel], metric: str) -> None:
+    reasons = defaultdict(set)
+    for key, recipe, seed, labels, metrics in points:
+        method = names[key, recipe]
+        curve = panels.get(key, {}).get(method, {}).get(seed)
+        if curve is None:
+            reasons[f"{title(key)}, {method}: no {metric} was recorded"].add(seed)
+        elif metric in metrics and metrics[metric] != curve[labels]:
+            reasons[f"{title(key)}, {method}: a second result for the same number of labels"].add(seed)
+    for reason, seeds in reasons.items():
+        note(f"Left out of {reason} (seed {', '.join(map(str, sorted(seeds)))})")
+
+
+def together(panels: dict[Key, Panel]) -> dict[Key, Panel]:
+    """One panel for all the presets of a corpus."""
+    joined: dict[Key, Panel] = defaultdict(dict)
+    for key, panel in panels.items():
+        presets = [other.preset for other in panels if other._replace(preset=key.preset) == key]
+        preset = {"preset": key.preset} if len(presets) > 1 else {}
+        shared = joined[key._replace(preset=" and ".join(presets))]
+        shared |= {Method.of(m.acq, **dict(m.settings), **preset): curves for m, curves in panel.items()}
+    return joined
+
+
+def baseline_of(panel: Panel, method: Method, against: Method) -> Method | None:
+    """`against`, with as many of the method's own settings as it was run with."""
+    least = set(against.settings)
+    most = least | set(method.settings)
+    fits = [m for m in panel if m != method and m.acq == against.acq and least <= set(m.settings) <= most]
+    return max(fits, key=lambda m: len(m.settings), default=None)
 
 
 # ---- Statistics
 
 
+def deviation(values: list[float]) -> float:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
+
+
 def half_interval(values: list[float]) -> float:
     """Half the width of Student's 95% interval for the mean; not a number for one value."""
-    if len(values) < 2:
-        return math.nan
-    freedom, angles = len(values) - 1, (np.arange(100_000) + 0.5) * math.pi / 200_000
-    mass = np.cumsum(np.cos(angles) ** (freedom - 1))  # t's density, with t = sqrt(freedom) * tan(angle)
-    quantile = math.sqrt(freedom) * math.tan(angles[np.searchsorted(mass, 0.95 * mass[-1])])
-    return float(quantile * np.std(values, ddof=1) / math.sqrt(len(values)))
+    return float(stats.t.ppf(0.975, len(values) - 1)) * deviation(values) / math.sqrt(len(values))
 
 
 def by_labels(curves: Curves) -> dict[int, list[float]]:
     budgets = sorted({labels for curve in curves.values() for labels in curve})
-    return {n: [curve[n].accuracy for curve in curves.values() if n in curve] for n in budgets}
+    return {n: [curve[n] for curve in curves.values() if n in curve] for n in budgets}
 
 
-def gains(panel: Panel, method: str, against: str) -> Curves:
-    """The method's accuracy less the other's, for the same seed and labels; with its settings, if run."""
-    twin = " ".join([against, *method.split()[1:]])
-    baseline = panel.get(twin if twin in panel and twin != method else against, {})
+def gains(panel: Panel, method: Method, against: Method) -> Curves:
+    """The method's values less its baseline's, for the same seed and number of labels."""
+    baseline = baseline_of(panel, method, against)
     paired: Curves = defaultdict(dict)
-    for seed, curve in panel[method].items() if method != against else ():
-        for n in curve.keys() & baseline.get(seed, {}).keys():
-            paired[seed][n] = curve[n]._replace(accuracy=curve[n].accuracy - baseline[seed][n].accuracy)
+    for seed, other in panel[baseline].items() if baseline and method.acq != CEILING else ():
+        curve = panel[method].get(seed, {})
+        for n in curve.keys() & other.keys():
+            paired[seed][n] = curve[n] - other[n]
     return paired
 
 
-def curve_means(curves: Curves, field: str = "accuracy") -> list[float]:
+def common_budgets(curves: Curves) -> list[int]:
+    return [n for n, values in by_labels(curves).items() if len(values) == len(curves)]
+
+
+def curve_means(curves: Curves) -> list[float]:
     """Each seed's mean over the budgets that all seeds have reached."""
-    shared = [n for n, values in by_labels(curves).items() if len(values) == len(curves)]
-    return [float(np.mean([getattr(curve[n], field) for n in shared])) for curve in curves.values() if shared]
+    common = common_budgets(curves)
+    return [float(np.mean([curve[n] for n in common])) for curve in curves.values() if common]
 
 
-# ---- Figures
+# ---- Learning curves
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#b2182b"]
+DASHES = ["-", "--", ":", "-."]
+LOOK: Any = {
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "pdf.fonttype": 42,
+}
 
 
 def title(key: Key) -> str:
-    return f"{key[0]}{' (synthetic)' * (key[0] == 'demo')}, {key[1]} preset"
+    return f"{key.dataset}{' (synthetic)' * (key.dataset == 'demo')}, {key.preset} preset"
 
 
-def colours(methods: list[str]) -> dict[str, str]:
-    others = sorted({method for method in methods if method != "random" and not method.startswith(CEILING)})
-    return defaultdict(lambda: "#666666", {name: COLOURS[n % len(COLOURS)] for n, name in enumerate(others)})
+def measured(key: Key, metric: str) -> str:
+    """Only what is measured on held-out texts has a split."""
+    held_out = metric.startswith(("accuracy", "calibration", "macro_f1", "majority", "recall:"))
+    return f"{key.split} {metric}" if held_out else metric
 
 
-def band(axes: Axes, series: dict[int, list[float]], halves: list[float], colour: str, label: str) -> None:
-    x, mean = list(series), np.array([np.mean(values) for values in series.values()])
-    axes.plot(x, mean, color=colour, label=label, marker="o", markersize=3)
-    axes.fill_between(x, mean - halves, mean + halves, color=colour, alpha=0.14, linewidth=0)
+def styles(methods: Iterable[Method]) -> dict[Method, Style]:
+    """A colour for each strategy and a dash for each variant of it; a colour each if the dashes run out."""
+    variant = {m: tuple(pair for pair in m.settings if pair[0] not in STRATEGY) for m in methods}
+    variants = sorted(set(variant.values()), key=lambda settings: (len(settings), settings))
+    dashed = len(variants) <= len(DASHES)
+    hue = {m: m.only(STRATEGY) if dashed else m for m in variant}
+    looks = zip(sorted(set(hue.values()) - {RANDOM}), itertools.cycle(itertools.product("os^v", COLOURS)))
+    look = dict(looks) | {RANDOM: ("o", "#666666")}
+    dash = {m: DASHES[variants.index(variant[m])] if dashed else "-" for m in variant}
+    return {m: dict(marker=look[hue[m]][0], color=look[hue[m]][1], linestyle=dash[m]) for m in variant}
 
 
-def draw_curves(panels: dict[Key, Panel], against: str) -> Figure:
+def band(axes: Axes, series: dict[int, list[float]], half_width: Any, style: Style, label: str) -> None:
+    x = list(series)
+    mean = np.array([np.mean(values) for values in series.values()])
+    half = np.array([half_width(values) for values in series.values()])
+    axes.plot(x, mean, label=label, markersize=3, markevery=max(1, len(x) // 20), **style)
+    axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.14, linewidth=0)
+    if len(x) == 1:
+        axes.vlines(x, mean - half, mean + half, color=style["color"], alpha=0.4)
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+
+
+def legend_below(axes: Axes, lines: Iterable[Any]) -> None:
+    axes.legend(
+        handles=list(lines), loc="upper left", bbox_to_anchor=(0, 0), borderaxespad=0, fontsize="small",
+        frameon=False, handlelength=3, borderpad=0, title="\n\n",  # the empty title clears the axis's labels
+    )  # fmt: skip
+
+
+def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) -> None:
+    for strategy, means in AUTHOR.get(key.dataset, {}).items():
+        if ours := [method for method in panel if method.only(STRATEGY) == strategy]:
+            look = dict(color=style[ours[0]]["color"], markeredgecolor="black", zorder=3)
+            axes.plot(list(means), list(means.values()), "D", label=f"{strategy}, Moura 2018 (n = 3)", **look)
+
+
+def draw_curves(panels: dict[Key, Panel], metric: str, against: Method, author: bool) -> Figure:
     paired = any(gains(panel, method, against) for panel in panels.values() for method in panel)
-    figure = Figure((max(6, 4.3 * len(panels)), 3.6 + 2.8 * paired), layout="constrained")
+    style = styles(method for panel in panels.values() for method in panel if method.acq != CEILING)
+    figure = Figure(layout="constrained")
     grid = figure.subplots(1 + paired, len(panels), squeeze=False, sharex="col")
-    colour = colours([method for panel in panels.values() for method in panel])
     for column, (key, panel) in zip(grid.T, panels.items(), strict=True):
+        ceiling_dashes = itertools.cycle(DASHES[1:])
         for method, curves in panel.items():
-            series, label = by_labels(curves), f"{method} (n = {len(curves)})"
-            if method.startswith(CEILING):
-                column[0].axhline(
-                    np.mean(curve_means(curves)), color="black", linestyle="--", lw=1, label=label
-                )
+            label = f"{method} (n = {len(curves)})"
+            if method.acq == CEILING:
+                level = np.mean([curve[max(curve)] for curve in curves.values()])
+                column[0].axhline(level, color="black", linestyle=next(ceiling_dashes), lw=1, label=label)
                 continue
-            spreads = [float(np.std(v, ddof=1)) if len(v) > 1 else math.nan for v in series.values()]
-            band(column[0], series, spreads, colour[method], label)
+            band(column[0], by_labels(curves), deviation, style[method], label)
             if gain := by_labels(gains(panel, method, against)):
-                band(column[1], gain, list(map(half_interval, gain.values())), colour[method], method)
-        column[0].set(title=title(key), ylabel=f"{key[2]} accuracy ± s.d. over n seeds")
-        column[0].legend(loc="lower right", fontsize="small", frameon=False)
+                band(column[1], gain, half_interval, style[method], label)
+        if author and key.split == "test":
+            draw_author(column[0], key, panel, style)
+        column[0].set(title=title(key), ylabel=f"{measured(key, metric)}\n± s.d. over n seeds")
         column[-1].set_xlabel("labels")
+        legend_below(column[-1], column[0].lines)
         if paired:
-            column[1].axhline(0, color=colour[against], linewidth=1)
-            column[1].set_ylabel(f"gain over {against}, 95% interval")
+            column[1].axhline(0, color="#666666", linewidth=1)
+            column[1].set_ylabel(f"gain over {against}\n± 95% interval")
+    labels = [[str(line.get_label()) for line in axes.lines] for axes in grid[0]]
+    width = sum(max(4.5, 1.5 + 0.07 * max(map(len, column))) for column in labels)
+    figure.set_size_inches(max(6, width), 3.6 + 2.6 * paired + 0.18 * max(map(len, labels)))
     return figure
 
 
-def draw_selection(key: Key, runs: list[Run], corpus: dal.Corpus) -> Figure:
-    """What gets selected (§6.1.3): each round's queries against the pool."""
-    texts, pool, size = corpus.texts(), corpus.splits["pool"], len(corpus.vocabulary)
+# ---- Tables
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"([\\|`*<\[$])", r"\\\1", dal.printable(text))
+
+
+def markdown(rows: list[list[str]]) -> str:
+    header, *body = [list(map(escaped, row)) for row in rows]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *body))
+
+
+def spread(values: list[float]) -> str:
+    if not values:
+        return ""
+    return f"{np.mean(values):.3f}" + (f" ± {deviation(values):.3f}" if len(values) > 1 else "")
+
+
+def gain_cell(panel: Panel, method: Method, against: Method) -> str:
+    means = curve_means(gains(panel, method, against))
+    if not means:
+        return ""
+    baseline = baseline_of(panel, method, against)
+    interval = f" ± {half_interval(means):.4f}" if len(means) > 1 else ""
+    return f"{np.mean(means):+.4f}{interval}" + f" (over {baseline})" * (baseline != against)
+
+
+def results_table(
+    key: Key, panel: Panel, calibration: Panel, against: Method, args: argparse.Namespace
+) -> str:
+    learners = {method: curves for method, curves in panel.items() if method.acq != CEILING}
+    yardstick = min(learners or panel, key=lambda method: (method != against, method.acq != against.acq))
+    last, last_values = max(by_labels(panel[yardstick]).items())
+    reached = {labels for curves in learners.values() for labels in by_labels(curves)}
+    budgets = args.budgets or sorted(reached & {*BUDGETS.get(key.dataset, []), last})
+    sign = -1 if args.metric.startswith(LOWER_IS_BETTER) else 1
+    target = (
+        sign * math.floor(sign * 1000 * np.mean(last_values)) / 1000 if args.target is None else args.target
+    )
+    uneven = len({tuple(common_budgets(curves)) for curves in learners.values()}) > 1
+    quoted = THESIS.get(key.dataset, {}) if (key.split, args.metric) == ("test", "accuracy") else {}
+
+    header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve", f"gain over {against}"]
+    rows = [[*header, f"labels to reach {target:.3f}", "calibration error"]]
+    for method, curves in panel.items():
+        series = by_labels(curves)
+        thesis = quoted.get(method.only(STRATEGY), {})
+        at = {n: spread(v) + (f" (thesis {thesis[n]:.3f})" if n in thesis else "") for n, v in series.items()}
+        name = f"{method} ({max(series):,}): {at[max(series)]}"
+        cells = [""] * 3
+        if method in learners:
+            name = str(method)
+            overall = spread(curve_means(curves)) + f" ({len(common_budgets(curves))} rounds)" * uneven
+            enough = [f"{n:,}" for n, values in series.items() if sign * np.mean(values) >= sign * target]
+            cells = [overall, gain_cell(panel, method, against), enough[0] if enough else "not reached"]
+        error = spread([curve[max(curve)] for curve in calibration.get(method, {}).values()])
+        rows.append([name, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, error])
+    heading = escaped(f"{title(key)}, {measured(key, args.metric)}") + " (lower is better)" * (sign < 0)
+    caption = "± is the standard deviation over seeds; for a gain, paired by seed, it is the 95% interval."
+    return f"### {heading}\n\n{markdown(rows)}\n{caption}\n"
+
+
+# ---- What gets selected (§6.1.3)
+
+
+def draw_selection(key: Key, runs: dict[Method, list[Run]], corpus: dal.Corpus) -> Figure:
+    """Each round's queries against the pool."""
+    texts = corpus.texts()
+    pool = corpus.splits["pool"]
+    size = len(corpus.vocabulary)
     rare_V = dal.word_counts(texts[pool], size).indices()[1].bincount(minlength=size) < 5
 
     def length(rows: list[int]) -> float:
@@ -227,145 +519,279 @@ def draw_selection(key: Key, runs: list[Run], corpus: dal.Corpus) -> Figure:
         counts_NV = dal.word_counts(texts[rows], size)
         return float(counts_NV.values()[rare_V[counts_NV.indices()[1]]].sum() / counts_NV.values().sum())
 
-    figure = Figure((13, 3.8), layout="constrained")
+    figure = Figure((13, 4 + 0.18 * len(runs)), layout="constrained")
     figure.suptitle(f"What gets selected: {title(key)}")
     *lines, balance = figure.subplots(1, 3)
-    methods, colour = list(dict.fromkeys(run.method for run in runs)), colours([run.method for run in runs])
-    asked = {m: [row for run in runs if run.method == m for row in run.rows[1:]] for m in methods}
-    names = ("words in a text", "share of words that are in under 5 pool texts")
+    style = styles(runs)
+    asked = {method: [row for run in group for row in run.rows[1:]] for method, group in runs.items()}
+    names = ("words in a text", "share of words in under 5 pool texts")
     for axes, measure, name in zip(lines, (length, rare), names, strict=True):
         for method, rows in asked.items():
             series = defaultdict(list)
-            for row in rows:
+            for row in sorted(rows, key=lambda row: row["labels"]):
                 series[row["labels"]].append(measure(row["queried"]))
-            band(axes, series, [float(np.std(values)) for values in series.values()], colour[method], method)
+            band(axes, series, deviation, style[method], str(method))
         axes.axhline(measure(pool), color="black", linestyle="--", linewidth=1, label="pool")
-        axes.set(xlabel="labels", ylabel=name)
-    lines[0].legend(fontsize="small", frameon=False)
+        axes.set(xlabel="labels", ylabel=f"{name}\n± s.d. over seeds")
+    legend_below(lines[0], lines[0].lines)
+
     classes = [name for name, _ in Counter(corpus.labels[row] for row in pool).most_common(12)]
-    bars = {"pool": pool} | {m: [id_ for row in rows for id_ in row["queried"]] for m, rows in asked.items()}
-    for n, (method, ids) in enumerate(bars.items()):
-        counts, width = Counter(corpus.labels[id_] for id_ in ids), 0.8 / len(bars)
+    bars = [(pool, dict(color="black"))]
+    bars += [
+        ([id_ for row in rows for id_ in row["queried"]], style[method]) for method, rows in asked.items()
+    ]
+    width = 0.8 / len(bars)
+    for n, (ids, look) in enumerate(bars):
+        counts = Counter(corpus.labels[id_] for id_ in ids)
         x = np.arange(len(classes)) - 0.4 + (n + 0.5) * width
-        balance.bar(x, [counts[c] / len(ids) for c in classes], width, color=colour[method] if n else "black")
-    balance.set_xticks(range(len(classes)), [visible(name)[:20] for name in classes], rotation=30, ha="right")
+        dash = look.get("linestyle", "-")
+        shares = [counts[name] / len(ids) for name in classes]
+        balance.bar(x, shares, width, color=look["color"], edgecolor=look["color"], ls=dash, fill=dash == "-")
+    balance.set_xticks(range(len(classes)), [dal.printable(c)[:20] for c in classes], rotation=30, ha="right")
     balance.set_ylabel("share of the queried texts")
     return figure
 
 
-# ---- Tables
-
-
-def visible(text: str) -> str:
-    return "".join(character if character.isprintable() else "\ufffd" for character in text)
-
-
-def markdown(rows: list[list[str]]) -> str:
-    cells = [[re.sub(r"([\\|`*<\[$])", r"\\\1", visible(cell)) for cell in row] for row in rows]
-    return "\n".join("| " + " | ".join(row) + " |" for row in (cells[0], ["---"] * len(rows[0]), *cells[1:]))
-
-
-def spread(values: list[float]) -> str:
-    if not values:
-        return ""
-    return f"{np.mean(values):.3f}" + (f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else "")
-
-
-def results_table(
-    key: Key, panel: Panel, budgets: list[int] | None, target: float | None, against: str
-) -> str:
-    """Accuracies are mean ± standard deviation over seeds; the gain has its 95% interval."""
-    learners = {
-        method: by_labels(curves) for method, curves in panel.items() if not method.startswith(CEILING)
-    }
-    baseline = learners.get(against) or next(iter(learners.values()), {0: [1.0]})
-    reached = {labels for series in learners.values() for labels in series}
-    budgets = budgets or sorted(reached & {*BUDGETS.get(key[0], []), max(baseline)})
-    target = target or math.floor(1000 * np.mean(baseline[max(baseline)])) / 1000
-    header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve", f"gain over {against}"]
-    rows = [[*header, f"labels to reach {target:.3f}", "calibration error"]]
-    for method, curves in panel.items():
-        series, thesis = by_labels(curves), THESIS.get(key[0], {}).get(method, {}) if key[2] == "test" else {}
-        at = {n: spread(v) + (f" (thesis {thesis[n]:.3f})" if n in thesis else "") for n, v in series.items()}
-        gain = curve_means(gains(panel, method, against))
-        interval = f" ± {half_interval(gain):.4f}" if len(gain) > 1 else ""
-        needed = next((f"{n:,}" for n, values in series.items() if np.mean(values) >= target), "not reached")
-        calibration = spread([curve[max(curve)].calibration for curve in curves.values()])
-        cells = [spread(curve_means(curves)), f"{np.mean(gain):+.4f}{interval}" if gain else "", needed]
-        if method.startswith(CEILING):
-            method, cells = f"{method} ({max(series):,}): {at[max(series)]}", [""] * 3
-        rows.append([method, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, calibration])
-    return f"### {visible(title(key))}, {key[2]} accuracy\n\n{markdown(rows)}\n"
-
-
-def top_texts(runs: list[Run], corpus: dal.Corpus, number: int | None) -> str:
+def top_texts(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | None) -> str:
     """The three texts that each method ranked first in a round, in its run with the lowest seed."""
+    firsts = {method: min(group, key=lambda run: run.settings.seed) for method, group in runs.items()}
     if number is None:
-        warm_up, longest = max(settings_of(run).warm_up for run in runs), max((r.rows for r in runs), key=len)
+        warm_up = max(run.settings.warm_up for run in firsts.values())
+        longest = max((run.rows for run in firsts.values()), key=len)
         number = next((row["round"] + 1 for row in longest[:-1] if row["labels"] >= warm_up), 1)
-    rows, texts = [["method", "class", f"text queried for round {number}"]], corpus.texts()
-    for run in {run.method: run for run in sorted(runs, key=lambda run: -run.config["seed"])}.values():
+    texts = corpus.texts()
+    rows = [["method", "class", f"text queried for round {number}"]]
+    for method, run in firsts.items():
         for id_ in run.rows[number]["queried"][:3] if number < len(run.rows) else ():
             words = texts.words[texts.starts_N[id_] :][: int(texts.lengths_N[id_])]
             text = " ".join(corpus.vocabulary[word] for word in words[:30]) + " …" * (len(words) > 30)
-            rows.append([run.method, corpus.labels[id_], text])
-    return markdown(rows) + "\n"
+            rows.append([str(method), corpus.labels[id_], text])
+    return markdown(rows)
 
 
-def plot(args: argparse.Namespace) -> None:
-    for path in args.paths:
-        dal.require(path.exists(), f"{path} does not exist: give run folders, or a curves.csv")
-    runs = read_runs([path for path in args.paths if path.is_dir()])
-    points = read_points(runs, [path for path in args.paths if path.is_file()])
+def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Namespace) -> None:
+    try:
+        corpus, _ = dal.load_corpus(runs[0].settings)
+        same = {run.corpus for run in runs} == {dal.digest(*corpus)}
+        dal.require(same, "its texts are not those that all these runs saw")
+    except dal.UserError as error:
+        note(f"No selection figure for {key.dataset}: {error}")
+        return
+    by_method = defaultdict(list)
+    for run in runs:
+        by_method[names[key, run.recipe]].append(run)
+    save(draw_selection(key, by_method, corpus), "-".join(["selection", *key]), args)
+    print(top_texts(by_method, corpus, args.round))
+
+
+# ---- Benchmarks
+
+
+class Timing(NamedTuple):
+    """A case of bench.py."""
+
+    speed: float  # words a second, in the median repeat
+    slowest: float
+    fastest: float
+    ratio: str  # to the baseline of its own run
+    work: str
+
+
+class Bench(NamedTuple):
+    name: str
+    timings: dict[str, dict[str, Timing]]  # by workload, with the sweeps as one; then by case
+    failures: list[str]
+
+
+def timing_of(case: dict[str, Any], result: dict[str, Any]) -> Timing:
+    speeds = [case["words_per_second"] * case["median"] / seconds for seconds in case["seconds"]]
+    ratio = "" if case["ratio"] is None else f"×{case['ratio']:.2f}"
+    if case.get("interval"):
+        ratio += " ({:.2f} to {:.2f})".format(*case["interval"])
+    work = "{texts:,} texts × {passes} passes, {units} units".format(**result)
+    return Timing(
+        case["words_per_second"], min(speeds), max(speeds), ratio + " noisy" * case.get("noisy", 0), work
+    )
+
+
+def read_bench(path: Path) -> Bench:
+    with dal.reading(path, "give what `python bench.py --json` prints"):
+        report = json.loads(path.read_bytes())
+        dal.require("results" in report, "it holds no results")
+        about = [
+            report["processor"],
+            report["hardware"],
+            report["precision"],
+            f"dal {report['versions']['dal']}",
+        ]
+        about += filter(None, [report.get("commit"), report.get("date", "")[:10]])
+        failures = [f"{point} failed: {reason}" for point, reason in report["failed"].items()]
+        timings: dict[str, dict[str, Timing]] = defaultdict(dict)
+        for number, result in enumerate(report["results"]):
+            workload = dal.printable(result["title"])
+            swept = result.get("point", number > 0)  # in dal 0.2, all results but the first are sweeps
+            for position, case in enumerate(result["cases"]):
+                name = dal.printable(case["case"]) + " (baseline)" * case.get("baseline", position == 0)
+                group, name = ("sweeps", f"{workload}: {name}") if swept else (workload, name)
+                timings[group][name] = timing_of(case, result)
+            unavailable = result.get("unavailable", {}).items()
+            failures += [f"{name} could not run on {workload}: {reason}" for name, reason in unavailable]
+        dal.require(timings, "no case was timed")
+        return Bench(dal.printable(f"{path.name}: {', '.join(about)}"), dict(timings), failures)
+
+
+def side_by_side(benches: list[Bench]) -> dict[str, dict[str, list[Timing | None]]]:
+    """By workload and case, each file's timing."""
+    groups: dict[str, dict[str, list[Timing | None]]] = defaultdict(dict)
+    for number, bench in enumerate(benches):
+        for workload, cases in bench.timings.items():
+            for name, timing in cases.items():
+                groups[workload].setdefault(name, [None] * len(benches))[number] = timing
+    return dict(sorted(groups.items(), key=lambda group: group[0] == "sweeps"))
+
+
+def draw_bench(benches: list[Bench]) -> Figure:
+    groups = side_by_side(benches)
+    heights = [0.2 + 0.22 * len(benches) * len(cases) for cases in groups.values()]
+    figure = Figure((11, sum(heights) + 0.8 * len(groups) + 0.8), layout="constrained")
+    grid = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+    thickness = 0.8 / len(benches)
+    handles = {}
+    for axes, (workload, cases) in zip(grid, groups.items(), strict=True):
+        for row, timings in enumerate(cases.values()):
+            for n, timing in [(n, timing) for n, timing in enumerate(timings) if timing]:
+                y = row - 0.4 + (n + 0.5) * thickness
+                handles[n] = axes.barh(y, timing.speed, thickness, color=COLOURS[n % len(COLOURS)])
+                axes.hlines(y, timing.slowest, timing.fastest, color="black", linewidth=1)
+                axes.text(timing.fastest, y, f"  {timing.ratio}", va="center", fontsize="small")
+        axes.set_yticks(range(len(cases)), list(cases), fontsize="small")
+        axes.set(title=workload, xmargin=0.3, ylim=(len(cases) - 0.5, -0.5))
+        axes.xaxis.set_major_formatter(EngFormatter())
+    grid[-1].set_xlabel(
+        "words a second: the median repeat, and a line from the slowest to the fastest\n"
+        "× is the ratio to the baseline of the same run, with its 95% interval"
+    )
+    names = [benches[n].name for n in handles]
+    figure.legend(list(handles.values()), names, loc="outside upper left", fontsize="small", frameon=False)
+    return figure
+
+
+def bench_tables(benches: list[Bench]) -> str:
+    letters = [chr(ord("A") + n) for n in range(len(benches))]
+    header = ["case", *(f"{letter}: {what}" for letter in letters for what in ("words/s", "ratio"))]
+    header += [f"{letter} over A" for letter in letters[1:]]
+    parts = []
+    for letter, bench in zip(letters, benches, strict=True):
+        lines = [f"- {letter} is {bench.name}", *(f"  - {failure}" for failure in bench.failures)]
+        parts.append("".join(escaped(line) + "\n" for line in lines))
+    for workload, cases in side_by_side(benches).items():
+        rows = [header]
+        for name, timings in cases.items():
+            cells = [cell for t in timings for cell in ([f"{t.speed:,.0f}", t.ratio] if t else ["", ""])]
+            rows.append([name, *cells, *(compared(timing, timings[0]) for timing in timings[1:])])
+        parts.append(f"### {escaped(workload)}\n\n{markdown(rows)}")
+    return "\n".join([*parts, "A ratio is to the baseline of the same run; its range is the 95% interval.\n"])
+
+
+def compared(timing: Timing | None, first: Timing | None) -> str:
+    if not (timing and first):
+        return ""
+    return f"×{timing.speed / first.speed:.2f}" + f" (on {timing.work})" * (timing.work != first.work)
+
+
+# ---- The command line
+
+
+def save(figure: Figure, name: str, args: argparse.Namespace) -> None:
+    name = re.sub(r'[<>:"/\\|?*\ufffd]', "_", name)
+    for suffix in ["png", "pdf"] if args.pdf else ["png"]:
+        with dal.replacing(args.out / f"{name}.{suffix}") as file:
+            figure.savefig(file, format=suffix, dpi=110)
+
+
+def chosen(name: str | None, methods: Iterable[Method]) -> Method:
+    """The method that --against names. An acquisition alone stands for it with each method's settings."""
+    known = {str(m): m for method in methods if method.acq != CEILING for m in (method, Method(method.acq))}
+    dal.require(name is None or name in known, f"--against {name} is none of {sorted(known)}: give one")
+    return RANDOM if name is None else known[name]
+
+
+def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
+    runs = read_runs([path for path in paths if path.is_dir()])
+    points = [point for run in runs for point in points_of(run)]
+    points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
-    dal.require((args.round or 0) >= 0, "--round is negative: give 0 or more")
-    panels = panels_of(points)
-    methods = sorted({point.method for point in points if not point.method.startswith(CEILING)})
-    dal.require(args.against in (None, *methods), f"--against {args.against} is none of {methods}: give one")
-    against = args.against or "random"
-    args.out.mkdir(parents=True, exist_ok=True)
-    draw_curves(panels, against).savefig(args.out / "curves.png", dpi=110)
+    points.sort(key=lambda point: point[:4])
+    recorded = sorted(
+        {name for point in points for name in point.metrics}, key=lambda name: (":" in name, name)
+    )
+    dal.require(
+        args.metric in recorded, f"no run recorded --metric {args.metric}: give one of {', '.join(recorded)}"
+    )
+
+    names = names_of(points)
+    panels = panels_of(points, names, args.metric)
+    calibrations = panels_of(points, names, "calibration")
+    note_left_out(points, names, panels, args.metric)
+    methods = list(names.values())
+    if args.together:
+        panels, calibrations = together(panels), together(calibrations)
+    against = chosen(args.against, [*methods, *itertools.chain(*panels.values())])
+
+    name = "curves" if args.metric == "accuracy" else f"curves-{args.metric}"
+    save(draw_curves(panels, args.metric, against, args.author), name, args)
     if runs:
-        with (args.out / "curves.csv").open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([Point._fields, *points])
+        write_table(args.out / "curves.csv", points, names)
     for key, panel in panels.items():
-        print(results_table(key, panel, args.budgets, args.target, against))
-        if selecting := [run for run in runs if key_of(run) == key and len(run.rows) > 1]:
-            try:
-                corpus = dal.load_corpus(settings_of(selecting[0]))
-                same = {run.config["corpus"] for run in selecting} == {dal.digest(*corpus)}
-                dal.require(same, "its texts are not those that all these runs saw")
-            except dal.UserError as error:
-                print(f"No selection figure for {key[0]}: {error}", file=sys.stderr)
-                continue
-            draw_selection(key, selecting, corpus).savefig(
-                args.out / f"selection-{'-'.join(key)}.png", dpi=100
-            )
-            print(top_texts(selecting, corpus, args.round))
-    print(f"Figures are in {args.out}", file=sys.stderr)
+        print(results_table(key, panel, calibrations.get(key, {}), against, args))
+    selecting = [run for run in runs if len(run.rows) > 1]
+    for key in sorted({run.key for run in selecting}):
+        show_selection(key, [run for run in selecting if run.key == key], names, args)
+
+
+def parser() -> dal.Parser:
+    flags = dal.Parser("dal-plot", description=__doc__)
+    add = flags.add_argument
+    add("paths", nargs="+", type=Path, metavar="PATH", help="run folders, a curves.csv, or bench.py's JSON")
+    add("--out", type=Path, default=Path("figures"), help="default: figures")
+    add(
+        "--metric", default="accuracy", help="also macro_f1, calibration, found, found_share, recall:CLASS, …"
+    )
+    add("--budgets", nargs="+", type=int, help="numbers of labels at which to give the metric")
+    add("--against", metavar="METHOD", help="gains are over this method (default: random)")
+    add("--target", type=float, help="the value to reach (default: that method's last)")
+    add("--round", type=int, help="whose top texts are listed (default: the first chosen by scores)")
+    add("--together", action="store_true", help="put all presets of a corpus in one panel")
+    add(
+        "--author", action="store_true", help="add Moura's (2018) mean accuracies on imdb and subj, as points"
+    )
+    add("--pdf", action="store_true", help="write each figure as PDF too")
+    return flags
+
+
+def plot(argv: list[str] | None) -> None:
+    args = parser().parse_args(argv)
+    for path in args.paths:
+        dal.require(
+            path.exists(), f"{path} does not exist: give run folders, a curves.csv, or bench.py's JSON"
+        )
+    dal.require((args.round or 0) >= 0, "--round is negative: give 0 or more")
+    dal.require(
+        args.metric == "accuracy" or not args.author, "--author has only accuracies: leave out --metric"
+    )
+    reports = [path for path in args.paths if path.is_file() and path.suffix.lower() == ".json"]
+    benches = list(map(read_bench, reports))
+    with matplotlib.rc_context(LOOK):
+        if others := [path for path in args.paths if path not in reports]:
+            plot_runs(others, args)
+        if benches:
+            save(draw_bench(benches), "bench", args)
+            print(bench_tables(benches))
+    note(f"Figures are in {args.out}")
 
 
 def main(argv: list[str] | None = None) -> int:
-    flags = dal.Parser("dal-plot", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    flags.add_argument("paths", nargs="+", type=Path, metavar="DIR", help="run folders, or a curves.csv")
-    flags.add_argument("--out", type=Path, default=Path("figures"), help="default: figures")
-    flags.add_argument(
-        "--budgets", nargs="+", type=int, help="numbers of labels at which to give the accuracy"
-    )
-    flags.add_argument("--against", metavar="METHOD", help="gains are over this method (default: random)")
-    flags.add_argument("--target", type=float, help="accuracy to reach (default: that method's last)")
-    flags.add_argument(
-        "--round", type=int, help="whose top texts are listed (default: the first chosen by scores)"
-    )
-    try:
-        with matplotlib.rc_context(
-            {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-        ):
-            plot(flags.parse_args(argv))
-    except (dal.UserError, OSError) as error:
-        print(f"dal-plot: {error}", file=sys.stderr)
-        return 2
-    return 0
+    return dal.guarded("dal-plot", lambda: plot(argv))
 
 
 if __name__ == "__main__":
