@@ -1,0 +1,81 @@
+"""Texts and labels as Python programs hold them: in lists, dicts, arrays or pandas Series."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import dal
+from dal_label.labels import class_name
+
+
+def as_strings(texts: Any) -> list[str]:
+    table = isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names")
+    kind = type(texts).__name__
+    dal.require(not table, f'the texts are a whole {kind}: pass its column of texts, as in table["text"]')
+    listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str | bytes) else []
+    dal.require(listed, "give a list of one or more texts")
+    for at, text in enumerate(listed):
+        dal.require(isinstance(text, str), f"texts[{at}] is a {type(text).__name__}: give a string")
+    return listed
+
+
+def is_series(value: Any) -> bool:
+    return hasattr(value, "iloc") and value.ndim == 1
+
+
+class Rows:
+    """Turns the keys of given labels into positions among the texts. A Series has two kinds of key, its
+    positions and its index, and wherever it is unclear which is meant the labels are refused."""
+
+    def __init__(self, texts: Any, count: int) -> None:
+        self.count = count
+        self.index = list(texts.index) if is_series(texts) else None
+        numbered = ((at, key) for at, key in enumerate(self.index or ()) if isinstance(key, numbers.Number))
+        self.ambiguous = any(at != key for at, key in numbered)
+
+    def known(self, labels: Any) -> dal.Labels:
+        """The labels given beforehand. None in a dict passes on a row; any other blank leaves it open."""
+        if labels is None:
+            return {}
+        dal.require(
+            not (self.ambiguous and isinstance(labels, Mapping) and labels),
+            "the keys of `labels` could be positions or the index of the texts' Series: "
+            "give `labels` as a Series too, or call reset_index(drop=True) first",
+        )
+        given = self.by_position(labels)
+        passed = {row for row, label in given.items() if label is None and not is_series(labels)}
+        names = {row: class_name(label) or None for row, label in given.items()}
+        return {row: name for row, name in names.items() if name or row in passed}
+
+    def answered(self, answers: Any) -> dal.Labels:
+        """The oracle's answers. Any blank passes on its row, which would else be asked about for ever."""
+        if self.ambiguous and isinstance(answers, Mapping) and answers:
+            advice = "the oracle's rows are positions, not the index of the texts' Series: use .iloc[row]"
+            warnings.warn(advice, stacklevel=2)
+        return {row: class_name(label) or None for row, label in self.by_position(answers).items()}
+
+    def by_position(self, labels: Any) -> dict[int, Any]:
+        if is_series(labels):
+            return self.aligned(labels)
+        if isinstance(labels, list | tuple) and not labels:
+            return {}
+        valid = isinstance(labels, Mapping) and all(row in range(self.count) for row in labels)
+        dal.require(valid, "labels must be a dict from positions in `texts` to classes")
+        return {int(row): label for row, label in labels.items()}
+
+    def aligned(self, labels: Any) -> dict[int, Any]:
+        """A Series of labels is matched with the texts by its index."""
+        keys = list(labels.index)
+        index = list(range(self.count)) if self.index is None else self.index
+        if keys == index:
+            return dict(enumerate(labels))
+        fix = "pass the texts and the labels as columns of one data frame, after reset_index(drop=True)"
+        dal.require(self.index, f"the labels have an index of their own, and the texts have none: {fix}")
+        places = {key: at for at, key in enumerate(index)}
+        unique = len(places) == len(index) and len(set(keys)) == len(keys)
+        dal.require(unique, f"the index of the texts or the labels has repeats: {fix}")
+        dal.require(places.keys() >= set(keys), f"the labels' index has keys that the texts' lacks: {fix}")
+        return {places[key]: label for key, label in zip(keys, labels, strict=True)}
