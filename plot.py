@@ -300,7 +300,7 @@ def together(panels: dict[Key, Panel]) -> dict[Key, Panel]:
     for key, panel in panels.items():
         presets = [other.preset for other in panels if other._replace(preset=key.preset) == key]
         preset = {"preset": key.preset} if len(presets) > 1 else {}
-        shared = joined[key._replace(preset=" and ".join(presets))]
+        shared = joined[key._replace(preset=" or ".join(presets))]
         shared |= {Method.of(m.acq, **dict(m.settings), **preset): curves for m, curves in panel.items()}
     return joined
 
@@ -353,7 +353,7 @@ def curve_means(curves: Curves) -> list[float]:
 
 # ---- Learning curves
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#b2182b"]
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#7b3294", "#56b4e9", "#8c510a", "#b2182b"]
 DASHES = ["-", "--", ":", "-."]
 LOOK: Any = {
     "text.parse_math": False,
@@ -492,7 +492,8 @@ def results_table(
         cells = [""] * 3
         if method in learners:
             name = str(method)
-            overall = spread(curve_means(curves)) + f" ({len(common_budgets(curves))} rounds)" * uneven
+            count = len(common_budgets(curves))
+            overall = spread(curve_means(curves)) + f" ({count} budget{'s' * (count != 1)})" * uneven
             enough = [f"{n:,}" for n, values in series.items() if sign * np.mean(values) >= sign * target]
             cells = [overall, gain_cell(panel, method, against), enough[0] if enough else "not reached"]
         error = spread([curve[max(curve)] for curve in calibration.get(method, {}).values()])

@@ -1,0 +1,268 @@
+"""Tests of plot.py."""
+
+import ast
+import csv
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dal
+import plot
+from conftest import ROOT, refusal, run, write_tickets
+
+
+def forge(values, seed=0, metric="accuracy", command="simulate", config=(), without=(), **settings):
+    """A run folder whose rows hold {labels: value}. `config` holds what `configure` would refuse."""
+    s = dal.configure(command, **dict(dataset="subj", acq="random", seed=seed) | settings)
+    stored = s.plain() | dict(format=dal.FORMAT, corpus="c0ffee00", scores=s.acq) | dict(config)
+    folder = Path(s.out) / str(len(list(Path(s.out).glob("*"))))
+    dal.write(folder / "config.json", json.dumps({k: v for k, v in stored.items() if k not in without}))
+    rows = [
+        dict(labels=n, accuracy=0.5, calibration=0.1, queried=[0]) | {metric: v} for n, v in values.items()
+    ]
+    dal.write_rows(folder, [row | dict(round=number) for number, row in enumerate(rows)])
+    return folder
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    """Figures by name, not rendered, since that takes most of the time. No corpus is loaded."""
+    drawn = {}
+    monkeypatch.setattr(plot, "save", lambda figure, name, args: drawn.update({name: figure}))
+    monkeypatch.setattr(plot, "show_selection", lambda *args: None)
+    return drawn
+
+
+def plotted(capsys, *argv):
+    capsys.readouterr()
+    assert plot.main(list(map(str, argv))) == 0
+    return capsys.readouterr()
+
+
+def table(output):
+    lines = [line[2:-2].split(" | ") for line in output.splitlines() if line.startswith("| ")]
+    return {line[0]: dict(zip(lines[0], line, strict=True)) for line in lines[2:]}
+
+
+def lines_of(axes):
+    return {line.get_label(): dict(line.get_xydata().tolist()) for line in axes.lines}
+
+
+def methods():
+    return {str(method) for method in plot.names_of(plot.read_runs([Path("runs")])).values()}
+
+
+def test_plot_uses_only_these_names_of_dal():
+    nodes = ast.walk(ast.parse((ROOT / "plot.py").read_bytes()))
+    used = {n.attr for n in nodes if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") == "dal"}
+    command = {"Parser", "guarded", "UserError", "require", "printable", "reading", "replacing", "write"}
+    runs = {"Settings", "PRESETS", "configure", "departures", "stored_settings", "read_config", "read_rows"}
+    assert used == command | runs | {"Corpus", "load_corpus", "digest", "word_counts"}
+
+
+def test_intervals_are_students():
+    for values, quantile in [([0, 1], 12.706), ([0, 1, 2], 4.303), ([0, 1, 2, 3, 4], 2.776)]:
+        error = np.std(values, ddof=1) / math.sqrt(len(values))
+        assert plot.half_interval(values) == pytest.approx(quantile * error, rel=1e-3)
+    assert math.isnan(plot.half_interval([0.5]))
+
+
+def test_the_table_has_known_values(capsys, figures):
+    curves = dict(random=[[0.7, 0.8], [0.8, 0.9]], bald=[[0.85, 0.85], [0.9, 0.94], [0.86]])
+    for acq, seeds in curves.items():
+        for seed, curve in enumerate(seeds):
+            forge(dict(zip((210, 1010), curve, strict=False)), seed, acq=acq, preset="thesis")
+    output = plotted(capsys, "runs").out
+    assert table(output)["bald"] == {
+        "method": "bald",
+        "seeds": "3",
+        "at 210": "0.870 ± 0.026 (thesis 0.804)",
+        "at 1,010": "0.895 ± 0.064 (thesis 0.849)",
+        "over the curve": "0.870 ± 0.026 (1 budget)",
+        "gain over random": "+0.0850 ± 0.1906",
+        "labels to reach 0.850": "210",
+        "calibration error": "0.100 ± 0.000",
+    }
+    assert "standard deviation" in output and "95% interval" in output
+    assert lines_of(figures["curves"].axes[1])["bald (n = 3)"] == pytest.approx({210: 0.125, 1010: 0.045})
+    random = table(plotted(capsys, "runs", "--against", "bald", "--target", 0, "--budgets", 210).out)[
+        "random"
+    ]
+    assert random["gain over bald"] == "-0.0850 ± 0.1906" and random["labels to reach 0.000"] == "210"
+    assert "at 1,010" not in random
+
+
+def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_table(capsys):
+    write_tickets(300, lambda n, c: "$\\frac{" + c + "$|\x1b")
+    name = Path("tickets.csv").rename("=1+1$^$\x1b.csv").name
+    common = dict(dataset=name, vectors="none", out="my-search-\x1b")
+    run(acq="random bald", **common)
+    run(acq="bald", loop="ceal", rounds=1, **common)
+    assert dal.main(["train", "--dataset", name, "--vectors", "none", "--units", "8", "--out", "all"]) == 0
+    first = plotted(capsys, common["out"], "all", "--out", "to\x1b", "--pdf")
+    assert "| bald loop=ceal | 1 |" in first.out and "| all labels (" in first.out
+    assert "text queried for round" in first.out and "\x1b" not in first.out + first.err
+    selection = "selection-=1+1$^$_.csv-fast-test"
+    written = {"curves.csv", "curves.png", "curves.pdf", f"{selection}.png", f"{selection}.pdf"}
+    assert {path.name for path in Path("to\x1b").iterdir()} == written
+    assert Path("to\x1b/curves.pdf").read_bytes().startswith(b"%PDF")
+    with open("to\x1b/curves.csv", encoding="utf-8") as file:
+        assert {row["dataset"] for row in csv.DictReader(file)} == {"'=1+1$^$\ufffd.csv"}
+
+    assert first.out.startswith(plotted(capsys, "to\x1b/curves.csv", "--out", "again").out)
+    assert Path("again/curves.png").read_bytes() == Path("to\x1b/curves.png").read_bytes()
+    assert "no finished round" in refusal(capsys, ["again"], plot.main)
+    assert "'bald loop=ceal'" in refusal(capsys, ["to\x1b/curves.csv", "--against", "ceal"], plot.main)
+
+
+@pytest.mark.parametrize("text", ["=1+1", " @a", "-", "'", "'=a", "it's", 'a, "b"', "a b=c", "é\u2028"])
+def test_the_table_gives_back_what_it_was_given(text):
+    recipe = plot.Method.of(text, find=text)
+    points = [plot.Point(plot.Key(text, text, "test"), recipe, 0, 10, {text: -0.1 / 3, "accuracy": 0.5})]
+    plot.write_table(Path("curves.csv"), points, plot.names_of(points))
+    assert plot.read_table(Path("curves.csv")) == points
+    with open("curves.csv", encoding="utf-8", newline="") as file:
+        cells = [cell for line in csv.reader(file) for cell in line]
+    assert [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))] == [str(-0.1 / 3)]
+
+
+def test_a_table_of_release_0_2_is_read_and_kept_apart_from_run_folders(capsys, figures):
+    lines = ["dataset,preset,split,method,seed,labels,accuracy,calibration", ""]
+    for method, accuracy in {"random": 0.6, "random loop=head": 0.7, "bald loop=head": 0.75}.items():
+        lines.append(f"subj,fast,test,{method},0,10,{accuracy},0.1")
+    Path("old.csv").write_text("\r\n".join(lines), "utf-8-sig", newline="")
+    gain = table(plotted(capsys, "old.csv").out)["bald loop=head"]["gain over random"]
+    assert gain == "+0.0500 (over random loop=head)"
+    forge({10: 0.9}, config=dict(scores=""))
+    rows = table(plotted(capsys, "old.csv", "runs").out)
+    assert rows["random"]["at 10"] == "0.600" and rows["random corpus=c0ffee"]["at 10"] == "0.900"
+
+
+def test_a_method_is_named_by_what_can_change_its_results():
+    for seed, name in enumerate(sorted(dal.NEUTRAL - {"dataset", "vectors"})):
+        forge({10: 0.5}, seed, acq="bald", units=8, config={name: "1"})
+    forge({10: 0.5}, 90, acq="bald", units=8, without=["scores"], config=dict(format=2))
+    forge({10: 0.5}, units=8)
+    forge({10: 0.5}, 1, units=8, without=["warm_up"], config=dict(format=1))
+    assert methods() == {"random", "bald"}
+    forge({10: 0.5}, acq="bald", units=8, without=["warm_up"], config=dict(format=1))
+    forge({10: 0.5}, acq="bald", units=8, vectors="none")
+    forge({10: 0.5}, acq="bald", units=8, config=dict(acq="new", loop="newer", newest=[1]))
+    forge({10: 0.5}, config=dict(preset="unheard of", split="held back"))
+    assert methods() == {"random", "bald", "bald warm_up=0", "bald vectors=none", "new loop=newer newest=[1]"}
+
+
+def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
+    Path("mine.py").write_text("raise SystemExit('plot.py ran this')")
+    for code, accuracy in [("111111", 0.5), ("222222", 0.7)]:
+        forge({10: accuracy}, config=dict(learner="./mine.py:fit", code=code, race=False))
+    forge({10: 0.8}, acq="margin", config=dict(learner="mine.py:fit", code="222222", race=False))
+    forge({10: 0.8}, acq="margin", config=dict(acq="mine.py:score", code="333333", scores=""))
+    for scores in ("444444", "555555"):
+        forge({10: 0.8}, acq="bald", config=dict(scores=scores))
+    rows = table(plotted(capsys, "runs").out)
+    own = {f"{name} learner=mine.py:fit" for name in ("random code=111111", "random code=222222")}
+    margin = "margin code=222222 learner=mine.py:fit"
+    assert set(rows) == own | {margin, "mine.py:score", "bald scores=444444", "bald scores=555555"}
+    assert rows[margin]["gain over random"] == "+0.1000 (over random code=222222 learner=mine.py:fit)"
+
+
+def test_only_the_trials_of_a_search_are_left_out():
+    small = ["--units", "8", "--hidden", "0", "--steps", "2", "--pool-dims", "8", "--jobs", "1"]
+    assert dal.main(["search", "--trials", "1", *small]) == 0
+    (search,) = Path("runs").glob("*-search-*")
+    search.rename("runs/renamed")
+    assert methods() == set()
+    assert dal.main(["train", "--split", "validation", "--out", "runs/my-search-1", *small]) == 0
+    assert methods() == {"all labels"}
+
+
+def test_any_recorded_metric_is_drawn_and_runs_without_it_are_named(capsys, figures):
+    forge({10: {"a": 0.1, "b": 1}, 20: {"a": 0.2, "b": 1}}, metric="recall")
+    forge({10: {"a": 0.1, "b": 1}, 20: {"a": 0.6, "b": 1}}, metric="recall", acq="margin")
+    forge({10: 0.3, 20: 0.05}, metric="calibration", acq="bald")
+    forge({10: None, 20: 7}, metric="found", acq="entropy")
+    for source in ("runs", "figures/curves.csv"):
+        out, err = plotted(capsys, source, "--metric", "recall:a")
+        assert set(table(out)) == {"random", "margin"} and table(out)["margin"]["at 20"] == "0.600"
+        assert "bald: no recall:a was recorded (seed 0)" in err
+        assert lines_of(figures["curves-recall:a"].axes[0])["margin (n = 1)"] == {10: 0.1, 20: 0.6}
+        assert table(plotted(capsys, source, "--metric", "found").out)["entropy"]["at 20"] == "7.000"
+    bald = table(plotted(capsys, "runs", "--metric", "calibration").out)["bald"]
+    assert bald["labels to reach 0.100"] == "20"
+    assert "found, recall:a, recall:b" in refusal(capsys, ["runs", "--metric", "recall"], plot.main)
+
+
+def test_one_panel_holds_the_authors_points_a_replica_and_both_presets(capsys, figures):
+    replica = dict(preset="thesis", config=dict(learner="experiments/author.py:recipe", code="111111"))
+    for labels, accuracy in {210: 0.78, 510: 0.81}.items():
+        forge({labels: accuracy}, init=labels, rounds=0, **replica)
+    forge({10: 0.5, 210: 0.8, 510: 0.85}, acq="bald", **replica)
+    forge({10: 0.6, 510: 0.9}, acq="bald")
+    rows = table(plotted(capsys, "runs", "--together", "--author").out)
+    name = "learner=author.py:recipe preset=thesis"
+    assert rows[f"bald {name}"]["gain over random"] == f"+0.0300 (over random {name})"
+    assert rows["bald preset=fast"]["gain over random"] == ""
+    assert lines_of(figures["curves"].axes[0]) == {
+        f"random {name} (n = 1)": {210: 0.78, 510: 0.81},
+        f"bald {name} (n = 1)": {10: 0.5, 210: 0.8, 510: 0.85},
+        "bald preset=fast (n = 1)": {10: 0.6, 510: 0.9},
+        "random, Moura 2018 (n = 3)": {210: 0.780, 510: 0.811, 1010: 0.829},
+        "bald, Moura 2018 (n = 3)": {210: 0.797, 510: 0.827, 1010: 0.848},
+    }
+
+
+def test_a_second_result_is_named_and_a_copy_is_not(capsys, figures):
+    shutil.copytree(forge({10: 0.5}), "runs/copy")
+    assert "Left out" not in plotted(capsys, "runs").err
+    forge({10: 0.6})
+    assert "a second result" in plotted(capsys, "runs").err
+
+
+def test_benchmarks_of_two_releases_are_compared(capsys):
+    def report(speed, version, **new):
+        def case(name, ratio):
+            timing = dict(seconds=[1, 2, 4], median=2, words_per_second=speed * ratio)
+            return dict(case=name, ratio=ratio, **timing)
+
+        work = dict(texts=200, passes=32, units=285, cases=[case("dense", 1), case("torch", 4) | new])
+        results = [work | dict(title="main\x1b $^$"), work | dict(title="texts=1")]
+        about = dict(processor="a CPU", hardware="x86", precision="float32", versions=dict(dal=version))
+        return about | dict(results=results, failed={"units=1024": "no memory"})
+
+    later = report(1500, "0.3.0", interval=[3.5, 4.5], noisy=True) | dict(commit="abc1234", date="2026-01-02")
+    later["results"][0] |= dict(point={}, unavailable={"triton": "not installed"})
+    later["results"][1] |= dict(point={"texts": 1}, passes=100)
+    Path("A.json").write_text(json.dumps(report(1000, "0.2.0")), "utf-16")  # as PowerShell redirects
+    Path("B.json").write_text(json.dumps(later))
+    output = plotted(capsys, "A.json", "B.json").out
+    assert "| torch | 4,000 | ×4.00 | 6,000 | ×4.00 (3.50 to 4.50) noisy | ×1.50 |" in output
+    assert "| texts=1: dense (baseline) | 1,000 | ×1.00 | 1,500 | ×1.00 | ×1.50 (on 200 texts × 100" in output
+    assert all(part in output for part in ("abc1234, 2026-01-02", "no memory", "triton could not run"))
+    assert "\x1b" not in output and Path("figures/bench.png").exists()
+    main, _ = plot.draw_bench([plot.read_bench(Path(name)) for name in ("A.json", "B.json")]).axes
+    assert [bar.get_width() for bar in main.patches] == [1000, 1500, 4000, 6000]
+
+
+@pytest.mark.parametrize(
+    "name, content",
+    [
+        ("a.csv", ""),
+        ("a.csv", "text,label\nfine,yes\n"),
+        ("a.csv", "dataset,preset,split,method,seed,labels,accuracy\nsubj,fast,test,bald,0,10"),
+        ("a.csv", "dataset,preset,split,method,seed,labels,accuracy\nsubj,fast,test,bald,0,10,high"),
+        ("a.json", '{"format": 3}'),
+        ("a.json", '{"results": [{}]'),
+        ("runs/0/config.json", '{"format": 99}'),
+        ("runs/0/config.json", '{"format": 3, "dataset": 1}'),
+        ("runs/0/rounds.jsonl", '{"round": 0}'),
+    ],
+)
+def test_plot_refuses_a_damaged_file_in_one_line(capsys, name, content):
+    forge({10: 0.5})
+    Path(name).write_text(content)
+    assert "cannot read" in refusal(capsys, [Path(name).parts[0]], plot.main)
