@@ -496,7 +496,8 @@ def results_table(
             overall = spread(curve_means(curves)) + f" ({count} budget{'s' * (count != 1)})" * uneven
             enough = [f"{n:,}" for n, values in series.items() if sign * np.mean(values) >= sign * target]
             cells = [overall, gain_cell(panel, method, against), enough[0] if enough else "not reached"]
-        error = spread([curve[max(curve)] for curve in calibration.get(method, {}).values()])
+        errors = calibration.get(method, {})
+        error = spread([curve[max(curve)] for seed, curve in errors.items() if seed in curves])
         rows.append([name, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, error])
     heading = escaped(f"{title(key)}, {measured(key, args.metric)}") + " (lower is better)" * (sign < 0)
     caption = "± is the standard deviation over seeds; for a gain, paired by seed, it is the 95% interval."

@@ -186,9 +186,11 @@ def test_any_recorded_metric_is_drawn_and_runs_without_it_are_named(capsys, figu
     forge({10: {"a": 0.1, "b": 1}, 20: {"a": 0.6, "b": 1}}, metric="recall", acq="margin")
     forge({10: 0.3, 20: 0.05}, metric="calibration", acq="bald")
     forge({10: None, 20: 7}, metric="found", acq="entropy")
+    forge({10: 0.9}, 1, metric="calibration", acq="margin")
     for source in ("runs", "figures/curves.csv"):
         out, err = plotted(capsys, source, "--metric", "recall:a")
         assert set(table(out)) == {"random", "margin"} and table(out)["margin"]["at 20"] == "0.600"
+        assert table(out)["margin"]["calibration error"] == "0.100"
         assert "bald: no recall:a was recorded (seed 0)" in err
         assert lines_of(figures["curves-recall:a"].axes[0])["margin (n = 1)"] == {10: 0.1, 20: 0.6}
         assert table(plotted(capsys, source, "--metric", "found").out)["entropy"]["at 20"] == "7.000"
