@@ -15,8 +15,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_label import method, words
+from dal_label import method, ridge, words
 from dal_label.inputs import Rows, as_strings
+from dal_label.labels import class_name
+from dal_label.wording import Wording
 
 __all__ = ["Classifier", "learn"]
 
@@ -136,7 +138,7 @@ def learn(
     unset = {name for name in ("encoder", "find") if settings.get(name) is None}
     settings = {name: value for name, value in settings.items() if name not in unset}
     if "find" in settings:
-        settings["find"] = method.class_name(settings["find"])  # a class may be given as a number
+        settings["find"] = class_name(settings["find"])  # a class may be given as a number
     s = dal.settle_device(dal.configure(**{"dataset": "own texts"} | settings))
     dal.require(not s.stop, "`stop` is for simulations: leave the loop when `settling` says so")
     dal.require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
@@ -149,3 +151,13 @@ def learn(
     s = replace(s, backend=dal.settle_backend(study.task, s))
     for done in dal.rounds(study.task, dal.method_of(study, s), [], asking, s):
         yield Classifier(done.model, done.classes, study.lexicon, s)
+
+
+def held_out(texts: Sequence[str], labels: Sequence[str]) -> Tensor:
+    """Probabilities [N, C] for the sorted classes, each from a model that lacks that text's label."""
+    places = {name: at for at, name in enumerate(sorted(set(labels)))}
+    labels_N = torch.tensor([places[label] for label in labels])
+    points = Wording.fit(texts, dal.Settings.max_words).points(texts)
+    _, scores_NC = ridge.fit(points, labels_N, len(places), 1, 0.2)
+    (factor,) = ridge.factors([scores_NC], labels_N, [5])
+    return (factor * scores_NC).softmax(-1)

@@ -2,20 +2,99 @@
 
 from __future__ import annotations
 
-import dal
-from dal_label.labels import class_name
+from functools import partial
 
-__all__ = ["adapt", "check", "class_name", "restore"]
+import torch
+
+import dal
+from dal_label import blend, find
+from dal_label.calibration import Calibrated, StandIn, calibrated, uncalibrated
+from dal_label.encoder import Encoder, encoder_for
+from dal_label.labels import class_name, quoted
+from dal_label.wording import Wording
+
+ENCODED = 5  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
 
 
 def check(s: dal.Settings) -> None:
-    dal.require(not s.encoder and not s.find, "--encoder and --find are not built yet: leave them out")
+    """Refuse what cannot work, before any other work is done."""
+    for name in ("encoder", "find"):
+        dal.require(
+            s.learner == "lstm" or not getattr(s, name), f"--{name} has its own model: leave out --learner"
+        )
+    dal.require(
+        not s.find or s.loop == "retrain", f"--find trains anew each round: leave out --loop {s.loop}"
+    )
+    if s.encoder:
+        encoder_for(s.encoder, s).encode(["a trial"])
+
+
+def balanced(learner: dal.Learner, lesson: dal.Lesson) -> dal.Model:
+    """Repeat the texts of each rare class, until it has about half as many as the average class."""
+    sizes_C = lesson.labels_N.bincount()
+    least = len(lesson.rows) / int(sizes_C.count_nonzero()) / 2
+    places_N = torch.repeat_interleave((least / sizes_C[lesson.labels_N]).long().clamp(min=1))
+    rows = [lesson.rows[at] for at in places_N.tolist()]
+    return learner(
+        lesson._replace(rows=rows, texts=lesson.texts[places_N], labels_N=lesson.labels_N[places_N])
+    )
+
+
+def among_encoded(
+    select: dal.Selection,
+    encoder: Encoder,
+    task: dal.Task,
+    s: dal.Settings,
+    candidates: dal.Candidates,
+    count: int,
+) -> list[int]:
+    """Encoding is dear, so a large pool is used from its front, and all the wait is in the first round."""
+    free = [row for row in task.pool if row not in candidates.last.labels][: ENCODED * s.pool_sample]
+    if s.acq != "random":
+        encoder.encode(dal.strings(task.texts[free]))
+        candidates.rows = dal.shuffled(free, s.seed, candidates.last.number, "sample")[: s.pool_sample]
+        candidates.texts = task.texts[candidates.rows]
+    return select(candidates, count)
+
+
+def reader_for(task: dal.Task, texts: int, share: float, s: dal.Settings) -> blend.Reader:
+    wording = Wording.fit(dal.strings(task.texts[task.pool[:texts]]), s.max_words)
+    return blend.Reader(wording, encoder_for(s.encoder, s) if s.encoder else None, share)
+
+
+def finding(study: dal.Study, s: dal.Settings) -> dal.Method:
+    known = {class_name(study.corpus.labels[row]) for row in study.task.pool} - {""}
+    lacks = f"--find {s.find} is no class of the pool: give one of {quoted(sorted(known))}"
+    dal.require(class_name(s.find) in known or not known, lacks)
+    reader = reader_for(study.task, find.RANKED, find.ENCODER_SHARE, s)
+    return partial(find.learner, reader, s), partial(find.likeliest, reader, study.task, s)
+
+
+def encoding(learner: dal.Learner, score: dal.Score, study: dal.Study, s: dal.Settings) -> dal.Method:
+    task = study.task
+    encoder = encoder_for(s.encoder, s)
+    reader = reader_for(task, (ENCODED + 1) * s.pool_sample, blend.ENCODER_SHARE, s)
+    select = dal.selection(score, lambda rows: encoder.encode(dal.strings(task.texts[rows])), s)
+    learner = partial(blend.with_encoder, learner, reader, StandIn(study), s)
+    return learner, partial(among_encoded, select, encoder, task, s)
 
 
 def adapt(learner: dal.Learner, score: dal.Score, study: dal.Study, s: dal.Settings) -> dal.Method:
+    """The models of --find and --encoder are calibrated by the way that they are fitted."""
     check(s)
-    return learner, dal.selection(score, study.embed, s)
+    if s.find:
+        return finding(study, s)
+    if s.balance:
+        learner = partial(balanced, learner)
+    if s.encoder:
+        return encoding(learner, score, study, s)
+    select = dal.selection(score, study.embed, s)
+    if s.calibrate:
+        return partial(calibrated, learner, StandIn(study)), partial(uncalibrated, select)
+    return learner, select
 
 
 def restore(stored: dal.Values, s: dal.Settings) -> dal.Model:
-    return dal.restore(stored, s)
+    """The model whose `state` this is."""
+    model = blend.Blend.restore(stored, s) if "blend" in stored else dal.restore(stored, s)
+    return Calibrated(model, stored["calibration"]) if "calibration" in stored else model

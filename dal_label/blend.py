@@ -1,0 +1,131 @@
+"""The model of --encoder and --find: ridge regression on what a text says, with the LSTM where that helps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+import dal
+from dal_label import ridge
+from dal_label.calibration import StandIn, early_counts, logits_of
+from dal_label.encoder import Encoder, encoder_for
+from dal_label.ridge import Points, Ridge
+from dal_label.wording import Wording
+
+ENCODER_SHARE = 0.85  # of the similarity of two texts; their wording has the rest
+SHARPNESS = 1.5
+NOISE = 0.1
+LEAST_SHARE = 0.15  # of the logits' spread. An LSTM that would get less is not worth its training
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns texts into points."""
+
+    wording: Wording
+    encoder: Encoder | None
+    share: float  # the encoder's
+
+    def points(self, texts: Sequence[str]) -> Points:
+        points = self.wording.points(texts)
+        if not self.encoder:
+            return points
+        rest = math.sqrt(1 - self.share)
+        dense_ND = torch.cat([rest * points.dense_ND, math.sqrt(self.share) * self.encoder.encode(texts)], 1)
+        return Points(rest * points.sparse_NV, dense_ND)
+
+    def state(self) -> dal.Values:
+        encoder = self.encoder and (self.encoder.name, self.encoder.identity)
+        return dict(wording=self.wording.state(), encoder=encoder, share=self.share)
+
+    @staticmethod
+    def restore(stored: dal.Values, s: dal.Settings) -> Reader:
+        encoder = None
+        if stored["encoder"]:
+            name, identity = stored["encoder"]
+            encoder = encoder_for(name, s)
+            changed = (
+                f"the encoder in {name} has changed or gone since the training: put it back, or train anew"
+            )
+            dal.require(encoder.identity == identity, changed)
+        return Reader(Wording(**stored["wording"]), encoder, stored["share"])
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Its logits are a weighted sum of the regression's scores and of the LSTM's logits."""
+
+    reader: Reader
+    ridge: Ridge
+    ridge_factor: float
+    lstm: dal.Model | None
+    lstm_factor: float
+    s: dal.Settings
+
+    def scores(self, texts: dal.Texts) -> Tensor:
+        return self.ridge.scores(self.reader.points(dal.strings(texts)))
+
+    def predict(self, texts: dal.Texts) -> Tensor:
+        logits_NC = self.ridge_factor * self.scores(texts)
+        if self.lstm:
+            logits_NC += self.lstm_factor * logits_of(self.lstm.predict(texts))
+        return logits_NC.softmax(-1)
+
+    def passes(self, texts: dal.Texts, count: int) -> Tensor:
+        """A pass drops elements of the texts' dense vectors, with one mask for all texts."""
+        if self.s.posterior == "softmax":
+            return self.predict(texts)[None]
+        count = self.s.members if self.s.posterior == "ensemble" else count
+        points = self.reader.points(dal.strings(texts))
+        keep = 0.9
+        masks_TD = (torch.rand(count, points.dense_ND.shape[1]) < keep) / keep
+        logits_TNC = self.ridge_factor * self.ridge.masked_scores(points, masks_TD)
+        if self.lstm:
+            logits_TNC += self.lstm_factor * logits_of(self.lstm.passes(texts, count))
+        return logits_TNC.softmax(-1)
+
+    def state(self) -> dal.Values:
+        own = dict(
+            reader=self.reader.state(),
+            labelled=self.ridge.labelled.state(),
+            ridge=(self.ridge.weight_MC, self.ridge.sharpness),
+            factors=(self.ridge_factor, self.lstm_factor),
+        )
+        return (dal.state(self.lstm) if self.lstm else {}) | {"blend": own}
+
+    @staticmethod
+    def restore(stored: dal.Values, s: dal.Settings) -> Blend:
+        own = stored["blend"]
+        regression = Ridge(Points.restore(own["labelled"]), *own["ridge"])
+        lstm = dal.restore(stored, s) if "layers" in stored else None
+        ridge_factor, lstm_factor = own["factors"]
+        return Blend(Reader.restore(own["reader"], s), regression, ridge_factor, lstm, lstm_factor, s)
+
+
+def spread(scores_NC: Tensor) -> float:
+    return max(float(scores_NC.var(-1).mean().sqrt()), 1e-6)
+
+
+def with_encoder(
+    learner: dal.Learner, reader: Reader, stand_in: StandIn, s: dal.Settings, lesson: dal.Lesson
+) -> Blend:
+    """Weigh the encoder against the LSTM by their held-out scores, for which the LSTM has its stand-in."""
+    labels_M = lesson.labels_N
+    points = reader.points(dal.strings(lesson.texts))
+    regression, encoder_MC = ridge.fit(points, labels_M, len(lesson.classes), SHARPNESS, NOISE)
+    words, words_MC = stand_in.fit(lesson)
+    ours, theirs = ridge.factors([encoder_MC, words_MC], labels_M, usual=(5, 3))
+    if theirs * spread(words_MC) < LEAST_SHARE * (ours * spread(encoder_MC) + theirs * spread(words_MC)):
+        theirs = 0
+    counts_M = early_counts(labels_M)
+    (scale,) = ridge.factors([ours * encoder_MC + theirs * words_MC], labels_M, [1], counts_M)
+    if not theirs:
+        return Blend(reader, regression, scale * ours, None, 0.0, s)
+    lstm = learner(lesson._replace(last=lesson.last and lesson.last.lstm))
+    probe = stand_in.probe(lesson)
+    alike = spread(words.scores(stand_in.points(probe))) / spread(logits_of(lstm.predict(probe)))
+    return Blend(reader, regression, scale * ours, lstm, scale * theirs * alike, s)

@@ -1,0 +1,116 @@
+"""Probabilities that mean something, from the chosen labels alone.
+
+Chosen labels are the hardest, so a model that learns from them is too unsure of the rest, and its accuracy on
+them says little. A cheap stand-in for the LSTM gives a held-out score for every label. Those calibrate the
+stand-in, whose confidence on unlabelled texts then estimates the accuracy there. One temperature brings the
+LSTM's mean confidence to that estimate, and so changes no predicted class.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import scipy.sparse
+import torch.nn.functional as F
+from torch import Tensor
+
+import dal
+from dal_label import ridge
+from dal_label.ridge import Points, Ridge
+
+PROBE = 500  # texts on which confidence is measured
+VECTOR_SHARE = 0.3  # of the similarity of two texts; their words have the rest
+LEAD = 0.01, 0.04  # how much more accurate than the estimate the LSTM is taken to be, at least and at most
+
+
+def logits_of(probs: Tensor) -> Tensor:
+    return probs.clamp(min=1e-35).log()
+
+
+class StandIn:
+    """Ridge regression on what the LSTM and its linear path see: a text's words and their vectors."""
+
+    def __init__(self, study: dal.Study) -> None:
+        self.task = study.task
+        self.idf_V = study.lexicon.idf_V
+        self.centre_D = study.embed(study.task.pool[:2000]).mean(0)
+
+    def points(self, texts: dal.Texts) -> Points:
+        tfidf_NV = dal.tfidf(texts, self.idf_V)
+        summed_ND = F.normalize(tfidf_NV @ self.task.table_VD.cpu() - self.centre_D)
+        cells = tfidf_NV.values().numpy(), tfidf_NV.indices().numpy()
+        sparse_NV = scipy.sparse.csr_matrix(cells, tuple(tfidf_NV.shape))
+        return Points(math.sqrt(1 - VECTOR_SHARE) * sparse_NV, math.sqrt(VECTOR_SHARE) * summed_ND)
+
+    def fit(self, lesson: dal.Lesson) -> tuple[Ridge, Tensor]:
+        return ridge.fit(self.points(lesson.texts), lesson.labels_N, len(lesson.classes), 1, 0.2)
+
+    def unlabelled(self, lesson: dal.Lesson) -> list[int]:
+        taught = set(lesson.rows)
+        return [row for row in self.task.pool[: PROBE + len(taught)] if row not in taught][:PROBE]
+
+    def probe(self, lesson: dal.Lesson) -> dal.Texts:
+        """Unlabelled texts, or any if few are left."""
+        rows = self.unlabelled(lesson)
+        return self.task.texts[rows if len(rows) >= PROBE // 10 else self.task.pool[:PROBE]]
+
+
+def early_counts(labels_M: Tensor) -> Tensor:
+    """How much each label counts, with a mean of 1. The earlier it came, the more like a random text it is.
+
+    Its place is taken within its class, so that a file that is sorted by class gives the same.
+    """
+    sizes_C = labels_M.bincount()
+    places_M = F.one_hot(labels_M).cumsum(0).gather(1, labels_M[:, None])[:, 0] / sizes_C[labels_M]
+    counts_M = (places_M + max(0.1, 100 / len(labels_M))) ** -2
+    return counts_M / counts_M.mean()
+
+
+def confidence(logits_NC: Tensor) -> float:
+    return float(logits_NC.softmax(-1).amax(-1).mean())
+
+
+def factor_for(logits_NC: Tensor, wanted: float) -> float:
+    """The factor of the logits, between 1/20 and 20, at which their mean confidence is `wanted`."""
+    low, high = 1 / 20, 20.0
+    for _ in range(20):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if confidence(middle * logits_NC) < wanted else (low, middle)
+    return middle
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    model: dal.Model
+    factor: float  # 1 / temperature
+
+    def passes(self, texts: dal.Texts, count: int) -> Tensor:
+        return (self.factor * logits_of(self.model.passes(texts, count))).softmax(-1)
+
+    def predict(self, texts: dal.Texts) -> Tensor:
+        return (self.factor * logits_of(self.model.predict(texts))).softmax(-1)
+
+    def state(self) -> dal.Values:
+        return dal.state(self.model) | {"calibration": self.factor}
+
+
+def calibrated(learner: dal.Learner, stand_in: StandIn, lesson: dal.Lesson) -> Calibrated:
+    model = learner(lesson._replace(last=lesson.last and lesson.last.model))
+    regression, held_out_MC = stand_in.fit(lesson)
+    (factor,) = ridge.factors([held_out_MC], lesson.labels_N, [5], early_counts(lesson.labels_N))
+    probe = stand_in.probe(lesson)
+    few_left = len(stand_in.unlabelled(lesson)) < len(probe)
+    accuracy = confidence(factor * (held_out_MC if few_left else regression.scores(stand_in.points(probe))))
+    logits_NC = logits_of(model.predict(probe))
+    least, most = (accuracy + min(lead, 10 * lead * (1 - accuracy)) for lead in LEAD)  # always short of 1
+    wanted = min(max(confidence(logits_NC), least), most)
+    return Calibrated(model, factor_for(logits_NC, wanted))
+
+
+def uncalibrated(select: dal.Selection, candidates: dal.Candidates, count: int) -> list[int]:
+    """Select by the model as it was trained, so that calibration changes no query."""
+    model = candidates.last.model
+    if isinstance(model, Calibrated):
+        candidates.last = candidates.last._replace(model=model.model)
+    return select(candidates, count)

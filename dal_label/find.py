@@ -1,0 +1,79 @@
+"""--find: ask for the likeliest texts of one class, and say when the finds have dried up."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+import dal
+from dal_label import ridge
+from dal_label.blend import Blend, Reader
+from dal_label.labels import class_name
+from dal_label.ridge import Points
+
+__all__ = ["dried_up", "status"]
+
+RANKED = 20_000  # a larger pool is ranked on a fresh sample of this size in each round
+ENCODER_SHARE = 0.5
+NOISE = 0.5
+TYPICAL = 4  # the bonus for being typical, in standard deviations of the scores, times the number of labels
+
+
+def learner(reader: Reader, s: dal.Settings, lesson: dal.Lesson) -> Blend:
+    """Ridge regression in which every class counts alike, however few its labels."""
+    labels_M = lesson.labels_N
+    noise_M = NOISE * labels_M.bincount()[labels_M] * len(labels_M.unique()) / len(labels_M)
+    points = reader.points(dal.strings(lesson.texts))
+    regression, held_out_MC = ridge.fit(points, labels_M, len(lesson.classes), 1, noise_M)
+    (factor,) = ridge.factors([held_out_MC], labels_M, [5])
+    return Blend(reader, regression, factor, None, 0.0, s)
+
+
+def standardised(values_N: Tensor) -> Tensor:
+    return (values_N - values_N.mean()) / values_N.std(correction=0).clamp(min=1e-9)
+
+
+def typicality(points: Points) -> Tensor:
+    """Each point's mean similarity to all."""
+    sparse_N = points.sparse_NV @ points.sparse_NV.mean(0).A1
+    return torch.from_numpy(sparse_N).float() + points.dense_ND @ points.dense_ND.mean(0)
+
+
+def likeliest(
+    reader: Reader, task: dal.Task, s: dal.Settings, candidates: dal.Candidates, count: int
+) -> list[int]:
+    """Random rows until the class has been met. While labels are few, typical texts get a bonus: the
+    likeliest are then just the neighbours of one or two finds, and teach little about the rest."""
+    last = candidates.last
+    names = list(map(class_name, last.classes))
+    if class_name(s.find) not in map(class_name, last.labels.values()):
+        return candidates.rows[:count]
+    free = [row for row in task.pool if row not in last.labels]
+    rows = dal.shuffled(free, s.seed, last.number, "find")[: max(RANKED, s.pool_sample)]
+    points = reader.points(dal.strings(task.texts[rows]))
+    assert isinstance(last.model, Blend)
+    scores_N = last.model.ridge.scores(points)[:, names.index(class_name(s.find))]
+    scores_N = standardised(scores_N) + TYPICAL / len(last.labels) * standardised(typicality(points))
+    return [rows[at] for at in dal.best(scores_N, count)]
+
+
+def recent(hits: Sequence[bool]) -> Sequence[bool]:
+    return hits[-max(100, math.ceil(len(hits) / 4)) :]
+
+
+def dried_up(hits: Sequence[bool], left: int) -> bool:
+    """Whether the last quarter of the answers, and at least the last 100, hold at most 2% of the finds.
+
+    `hits` says of each answer, in the order of asking, whether it was a find. `left` texts are unlabelled.
+    """
+    return not left or (any(hits) and sum(recent(hits)) <= 0.02 * sum(hits))
+
+
+def status(name: str, hits: Sequence[bool], left: int) -> str:
+    line = f"Found {sum(hits):,} of {name!r} in {len(hits):,} texts"
+    if len(recent(hits)) < len(hits):
+        line += f", {sum(recent(hits)):,} of them in the last {len(recent(hits)):,}"
+    return f"{line}; {left:,} texts are left." + " The finds have dried up." * dried_up(hits, left)
