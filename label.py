@@ -2,10 +2,17 @@
 
 import sys
 
-from dal_label.answers import Log
+from dal import Parser, UserError, printable
+from dal_label.answers import FORMAT, Answers, Job, Log, checksum, text_id
 from dal_label.command import main
+from dal_label.display import SHOWN, as_text, shortened
+from dal_label.predicting import CHUNK, chunks
+from dal_label.settings import from_file as read_settings
+from dal_label.terminal import KEYS
 
-__all__ = ["Log", "main"]
+__all__ = ["Answers", "Job", "Log", "Parser", "UserError", "main"]
+__all__ += ["as_text", "checksum", "chunks", "printable", "read_settings", "shortened", "text_id"]
+__all__ += ["CHUNK", "FORMAT", "KEYS", "SHOWN"]
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -1,19 +1,39 @@
-"""The stored answers."""
+"""The stored answers, and what they make of a file's texts.
+
+answers.jsonl holds an event a line:
+
+    format               the version of the lines after it
+    classes, seen        classes that the user declared; classes met in the file, which only fixes their keys
+    settings, source     what the model is trained with; where the texts are, and how they are read
+    text, label          an answer (null for a skip), from `sheet` if it names one, where it is spelt `cell`
+    text, undo           the text has no answer any more
+    text, withdraw       the answer of that sheet no longer counts
+    sheet, sha256, ids   a sheet as it was last written or read (null once it has left the folder)
+    audit                the ids of texts that are kept out of training
+    rename, to           classes that take another name
+    hint                 advice that has been given once
+
+In format 1 a text's last answer won. Since then a sheet corrects only itself, and may disagree with others.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dal
-from dal import UserError
+from dal import UserError, require
+from dal_label.files import MAX_CLASSES, class_name
 
-FORMAT = 1
+FORMAT = 2
+TERMINAL = "the terminal"
 Answers = dict[int, str | None]
+Event = dict[str, Any]
 
 
 def text_id(text: str) -> str:
@@ -21,81 +41,195 @@ def text_id(text: str) -> str:
 
 
 def checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Log:
-    """answers.jsonl: an event a line, only ever added to. Replaying it gives the answers, keyed by text."""
+    """answers.jsonl, replayed. It is only ever added to; unless it is `writable`, only in memory."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, writable: bool = True) -> None:
         self.path = path
-        self.answers: dict[str, str | None] = {}  # the latest last; None for a skipped text
+        self.writable = writable
+        self.format = 1
+        self.votes: dict[str, dict[str, str | None]] = {}  # each text's answers, by where they were given
+        self.answers: dict[str, str | None] = {}  # where those agree; the latest last; None for a skip
         self.declared: list[str] = []
+        self.listed: dict[str, None] = {}  # every class declared or seen in the file, in the order of keys
+        self.typed: dict[str, None] = {}  # and every class that was ever an answer
+        self.renamed: dict[str, str] = {}
         self.from_sheets: dict[tuple[str, str], str] = {}  # what each sheet last said of each text
-        self.sheets: dict[str, dict[str, Any]] = {}  # each sheet's checksum and ids, as last written or read
+        self.sheets: dict[str, Event] = {}
+        self.audit: dict[str, None] = {}  # ids, in the random order of their drawing
         self.settings: dict[str, Any] = {}
+        self.source: dict[str, Any] = {}
+        self.hints: set[str] = set()
+        self.outran_old_model = False  # format 1's models do not say which answers they have seen
         whole, newline, self.torn = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
         self.size = len(whole + newline)
         for number, line in enumerate(whole.splitlines(), 1):
             try:
-                self.apply(json.loads(line))
-            except (ValueError, KeyError, TypeError, AttributeError) as error:
+                self.apply(json.loads(line) if line.strip() else {})
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
                 raise UserError(f"{path}, line {number} cannot be read ({error}): mend it") from error
 
     def reopen(self) -> Log:
         """Get ready to add. A last line without its newline is kept if whole, and dropped if half written."""
         self.path.touch()
         os.truncate(self.path, self.size)
-        if not self.size:
-            self.add({"format": FORMAT})
         with suppress(ValueError):
-            self.add(json.loads(self.torn))
+            self._write([json.loads(self.torn)])
         return self
 
     def unread(self, sheet: Path) -> bool:
         return self.sheets.get(sheet.name, {}).get("sha256") != checksum(sheet)
 
-    def apply(self, event: dict[str, Any]) -> None:
-        if event.get("format", FORMAT) > FORMAT:
-            raise ValueError("a newer dal wrote it")
-        self.declared += event.get("classes", [])
-        self.settings = event.get("settings", self.settings)
-        if "sha256" in event:
-            self.sheets[event["sheet"]] = event
-        if "text" in event:
-            self.answers.pop(event["text"], None)
-            if not event.get("undo"):
-                self.answers[event["text"]] = event["label"]
-            if "sheet" in event:
-                self.from_sheets[event["sheet"], event["text"]] = event["label"]
+    def add(self, *events: Event) -> None:
+        migration = [{"format": FORMAT}] if self.format < FORMAT else []
+        if events:
+            self._write([*migration, *events])
 
-    def add(self, *events: dict[str, Any]) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
-            file.writelines(json.dumps(event) + "\n" for event in events)
-            file.flush()
-            os.fsync(file.fileno())
+    def _write(self, events: list[Event]) -> None:
+        if self.writable:
+            with self.path.open("ab") as file:
+                file.write("".join(json.dumps(event) + "\n" for event in events).encode())
+                file.flush()
+                os.fsync(file.fileno())
         for event in events:
             self.apply(event)
+
+    def apply(self, event: Event) -> None:
+        self.format = event.get("format", self.format)
+        if self.format > FORMAT:
+            raise ValueError("a newer dal wrote it")
+        self.declared += event.get("classes", [])
+        self.listed |= dict.fromkeys(event.get("classes", []) + event.get("seen", []))
+        self.audit |= dict.fromkeys(event.get("audit", []))
+        self.settings = event.get("settings", self.settings)
+        self.source = event.get("source", self.source)
+        if "sha256" in event:
+            if self.format == 1 and event["sheet"] not in self.sheets:
+                self.outran_old_model = False  # a new sheet came straight after a training
+            self.sheets[event["sheet"]] = event
+        if "hint" in event:
+            self.hints.add(event["hint"])
+        if "rename" in event:
+            self._rename(event["rename"], event["to"])
+        if "text" in event:
+            self._vote(event["text"], event)
+
+    def _vote(self, text: str, event: Event) -> None:
+        sheet = event.get("sheet")
+        votes = self.votes.pop(text, {})
+        if "withdraw" in event:
+            votes.pop(event["withdraw"], None)
+        elif event.get("undo"):
+            votes = {}
+        elif sheet and self.format > 1:
+            votes = {place: label for place, label in votes.items() if label}  # a skip is no opinion
+            votes[sheet] = event["label"]
+        else:
+            votes = {sheet or TERMINAL: event["label"]}
+        if sheet:
+            self.from_sheets[sheet, text] = event["cell" if "cell" in event else "label"]
+        self.typed |= dict.fromkeys(filter(None, votes.values()))
+        self.outran_old_model = self.format > 1 or bool(sheet)
+        self.answers.pop(text, None)
+        if votes:
+            self.votes[text] = votes
+            self._tally(text)
+
+    def _tally(self, text: str) -> None:
+        labels = set(self.votes[text].values())
+        if len(labels) == 1:
+            self.answers[text] = labels.pop()
+
+    def _rename(self, old: list[str], new: str) -> None:
+        def spelt(name: Any) -> Any:
+            return new if name in old else name
+
+        self.renamed = dict.fromkeys(old, new) | {name: spelt(now) for name, now in self.renamed.items()}
+        self.declared = list(map(spelt, self.declared))
+        self.listed = dict.fromkeys(map(spelt, self.listed))
+        self.typed = dict.fromkeys(map(spelt, self.typed))
+        if self.settings.get("find") in old:
+            self.settings = self.settings | {"find": new}
+        for text, votes in self.votes.items():
+            self.votes[text] = {place: spelt(label) for place, label in votes.items()}
+            self._tally(text)
+        self.outran_old_model = True
+
+    def disputes(self) -> dict[str, dict[str, str | None]]:
+        return {text: votes for text, votes in self.votes.items() if text not in self.answers}
+
+    def lesson(self) -> str:
+        """A digest of all that a model learns from. A model that was saved with another is out of date."""
+        taught = [(text, label) for text, label in self.answers.items() if label]
+        taught = [(text, label) for text, label in taught if text_id(text) not in self.audit]
+        settings = sorted(self.settings.items())
+        return dal.digest(sorted(taught), self.source.get("texts"), sorted(self.renamed.items()), settings)
 
 
 class Job:
     """A file's distinct texts, the labels that it came with, and the answers given since."""
 
-    def __init__(self, given: dict[str, str], log: Log, classes: list[str]) -> None:
-        self.texts = sorted(given, key=text_id)  # so that the order of the file's rows changes nothing
+    def __init__(self, given: dict[str, str], log: Log, classes: Iterable[str] = ()) -> None:
+        self.log = log
+        self.by_id = dict(sorted((text_id(text), text) for text in given))
+        self.texts = list(self.by_id.values())  # so that the order of the file's rows changes nothing
         self.rows = {text: row for row, text in enumerate(self.texts)}
-        self.given, self.log = {text: label for text, label in given.items() if label}, log
-        named = dict.fromkeys([*map(dal.class_name, classes), *sorted(set(self.given.values()))])
-        if new := [name for name in named if name and name not in log.declared]:
-            log.add({"classes": new})
+        self.given = {text: log.renamed.get(given[text], given[text]) for text in self.texts if given[text]}
+        self.given_classes = sorted(set(self.given.values()))
+        self._declare(classes)
 
-    def labels(self) -> Answers:
-        """Where the file has a label, it counts: it may have been corrected there."""
-        known = self.log.answers | self.given
-        return dict(sorted((self.rows[text], label) for text, label in known.items() if text in self.rows))
+    def _declare(self, names: Iterable[str]) -> None:
+        known = self.classes()
+        spelt = dict.fromkeys(self.current_name(name, known) for name in map(class_name, names) if name)
+        self.admit(spelt, "--classes and the labels")
+        if new := [name for name in spelt if name not in self.log.declared]:
+            self.log.add({"classes": new})
+        if new := [name for name in self.given_classes if name not in self.log.listed]:
+            self.log.add({"seen": new})
 
-    def count(self) -> int:
-        return sum(map(bool, self.labels().values()))
+    def admit(self, names: Iterable[str], where: str) -> None:
+        count = len({*self.classes(), *names})
+        problem = f"{where} would make {count:,} classes, past the limit of {MAX_CLASSES}"
+        require(count <= MAX_CLASSES, f"{problem}: use fewer, or merge some with `rename`")
 
     def classes(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [*self.log.declared, *self.log.answers.values()])))
+        """Those declared or in use, in an order that keeps each one's key."""
+        log = self.log
+        used = {label for votes in log.votes.values() for label in votes.values()}
+        offered = {*log.declared, *self.given_classes, *used}
+        return [
+            name for name in log.listed | dict.fromkeys(self.given_classes) | log.typed if name in offered
+        ]
+
+    def current_name(self, name: str, classes: list[str]) -> str:
+        return name if name in classes else self.log.renamed.get(name, name)
+
+    def audited(self) -> list[str]:
+        return [self.by_id[id_] for id_ in self.log.audit if id_ in self.by_id]
+
+    def disputes(self) -> dict[str, dict[str, str | None]]:
+        disputes = self.log.disputes()
+        return {text: disputes[text] for text in disputes if text in self.rows and text not in self.given}
+
+    def known(self) -> dict[str, str | None]:
+        """The file's labels, which override answers, then the answers in order. None: skipped or disputed."""
+        texts = [text for text in self.log.votes if text in self.rows and text not in self.given]
+        return self.given | {text: self.log.answers.get(text) for text in texts}
+
+    def labels(self) -> Answers:
+        """What the loop may know. To it, the audit sample has been skipped."""
+        known = self.known() | dict.fromkeys(self.audited())
+        return {self.rows[text]: label for text, label in known.items()}
+
+    def taught(self) -> dict[str, str]:
+        return {self.texts[row]: label for row, label in self.labels().items() if label}
+
+    def trainable(self) -> bool:
+        return len(set(self.taught().values())) > 1
+
+    def count(self) -> int:
+        return len(self.taught())

@@ -2,136 +2,159 @@
 
     python label.py tickets.csv --out tickets --classes billing bug other     in the terminal
     python label.py tickets.csv --out tickets --sheet                         in a spreadsheet
+    python label.py audit tickets.csv --out tickets                           label a random sample
+    python label.py report --out tickets                                      accuracy, and doubtful labels
+    python label.py rename biling billing --out tickets                       rename or merge classes
     python label.py predict tickets.csv --out tickets > predicted.csv
 
 Your file is never changed. Answers and the model are kept in the --out folder.
+Each command has its own --help.
 """
 
 from __future__ import annotations
 
 import argparse
-import io
-import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
-
-import filelock
 
 import dal
-from dal import UserError
-from dal_label.answers import Answers, Job, Log
-from dal_label.display import printable
+from dal import require
+from dal_label.files import MAX_CLASSES, class_name
+from dal_label.labelling import audit, label, rename
 from dal_label.predicting import predict
 from dal_label.report import report
-from dal_label.sheets import Sheets
-from dal_label.terminal import Terminal
+from dal_label.settings import READING
+
+COMMANDS = {"audit": audit, "report": report, "rename": rename, "predict": predict}
 
 
-def label(args: argparse.Namespace, table: dal.Table) -> None:
-    given, folder = table.labels(), args.out
-    if (folder / "config.json").exists():
-        raise UserError(f"{folder} belongs to a simulation: give --out another folder")
-    flags = {name: getattr(args, name) for name in ("query", "acq", "seed", "vectors", "data_dir", "device")}
-    chosen = read_settings(args.settings)
-    chosen |= {name: value for name, value in flags.items() if value is not None}
-    if "steps" in chosen:  # over remembered epochs too
-        chosen.setdefault("epochs", 0)
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / "lock").acquire(blocking=False):
-        job = Job(given, Log(folder / "answers.jsonl").reopen(), args.classes)
-        sheets = Sheets(job, folder, args.sheet_encoding)
-        if args.sheet and sheets.untouched:
-            print(f"{sheets.untouched} has no answers yet: fill it in and save it as CSV, or delete it.")
-            return
-        print(f"{len(job.texts):,} distinct texts, {job.count():,} labelled. Preparing…", file=sys.stderr)
-        oracle = sheets if args.sheet else Terminal(job)
-        known = sheets.asked | job.labels() if args.sheet else job.labels()
-        notes = dal.Classifier.load(folder, "cpu").notes if (folder / "model.pt").exists() else {}
-        settings = dict(query=100 if args.sheet else 20) | job.log.settings | chosen
-        kept = {name: value for name, value in settings.items() if name not in ("query", "device")}
-        settings |= dict(init=settings["query"], rounds=len(job.texts))
-
-        def ask(rows: list[int]) -> Answers:
-            if kept != job.log.settings:  # only here are they known to be valid
-                job.log.add({"settings": kept})
-            return oracle(rows)
-
-        for classifier in dal.learn(job.texts, ask, known, **settings):
-            line, classifier.notes = report(classifier, notes, job, settings["query"]), notes
-            classifier.save(folder)
-            print(line, flush=True)
-            if oracle.finished:
-                break
-    if not oracle.finished:
-        print("No text is left to ask about.")
-    if not (folder / "model.pt").exists():
-        print("There is no model yet: it needs labels of two classes.")
-    elif not (args.sheet and oracle.finished):
-        print(f"The answers and the model are in {folder}. Run this again to go on, or use `predict`.")
+def path(word: str) -> Path:
+    return Path(os.path.expanduser(word))
 
 
-def read_settings(path: Path | None) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_text("utf-8-sig"))) if path else {}
-    except (ValueError, TypeError) as error:
-        raise UserError(f"{path} is not a JSON object of settings: mend it") from error
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}: see --help")
-
-
-def parser(predicting: bool) -> Parser:
-    name = "dal-label predict" if predicting else "dal-label"
-    about = predict.__doc__ if predicting else __doc__
-    flags = Parser(name, None, about, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False)
-    flags.add_argument("file", help="CSV, TSV, JSON Lines, or plain text with one text a line")
-    flags.add_argument("--out", type=Path, required=True, help="the folder of the answers and the model")
-    flags.add_argument("--text-column", default="text")
-    flags.add_argument("--label-column", default="label")
-    flags.add_argument("--encoding", default="utf-8", help="of the file")
-    flags.add_argument("--device", help="auto, cpu, cuda or cuda:N")
-    if predicting:
-        flags.add_argument("--answers", action="store_true", help="add a column with your own labels")
-        return flags
-    flags.add_argument("--classes", nargs="+", default=[], help="classes beyond those in the file")
-    flags.add_argument("--sheet", action="store_true", help="write the next batch as a CSV sheet, and stop")
-    flags.add_argument("--sheet-encoding", default="utf-8", help="of the sheets, as you saved them")
-    flags.add_argument("--query", type=int, help="texts in a batch (default: 20, or 100 in a sheet)")
-    flags.add_argument("--acq", help="as in dal.py")
-    flags.add_argument("--seed", type=int)
+def add_reading(flags: argparse.ArgumentParser) -> None:
     flags.add_argument(
-        "--vectors", help="glove (the default; an 862 MB download), a GloVe text file, or none"
+        "file", nargs="?", help="CSV, TSV, JSON, a workbook, or plain text with one text a line"
     )
-    flags.add_argument("--data-dir", help="as in dal.py")
-    flags.add_argument("--settings", type=Path, help="a JSON file of dal.py's model and training settings")
+    add = flags.add_argument_group("reading the file").add_argument
+    add("--text-column", nargs="+", action="extend", metavar="NAME", help="names or numbers (default: text)")
+    add("--label-column", metavar="NAME", help="a name or number (default: label)")
+    add("--encoding", help="of the file (default: utf-8)")
+    add("--worksheet", metavar="NAME", help="which one of a workbook")
+    add("--header", choices=("auto", "yes", "no"), help="whether a row names the columns")
+    add(
+        "--blank", nargs="+", action="extend", metavar="VALUE", help="labels that mean unlabelled, such as NA"
+    )
+    add("--classes", nargs="+", action="extend", metavar="NAME", help="classes beyond those in the file")
+    add("--classes-file", type=path, metavar="FILE", help="a text file of classes, one a line")
+    add("--sheet-encoding", default="utf-8", metavar="ENCODING", help="of the sheets, as you saved them")
+
+
+def add_sheets(flags: argparse.ArgumentParser, what: str) -> None:
+    flags.add_argument("--sheet", action="store_true", help=f"write {what} as a CSV sheet, and stop")
+    flags.add_argument(
+        "--workbook", action="store_true", help="the same as .xlsx, with a drop-down of classes"
+    )
+
+
+def add_model(flags: argparse.ArgumentParser) -> None:
+    add = flags.add_argument_group("the model (the folder remembers these)").add_argument
+    add("--find", metavar="CLASS", help="ask for the likeliest texts of a rare class")
+    add("--no-find", dest="find", action="store_const", const="", help="go back to the most uncertain texts")
+    encoder = "a sentence encoder, such as all-MiniLM-L6-v2, or none; needs the extra `encoder`"
+    add("--encoder", metavar="NAME_OR_FOLDER", help=encoder)
+    add("--vectors", help="glove (the default; an 862 MB download), a file of word vectors, or none")
+    add("--acq", help="as in dal.py")
+    add("--seed", type=int)
+    add("--data-dir", help="as in dal.py")
+    add("--settings", type=path, metavar="FILE", help="a JSON file of dal.py's model and training settings")
+
+
+def parser(command: str) -> dal.Parser:
+    about = COMMANDS[command].__doc__ if command else __doc__
+    layout = argparse.HelpFormatter if command else argparse.RawDescriptionHelpFormatter
+    flags = dal.Parser(f"dal-label {command}".strip(), description=about, formatter_class=layout)
+    add = flags.add_argument
+    add("--out", type=path, required=True, metavar="FOLDER", help="the folder of the answers and the model")
+    if command == "rename":
+        add("names", nargs="+", metavar="NAME", help="the old names, then the new one")
+        return flags
+    add("--device", help="auto, cpu, cuda or cuda:N")
+    add_reading(flags)
+    if command == "predict":
+        add("--answers", action="store_true", help="add a column with your own labels")
+        add(
+            "--output",
+            type=path,
+            metavar="FILE",
+            help="write a .csv or .xlsx file that Excel opens correctly",
+        )
+    elif command == "audit":
+        add("--size", type=int, help="texts in the whole sample (default: 100)")
+        add_sheets(flags, "the sample")
+    elif command == "report":
+        add("--doubts", type=int, default=20, help="how many doubtful labels to list (default: 20)")
+        add_sheets(flags, "the doubtful and disputed answers")
+    else:
+        add("--query", type=int, help="texts in a batch (default: 20, or 100 in a sheet)")
+        add_sheets(flags, "the next batch")
+        suggest = "a sheet's column of the model's guesses (default: with 10 or more classes)"
+        add("--suggest", action=argparse.BooleanOptionalAction, help=suggest)
+        add_model(flags)
     return flags
 
 
-def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    predicting = argv[:1] == ["predict"]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal may lack some of a text's characters
-    try:
-        args = parser(predicting).parse_args(argv[predicting:])
-        table = dal.Table(args.file, args.text_column, args.label_column, args.encoding)
-        (predict if predicting else label)(args, table)
-        return 0
-    except KeyboardInterrupt:
-        print("\ndal-label: stopped; every answer is saved", file=sys.stderr)
-        return 130
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except filelock.Timeout:
-        problem = f"{args.out} is in use by another process: quit that one first"
-    except UserError as error:
-        problem = str(error)
-    except OSError as error:
-        problem = f"{error}: check the path, its permissions and the free space"
-    print(f"dal-label: {printable(problem)}", file=sys.stderr)
-    return 2
+def swallowed_file(args: argparse.Namespace, needed: bool) -> str | None:
+    """In `--text-column body tickets.csv`, the flag's list has taken the file's name."""
+    lists = [words for words in (args.text_column, args.blank, args.classes) if words and len(words) > 1]
+    for words in lists:
+        if os.path.isfile(path(words[-1])):
+            return str(words.pop())
+    return str(args.text_column.pop()) if needed and args.text_column in lists else None
+
+
+def listed_classes(file: Path) -> list[str]:
+    fix = "give --classes-file a UTF-8 text file with one class a line"
+    require(file.suffix.lower() in ("", ".txt", ".csv", ".tsv"), f"{file} is not plain text: {fix}")
+    with dal.reading(file, fix), file.open(encoding="utf-8-sig") as text:
+        content = text.read(1000 * MAX_CLASSES)
+        require(not text.read(1), "it is too long")
+        require("\0" not in content, "it is not UTF-8")
+    lines = [line.strip() for line in content.split("\n") if line.strip()]
+    require(lines, f"{file} is empty: {fix}")
+    if file.suffix.lower() in (".csv", ".tsv"):
+        require(not set(content) & set(',;\t"'), f"{file} has several columns or quotes: {fix}, as .txt")
+    return lines
+
+
+def declared_classes(args: argparse.Namespace) -> list[str]:
+    names: list[str] = args.classes or []
+    if len(names) == 1 and Path(names[0]).suffix and os.path.isfile(names[0]):
+        raise dal.UserError(f"--classes takes names, and {names[0]} is a file: use --classes-file")
+    if args.classes_file:
+        names = names + listed_classes(args.classes_file)
+    count = len(set(map(class_name, names)))
+    require(count <= MAX_CLASSES, f"{count:,} classes are named, past the limit of {MAX_CLASSES}: use fewer")
+    return names
+
+
+def run(argv: Sequence[str]) -> None:
+    command = argv[0] if argv and argv[0] in COMMANDS else ""
+    args = parser(command).parse_args(argv[1:] if command else argv)
+    if command != "rename":
+        needed = command != "report"
+        file = args.file or swallowed_file(args, needed)
+        require(file or not needed, "the file of texts is missing: see --help")
+        args.file = path(file) if file else None
+        args.classes = declared_classes(args)
+        args.reading = {name: getattr(args, name) for name in READING if getattr(args, name) is not None}
+        args.sheet = getattr(args, "sheet", False) or getattr(args, "workbook", False)
+    COMMANDS.get(command, label)(args)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command on `argv` (default: the program's arguments), and return the exit status."""
+    words = sys.argv[1:] if argv is None else argv
+    return dal.guarded("dal-label", lambda: run(words), "stopped; every answer is saved")

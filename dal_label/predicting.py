@@ -6,49 +6,87 @@ import argparse
 import csv
 import io
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import dal
+from dal import printable, require
+from dal_label import folder, spreadsheets, training
 from dal_label.answers import Log
-from dal_label.display import as_text, printable
+from dal_label.classifier import Classifier
+from dal_label.display import as_text, note
+from dal_label.files import Record, Table, class_name
+from dal_label.sheets import series
 
 CHUNK = 4096  # rows predicted at a time
 
 
-def chunks(table: dal.Table) -> Iterator[list[Any]]:
-    chunk, characters = [], 0
-    for record in table:
+def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    chunk: list[Record] = []
+    characters = 0
+    for record in records:
         chunk.append(record)
         characters += sum(map(len, record.cells))
         if len(chunk) == CHUNK or characters > 10**7:
             yield chunk
             chunk, characters = [], 0
-    yield from filter(None, [chunk])
+    if chunk:
+        yield chunk
 
 
-def predict(args: argparse.Namespace, table: dal.Table) -> None:
-    """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
-    classifier = dal.Classifier.load(args.out, args.device or "auto")
-    for _ in table:  # a bad row is reported before there is any output
-        pass
-    log = Log(args.out / "answers.jsonl")
-    for sheet in filter(log.unread, sorted(args.out.glob("batch-*.csv"))):
-        print(f"The answers in {sheet} are not used yet: first label with --sheet again.", file=sys.stderr)
-    added = ["predicted", "probability", "uncertainty", *(["answer"] if args.answers else [])]
-    while set(added) & set(map(dal.class_name, table.columns)):
+def header(table: Table, answers: bool) -> list[str]:
+    added = ["predicted", "probability", "uncertainty"] + ["answer"] * answers
+    while set(added) & set(map(class_name, table.columns)):
         added = ["dal_" + name for name in added]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
-    writer, safe = csv.writer(sys.stdout), printable if sys.stdout.isatty() else str
-    writer.writerow(as_text(safe(name)) for name in table.columns + added)
+    return table.columns + added
+
+
+def predicted_rows(table: Table, model: Classifier, log: Log, answers: bool) -> Iterator[list[str]]:
+    yield header(table, answers)
     for chunk in chunks(table):
         texts = [record.text for record in chunk]
-        confidence_N, class_N = classifier.predict(texts).max(-1)
-        entropy_N = dal.acquire("entropy", classifier.sample(texts))
+        confidence_N, class_N = model.predict(texts).max(-1)
+        entropy_N = dal.acquire("entropy", model.sample(texts))
         for record, c, confidence, entropy in zip(chunk, class_N, confidence_N, entropy_N, strict=True):
-            cells = (
-                [classifier.classes[c], f"{confidence:.4f}", f"{entropy:.4f}"] if record.text else [""] * 3
-            )
-            cells += [record.label or log.answers.get(record.text) or ""] * args.answers
-            writer.writerow(as_text(safe(cell)) for cell in record.cells + cells)
+            added = [model.classes[c], f"{confidence:.4f}", f"{entropy:.4f}"] if record.text else [""] * 3
+            answer = log.renamed.get(record.label, record.label) or log.answers.get(record.text) or ""
+            yield record.cells + added + [answer] * answers
+
+
+def print_rows(rows: Iterable[list[str]]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    safe = printable if sys.stdout.isatty() else str
+    csv.writer(sys.stdout).writerows([as_text(safe(cell)) for cell in row] for row in rows)
+
+
+def check_output(output: Path, table: Table, log: Log) -> None:
+    require(output.suffix.lower() in (".csv", ".xlsx"), f"--output is {output}: end it in .csv or .xlsx")
+    read = (output.exists() and output.samefile(table.path)) or folder.is_source(output, log)
+    require(not read, f"--output would overwrite your texts in {output}: give another name")
+    in_folder = output.resolve().parent == log.path.resolve().parent
+    sheet = in_folder and (series(output.name)[0] or log.sheets.get(output.name, {}).get("sha256"))
+    require(not sheet, f"--output {output} is named like a sheet of answers: give another name")
+
+
+def predict(args: argparse.Namespace) -> None:
+    """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
+    log = folder.glance(args.out)
+    args.reading = folder.reading_of(args.file, args.reading, log)
+    table = folder.open_table(args.file, args.reading, log, args.classes)
+    if args.output:
+        check_output(args.output, table, log)
+    table.scan()  # a bad row is reported before there is any output
+    note(table.summary())
+    model, log = training.current_model(args)
+    rows = predicted_rows(table, model, log, args.answers)
+    if not args.output:
+        print_rows(rows)
+        return
+    with dal.replacing(args.output) as file:
+        if args.output.suffix.lower() == ".xlsx":
+            width = len(table.columns)
+            spreadsheets.write_table(file, rows, numeric=range(width + 1, width + 3))
+        else:
+            spreadsheets.write_csv(file, rows)
+    note(f"The predictions are in {args.output}.")

@@ -1,79 +1,274 @@
-"""A spreadsheet as the oracle."""
+"""Spreadsheets as the oracle. No sheet is ever overwritten, and any is read again once it changes."""
 
 from __future__ import annotations
 
-import csv
+import hashlib
+import io
 import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import dal
-from dal import UserError
-from dal_label.answers import Answers, Job, checksum, text_id
-from dal_label.display import as_text, printable, shortened
+from dal import UserError, require
+from dal_label import spreadsheets
+from dal_label.answers import Event, Job, Log, checksum, text_id
+from dal_label.display import as_text, note, say, shortened, unknown_class
+from dal_label.files import WORKBOOKS, Table, counted, tidy
+from dal_label.folder import is_source
+from dal_label.labels import check_classes
+
+ID = r"t[0-9a-f]{15}"
+READABLE = (".csv", ".tsv", ".txt", *WORKBOOKS)
+MAX_WORKSHEETS = 10  # that are searched for the sheet
+PEEK = 2**16  # bytes
+UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers")
+
+
+class Entry(NamedTuple):
+    line: int
+    label: str
+    shown: str
+
+
+def series(name: str) -> tuple[str, int]:
+    """The kind and number of the sheet that a file is named after: ("batch", 1) for `Copy of batch-1.csv`."""
+    match = re.search(r"(batch|audit|review)-(\d+)", name.lower())
+    return (match[1], int(match[2])) if match else ("", 0)
+
+
+def open_sheet(path: Path, **reading: Any) -> Table:
+    """Of several worksheets, the one that has a sheet's columns."""
+    try:
+        return Table(path, header="yes", **reading)
+    except UserError as error:
+        if "--worksheet" not in str(error):
+            raise
+    tables = []
+    for number in range(1, MAX_WORKSHEETS + 1):
+        with suppress(UserError):
+            table = Table(path, header="yes", worksheet=str(number), **reading)
+            table.column("id")
+            tables.append(table)
+    require(len(tables) == 1, f"{path} has several worksheets: save each labelled one as a file of its own")
+    return tables[0]
+
+
+def first_bytes(path: Path) -> bytes:
+    if path.suffix.lower() not in WORKBOOKS:
+        with path.open("rb") as file:
+            return file.read(PEEK).replace(b"\0", b"")  # ids are ASCII in any encoding
+    start = b""
+    with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as archive:
+        parts = [name for name in archive.namelist() if re.search(r"(sharedStrings|sheet\d)\.xml$", name)]
+        for name in parts[:MAX_WORKSHEETS]:
+            with archive.open(name) as part:
+                start += part.read(PEEK)
+    return start
+
+
+def holds_ids(path: Path) -> bool:
+    """Whether a file of any name is a copy of a sheet. It may be large, so only its start is looked at."""
+    start = first_bytes(path).lower().decode("latin-1")
+    return "label" in start and bool(re.search(rf'[\n\r\t,;|">]{ID}[\n\r\t,;|"<]', start))
+
+
+def find_sheets(log: Log) -> list[Path]:
+    """By series, each original before its copies."""
+    found = []
+    for path in log.path.parent.iterdir():
+        ending = path.suffix.lower()
+        if path.name.startswith((".", "~$")) or is_source(path, log):  # spreadsheets leave such lock files
+            continue
+        named = series(path.name)[0]
+        if named and ending in UNREADABLE:
+            note(f"{path} is not read: save it as .xlsx or .csv.")
+        if ending in READABLE and path.is_file() and (named or holds_ids(path)):
+            found.append(path)
+    return sorted(found, key=lambda path: (series(path.name), len(path.name), path.name))
+
+
+def withdrawals(name: str, texts: list[str]) -> list[Event]:
+    """The sheet now counts as blank for these texts, so a label that returns to it is new."""
+    return [{"text": text, "withdraw": name, "sheet": name, "cell": ""} for text in texts]
 
 
 class Sheets:
-    """Batches as batch-N.csv. None is overwritten, and any is read again once it changes."""
+    def __init__(self, job: Job, encoding: str, blank: Sequence[str] = ()) -> None:
+        self.job, self.log = job, job.log
+        self.encoding, self.blank = encoding, blank
+        self.paths = find_sheets(job.log)
 
-    finished = False
+    def collect(self) -> None:
+        """Record all that has changed in the folder, and list the disagreements."""
+        present = {path.name for path in self.paths}
+        for name, sheet in list(self.log.sheets.items()):
+            if name not in present and sheet["sha256"]:
+                self.forget(name)
+        for path in self.paths:
+            if self.log.unread(path):
+                self.take(path)
+        self.list_disputes()
 
-    def __init__(self, job: Job, folder: Path, encoding: str) -> None:
-        self.job, self.folder, self.by_id = job, folder, {text_id(text): text for text in job.texts}
-        named = {int(m[1]): p for p in folder.iterdir() if (m := re.fullmatch(r"batch-(\d+)\.csv", p.name))}
-        self.number = max(named, default=0) + 1
-        self.asked: Answers = {}
-        self.untouched: Path | None = None
-        for _, path in sorted(named.items()):
-            if job.log.unread(path):
-                self.take(path, encoding)
-            texts = [self.by_id[id_] for id_ in job.log.sheets[path.name]["ids"] if id_ in self.by_id]
-            self.asked |= {job.rows[text]: None for text in texts}
-            waiting = texts and not any(text in job.log.answers or text in job.given for text in texts)
-            self.untouched = path if waiting else None
+    def forget(self, name: str) -> None:
+        """A deleted sheet's answers stay, except in disagreements that the user had been shown."""
+        lost = [text for text, votes in self.log.disputes().items() if name in votes]
+        self.log.add(*withdrawals(name, lost), {"sheet": name, "sha256": None, "ids": []})
+        if lost:
+            say(f"{name} is gone, so its side of {counted(len(lost), 'disagreement')} is withdrawn.")
 
-    def take(self, path: Path, encoding: str) -> None:
+    def take(self, path: Path) -> None:
         """Record the labels that are new in a sheet, so an old one never overrides a later answer."""
-        log, sha256 = self.job.log, checksum(path)
+        log, name = self.log, path.name
+        sha256 = checksum(path)
         try:
-            entries = self.read(path, encoding)
+            entries = self.read(path)
         except UserError as error:
             raise UserError(str(error).replace("--encoding", "--sheet-encoding")) from error
-        new = {text: c for text, c in entries.items() if c and log.from_sheets.get((path.name, text)) != c}
-        log.add(*({"text": text, "label": c, "sheet": path.name} for text, c in new.items()))
-        log.add({"sheet": path.name, "sha256": sha256, "ids": list(map(text_id, entries))})
-        print(f"Read {len(new):,} new answers from {path}.")
+        filled = {text: entry for text, entry in entries.items() if entry.label}
+        new = {
+            text: entry for text, entry in filled.items() if log.from_sheets.get((name, text)) != entry.label
+        }
+        cleared = [text for text in entries if text not in filled and name in log.votes.get(text, {})]
+        disputed = [text for text in cleared if text not in log.answers]
+        events = [*self.answers(path, new), *withdrawals(name, disputed)]
+        corrections = sum(name in log.votes.get(text, {}) for text in new)
+        log.add(*events, {"sheet": name, "sha256": sha256, "ids": list(map(text_id, entries))})
+        among = f", among them {counted(corrections, 'correction')}" if corrections else ""
+        say(f"Read {counted(len(new), 'new answer')} from {path}{among}.")
+        if kept := len(cleared) - len(disputed):
+            say(f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give another class.")
 
-    def read(self, path: Path, encoding: str) -> dict[str, str]:
+    def answers(self, path: Path, new: dict[str, Entry]) -> Iterator[Event]:
+        classes = self.job.classes()
+        labels = {text: self.job.current_name(entry.label, classes) for text, entry in new.items()}
+        lines = {label: new[text].line for text, label in reversed(labels.items())}
+        self.check(path, lines, self.respellings(path.name, labels))
+        for text, label in labels.items():
+            for place in self.log.votes.get(text, {}):
+                if series(path.name)[0] == "review" and series(place) != series(path.name):
+                    yield {"text": text, "withdraw": place}  # a second look has the last word
+            spelling = {} if label == new[text].label else {"cell": new[text].label}
+            yield {"text": text, "label": label, "sheet": path.name} | spelling
+
+    def respellings(self, name: str, labels: dict[str, str]) -> set[str]:
+        """The labels that take the place of a class in all of its answers, as when a typo is corrected."""
+        successors = defaultdict(set)
+        for text, votes in self.log.votes.items():
+            for place, label in votes.items():
+                successors[label].add(labels.get(text, label) if place == name else label)
+        fixed = {None, *self.log.declared, *self.job.given_classes}
+        return {new.pop() or "" for old, new in successors.items() if len(new) == 1 and old not in fixed}
+
+    def check(self, path: Path, lines: dict[str, int], respelt: set[str]) -> None:
+        """Refuse unknown classes as likely slips. While none is known, a sheet brings its own."""
+        classes = self.job.classes()
+        expected = {*classes, *respelt, self.log.settings.get("find")}
+        unknown = sorted((line, name) for name, line in lines.items() if name not in expected)
+        self.job.admit(lines, str(path))
+        if classes and unknown:
+            faults = [
+                f"line {line} has the unknown class {unknown_class(name, classes)}" for line, name in unknown
+            ]
+            raise UserError(f"{path}, {'; '.join(faults)}: mend each, or add it with --classes")
+        if fresh := {name: f"{path}, line {line}" for name, line in lines.items() if name not in classes}:
+            check_classes(path, fresh, classes)
+
+    def read(self, path: Path) -> dict[str, Entry]:
         """Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number."""
-        table, entries, classes = dal.Table(path, encoding=encoding), dict[str, str](), self.job.classes()
-        id_at, _ = table.column("id"), table.column("label")
+        classes = self.job.classes()
+        escaped = {as_text(name): name for name in classes}  # as copied from the suggestions
+        table = open_sheet(path, encoding=self.encoding, blank=self.blank, classes=classes)
+        for column in ("id", "label"):
+            missing = table.column(column, needed=False) is None
+            require(not missing, f"{path} has no column {column!r}: restore it, or move the file elsewhere")
+        id_at = table.column("id") or 0
+        entries: dict[str, Entry] = {}
+        strangers = 0
         for line, cells, shown, label in table:
-            id_, where = cells[id_at or 0].strip().lower(), f"{path}, line {line}"
-            if label and not re.fullmatch(r"t[0-9a-f]{15}", id_):
-                raise UserError(f"{where} has a label but no id: restore the id, or clear the label")
-            if (text := self.by_id.get(id_)) is None:
-                continue  # the text has since left the user's file
-            if shown != text and shown in self.job.rows and len(shown) > 20:
-                raise UserError(f"{where} has another row's text: undo the sort, and sort whole rows")
-            if label and classes and label not in classes:
-                raise UserError(f"{where} has the unknown class {label!r}: mend it, or add it with --classes")
-            if label and entries.get(text) not in (None, "", label):
-                raise UserError(f"{where} gives a text a second, different label: keep one")
-            entries[text] = label or entries.get(text, "")
+            id_ = cells[id_at].strip().lower()
+            label = escaped.get(label, label)
+            where = table.where(line)
+            require(
+                not label or re.fullmatch(ID, id_),
+                f"{where} has a label but no id: restore the id, or clear the label",
+            )
+            text = self.job.by_id.get(id_)
+            if text is None:
+                strangers += bool(label)
+            elif text not in entries or not entries[text].label:
+                entries[text] = Entry(line, label, shown)
+            else:
+                same = label in ("", entries[text].label)
+                require(same, f"{where} gives a text a second, different label: keep one")
+        if strangers:
+            note(f"{path} has {counted(strangers, 'label')} for texts that are not in your file.")
+        check_order(table, entries, self.job)
         return entries
 
-    def __call__(self, rows: list[int]) -> Answers:
-        path, part = self.folder / f"batch-{self.number}.csv", self.folder / "batch.part"
-        with part.open("w", encoding="utf-8-sig", newline="") as file:  # the mark tells Excel it is UTF-8
-            texts = [self.job.texts[row] for row in rows]
-            csv.writer(file).writerows(
-                [("id", "label", "text"), *((text_id(t), "", as_text(shortened(t))) for t in texts)]
-            )
-        self.job.log.add({"sheet": path.name, "sha256": checksum(part), "ids": list(map(text_id, texts))})
-        part.replace(path)
-        names = printable(", ".join(self.job.classes())) or "any names you like"
-        print(
-            f"Fill in the labels of {path} ({len(rows)} texts; {names}), save it as CSV, and run this again."
+    def texts_of(self, path: Path) -> list[str]:
+        return [self.job.by_id[id_] for id_ in self.log.sheets[path.name]["ids"] if id_ in self.job.by_id]
+
+    def asked(self) -> set[str]:
+        return {text for path in self.paths for text in self.texts_of(path)}
+
+    def waiting(self) -> Path | None:
+        """The last batch, if it has no answers yet."""
+        batches = [path for path in self.paths if series(path.name)[0] == "batch"]
+        last = max(batches, key=lambda path: series(path.name), default=None)
+        texts = self.texts_of(last) if last else []
+        return last if texts and self.job.known().keys().isdisjoint(texts) else None
+
+    def list_disputes(self) -> None:
+        disputes = self.job.disputes()
+        if not disputes:
+            return
+        say(f"The answers disagree on {counted(len(disputes), 'text')}, which the model does not learn from:")
+        for text, votes in disputes.items():
+            sides = ", ".join(f"{label} in {place}" for place, label in votes.items())
+            say(f"  {text_id(text)}  {sides}: {shortened(text, 80)}")
+        say("To settle one, correct or clear a label in its sheet, or answer it in the terminal.")
+
+    def write(
+        self, kind: str, texts: list[str], workbook: bool, suggestions: list[str] | None = None
+    ) -> None:
+        used = {path.name for path in self.paths} | {name for name, _ in self.log.from_sheets}
+        numbers = [number for other, number in map(series, used) if other == kind]
+        ending = ".xlsx" if workbook else ".csv"
+        path = self.log.path.with_name(f"{kind}-{max(numbers, default=0) + 1}{ending}")
+        require(not path.exists(), f"{path} is in the way of the next sheet: rename it")
+        rows = [["id", "label", "text"], *([text_id(text), "", shortened(text)] for text in texts)]
+        if suggestions:
+            rows = [[*row, cell] for row, cell in zip(rows, ["suggestion", *suggestions], strict=True)]
+        classes = self.job.classes()
+        content = io.BytesIO()
+        if workbook:
+            spreadsheets.write_sheet(content, rows, sorted(classes))
+        else:
+            spreadsheets.write_csv(content, rows)
+        sha256 = hashlib.sha256(content.getvalue()).hexdigest()
+        self.log.add({"sheet": path.name, "sha256": sha256, "ids": list(map(text_id, texts))})
+        with dal.replacing(path) as file:
+            file.write(content.getvalue())
+        self.paths.append(path)
+        names = "in its drop-down" if workbook else ", ".join(classes)
+        names = names if classes else "any names you like"
+        say(f"Fill in the labels of {path} ({len(texts)} texts; {names}), save it, and run this again.")
+
+
+def check_order(table: Table, entries: dict[str, Entry], job: Job) -> None:
+    """Refuse texts that were sorted without their ids. A short one may just have been rewritten, 07 as 7."""
+    forms = {text: {text, tidy(shortened(text)), tidy(as_text(shortened(text)))} for text in entries}
+    written = set().union(*forms.values())
+    written |= {entry.shown for entry in entries.values() if entry.shown in job.rows}
+    moved = [
+        entry for text, entry in entries.items() if entry.shown in written and entry.shown not in forms[text]
+    ]
+    if len(moved) > 2 or any(len(entry.shown) > 20 for entry in moved):
+        raise UserError(
+            f"{table.where(moved[0].line)} has another row's text: undo the sort, and sort whole rows"
         )
-        self.finished = True
-        return {}

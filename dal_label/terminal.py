@@ -2,83 +2,126 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable
 
-import dal
-from dal_label.answers import Answers, Job
-from dal_label.display import printable, shortened
+from dal import printable
+from dal_label import keyboard
+from dal_label.answers import Job
+from dal_label.display import nearest, say, shortened
+from dal_label.files import MAX_CLASSES, class_name
 
 KEYS = "123456789abcdefghijklmoprtvwxyz"  # n, q, s and u are commands
+DIGITS = KEYS[:9]
+Ranker = Callable[[list[str]], list[list[str]]]  # each text's classes, the likeliest first
 
 
-@contextmanager
-def single_keys() -> Iterator[None]:
-    """Keys arrive without Enter. Those typed ahead are dropped, so none lands on a text not yet seen."""
-    if not sys.stdin.isatty():
-        yield
-        return
-    import termios  # Windows has neither, and can still use sheets
-    import tty
-
-    before = termios.tcgetattr(sys.stdin)
-    try:
-        tty.setcbreak(sys.stdin, termios.TCSAFLUSH)
-        yield
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)
+def key_menu(classes: list[str], likeliest: list[str]) -> dict[str, str]:
+    """Each class keeps its key while there are keys for all. Past that, digits go to the likeliest."""
+    order = [*likeliest, *(name for name in classes if name not in likeliest)]
+    if len(classes) > len(KEYS) and likeliest and keyboard.interactive():
+        return dict(zip(DIGITS, order, strict=False))
+    keys = dict(zip(classes, KEYS, strict=False))
+    if len(classes) <= len(DIGITS):  # a short menu is quickest to use if it keeps still
+        order = classes
+    return {keys[name]: name for name in order if name in keys}
 
 
-def read_key(prompt: str, keys: str) -> str:
-    with single_keys():
-        print(prompt, end="", flush=True)
-        while True:
-            # An arrow or function key arrives as one burst of several bytes, which then matches no key.
-            key = (
-                os.read(sys.stdin.fileno(), 32).decode("latin-1") if sys.stdin.isatty() else sys.stdin.read(1)
-            )
-            if key in ("", "\x04"):
-                return "q"
-            if key.strip().lower() in list(keys):
-                return key.strip().lower()
+def laid_out(menu: dict[str, str]) -> str:
+    """Lines that break between entries, never within one."""
+    width = shutil.get_terminal_size().columns
+    lines = [""]
+    for key, name in menu.items():
+        entry = f"[{key}] {printable(name)}"
+        if lines[-1] and len(lines[-1]) + len(entry) > width and keyboard.interactive():
+            lines.append("")
+        lines[-1] += entry + "  "
+    return "\n".join(map(str.rstrip, lines))
 
 
 class Terminal:
-    def __init__(self, job: Job) -> None:
-        self.job, self.finished = job, False
+    def __init__(self, job: Job, auditing: bool = False) -> None:
+        self.job = job
+        self.auditing = auditing
+        self.finished = False
 
-    def __call__(self, rows: list[int]) -> Answers:
-        job, log = self.job, self.job.log
-        queue, touched = [job.texts[row] for row in reversed(rows)], []
+    def ask(self, texts: list[str], rank: Ranker | None = None) -> list[str]:
+        """Ask until all are answered or the user quits. Returns the texts whose answers have changed."""
+        log = self.job.log
+        queue = texts[::-1]
+        touched = []
         while queue and not self.finished:
-            classes = dict(zip(KEYS, job.classes(), strict=False))
-            menu = "  ".join(f"[{key}] {printable(name)}" for key, name in classes.items())
-            commands = "[n] new class or a class by name  [s] skip  [u] undo  [q] quit"
-            title = f"--- {job.count():,} labelled, {len(queue)} left in this batch ---"
-            key = read_key(
-                f"\n{title}\n{shortened(queue[-1])}\n\n{menu}\n{commands}\n> ", "".join(classes) + "nsuq"
-            )
-            label = classes.get(key)
-            if key == "n":
-                print("class: ", end="", flush=True)
-                if not (label := dal.class_name(printable(sys.stdin.readline().strip()))):
-                    continue
-            if key == "q":
+            text = queue[-1]
+            command, label = self.question(text, len(queue), rank([text])[0] if rank else [])
+            if command in ("q", keyboard.END):
                 self.finished = True
-                print("quit")
-            elif key == "u":
-                text = next((t for t in reversed(log.answers) if t in job.rows and t not in job.given), None)
-                print("undo" if text else "nothing to undo")
-                if text:
-                    log.add({"text": text, "undo": True})
-                    queue.append(text)
-                    touched.append(text)
-            else:
-                log.add({"text": queue[-1], "label": label})
+                say("quit")
+            elif command == "u":
+                last = self.last_answered()
+                say("undo" if last else "nothing to undo")
+                if last:
+                    log.add({"text": last, "undo": True})
+                    queue.append(last)
+                    touched.append(last)
+            elif command == "s" or label:
+                log.add({"text": text, "label": label})
                 touched.append(queue.pop())
-                print(printable(label or "skipped"))
-        if touched:
-            print("Training…", file=sys.stderr, flush=True)
-        return {job.rows[text]: log.answers.get(text) for text in touched}
+                say(label or "skipped")
+        return touched
+
+    def last_answered(self) -> str | None:
+        job = self.job
+        audited = set(job.audited())
+        ours = (text for text in reversed(job.log.answers) if text in job.rows and text not in job.given)
+        return next((text for text in ours if (text in audited) == self.auditing), None)
+
+    def offered(self) -> list[str]:
+        wanted = self.job.log.settings.get("find")
+        return list(dict.fromkeys(filter(None, [*self.job.classes(), wanted])))
+
+    def heading(self, text: str, left: int) -> list[str]:
+        if self.auditing:
+            title = f"--- audit: {left:,} left ---"
+        else:
+            title = f"--- {self.job.count():,} labelled, {left} left in this batch ---"
+        votes = [f"{label} in {place}" for place, label in self.job.log.votes.get(text, {}).items()]
+        disagreement = [printable("The answers disagree: " + ", ".join(votes))] if votes else []
+        return ["", title, shortened(text), "", *disagreement]
+
+    def question(self, text: str, left: int, ranked: list[str]) -> tuple[str, str | None]:
+        """The key that was pressed, and the class that it led to, if any."""
+        classes = self.offered()
+        likeliest = [name for name in ranked if name in classes]
+        menu = key_menu(classes, likeliest)
+        lines = self.heading(text, left)
+        if not set(likeliest[:5]) <= set(menu.values()):
+            lines.append(printable("Likeliest: " + ", ".join(likeliest[:5])))
+        by_name = "new class or a class by name"
+        if others := len(classes) - len(menu):
+            by_name = f"type a name ({others} more classes)"
+        lines += [laid_out(menu), f"[n] {by_name}  [s] skip  [u] undo  [q] quit", "> "]
+        key = keyboard.read_key("\n".join(lines), [*menu, *"nsuq"])
+        if key != "n":
+            return key, menu.get(key)
+        order = list(dict.fromkeys(likeliest + classes))
+        return key, self.named(keyboard.read_class(order), order)
+
+    def named(self, typed: str, classes: list[str]) -> str | None:
+        if class_name(typed) in classes:
+            return class_name(typed)
+        name = self.job.current_name(class_name(printable(typed)), classes)
+        if not name or name in classes:
+            return name
+        full = len(classes) >= MAX_CLASSES
+        if full:
+            say(f"{name!r} would pass the limit of {MAX_CLASSES} classes.")
+        meant = keyboard.matches(name, classes)
+        if len(classes) > len(DIGITS):  # among many, an unknown name is more often a slip than a new class
+            meant = meant or nearest(name, classes, 5)
+        if not meant or not keyboard.interactive():
+            return None if full else name
+        menu = dict(zip(DIGITS, meant, strict=False))
+        choices = menu if full else menu | {"y": name}
+        commands = "[b] back" if full else "[y] yes, a new class  [b] back"
+        prompt = f"{name!r} is not a class yet.\n{laid_out(menu)}\n{commands}\n> "
+        return choices.get(keyboard.read_key(prompt, [*choices, "b"]))

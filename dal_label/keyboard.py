@@ -1,0 +1,84 @@
+"""Keys and lines, from a terminal on any system or from a pipe."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Collection, Iterator
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.input import Input, create_input
+from prompt_toolkit.keys import Keys
+
+from dal import printable
+
+END = ""  # of the input
+
+
+def interactive() -> bool:
+    return sys.stdin.isatty()
+
+
+def read_key(prompt: str, keys: Collection[str]) -> str:
+    """The first of `keys` that is pressed, in either letter case; or END."""
+    for key in terminal_keys(prompt) if interactive() else piped_keys(prompt):
+        if key.lower() in keys:
+            return key.lower()
+    return END
+
+
+def piped_keys(prompt: str) -> Iterator[str]:
+    print(prompt, end="", flush=True)
+    while (key := sys.stdin.read(1)) not in ("", "\x04"):
+        yield key
+
+
+def terminal_keys(prompt: str) -> Iterator[str]:
+    keyboard = create_input()
+    with keyboard.raw_mode():
+        while burst(keyboard):  # keys typed ahead are dropped, so none lands on a text not yet seen
+            pass
+        print(prompt, end="", flush=True)
+        while not keyboard.closed:
+            keys = burst(keyboard)
+            if Keys.ControlC in keys:
+                raise KeyboardInterrupt
+            if Keys.ControlD in keys:
+                return
+            if len(keys) == 1 and not isinstance(keys[0], Keys):  # not a paste, an arrow or a function key
+                yield keys[0]
+            time.sleep(0.005)
+
+
+def burst(keyboard: Input) -> list[str]:
+    return [press.key for press in keyboard.read_keys() + keyboard.flush_keys()]
+
+
+def matches(typed: str, classes: list[str]) -> list[str]:
+    """The classes that hold every word typed so far. Those that start so come first, then the given order."""
+    typed = typed.lower()
+    found = [name for name in classes if all(word in name for word in typed.split())]
+    return sorted(found, key=lambda name: (name != typed, not name.startswith(typed)))
+
+
+class Classes(Completer):
+    def __init__(self, classes: list[str]) -> None:
+        self.classes = classes
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        for name in matches(document.text_before_cursor, self.classes):
+            yield Completion(name, -len(document.text_before_cursor), display=printable(name))
+
+
+def read_class(classes: list[str]) -> str:
+    """A line, which a terminal offers to complete from `classes`."""
+    if not interactive():
+        print("class: ", end="", flush=True)
+        return sys.stdin.readline().strip()
+    session: PromptSession[str] = PromptSession("class: ", completer=Classes(classes), input=create_input())
+    try:
+        return session.prompt(pre_run=session.default_buffer.start_completion).strip()
+    except EOFError:
+        return ""

@@ -1,0 +1,101 @@
+"""Writing files that a spreadsheet opens as they are meant: CSV with its mark, and workbooks."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
+
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
+
+from dal import require
+from dal_label.display import as_text
+
+MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's limits
+TEXT_WIDTH = 100  # characters
+LINE_HEIGHT, MAX_HEIGHT = 15, 409  # points
+
+
+def write_csv(file: IO[bytes], rows: Iterable[Sequence[str]]) -> None:
+    text = io.TextIOWrapper(file, "utf-8-sig", newline="")  # the mark tells Excel that it is UTF-8
+    try:
+        csv.writer(text).writerows(map(as_text, row) for row in rows)
+    finally:
+        text.detach()
+
+
+@contextmanager
+def workbook(file: IO[bytes], **options: bool) -> Iterator[Any]:
+    try:
+        with xlsxwriter.Workbook(file, options) as book:
+            yield book
+    except FileCreateError as error:
+        raise error.args[0] from error  # the OSError that it wraps
+
+
+def write_text(page: Any, row: int, column: int, text: str, style: Any) -> None:
+    if not text:
+        page.write_blank(row, column, None, style)
+    elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for its own markup
+        page.write_rich_string(row, column, text[:1], text[1:2], text[2:], style)
+    else:
+        page.write_string(row, column, text, style)
+
+
+def write_sheet(file: IO[bytes], rows: Sequence[Sequence[str]], classes: Sequence[str]) -> None:
+    """A workbook to fill in, of the columns id, label, text, and perhaps suggestion."""
+    with workbook(file, in_memory=True) as book:
+        plain = book.add_format({"num_format": "@", "valign": "top"})  # so that a typed `1-2` is no date
+        wrapped = book.add_format({"text_wrap": True, "valign": "top"})
+        bold = book.add_format({"bold": True})
+        class_width = min(50, max([14, *map(len, classes)]) + 2)
+        widths = [19, class_width, TEXT_WIDTH, class_width]
+        styles = [plain, plain, wrapped, plain]
+        page = book.add_worksheet("texts")
+        page.freeze_panes(1, 0)
+        for column, width in enumerate(widths):
+            page.set_column(column, column, width)
+        for row, cells in enumerate(rows):
+            lines = math.ceil(len(cells[2]) / TEXT_WIDTH)
+            page.set_row(row, min(MAX_HEIGHT, LINE_HEIGHT * lines + 4))
+            for column, cell in enumerate(cells):
+                write_text(page, row, column, cell, styles[column] if row else bold)
+        if classes:
+            add_drop_down(book, page, len(rows) - 1, classes, plain)
+
+
+def add_drop_down(book: Any, page: Any, rows: int, classes: Sequence[str], style: Any) -> None:
+    """The classes are on a hidden worksheet, as a list within the rule may have only 255 characters."""
+    names = book.add_worksheet("classes")
+    names.hide()
+    for row, name in enumerate(classes):
+        write_text(names, row, 0, name, style)
+    rule = dict(validate="list", source=f"=classes!$A$1:$A${len(classes)}", error_type="warning")
+    message = "This is not one of the classes. To keep it, add it with --classes."
+    page.data_validation(1, 1, rows, 1, rule | dict(error_message=message))
+
+
+def write_table(file: IO[bytes], rows: Iterable[Sequence[str]], numeric: range) -> None:
+    """A workbook of any length, in which all is text but the `numeric` columns."""
+    fix = "give --output a name that ends in .csv"
+    with workbook(file, constant_memory=True) as book:
+        page = book.add_worksheet("texts")
+        page.freeze_panes(1, 0)
+        style = book.add_format()
+        for row, cells in enumerate(rows):
+            require(row < MAX_ROWS, f"a workbook holds only {MAX_ROWS:,} rows: {fix}")
+            require(len(cells) <= MAX_COLUMNS, f"a workbook holds only {MAX_COLUMNS:,} columns: {fix}")
+            longest = max(map(len, cells))
+            require(
+                longest <= MAX_CELL,
+                f"row {row + 1} has a cell past a workbook's {MAX_CELL:,} characters: {fix}",
+            )
+            for column, cell in enumerate(cells):
+                if cell and row and column in numeric:
+                    page.write_number(row, column, float(cell))
+                elif cell:
+                    write_text(page, row, column, cell, style)

@@ -1,0 +1,71 @@
+"""The predict command."""
+
+from pathlib import Path
+
+import openpyxl
+import pytest
+from using import PREDICT, predictions, refusal, run, tickets, typing, write_tickets
+
+import dal
+from dal_label import predicting, spreadsheets
+from dal_label.classifier import Classifier
+
+
+@pytest.fixture
+def trained():
+    write_tickets(tickets(20) | dict.fromkeys(["café", "=1+1", "007"], ""), labelled=20)
+    typing("")
+
+
+def test_predict_streams_in_chunks_that_change_nothing(trained, monkeypatch, capsys):
+    whole = predictions(capsys)
+    sizes, real = [], Classifier.predict
+    monkeypatch.setattr(predicting, "CHUNK", 7)
+    monkeypatch.setattr(
+        Classifier, "predict", lambda self, texts: sizes.append(len(texts)) or real(self, texts)
+    )
+    for one, other in zip(whole, predictions(capsys), strict=True):
+        assert one["id"] == other["id"]
+        assert float(one["uncertainty"]) == pytest.approx(float(other["uncertainty"]), abs=2e-4)
+    assert sizes == [7, 7, 7, 2]
+    assert "holds no model.pt" in refusal(capsys, *PREDICT[:-1], ".")
+
+
+def test_files_for_excel_keep_text_as_text(trained, capsys):
+    rows = predictions(capsys)
+    run(*PREDICT, "--output", "p.csv")
+    content = Path("p.csv").read_bytes()
+    assert (
+        content.startswith(b"\xef\xbb\xbfid,text") and ",café,".encode() in content and b",'=1+1," in content
+    )
+    run(*PREDICT, "--output", "p.xlsx")
+    page = openpyxl.load_workbook("p.xlsx").active
+    assert [(cell.value, cell.data_type) for cell in page["B"][-3:]] == [
+        ("café", "s"),
+        ("=1+1", "s"),
+        ("007", "s"),
+    ]
+    assert [cell.value for cell in page["E"][1:]] == [float(row["probability"]) for row in rows]
+
+
+def test_output_never_overwrites_texts_or_answers_and_is_whole_or_absent(trained, capsys, monkeypatch):
+    assert "overwrite your texts" in refusal(capsys, *PREDICT, "--output", "./tickets.csv")
+    assert "named like a sheet" in refusal(capsys, *PREDICT, "--output", "job/batch-1.csv")
+    assert ".csv or .xlsx" in refusal(capsys, *PREDICT, "--output", "p.xls")
+    monkeypatch.setattr(spreadsheets, "MAX_ROWS", 9)
+    assert "only 9 rows" in refusal(capsys, *PREDICT, "--output", "p.xlsx") and not list(Path().glob("p.*"))
+
+
+@pytest.mark.parametrize("flags", ["", "--preset thesis", "--posterior ensemble --members 2"])
+def test_a_simulations_folder_predicts_by_itself_and_takes_no_answers(capsys, flags):
+    write_tickets(tickets(100), labelled=100)
+    Path("v.txt").write_text("the 1 2\nmy -1 0\nspare 9 -9\n")
+    small = "--units 8 --steps 6 --passes 4 --query 5 --rounds 1 --pool-dims 8 --device cpu"
+    assert dal.main(f"--dataset tickets.csv --vectors v.txt {small} {flags}".split()) == 0
+    Path("v.txt").unlink()
+    (out,) = Path("runs").iterdir()
+    rows = predictions(capsys, *PREDICT[:-1], out)
+    model = Classifier.load(out)
+    expected = [model.classes[c] for c in model.predict([row["text"] for row in rows]).argmax(-1)]
+    assert [row["predicted"] for row in rows] == expected
+    assert "belongs to a simulation" in refusal(capsys, "tickets.csv", "--out", out)

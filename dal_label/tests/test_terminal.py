@@ -1,0 +1,139 @@
+"""Labelling with keys, from a pipe and in a pseudo-terminal."""
+
+import os
+import re
+import select
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from prompt_toolkit.completion import CompleteEvent
+from prompt_toolkit.document import Document
+from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_tickets
+
+from dal_label import keyboard, terminal
+from dal_label.classifier import Classifier
+
+MANY = [f"topic{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(40)]
+needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="no pseudo-terminals")
+
+
+def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
+    write_tickets(tickets(60))
+    original = Path("tickets.csv").read_bytes()
+    first = typing("12s?nOther \n1uu32q", "--classes", "Bug", "bill")
+    assert list(first.values()) == ["bug", "bill", None, "bill"]
+    second = typing("u1" + "21212" * 2 + "q")
+    assert list(second.items())[:4] == [*list(first.items())[:3], (list(first)[3], "bug")]
+    assert len(second) == 14
+    shown = capsys.readouterr().out
+    assert "Predictions changed for" in shown and "accura" not in shown
+    assert Path("tickets.csv").read_bytes() == original
+    assert Classifier.load("job").classes == ["bill", "bug"]
+
+
+def test_a_mistyped_class_leaves_the_menu_and_the_model_when_undone(capsys):
+    write_tickets(tickets(30))
+    shown = output(capsys, *LABEL, "--classes", "x", "y", keys="1212ntypo\nu1q").out
+    assert "[3] typo" in shown and "typo" not in shown.partition("undo\n")[2]
+    assert Classifier.load("job").classes == ["x", "y"]
+
+
+def test_duplicates_are_asked_once_and_control_characters_never_shown(capsys):
+    write_tickets(dict.fromkeys(["a b", "a  b", " a b", "\x1b[2Jb \x9b\u202ec", "c a"], ""))
+    assert len(typing("121212", "--classes", "x", "\x07y")) == 3
+    shown = capsys.readouterr()
+    assert shown.out.count("left in this batch") == 3 and "No text is left" in shown.out
+    assert not re.search("[\x1b\x9b\x07\u202e\r]", shown.out + shown.err)
+
+
+def test_a_typed_class_past_the_limit_is_refused(capsys):
+    write_tickets(tickets(10))
+    assert list(typing("nnew\nnc199\nq", "--classes", *(f"c{n}" for n in range(200))).values()) == ["c199"]
+    assert "'new' would pass the limit of 200" in capsys.readouterr().out
+
+
+def test_the_likeliest_come_first_and_keys_move_only_in_a_terminal_with_too_few(monkeypatch):
+    assert terminal.key_menu(list("abc"), list("cab")) == {"1": "a", "2": "b", "3": "c"}
+    likeliest = [MANY[11], MANY[2]]
+    fixed = [("c", MANY[11]), ("3", MANY[2]), ("1", MANY[0])]
+    assert list(terminal.key_menu(MANY, likeliest).items())[:3] == fixed
+    monkeypatch.setattr(keyboard, "interactive", lambda: True)
+    assert list(terminal.key_menu(MANY[:31], likeliest).items())[:3] == fixed
+    assert terminal.key_menu(MANY, likeliest[:1]) == dict(
+        zip("123456789", [MANY[11], *MANY[:8]], strict=True)
+    )
+
+
+@pytest.mark.parametrize("typed, offered", [
+    ("", ["lost_card", "card_fee", "card", "fee"]),
+    ("Card", ["card", "card_fee", "lost_card"]),
+    ("fee ca", ["card_fee"]),
+])  # fmt: skip
+def test_completion_matches_words_anywhere(typed, offered):
+    completer = keyboard.Classes(["lost_card", "card_fee", "card", "fee"])
+    assert [one.text for one in completer.get_completions(Document(typed), CompleteEvent())] == offered
+
+
+@contextmanager
+def pseudo_terminal(*words):
+    """Yields a function that types, then waits until the screen shows a pattern."""
+    ours, theirs = os.openpty()
+    command = [sys.executable, ROOT / "label.py", *words]
+    environment = os.environ | {"TERM": "xterm"}
+    process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+
+    def press(keys, until=r"\n> $"):
+        os.write(ours, keys.encode())
+        screen, deadline = b"", time.monotonic() + 120
+        while not re.search(until.encode(), screen):
+            assert time.monotonic() < deadline, screen
+            ready = select.select([ours], [], [], 0.1)[0]
+            assert ready or process.poll() is None, screen
+            screen += os.read(ours, 4096) if ready else b""
+        time.sleep(0.1)
+        return screen.decode(errors="replace")
+
+    try:
+        yield press
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
+
+
+@needs_pty
+def test_a_real_terminal_killed_in_the_middle_loses_no_answer(capsys):
+    write_tickets(tickets(60))
+    with pseudo_terminal(*LABEL, "--classes", "x", "y") as press:
+        press("2")  # typed ahead, so it must not count
+        for answered, key in enumerate("1212121"):
+            assert len(log().answers) == answered
+            press("\x1b[2~", until="")  # the Insert key, which must not count as a 2
+            press(key)
+        assert "in use by another process" in refusal(capsys, *LABEL)
+        assert "Training on 7 labels" in output(capsys, "predict", *LABEL[:3]).err
+    assert "".join(log().answers.values()) == "xyxyxyx"
+
+
+@needs_pty
+def test_a_real_terminal_ranks_and_completes_many_classes():
+    truth = write_tickets(tickets(200, MANY), labelled=160, **ABLE)
+    with pseudo_terminal(*LABEL) as press:
+        screen = press("")
+        text = re.search(r"batch ---\s+(.*?)\r", screen)[1]
+        assert f"[1] {truth[text]}" in screen and "[a]" not in screen
+        press("1")
+        press("n", until="class:")
+        press("cbn", until="topicbn")
+        press("\t", until="")
+        press("\r")
+        press("n", until="class:")
+        assert "[1] topicab" in press("toppicab\r")
+        press("1")
+        press("\x03", until="stopped")
+    assert list(log().answers.values()) == [truth[text], "topicbn", "topicab"]
