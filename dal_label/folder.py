@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import gzip
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ import dal
 from dal import UserError, require
 from dal_label.answers import Log, checksum
 from dal_label.display import SHOWN, note
-from dal_label.files import Table, counted
+from dal_label.files import Table, as_columns, counted
 
 ANSWERS = "answers.jsonl"
 TEXTS = "texts.json.gz"
@@ -57,23 +59,42 @@ def require_answers(folder: Path) -> None:
     )
 
 
+def source_of(log: Log) -> Path | None:
+    """The file that was labelled. It may have moved along with the folder, or stayed behind."""
+    places = [log.path.parent.resolve() / log.source[key] for key in ("relative", "path") if log.source]
+    return next((path.resolve() for path in places if path.is_file()), None)
+
+
 def is_source(path: Path, log: Log) -> bool:
-    return str(path.resolve()) == log.source.get("path")
+    return path.resolve() == source_of(log)
 
 
 def source_changed(log: Log) -> bool:
-    path = Path(log.source.get("path", ""))
-    return path.is_file() and checksum(path) != log.source["checksum"]
+    path = source_of(log)
+    return path is not None and checksum(path) != log.source["checksum"]
 
 
 def reading_of(path: Path, flags: Reading, log: Log) -> Reading:
-    """The flags, over those that the same file was last read with."""
+    """The flags, over those that the folder's file was last read with."""
+    remembered = dict(log.source.get("reading", {}))
     if not is_source(path, log):
-        return flags
-    remembered = dict(log.source["reading"])
+        return shared_columns(path, flags, remembered) | flags
     if source_changed(log):  # it may have been saved in another encoding, which could misread silently
         remembered.pop("encoding", None)
     return remembered | flags
+
+
+def shared_columns(path: Path, flags: Reading, remembered: Reading) -> Reading:
+    """Another file is read like the folder's, as far as it has columns of the same names."""
+    shared = {"blank": remembered["blank"]} if "blank" in remembered else {}
+    for option in ("text_column", "label_column"):
+        names = remembered.get(option, [])
+        named = names and not any(str(name).strip().isdigit() for name in as_columns(names))
+        if named and option not in flags:
+            with suppress(UserError):
+                Table(path, **shared | {option: names} | flags)
+                shared[option] = names
+    return shared
 
 
 def open_table(path: Path, reading: Reading, log: Log, classes: list[str]) -> Table:
@@ -82,37 +103,47 @@ def open_table(path: Path, reading: Reading, log: Log, classes: list[str]) -> Ta
 
 
 def remember(log: Log, table: Table, reading: Reading, given: dict[str, str]) -> None:
-    texts = dal.digest(*sorted(given.items()))
-    source = dict(path=str(table.path.resolve()), checksum=checksum(table.path), reading=reading, texts=texts)
-    copy = log.path.with_name(TEXTS)
+    path = relative = str(table.path.resolve())
+    with suppress(ValueError):  # on another drive
+        relative = Path(os.path.relpath(path, log.path.parent.resolve())).as_posix()
+    source = dict(path=path, relative=relative, checksum=checksum(table.path), reading=reading)
+    source["texts"] = dal.digest(*sorted(given.items()))
     if log.writable:
-        with dal.replacing(copy) as file:
+        with dal.replacing(log.path.with_name(TEXTS)) as file:
             file.write(gzip.compress(json.dumps(given).encode(), compresslevel=1))
     if source != log.source:
         log.add({"source": source})
 
 
-def recall(log: Log) -> dict[str, str] | None:
-    """The texts as they were last labelled, with the labels that their file gives them now."""
+def copied_texts(log: Log) -> dict[str, str] | None:
+    """The texts and labels of the folder's file, as they were last read."""
     copy = log.path.with_name(TEXTS)
     if not log.source or not copy.exists():
         return None
-    with dal.reading(copy, "delete it, and run the labelling command again"):
-        given: dict[str, str] = dict(json.loads(gzip.decompress(copy.read_bytes())))
-    if not source_changed(log):
+    with dal.reading(copy, "it is damaged; delete it, and run the labelling command again"):
+        return dict(json.loads(gzip.decompress(copy.read_bytes())))
+
+
+def updated(given: dict[str, str], log: Log, flags: Reading, classes: list[str]) -> dict[str, str]:
+    """`given`, with the labels that the folder's file has now."""
+    path = source_of(log)
+    if path is None or not source_changed(log):
         return given
-    reading = log.source["reading"]
+    reading = reading_of(path, {name: flags[name] for name in ("encoding", "blank") if name in flags}, log)
     try:
-        table = open_table(Path(log.source["path"]), reading, log, [])
+        table = open_table(path, reading, log, classes)
         now = table.labels()
     except UserError as error:
         note(f"The file's labels are used as they last were, because {error}.")
         return given
-    # The name may have passed to new texts, or to a file without labels: neither unteaches the model.
+    # The name may have passed to new texts, or to a file without labels: neither changes the model.
     if any(now.get(text) for text in given):
         given = {text: now.get(text, label) for text, label in given.items()}
-    if new := sum(bool(label) and text not in given for text, label in now.items()):
-        note(f"{table.path} has {counted(new, 'new labelled text')}: the labelling command trains on them.")
+    new = {text: label for text, label in now.items() if label and text not in given}
+    if holds_most(now, list(given)):
+        given = given | new
+    elif new:
+        note(f"{path} has {counted(len(new), 'new labelled text')}: the labelling command trains on them.")
     remember(log, table, reading, given)
     return given
 
@@ -122,16 +153,16 @@ def holds_most(given: dict[str, str], texts: list[str]) -> bool:
     return 2 * sum(text[:SHOWN] in starts for text in texts) > len(texts)
 
 
-def stored_texts(log: Log, path: Path | None, flags: Reading, sample: list[str]) -> dict[str, str]:
-    """The folder's texts. One with no copy takes them from `path`, if that holds the model's `sample`."""
-    given = recall(log)
+def stored_texts(log: Log, args: argparse.Namespace, sample: list[str]) -> dict[str, str]:
+    """The folder's texts. If it has no copy, those of the command's file, which must hold the `sample`."""
+    given = copied_texts(log)
     if given is not None:
-        return given
+        flags = args.reading if args.file is None or is_source(args.file, log) else {}
+        return updated(given, log, flags, args.classes)
     problem = f"{log.path.parent} has no copy of its texts yet: run the labelling command on their file once"
-    if path is None:
-        raise UserError(problem)
-    table = open_table(path, flags, log, [])
+    require(args.file, problem)
+    table = open_table(args.file, args.reading, log, args.classes)
     given = table.labels()
     require(holds_most(given, sample or list(log.votes)), problem)
-    remember(log, table, flags, given)
+    remember(log, table, args.reading, given)
     return given

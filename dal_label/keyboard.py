@@ -77,6 +77,7 @@ def read_class(classes: list[str]) -> str:
     if not interactive():
         print("class: ", end="", flush=True)
         return sys.stdin.readline().strip()
+    print(end="\r", flush=True)  # prompt_toolkit takes its line to start in the first column
     session: PromptSession[str] = PromptSession("class: ", completer=Classes(classes), input=create_input())
     try:
         return session.prompt(pre_run=session.default_buffer.start_completion).strip()

@@ -31,7 +31,7 @@ def file_job(args: argparse.Namespace, auditing: bool = False) -> Iterator[Job]:
     given = table.labels()
     note(table.summary())
     if auditing and not folder.is_source(args.file, before):
-        stored = folder.recall(before) or before.votes
+        stored = folder.copied_texts(before) or before.votes
         problem = f"{args.out} was not labelled from {args.file}: audit that folder's own file"
         require(not stored or folder.holds_most(given, list(stored)), problem)
     with folder.locked(args.out) as log:
@@ -153,7 +153,7 @@ def label(args: argparse.Namespace) -> None:
             del model  # its memory is needed for the next one
             session.run(chosen, notes)
     if waiting:
-        say(f"{waiting} has no answers yet: fill it in and save it, or delete it.")
+        say(f"{waiting} has no answers yet: fill in its `label` column and save it, or delete it.")
         return
     if not session.finished:
         say("No text is left to ask about.")
@@ -199,11 +199,12 @@ def audit(args: argparse.Namespace) -> None:
 def rename(args: argparse.Namespace) -> None:
     """Give classes a new name; if that is a class already, they merge. Your file and sheets are unchanged."""
     *old, new = map(class_name, args.names)
+    old = [name for name in old if name != new]
     require(old and new and all(old), "give the old names, then the new one, as in: rename biling billing")
     folder.require_answers(args.out)
     with folder.locked(args.out) as log:
-        given = folder.recall(log) or dict.fromkeys(log.votes, "")
-        job = Job(given, log)
+        given = folder.copied_texts(log)
+        job = Job(folder.updated(given, log, {}, []) if given else dict.fromkeys(log.votes, ""), log)
         classes = job.classes()
         unknown = [unknown_class(name, classes) for name in old if name not in classes]
         require(not unknown, f"no class is called {', '.join(unknown)}: mend the name")

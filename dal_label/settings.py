@@ -52,6 +52,9 @@ def lasting(settings: Settings) -> Settings:
 def over_remembered(log: Log, settings: Settings) -> Settings:
     """`settings` over the folder's. Bad ones are refused here, before any work."""
     chosen = dal.layered(lasting(log.settings), settings)
+    scored = chosen.get("pool_sample", dal.Settings.pool_sample)
+    problem = f"a batch of {chosen['query']:,} is more than the {scored:,} texts that a round scores"
+    require(chosen["query"] <= scored, f"{problem}: lower --query, or raise pool_sample in --settings")
     dal.configure(**chosen, dataset="own texts")
     return chosen
 

@@ -18,15 +18,17 @@ from dal import UserError, require
 from dal_label import spreadsheets
 from dal_label.answers import Event, Job, Log, checksum, text_id
 from dal_label.display import as_text, note, say, shortened, unknown_class
-from dal_label.files import WORKBOOKS, Table, counted, tidy
+from dal_label.files import JSON, WORKBOOKS, Table, counted, tidy
 from dal_label.folder import is_source
-from dal_label.labels import check_classes
+from dal_label.labels import check_classes, class_name, quoted
 
 ID = r"t[0-9a-f]{15}"
-READABLE = (".csv", ".tsv", ".txt", *WORKBOOKS)
+COLUMNS = ("id", "label", "text", "suggestion")
+READABLE = (".csv", ".tsv", ".txt", "", *WORKBOOKS)
 MAX_WORKSHEETS = 10  # that are searched for the sheet
 PEEK = 2**16  # bytes
-UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers")
+UNREADABLE = (".xls", ".xlsb", ".ods", ".fods", ".numbers", ".gsheet")
+RESTORE = "restore it, or move the file out of the folder"
 
 
 class Entry(NamedTuple):
@@ -46,6 +48,7 @@ def open_sheet(path: Path, **reading: Any) -> Table:
     try:
         return Table(path, header="yes", **reading)
     except UserError as error:
+        require("has no column 'text'" not in str(error), f"{path} has no column 'text': {RESTORE}")
         if "--worksheet" not in str(error):
             raise
     tables = []
@@ -85,7 +88,7 @@ def find_sheets(log: Log) -> list[Path]:
         if path.name.startswith((".", "~$")) or is_source(path, log):  # spreadsheets leave such lock files
             continue
         named = series(path.name)[0]
-        if named and ending in UNREADABLE:
+        if ending in UNREADABLE or (named and ending in JSON):
             note(f"{path} is not read: save it as .xlsx or .csv.")
         if ending in READABLE and path.is_file() and (named or holds_ids(path)):
             found.append(path)
@@ -174,7 +177,8 @@ class Sheets:
             faults = [
                 f"line {line} has the unknown class {unknown_class(name, classes)}" for line, name in unknown
             ]
-            raise UserError(f"{path}, {'; '.join(faults)}: mend each, or add it with --classes")
+            fix = "mend each, add it with --classes, or give it to --blank if it means unlabelled"
+            raise UserError(f"{path}, {'; '.join(faults)}: {fix}")
         if fresh := {name: f"{path}, line {line}" for name, line in lines.items() if name not in classes}:
             check_classes(path, fresh, classes)
 
@@ -185,11 +189,13 @@ class Sheets:
         table = open_sheet(path, encoding=self.encoding, blank=self.blank, classes=classes)
         for column in ("id", "label"):
             missing = table.column(column, needed=False) is None
-            require(not missing, f"{path} has no column {column!r}: restore it, or move the file elsewhere")
+            require(not missing, f"{path} has no column {column!r}: {RESTORE}")
         id_at = table.column("id") or 0
         entries: dict[str, Entry] = {}
         strangers = 0
+        filled: set[str] = set()
         for line, cells, shown, label in table:
+            filled.update(name for name, cell in zip(table.columns, cells, strict=True) if cell.strip())
             id_ = cells[id_at].strip().lower()
             label = escaped.get(label, label)
             where = table.where(line)
@@ -207,6 +213,8 @@ class Sheets:
                 require(same, f"{where} gives a text a second, different label: keep one")
         if strangers:
             note(f"{path} has {counted(strangers, 'label')} for texts that are not in your file.")
+        if unread := sorted(name for name in filled if class_name(name) not in COLUMNS):
+            note(f"Only the column 'label' of {path} is read, not {quoted(unread)}.")
         check_order(table, entries, self.job)
         return entries
 
@@ -256,7 +264,9 @@ class Sheets:
             file.write(content.getvalue())
         self.paths.append(path)
         names = "in its drop-down" if workbook else ", ".join(classes)
-        names = names if classes else "any names you like"
+        if not classes:
+            wanted = self.log.settings.get("find")
+            names = f"{wanted}, or any other name" if wanted else "any names you like"
         say(f"Fill in the labels of {path} ({len(texts)} texts; {names}), save it, and run this again.")
 
 

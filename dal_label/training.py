@@ -98,7 +98,7 @@ def current_job(args: argparse.Namespace, model: Classifier | None) -> Iterator[
         except folder.Unavailable:
             log = folder.glance(args.out)
         sample = model.notes.get("sample", []) if model else []
-        job = Job(folder.stored_texts(log, args.file, args.reading, sample), log, args.classes)
+        job = Job(folder.stored_texts(log, args, sample), log, args.classes)
         with redirect_stdout(sys.stderr):
             sheets = collected(job, args)
         yield job, sheets

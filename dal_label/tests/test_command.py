@@ -27,6 +27,7 @@ from using import (
 
 @pytest.mark.parametrize("words, cause", [
     ("--query 0", "--query is 0"),
+    ("--query 61", "lower --query"),
     ("--seed -1", "--seed is -1"),
     ("--acq nothing", "--acq 'nothing'"),
     ("--classes " + " ".join(f"c{n}" for n in range(300)), "300 classes"),
@@ -116,3 +117,20 @@ def test_the_manuals_commands_end_in_a_report_and_a_labelled_file(capsys):
     assert rows[400]["text"] == "'=1+1" and not rows[401]["predicted"]
     assert all(row["predicted"] == truth[row["text"]] for row in rows[:400])
     assert sum(bool(row["answer"]) for row in rows) == 200
+
+
+def test_what_was_read_is_said_and_a_name_cannot_steer_the_terminal(capsys):
+    write_tickets(tickets(9) | {"": ""}, labelled=3, path="\x1b[2J.csv")
+    words = ["\x1b[2J.csv", "--out", "\x1b[1mjob"]
+    shown = "".join(output(capsys, *words, "--settings", "small.json", "--sheet"))
+    assert "9 texts, 0 duplicates, 1 empty row, 3 labelled (billing: 2, bug: 1)" in shown
+    shown += "".join(output(capsys, "predict", *words, "--output", "\x1b.csv"))
+    shown += "".join(output(capsys, "report", *words))
+    assert "\x1b" not in shown
+
+
+def test_the_application_imports_nothing_that_windows_lacks():
+    unix = {"termios", "tty", "pty", "fcntl", "resource", "pwd", "grp", "curses", "readline", "select"}
+    for path in [ROOT / "label.py", *ROOT.glob("dal_label/*.py"), *ROOT.glob("dal_label/formats/*.py")]:
+        imported = re.findall(r"^\s*(?:import|from) (\w+)", path.read_text("utf-8"), re.MULTILINE)
+        assert not unix.intersection(imported), path

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from using import PREDICT, predictions, refusal, run, tickets, typing, write_tickets
+from using import PREDICT, predictions, refusal, run, tickets, typing, write_rows, write_tickets
 
 import dal
 from dal_label import predicting, spreadsheets
@@ -69,3 +69,16 @@ def test_a_simulations_folder_predicts_by_itself_and_takes_no_answers(capsys, fl
     expected = [model.classes[c] for c in model.predict([row["text"] for row in rows]).argmax(-1)]
     assert [row["predicted"] for row in rows] == expected
     assert "belongs to a simulation" in refusal(capsys, "tickets.csv", "--out", out)
+
+
+def test_another_file_is_read_by_the_same_columns_if_it_has_them(capsys):
+    write_tickets({})
+    rows = [("title", "body", "kind"), *(("re", text, name) for text, name in tickets(20).items())]
+    for name in ("tickets.csv", "later.csv"):
+        write_rows(name, [*rows, ("re", name, "NA")])
+    typing("", "--text-column", "title", "body", "--label-column", "kind", "--blank", "NA")
+    later = predictions(capsys, "predict", "later.csv", "--out", "job", "--answers")
+    assert [row["answer"] for row in later] == ["billing", "bug"] * 10 + [""]
+    write_rows("plain.csv", [["text"], *([f"re {text}"] for text in tickets(20))])
+    plain = predictions(capsys, "predict", "plain.csv", "--out", "job")
+    assert [row["probability"] for row in plain] == [row["probability"] for row in later[:20]]

@@ -19,6 +19,7 @@ from using import (
     sheet,
     tickets,
     typing,
+    write_rows,
     write_tickets,
 )
 
@@ -193,3 +194,35 @@ def test_a_renamed_sheet_and_a_deleted_one_keep_their_answers(truth):
     os.remove("job/batch-1-done.csv")
     run(*SHEET)
     assert log().answers == {text: name for _, name, text in rows}
+
+
+def test_a_side_that_was_withdrawn_counts_again_when_it_returns(truth):
+    id_, right, text = answer("batch-1", truth)[0]
+    for cell in (SWAPPED[right], "", SWAPPED[right]):
+        fill("batch-1-second", [(id_, cell, text)])
+        run(*SHEET)
+        assert (text in log().disputes()) == bool(cell)
+
+
+def test_what_a_sheet_says_in_vain_is_pointed_out(capsys, truth):
+    rows = answer("batch-1", truth)
+    run(*SHEET)
+    write_rows("job/batch-1.csv", [("id", "label", "text", "Anna"), *((a, "", c, b) for a, b, c in rows)])
+    Path("job/anna.xls").touch()
+    shown = output(capsys, *SHEET)
+    assert "Kept: 6 answers now blank in batch-1.csv" in shown.out and len(log().answers) == 6
+    assert "is read, not 'Anna'" in shown.err and "anna.xls is not read" in shown.err
+
+
+@pytest.mark.parametrize("column", ["id", "label", "text"])
+def test_a_sheet_that_lacks_a_column_is_refused(capsys, truth, column):
+    header = [name.replace(column, "other") for name in ("id", "label", "text")]
+    write_rows("job/batch-1.csv", [header, *answer("batch-1", truth)])
+    assert f"has no column {column!r}: restore it" in refusal(capsys, *SHEET)
+
+
+def test_a_value_that_means_unlabelled_is_refused_until_it_is_declared(capsys, truth):
+    rows = answer("batch-1", truth, spelling=dict(bug="N/A"))
+    assert "--blank" in refusal(capsys, *SHEET)
+    run(*SHEET, "--blank", "N/A")
+    assert log().answers == {text: name for _, name, text in rows if name == "billing"}

@@ -1,6 +1,7 @@
 """The model always follows the answers."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,14 @@ from using import (
     PREDICT,
     SHEET,
     answer,
+    fill,
     output,
     predictions,
     refusal,
     run,
     tickets,
     typing,
+    write_rows,
     write_tickets,
 )
 
@@ -89,3 +92,75 @@ def test_find_asks_for_the_rare_class_counts_it_and_is_remembered(capsys):
     shown = output(capsys, *SHEET).out
     assert "Found 6 " in shown and "8 are known" in shown
     assert "Found" not in output(capsys, *LABEL, "--no-find").out
+
+
+def test_a_typo_that_is_corrected_in_all_its_answers_needs_no_flag(capsys):
+    truth = write_tickets(tickets(40), query=10)
+    run(*SHEET)
+    rows = answer("batch-1", truth, spelling=dict(billing="biling"))
+    run(*SHEET)
+    fill("batch-1", [(id_, "billing", text) for id_, name, text in rows if name == "biling"][:1])
+    assert "unknown class 'billing'" in refusal(capsys, *PREDICT)
+    fill("batch-1", [(id_, truth[text], text) for id_, _, text in rows])
+    assert {row["predicted"] for row in predictions(capsys)} == {"billing", "bug"}
+
+
+def test_labelled_rows_that_are_added_to_the_file_reach_the_next_prediction(capsys):
+    truth = write_tickets(tickets(20), labelled=20)
+    typing("")
+    write_tickets(truth | tickets(6, ["other"], start=50), labelled=26)
+    assert "Training on 26 labels" in output(capsys, *PREDICT).err
+    write_tickets(tickets(6, ["later"], start=90), labelled=6)  # other texts, under the same name
+    assert "6 new labelled texts" in output(capsys, *PREDICT).err
+    assert Classifier.load("job").classes == ["billing", "bug", "other"]
+
+
+@pytest.mark.parametrize("along", [True, False])
+def test_a_copied_folder_follows_the_file_that_went_with_it_or_the_one_that_stayed(capsys, along):
+    truth = write_tickets(tickets(20), labelled=20)
+    typing("")
+    shutil.copytree("job", "copy/job")
+    file = "copy/tickets.csv" if along else "tickets.csv"
+    write_tickets({text: name + "s" for text, name in truth.items()}, labelled=20, path=file)
+    assert {row["predicted"] for row in predictions(capsys, "predict", file, "--out", "copy/job")} == {
+        "billings",
+        "bugs",
+    }
+
+
+def test_an_encoding_is_not_assumed_for_a_file_that_has_changed(capsys):
+    rows = [("text", "label"), *((text, name + "é") for text, name in tickets(20).items())]
+    write_tickets({})
+    write_rows("tickets.csv", rows, encoding="cp1252")
+    typing("", "--encoding", "cp1252")
+    write_rows("tickets.csv", rows)
+    run("report", "--out", "job")
+    assert Classifier.load("job").classes == ["billingé", "bugé"]
+    write_rows("tickets.csv", [*rows, ("a ticket", "café")], encoding="cp1252")
+    assert "as they last were, because" in output(capsys, "report", "--out", "job").err
+    assert "from 21 labels" in output(capsys, "report", "--out", "job", "--encoding", "cp1252").out
+
+
+@pytest.mark.parametrize("pattern", ["vectors-*.pt", "model.pt", "texts.json.gz"])
+def test_a_file_that_is_cut_in_half_is_named_and_the_advice_works(capsys, pattern):
+    write_tickets(tickets(20), labelled=20)
+    typing("")
+    (path,) = Path("job").glob(pattern)
+    os.truncate(path, path.stat().st_size // 2)
+    message = refusal(capsys, "report", "--out", "job")
+    assert path.name in message and "damaged" in message and "delet" in message
+    for named in Path("job").iterdir():
+        if named.name in message:
+            named.unlink()
+    typing("")
+    assert "from 20 labels" in output(capsys, "report", "--out", "job").out
+
+
+def test_find_says_when_the_finds_have_dried_up(capsys):
+    truth = write_tickets(tickets(8, ["rare"]) | tickets(200, ["common"], start=8), labelled=1, query=60)
+    lines = []
+    for number in range(1, 5):
+        lines.append(output(capsys, *SHEET, "--find", "rare", "--classes", "common").out)
+        answer(f"batch-{number}", truth)
+    assert "Found 7 of 'rare' in 120 texts" in lines[2] and "8 are known" in lines[2]
+    assert "dried up" not in lines[1] and "dried up" in lines[3]
