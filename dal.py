@@ -604,6 +604,7 @@ import os
 import platform
 import shutil
 import sysconfig
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -690,6 +691,47 @@ def stepwise(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     return torch.stack([top, total / length.clamp(min=1)], 2)
 
 
+# ---- A core for each piece of work
+
+
+class Cores(threading.local):
+    count = 1
+    pool: ThreadPoolExecutor
+
+
+CORES = Cores()
+
+
+@contextmanager
+def one_core_each() -> Iterator[None]:
+    """Inside, torch keeps each operation on one core, and `spread` gives the others work of their own.
+
+    Cores that share a small LSTM wait for each other at every step, and their number changes the rounding.
+    """
+
+    def alone() -> None:
+        torch.get_num_threads()  # a new thread takes torch's defaults now, not over the next line
+        torch.set_num_threads(1)
+
+    if (threads := torch.get_num_threads()) == 1:
+        yield
+        return
+    try:
+        alone()
+        with ThreadPoolExecutor(threads, initializer=alone) as CORES.pool:
+            CORES.count = threads
+            yield
+    finally:
+        CORES.count = 1
+        torch.set_num_threads(threads)
+
+
+def spread(work: Callable[[Any], Any], items: Sequence[Any], worthwhile: bool = True) -> list[Any]:
+    if not worthwhile or CORES.count == 1 or len(items) == 1:
+        return list(map(work, items))
+    return list(CORES.pool.map(torch.set_grad_enabled(torch.is_grad_enabled())(work), items))
+
+
 # ---- Removing what a pass drops
 
 
@@ -707,6 +749,8 @@ class Reduced(NamedTuple):
 
 def pick(tensor: Tensor, axis: int, index_TI: Tensor) -> Tensor:
     """Select along an axis, with other indices for each pass."""
+    if len(index_TI) == 1:  # as in training; this is faster
+        return tensor.index_select(axis, index_TI[0])
     shape = [index_TI.shape[1] if a == axis else size for a, size in enumerate(tensor.shape)]
     view = [size if a in (0, axis) else 1 for a, size in enumerate(shape)]
     return tensor.gather(axis, index_TI.view(view).expand(shape))
@@ -771,7 +815,7 @@ class Bucket(NamedTuple):
         return Bucket(send(ids_LN, device), send(real_LN[..., None], device), texts.lengths_N)
 
 
-def run_lstm(table_UD: Tensor, weights: list[Tensor], bucket: Bucket, pooled: bool) -> Tensor:
+def run_lstm(table_UD: Tensor, weights: list[Tensor], pooled: bool, bucket: Bucket) -> Tensor:
     """One ordinary LSTM, [N, R, H], in slices of time. Each slice holds only the texts still running."""
     _, span = tile(table_UD.device)
     shape = len(bucket.lengths_N), weights[1].shape[1]
@@ -784,7 +828,8 @@ def run_lstm(table_UD: Tensor, weights: list[Tensor], bucket: Bucket, pooled: bo
         state = [part[:, :n] for part in state]
         h_LNH, *state = torch.lstm(x_LND, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
         if pooled:
-            h_LNH = h_LNH * real_LN1
+            if bucket.lengths_N[n - 1] < at + len(h_LNH):  # a text ends in this slice
+                h_LNH = h_LNH * real_LN1
             top = torch.cat([top[:n].maximum(h_LNH.amax(0)), top[n:]])
             total = torch.cat([total[:n] + h_LNH.sum(0), total[n:]])
         else:
@@ -793,20 +838,31 @@ def run_lstm(table_UD: Tensor, weights: list[Tensor], bucket: Bucket, pooled: bo
     return torch.stack([top, total / bucket.real_LN1.sum(0).clamp(min=1)] if pooled else [last], 1)
 
 
-def one_core_each(work: Callable[[int], Tensor], count: int) -> list[Tensor]:
-    """A core that has a pass to itself never waits for the others at the end of a step."""
+class Apart(torch.autograd.Function):
+    """`run_lstm` on several buckets, each with a core of its own in the backward pass too."""
 
-    def alone() -> None:
-        torch.get_num_threads()  # this thread takes torch's defaults now, not over the next line
-        torch.set_num_threads(1)
-        torch.set_grad_enabled(False)
+    @staticmethod
+    def forward(ctx: Any, pooled: bool, buckets: list[Bucket], *inputs: Tensor) -> Tensor:
+        ctx.inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in inputs]
+        table_UD, *weights = ctx.inputs
+        with torch.enable_grad():
+            ctx.reads = spread(partial(run_lstm, table_UD, weights, pooled), buckets)
+        return torch.cat(ctx.reads)
 
-    threads = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(threads, initializer=alone) as pool:
-            return list(pool.map(work, range(count)))
-    finally:
-        torch.set_num_threads(threads)
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        trained = [tensor for tensor in ctx.inputs if tensor.requires_grad]
+        pairs = list(zip(ctx.reads, grads[0].split([len(read) for read in ctx.reads]), strict=True))
+        each = spread(lambda pair: torch.autograd.grad(pair[0], trained, pair[1]), pairs)
+        sums = (sum(parts[1:], parts[0]) for parts in zip(*each, strict=True))
+        return None, None, *(next(sums) if tensor.requires_grad else None for tensor in ctx.inputs)
+
+
+def halves(texts: Texts) -> list[Texts]:
+    """The longer and the shorter texts, with equal shares of the words."""
+    words_N = texts.lengths_N.cumsum(0)
+    cut = max(1, int((words_N <= words_N[-1] / 2).sum()))
+    return [texts[:cut], texts[cut:]]
 
 
 def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
@@ -815,36 +871,48 @@ def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     dtype = getattr(torch, engine.precision)
     small = reduce(nets)
     count, _, widest, inputs = small.lstm_TGHK.shape
-    size, span = tile(device)
-    room = memory(device) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in slices at one time
-    apart = device.type == "cpu" and not torch.is_grad_enabled() and 1 < torch.get_num_threads() <= count
-    size = max(1, min(size, room // torch.get_num_threads() if apart else room))
     used_U, texts = compact(texts)
     used_U = send(used_U, device)
     table_UD = nets.network.table_VD.index_select(0, used_U)
-    buckets = [Bucket.of(texts[at : at + size], device) for at in range(0, len(texts), size)]
+    size, span = tile(device)
+    room = memory(device) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in a slice at one time
+    size = max(1, min(size, room))
+    training = small.lstm_TGHK.requires_grad
+    on_cpu = device.type == "cpu"
+    shared = on_cpu and training and len(texts) > 1 and len(texts.words) * widest * inputs > 3e7  # worth it
+    parts = halves(texts) if shared else [texts]
+    buckets = [Bucket.of(part[at : at + size], device) for part in parts for at in range(0, len(part), size)]
 
     def one_pass(t: int) -> Tensor:
         vectors_UD = table_UD.index_select(1, small.dims_TD[t, : int(small.dims_T[t])])
         vectors_UD = (nets.word_TV[t, used_U, None] * vectors_UD).to(dtype)
         weights = vendor_weights(small, t, dtype)
-        read_NRH = torch.cat([run_lstm(vectors_UD, weights, bucket, engine.pooled) for bucket in buckets])
+        if shared:
+            read_NRH = Apart.apply(engine.pooled, buckets, vectors_UD, *weights)
+        else:
+            run = partial(run_lstm, vectors_UD, weights, engine.pooled)
+            read_NRH = torch.cat(spread(run, buckets, on_cpu and not training))
         return F.pad(read_NRH, (0, widest - read_NRH.shape[2]))
 
-    reads = one_core_each(one_pass, count) if apart else list(map(one_pass, range(count)))
+    reads = spread(one_pass, range(count), on_cpu and not training and count >= CORES.count)
     return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
 
 
 # ---- The Triton kernel
 
-BLOCKS = dict(TEXTS=128, UNITS=32, DEPTH=32, num_warps=8, num_stages=3)
+# A program takes TEXTS texts, and UNITS units at a time. It keeps up to HELD columns of their [x | h] on the
+# chip for a whole step, and reads the rest DEPTH at a time. The other three are Triton's own options.
+BLOCKS = dict(TEXTS=128, UNITS=16, HELD=256, DEPTH=32, num_warps=8, num_stages=3, maxnreg=255)
 
 
 def block_settings(blocks: str) -> dict[str, int]:
     """BLOCKS, with the changes of `--blocks`."""
-    valid = re.fullmatch(rf"(({'|'.join(BLOCKS)})=[1-9]\d*(,|$))*", blocks)
+    valid = re.fullmatch(rf"(({'|'.join(BLOCKS)})=[1-9]\d{{0,3}}(,|$))*", blocks)
     require(valid, f"--blocks {blocks} is not NAME=NUMBER,…: the names are {', '.join(BLOCKS)}")
-    return BLOCKS | {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", blocks)}
+    chosen = BLOCKS | {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", blocks)}
+    for name in filter(str.isupper, chosen):
+        require(chosen[name] in (16, 32, 64, 128, 256, 512), f"--blocks: make {name} a power of 2, 16 to 512")
+    return chosen
 
 
 def lstm_kernel(
@@ -852,62 +920,80 @@ def lstm_kernel(
     dims: tl.tensor, widths: tl.tensor, lstm: tl.tensor, bias: tl.tensor,
     inputs: tl.tensor, cells: tl.tensor, reads: tl.tensor, texts: int, vocabulary: int, table_width: int,
     D: tl.constexpr, H: tl.constexpr, POOLED: tl.constexpr, DOT: tl.constexpr,
-    TEXTS: tl.constexpr, UNITS: tl.constexpr, DEPTH: tl.constexpr,
+    TEXTS: tl.constexpr, UNITS: tl.constexpr, HELD: tl.constexpr, DEPTH: tl.constexpr,
 ) -> None:  # fmt: skip
     """One program runs one pass over one block of texts, from the first word to the last:
 
         for each step:
             write the masked word vectors beside the last state, in inputs[step % 2] = [x | h]
-            wait for all threads
+            wait for all threads, then read the first HELD columns of [x | h], once for all chunks
             for each chunk of units:
-                gates = inputs[step % 2] @ lstm + bias;  update the cells and the read-out
+                gates = [x | h] @ lstm + bias;  update the cells and the read-out
                 write the new state into inputs[1 - step % 2]
 
     One barrier a step is enough, because the half of `inputs` being read is never the one being written.
+    A loop with a run-time bound is a `while`, as the interpreter of Triton 3.6 has no such `range`.
     """
     K: tl.constexpr = D + H
-    blocks = tl.cdiv(texts, TEXTS)  # a pass's blocks are neighbours, so its weights stay in the L2 cache
-    program, lane = tl.program_id(0).to(tl.int64), tl.arange(0, TEXTS)
-    t, text = program // blocks, program % blocks * TEXTS + lane
-    start, length = tl.load(starts + text, text < texts, 0), tl.load(lengths + text, text < texts, 0)
-    longest, share, width = tl.max(length), 1 / tl.maximum(length, 1), tl.load(widths + t)
-    depth, unit, gate = tl.arange(0, DEPTH), tl.arange(0, UNITS), tl.arange(0, 4 * UNITS)
+    lane = tl.arange(0, TEXTS)[:, None]
+    unit = tl.arange(0, UNITS)[None, :]
+    gate = tl.arange(0, 4 * UNITS)[None, :]  # a chunk's four gates are adjacent rows of `lstm`
+    held = tl.arange(0, HELD)
+    depth = tl.arange(0, DEPTH)
+
+    program = tl.program_id(0).to(tl.int64)
+    blocks = tl.cdiv(texts, TEXTS)
+    t = program // blocks  # a pass's blocks are neighbours, so its weights stay in the L2 cache
+    text = program % blocks * TEXTS + lane
+    start = tl.load(starts + text, text < texts, 0)
+    length = tl.load(lengths + text, text < texts, 0)
+    longest = tl.max(length)
+    share = 1 / tl.maximum(length, 1)  # of a word in its text's mean
+    width = tl.load(widths + t)
+    lstm += t * 4 * H * K
+    bias += t * 4 * H
     inputs += program * 2 * TEXTS * K
     cells += program * TEXTS * H
     reads += program * TEXTS * (1 + POOLED) * H
+
     step = 0
     while step < longest:
-        now, then, real = inputs + step % 2 * TEXTS * K, inputs + (1 - step % 2) * TEXTS * K, step < length
-        word = tl.load(words + start + step, real, 0)
+        now = inputs + step % 2 * TEXTS * K
+        then = inputs + (1 - step % 2) * TEXTS * K
+        word = tl.load(words + start + step, step < length, 0).to(tl.int64)
         keep = tl.load(word_masks + t * vocabulary + word)
         for d in range(0, D, DEPTH):
-            x = tl.load(table + word[:, None] * table_width + tl.load(dims + t * D + d + depth)[None, :])
-            tl.store(now + lane[:, None] * K + d + depth[None, :], x * keep[:, None])
+            column = d + depth[None, :]
+            dim = tl.load(dims + t * D + column, column < D, 0)
+            x = keep * tl.load(table + word * table_width + dim)
+            tl.store(now + lane * K + column, x, column < D)
         tl.debug_barrier()
+        xh = tl.load(now + lane * K + held[None, :])
         chunk = 0
         while chunk * UNITS < width:
-            first = (t * H + chunk * UNITS) * 4  # a chunk's four gates are adjacent rows of `lstm`
-            z = tl.zeros((TEXTS, 4 * UNITS), tl.float32)
-            for k in range(0, K, DEPTH):
-                left = tl.load(now + lane[:, None] * K + k + depth[None, :])
-                right = tl.load(lstm + first * K + gate[None, :] * K + k + depth[:, None])
+            rows = chunk * 4 * UNITS + gate
+            units = chunk * UNITS + unit
+            z = tl.dot(xh, tl.load(lstm + rows * K + held[:, None]), input_precision=DOT)
+            for k in range(HELD, K, DEPTH):
+                left = tl.load(now + lane * K + k + depth[None, :])
+                right = tl.load(lstm + rows * K + k + depth[:, None])
                 z = tl.dot(left, right, z, input_precision=DOT)
-            z += tl.load(bias + first + gate)[None, :]
+            z += tl.load(bias + rows)
             ig, fo = tl.split(tl.permute(tl.reshape(z, (TEXTS, 2, 2, UNITS)), (0, 3, 1, 2)))
             i, g = tl.split(ig)
             f, o = tl.split(fo)
-            column = chunk * UNITS + unit[None, :]
-            cell, read = cells + lane[:, None] * H + column, reads + lane[:, None] * (1 + POOLED) * H + column
-            c = tl.sigmoid(f) * tl.load(cell) + tl.sigmoid(i) * (2 * tl.sigmoid(2 * g) - 1)  # tanh
+            c = tl.load(cells + lane * H + units)
+            c = tl.sigmoid(f) * c + tl.sigmoid(i) * (2 * tl.sigmoid(2 * g) - 1)  # that is tanh(g)
             h = tl.sigmoid(o) * (2 * tl.sigmoid(2 * c) - 1)
-            tl.store(cell, c)
-            tl.store(then + lane[:, None] * K + D + column, h)
+            tl.store(cells + lane * H + units, c)
+            tl.store(then + lane * K + D + units, h)
+            read = reads + lane * (1 + POOLED) * H + units
             if POOLED:
-                h = tl.where(real[:, None], h, 0)
+                h = tl.where(step < length, h, 0)
                 tl.store(read, tl.maximum(tl.load(read), h))
-                tl.store(read + H, tl.load(read + H) + h * share[:, None])
+                tl.store(read + H, tl.load(read + H) + h * share)
             else:
-                tl.store(read, h, (step == length - 1)[:, None])
+                tl.store(read, h, step == length - 1)
             chunk += 1
         step += 1
 
@@ -917,31 +1003,62 @@ def jitted_kernel() -> Any:
     return triton.jit(lstm_kernel, do_not_specialize=["texts", "vocabulary", "table_width"])
 
 
+def kernel_constants(small: Reduced, engine: Engine) -> dict[str, Any]:
+    """What the kernel is compiled for. The widths are rounded up, so that few variants serve all draws."""
+    blocks = block_settings(engine.blocks)
+    chunk, held, depth = blocks["UNITS"], blocks["HELD"], blocks["DEPTH"]
+    dims = small.dims_TD.shape[1]
+    units = small.lstm_TGHK.shape[2]
+    exact = engine.precision == "float32"
+    if exact:  # tf32x3 has float32's accuracy, but splits each number in two, so fewer fit in registers
+        held //= 8
+        depth = max(16, depth // 2)
+    elif dims + units > 384:  # much of [x | h] is read again for each chunk, so fewer chunks save more
+        held //= 8
+        chunk *= 2
+    D = dims + -dims % chunk
+    K = D + units + -(D + units) % max(64, depth, chunk)
+    held = min(max(held, depth), 2 ** int(math.log2(K)))  # a tile's side is a power of 2
+    registers = min(blocks["maxnreg"], 2048 // blocks["num_warps"])  # a multiprocessor has 2,048 x 32
+    sizes = dict(D=D, H=K - D, UNITS=chunk, HELD=held, DEPTH=depth, maxnreg=registers)
+    return blocks | sizes | dict(POOLED=int(engine.pooled), DOT="tf32x3" if exact else "tf32")
+
+
 def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, engine: Engine) -> dict[str, Any]:
     """Pack the reduced networks into whole blocks, and make the kernel's scratch memory."""
-    table_VD, dtype, pooled = nets.network.table_VD, getattr(torch, engine.precision), engine.pooled
-    (count, dims), units = small.dims_TD.shape, small.lstm_TGHK.shape[2]
-    blocks, texts, sent = block_settings(engine.blocks), packed(texts), partial(send, device=table_VD.device)
-    chunk, depth = (blocks[name] * 2 // dtype.itemsize for name in ("UNITS", "DEPTH"))  # half in float32
-    D, H = dims + -dims % depth, units + -units % max(chunk, depth)
+    constants = kernel_constants(small, engine)
+    D, H = constants["D"], constants["H"]
+    count, dims = small.dims_TD.shape
+    units = small.lstm_TGHK.shape[2]
+    dtype = getattr(torch, engine.precision)
     from_x, from_h = small.lstm_TGHK.to(dtype).split([dims, units], 3)
     lstm_TGHK = torch.cat([F.pad(from_x, (0, D - dims)), F.pad(from_h, (0, H - units))], 3)
 
     def chunked(weights_TGHK: Tensor) -> Tensor:
         padded = F.pad(weights_TGHK, (0, 0, 0, H - units))
-        return padded.unflatten(2, (-1, chunk)).transpose(1, 2).contiguous()
+        return padded.unflatten(2, (-1, constants["UNITS"])).transpose(1, 2).contiguous()
 
-    slots, zeros = len(texts) + -len(texts) % blocks["TEXTS"], table_VD.new_zeros
-    return blocks | dict(
-        words=sent(texts.words.long()), starts=sent(texts.starts_N), lengths=sent(texts.lengths_N.int()),
-        table=table_VD.contiguous(), word_masks=nets.word_TV, dims=F.pad(small.dims_TD.int(), (0, D - dims)),
-        widths=sent(small.units_T.int()), lstm=chunked(lstm_TGHK),
-        bias=chunked(small.bias_TGH[..., None]), inputs=zeros(count, slots, 2, D + H, dtype=dtype),
-        cells=zeros(count, slots, H), reads=zeros(count, slots, 1 + pooled, H),
-        texts=len(texts), vocabulary=len(table_VD), table_width=table_VD.shape[1], D=D, H=H,
-        POOLED=int(pooled), UNITS=chunk, DEPTH=depth, enable_fp_fusion=True,
-        DOT="tf32x3" if dtype == torch.float32 else "tf32",  # tf32x3 has float32's accuracy
-    )  # fmt: skip
+    table_VD = nets.network.table_VD
+    sent = partial(send, device=table_VD.device)
+    texts = packed(texts)
+    slots = len(texts) + -len(texts) % constants["TEXTS"]
+    return constants | dict(
+        words=sent(texts.words.int()),
+        starts=sent(texts.starts_N.int()),
+        lengths=sent(texts.lengths_N.int()),
+        table=table_VD.contiguous(),
+        word_masks=nets.word_TV,
+        dims=F.pad(small.dims_TD.int(), (0, D - dims)),
+        widths=sent(small.units_T.int()),
+        lstm=chunked(lstm_TGHK),
+        bias=chunked(small.bias_TGH[..., None]),
+        inputs=table_VD.new_zeros(count, slots, 2, D + H, dtype=dtype),
+        cells=table_VD.new_zeros(count, slots, H),
+        reads=table_VD.new_zeros(count, slots, 1 + engine.pooled, H),
+        texts=len(texts),
+        vocabulary=len(table_VD),
+        table_width=table_VD.shape[1],
+    )
 
 
 def fused(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
@@ -954,7 +1071,24 @@ def fused(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
 
 
 def missing_for_kernel() -> str | None:
-    return None if shutil and sysconfig and platform and os else None
+    """The first thing that the kernel needs and this machine lacks. CUDA itself needs the first three."""
+    if platform.system() == "Darwin":
+        return "an NVIDIA GPU, which macOS does not support"
+    if not torch.version.cuda:
+        return "a CUDA build of torch, from pytorch.org"
+    if not torch.cuda.is_available():
+        return f"a visible NVIDIA GPU whose driver supports CUDA {torch.version.cuda}; see nvidia-smi"
+    if (capability := torch.cuda.get_device_capability()) < (8, 0):
+        return "compute capability 8.0, and this GPU has {}.{}".format(*capability)
+    if platform.system() == "Windows":
+        return None if "tl" in globals() else "Triton, which has no official build for Windows; WSL has one"
+    if "tl" not in globals():
+        return "Triton, and `import triton` fails"
+    if not any(map(shutil.which, [os.environ.get("CC", "gcc"), "clang"])):
+        return "a C compiler for Triton's launcher: gcc, clang or $CC"
+    if not Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists():
+        return "Python.h for Triton's launcher, from a package such as python3-dev"
+    return None
 
 
 # ---- The model on a back end
@@ -970,6 +1104,7 @@ def networks_at_once(network: Network, count: int) -> list[int]:
     return [min(size, count - done) for done in range(0, count, size)]
 
 
+@one_core_each()
 def chunked_logits(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     """Logits [T, N, C]. Texts go through longest first, in chunks that fit in memory."""
     table_VD, lstm, (*hidden, _) = nets.network
@@ -1002,6 +1137,7 @@ class FastLstm(Lstm):
     def passes(self, texts: Texts, count: int) -> Tensor:
         return self.pass_logits(texts, count).softmax(-1).cpu()
 
+    @one_core_each()
     def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
         """Words that the texts lack get no gradient, so the training leaves them out."""
         table_VD = self.network.table_VD
@@ -1098,6 +1234,7 @@ class Beyond(Speed):
     tune_vectors: bool = setting(True, "train the word vectors; otherwise they are standardised and frozen")
     linear: bool = setting(False, "add a linear path: logistic regression on TF-IDF, with its own loss")
     steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
+    window: int = setting(0, "train on a random stretch of this many words of each text; 0 for all")
     sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
     anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
     smoothing: float = setting(0.0, "label smoothing", below=1)
@@ -1142,12 +1279,25 @@ class TunedLstm(FastLstm):
     def epoch(self, texts: Texts) -> list[Tensor]:
         if not self.s.sort_batches:
             return super().epoch(texts)
-        noisy_N = (texts.lengths_N + 1) * (2 + torch.rand(len(texts)))  # so that batches differ each epoch
+        lengths_N = texts.lengths_N.clamp(max=self.s.window or self.s.max_words)
+        noisy_N = (lengths_N + 1) * (2 + torch.rand(len(texts)))  # so that batches differ each epoch
         batches = noisy_N.argsort().split(self.s.batch)
         return [batches[at] for at in torch.randperm(len(batches))]
 
+    def backward(self, texts: Texts, labels_N: Tensor) -> None:
+        super().backward(windows(texts, self.s.window), labels_N)
+
     def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
         return F.cross_entropy(logits_NC, labels_N, label_smoothing=self.s.smoothing)
+
+
+def windows(texts: Texts, size: int) -> Texts:
+    """A random stretch of each text. What a pooled read-out learns there also serves whole texts."""
+    if not 0 < size < texts.lengths_N.max():
+        return texts
+    lengths_N = texts.lengths_N.clamp(max=size)
+    skipped_N = (torch.rand(len(texts)) * (texts.lengths_N - lengths_N + 1)).long()
+    return Texts(texts.words, texts.starts_N + skipped_N, lengths_N)
 
 
 def head_loop(learner: Learner, s: Beyond, lesson: Lesson) -> Model:
@@ -1313,16 +1463,18 @@ class WithLinear(NamedTuple):
         return self.joined(self.lstm.forward(self.lstm.whole(), texts), texts).mean(0)
 
 
-def fit_linear(lesson: Lesson, table_VD: Tensor, idf_V: Tensor) -> Linear:
+def fit_linear(lesson: Lesson, probe: Texts, table_VD: Tensor, idf_V: Tensor) -> Linear:
     """It sees a text's TF-IDF vector, and the sum of its word vectors under those weights. Both are linear in
     the TF-IDF vector, so they fold into one weight for each word and class."""
+    size = (tfidf(probe, idf_V) @ table_VD).var(0, correction=0).sum().sqrt()
+    table_VD = table_VD / size.clamp(min=1e-3)  # so that one penalty suits both
     tfidf_NV = tfidf(lesson.texts, idf_V)
     rows, words = tfidf_NV.indices()
     used_U, columns = words.unique(return_inverse=True)
     tfidf_NU = sparse(rows, columns, tfidf_NV.values(), len(tfidf_NV), len(used_U))
     summed_ND = tfidf_NV @ table_VD
-    sizes = len(used_U), table_VD.shape[1], 1
-    weights = [torch.zeros(size, len(lesson.classes), requires_grad=True) for size in sizes]
+    widths = len(used_U), table_VD.shape[1], 1
+    weights = [torch.zeros(width, len(lesson.classes), requires_grad=True) for width in widths]
     word_UC, vector_DC, bias_1C = weights
     lbfgs = torch.optim.LBFGS(weights, max_iter=40, history_size=10, line_search_fn="strong_wolfe")
 
@@ -1339,13 +1491,12 @@ def fit_linear(lesson: Lesson, table_VD: Tensor, idf_V: Tensor) -> Linear:
     return Linear(idf_V, weight_VC.detach(), bias_1C[0].detach())
 
 
+@one_core_each()
 def with_linear(learner: Callable[[Lesson], Any], task: Task, idf_V: Tensor, lesson: Lesson) -> WithLinear:
     """Fit the linear path with its own loss, and scale its logits to the spread of the LSTM's on the pool."""
     lstm = learner(lesson._replace(last=lesson.last and lesson.last.lstm))
     probe = task.texts[task.pool[:500]]
-    table_VD = task.table_VD.cpu()
-    spread = (tfidf(probe, idf_V) @ table_VD).var(0, correction=0).sum().sqrt()
-    linear = fit_linear(lesson, table_VD / spread.clamp(min=1e-3), idf_V)
+    linear = fit_linear(lesson, probe, task.table_VD.cpu(), idf_V)
     lstm_variance = float(lstm.forward(lstm.whole(), probe).var(-1).mean())
     scale = math.sqrt(lstm_variance / max(float(linear.logits(probe).var(-1).mean()), 1e-6))
     return WithLinear(lstm, Linear(idf_V, scale * linear.weight_VC, scale * linear.bias_C))
@@ -1354,6 +1505,7 @@ def with_linear(learner: Callable[[Lesson], Any], task: Task, idf_V: Tensor, les
 # ---- Covering
 
 
+@one_core_each()
 def cover(points_ND: Tensor, count: int) -> list[int]:
     """Greedy facility location: `count` of the points, such that every point has a similar one among them."""
     points_ND = F.normalize(points_ND - points_ND.mean(0))
@@ -1475,7 +1627,6 @@ import io
 import json
 import random
 import subprocess
-import threading
 import types
 import urllib.request
 import zipfile
@@ -1560,16 +1711,16 @@ NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "dataset", "vectors", 
 NEUTRAL |= {"text_column", "label_column", "encoding", "worksheet", "header", "blank", "classes"}
 PRESETS: dict[str, Values] = {
     "fast": dict(
-        acq="margin", rounds=10, query=100, passes=16, race=True, test_sample=2500,
-        shortlist=5, warm_up=20,
+        acq="margin", rounds=10, query=100, passes=8, race=True, test_sample=2500,
+        shortlist=5, warm_up=20, warm_up_scores=False,
         max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
         drop_word=0.1, drop_vector=0.25, drop_state=0.25,
-        epochs=0, steps=250, batch=32, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
+        epochs=0, steps=250, batch=32, window=64, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
     ),
     "thesis": dict(),
 }  # fmt: skip
 FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these are 1 - keep
-    "fast": dict(epochs=4),
+    "fast": dict(epochs=4, window=0),
     "thesis": dict(
         epochs=16, lr=0.0041, drop_word=0.733, drop_vector=0.432, drop_state=0.145, drop_output=0.306
     ),
@@ -2206,7 +2357,7 @@ def state(model: Any) -> Values:
         return state(model.lstm) | {"linear": tuple(model.linear)}
     if not isinstance(model, Lstm):
         return model.state()
-    layers = {}
+    layers: Values = {}
     names = ("lstm", "hidden", "head") if model.s.hidden else ("lstm", "head")
     for name, layer in zip(names, model.network.each(Tensor.cpu).layers(), strict=True):
         layers |= {name + suffix: tensor for suffix, tensor in zip(SUFFIXES, layer.tensors(), strict=False)}
@@ -2258,8 +2409,10 @@ def load_model(folder: Path) -> Values:
 # ---- Run folders
 
 Row = dict[str, Any]  # a line of rounds.jsonl
-# What presets gained with each format. Runs that were stored without it go on without it.
-ADDED = {2: ["warm_up"], 3: [*OWN_TEXTS]}
+EARLIER: dict[int, Values] = {  # what `fast` and OWN_TEXTS were before each format, the latest first
+    3: dict(passes=16, window=0, warm_up_scores=True) | {name: getattr(Settings, name) for name in OWN_TEXTS},
+    2: dict(warm_up=0),
+}
 
 
 def departures(s: Settings) -> Values:
@@ -2314,16 +2467,19 @@ def begun(runs: list[Settings]) -> list[Values]:
 
 def as_begun(runs: list[Settings], given: Values) -> list[Settings]:
     """A command that an earlier release began goes on with that release's preset."""
-    changes: Values = {}
-    for added_in in sorted(ADDED, reverse=True):
-        changes |= {name: FLAGS[name].default for name in ADDED[added_in] if name not in given}
-        affected = [s for s in runs if departures(s) != departures(replace(s, **changes))]
-        earlier = [replace(s, **changes) for s in affected]
-        if affected and not begun(affected) and any(old["format"] < added_in for old in begun(earlier)):
-            flags = [spelt(name, value) for name, value in changes.items() if value != getattr(runs[0], name)]
-            print(f"An earlier dal began these runs, so they go on with {' '.join(flags)}.", file=sys.stderr)
-            return [replace(s, **changes) for s in runs]
-    return runs
+    implied = (PRESETS[runs[0].preset] | OWN_TEXTS).keys() - given.keys()
+    chosen, most = runs, len(begun(runs))
+    earlier = runs
+    for added_in, values in EARLIER.items():
+        earlier = [replace(s, **{name: values[name] for name in values.keys() & implied}) for s in earlier]
+        count = sum(config["format"] < added_in for config in begun(earlier))
+        if count > most:
+            chosen, most = earlier, count
+    if chosen is not runs:
+        old = chosen[0].plain()
+        flags = [spelt(name, old[name]) for name in FLAGS if old[name] != getattr(runs[0], name)]
+        print(f"An earlier dal began these runs, so they go on with {' '.join(flags)}.", file=sys.stderr)
+    return chosen
 
 
 def spelt(name: str, value: Any) -> str:
@@ -2356,8 +2512,9 @@ def open_run(study: Study, s: Settings) -> Run:
     raw = s.learner != "lstm" or s.encoder
     folder = run_folder(s, digest(study.data, *strings(study.task.texts)) if raw else study.data)
     scores = known_scores(s)
-    config = s.plain() | dict(format=FORMAT, versions=versions(), hardware=hardware(s.device), scores=scores)
-    config["corpus"] = digest(*study.corpus)
+    config = s.plain()
+    config |= dict(format=FORMAT, versions=versions(), hardware=hardware(s.device))
+    config |= dict(corpus=digest(*study.corpus), scores=scores)
     if (folder / "config.json").exists():
         config = read_config(folder)
     if config.get("scores", scores) != scores:
@@ -2565,6 +2722,7 @@ def introduction(s: Settings, corpus: Corpus) -> str:
         "a hidden layer": s.hidden,
         "a linear path": s.linear,
         "an annealed learning rate": s.anneal,
+        f"training on windows of {s.window} words": s.window,
         "label smoothing": s.smoothing,
         f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
         f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
