@@ -1,0 +1,71 @@
+"""The learners in experiments/."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import dal
+from conftest import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
+from experiments import author, no_lstm
+
+
+def authors(s, **mended):
+    return author.AuthorsLstm(model_of(s).network, s, **mended)
+
+
+def test_his_cleaning_keeps_only_some_punctuation():
+    text = "It's NOT good.<br /><br />Don't (see http://a.b/c), café!"
+    assert author.cleaned(text, 99) == "it 's not good do n't ( see caf !".split()
+    assert author.cleaned(text, 2) == ["it", "'s"]
+
+
+def test_his_vocabulary_lacks_punctuation_and_unseen_words():
+    Path("v.txt").write_text("good 1 1\n, 2 2\nbad 3 3\n")
+    for all_words, rows in [(False, [1, 0, 0, 0]), (True, [1, 2, 3, 0])]:
+        vocabulary, table = author.word_vectors(["good, odd"], tiny(vectors="v.txt"), all_words)
+        assert vocabulary.encode(["good, bad odd"]).words[:4].tolist() == rows
+        assert table[1].tolist() == [1, 1] and 0 < table[0].abs().max() < 1
+
+
+def test_his_l2_gives_what_training_the_whole_table_gives():
+    s = tiny(preset="thesis", acq="random", steps=100, **NO_DROPS)
+    model, texts, labels = authors(s), texts_of([4, 4]), torch.tensor([0, 1])
+    apart, whole = (fit(model, texts, labels).network for fit in (author.AuthorsLstm.fit, dal.Lstm.fit))
+    assert torch.allclose(apart.table_VD, whole.table_VD, atol=1e-3)
+    assert (model.network.table_VD.abs() - apart.table_VD.abs()).median() == pytest.approx(0.1, abs=0.01)
+
+
+def test_he_drops_elements_and_batches_by_length():
+    model = authors(tiny(preset="thesis", batch=20))
+    nets = model.noisy(1)
+    kept = (nets.network.table_VD != 0).float().mean(1)
+    assert nets.word_TV.eq(1).all() and 0.4 < kept.mean() < 0.6 and kept.std() < 0.3
+    assert replace(model, drop_elements=False).noisy(1).word_TV.eq(0).any()
+    batches = model.epoch(texts_of(list(range(70))))
+    assert sorted(torch.cat(batches).tolist()) == list(range(70)) and len(batches) == 5
+    assert all(len((batch // 30).unique()) == 1 for batch in batches)
+
+
+@pytest.mark.parametrize("name, loop", [("recipe", "continuous"), ("rows_dropped", "ceal")])
+def test_his_recipe_runs_through_the_seam_and_learns(name, loop):
+    vectors = np.random.RandomState(0).randn(3, 4)
+    words = [word for word in demo().corpus.vocabulary if word.startswith("topic")]
+    lines = [f"{word} {' '.join(map(str, vectors[int(word[5:-5]) % 3]))}" for word in words]
+    Path("v.txt").write_text("\n".join(lines))
+    learner = f"{ROOT}/experiments/author.py:{name}"
+    changes = dict(preset="thesis", vectors="v.txt", init=30, rounds=1, steps=40, lr=0.03, drop_state=0.1)
+    (rows,) = run("--learner", learner, loop=loop, **changes).values()
+    assert len(rows) == 2 and rows[-1]["accuracy"] > 0.7
+
+
+def test_the_linear_path_alone_is_the_one_in_fast():
+    (alone,) = dal.simulate(**TINY | dict(learner=no_lstm.linear_path, init=100, rounds=0, pool_dims=64))
+    (whole,) = dal.simulate(**TINY | dict(init=100, rounds=0, pool_dims=64))
+    stored = dal.load_model(whole.folder)
+    corpus, test = demo().corpus, demo().corpus.splits["test"]
+    logits = dal.restore(stored, stored["settings"]).linear.logits(corpus.texts()[test])
+    expected = dal.metrics(logits.softmax(-1), [corpus.labels[row] for row in test], stored["classes"])
+    assert alone.rows[0]["accuracy"] == pytest.approx(expected["accuracy"], abs=0.02)
