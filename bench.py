@@ -1,179 +1,332 @@
-"""Time dal's Monte Carlo passes beside the ways one would otherwise run them.
+"""Time dal's Monte Carlo passes and its training beside the ways one would otherwise run them.
 
-    python bench.py                            the thesis's workload on a GPU, a short one on a CPU
-    python bench.py --dataset imdb --sweep     real reviews and a trained model, without the sweeps
+    python bench.py                              the thesis's workload on a GPU, a short one on a CPU
+    python bench.py --dataset imdb --sweep       real reviews and a trained model, without the sweeps
+    python bench.py --cases torch train-thesis   only these, each beside its baseline
 
 docs/speed.md explains each case and column.
 """
 
 from __future__ import annotations
 
-import argparse
 import ctypes
 import json
+import math
 import platform
 import re
+import statistics
+import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, partial
 from importlib import metadata
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
 from typing import Any, NamedTuple
 
+import scipy.stats
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 import dal
 
-BASELINE = "dense LSTM, a call a pass"
-BUCKETS = {"cpu": (16, 32, 64, 128, 256), "gpu": (128, 256, 512, 1024, 2048)}
+DEFAULTS = {"cpu": dict(texts=200, passes=16, epochs=1), "gpu": dict(texts=2000, passes=100, epochs=25)}
+BUCKETS = {"cpu": (32, 8, 16, 64, 128), "gpu": (512, 128, 256, 1024, 2048, 4096)}
+PARTS = {"cpu": (4, 8, 2, 1), "gpu": (1, 2)}
+MULTIPLES = (1, 8, 64)  # of a baseline's widths: cuDNN's fastest paths need 104 x 288 or 128 x 320
 SWEEPS = {
     "cpu": [
-        "texts=1,passes=100", "texts=50,passes=4", "texts=500,passes=4", "texts=50,passes=40",
-        "texts=50,passes=4,length=20", "texts=50,passes=4,length=600",
-        "texts=50,passes=4,units=128", "texts=16,passes=2,units=1024",
+        "texts=1,passes=32", "texts=50,passes=4", "texts=50,passes=4,length=20",
+        "texts=50,passes=4,units=128", "texts=16,passes=2,length=50,units=1024",
     ],
     "gpu": [
-        "texts=1", "texts=200", "texts=20000", "passes=10", "passes=1000", "length=20", "length=600",
-        "units=128", "units=512", "units=1024",
-        "TEXTS=64,num_warps=4", "TEXTS=64,num_warps=4,UNITS=16", "UNITS=16", "DEPTH=64",
-        "num_stages=2", "num_stages=4",
+        "texts=1", "texts=200", "texts=20000,passes=10", "passes=10", "texts=200,passes=500", "length=20",
+        "length=600,passes=20", "units=128", "units=512,passes=20", "units=1024,passes=10",
+        "maxnreg=128", "num_warps=16", "UNITS=32", "TEXTS=256", "TEXTS=256,num_warps=16",
+        "TEXTS=64,num_warps=4", "UNITS=32,HELD=128", "UNITS=32,HELD=32", "UNITS=32,HELD=32,maxnreg=128",
     ],
 }  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Size:
-    texts: int
-    passes: int
-    units: int = 285
-    length: int = 0  # of every text; 0 for the spread of IMDB's reviews
+SQUARE = {"cpu": 1024, "gpu": 8192}  # the side of the matmul that shows what the machine can do
+VOCABULARY = 100_000
+SIZES = ("texts", "passes", "units", "length")
+Run = Callable[[int], object]  # makes that many passes, or steps of training
+Row = dict[str, Any]
 
 
 class Work(NamedTuple):
-    model: dal.Model
+    model: Any
     texts: dal.Texts  # longest first
     s: dal.Settings
 
+    @property
+    def amount(self) -> int:
+        return self.s.steps or self.s.passes
+
+    def under(self, **changes: Any) -> Work:
+        s = replace(self.s, **changes)
+        return Work(replace(self.model, s=s), self.texts, s)
+
 
 class Case(NamedTuple):
-    name: str
-    run: Callable[[int], Tensor]  # makes that many passes
-    flops: float | None  # for one word in one pass
-    ours: bool = False  # timed on all passes, however long that takes
+    run: Run
+    flops: float | None = None  # for one word in one pass
     note: str = ""
+    findings: Row = {}
 
 
 # ---- Workloads
 
 
-def synthetic(size: Size, s: dal.Settings) -> Work:
-    """Random weights, Zipf-distributed words, and log-normal lengths with IMDB's mean and cap."""
-    s, vocabulary = replace(s, passes=size.passes, units=size.units), 100_000
+def settings(args: Namespace, preset: str, **changes: Any) -> dal.Settings:
+    given = dict(device=args.device, precision=args.dtype, blocks=args.blocks, data_dir=args.data_dir)
+    corpus = args.dataset or "imdb"
+    return dal.settle_device(dal.configure(dataset=corpus, preset=preset, backend="torch", **given | changes))
+
+
+def synthetic(s: dal.Settings, texts: int, length: int = 0) -> Work:
+    """Random weights, Zipf-distributed words and, without a `length`, IMDB's spread of lengths."""
     with dal.stream("workload"):
-        lengths_N = (5.36 + 0.68 * torch.randn(size.texts)).exp().clamp(10, 600).long()
-        lengths_N = (
-            torch.full_like(lengths_N, size.length) if size.length else lengths_N.sort(descending=True)[0]
-        )
-        words = (vocabulary ** torch.rand(int(lengths_N.sum()))).long().clamp(max=vocabulary) - 1
-        model = dal.new_model((0.5 * torch.randn(vocabulary, 100)).to(s.device), 2, s)
-    return Work(model, dal.Texts.of(words.to(s.device), lengths_N), s)
+        lengths_N = (5.36 + 0.68 * torch.randn(texts)).exp().clamp(10, 600).long()
+        lengths_N = torch.full_like(lengths_N, length) if length else lengths_N.sort(descending=True).values
+        words = (VOCABULARY ** torch.rand(int(lengths_N.sum()))).long().clamp(max=VOCABULARY) - 1
+        table_VD = 0.5 * torch.randn(VOCABULARY, 100 + s.pool_dims)
+        return Work(dal.new_model(table_VD.to(s.device), s, 2), dal.Texts.of(words, lengths_N), s)
 
 
-def real(size: Size, s: dal.Settings) -> Work:
-    """The thesis's first round: its model trained on the start set, and a sample of the rest of the pool."""
-    s, corpus = replace(s, passes=size.passes, units=size.units), dal.load_corpus(s)
-    task = dal.make_task(corpus, dal.load_glove(s), s)
-    start = corpus.oracle(dal.start_set(task.pool, corpus.labels, s))
-    texts = task.texts[[row for row in task.pool if row not in start][: size.texts]]
-    return Work(
-        dal.train(task, start, task.classes, None, s), texts[texts.lengths_N.argsort(descending=True)], s
-    )
+def real(s: dal.Settings, texts: int, trained: bool = False) -> Work:
+    """The first round: a model, `trained` on a start set or not, and a sample of the rest of the pool."""
+    study = dal.study_for([s])
+    task, start = study.task, study.task.pool[: s.init]
+    labels_N = torch.tensor([task.classes.index(study.corpus.labels[row]) for row in start])
+    with dal.stream("workload"):
+        model = dal.new_model(task.table_VD, s, len(task.classes))
+        if trained:
+            model = model.fit(task.texts[start], labels_N)
+    sample = task.texts[task.pool[s.init :][:texts]]
+    return Work(model, sample[sample.lengths_N.argsort(descending=True)], s)
 
 
-# ---- Cases
+# ---- Baselines: plain torch.nn.LSTM. They apply no masks, which flatters them
 
 
-def dense(work: Work, bucket: int, precision: str, stacked: bool = False) -> Callable[[int], Tensor]:
-    """torch.nn.LSTM at full width on length buckets. It applies no masks, which flatters it."""
-    model, texts, s = work
-    dtype, table_VD = getattr(torch, precision), model.table_VD
-    lstm = torch.nn.LSTM(table_VD.shape[1], s.units, device=s.device, dtype=dtype)
-    head, table_VD = torch.nn.Linear(s.units, 2, device=s.device, dtype=dtype), table_VD.to(dtype)
+class Plain(torch.nn.Module):
+    def __init__(self, table_VD: Tensor, s: dal.Settings, multiple: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        table_VD = F.pad(table_VD, (0, -table_VD.shape[1] % multiple)).to(dtype)
+        units = s.units + -s.units % multiple
+        self.pooled = s.readout == "pooled"
+        self.table_VD = torch.nn.Parameter(table_VD, s.tune_vectors)
+        self.lstm = torch.nn.LSTM(table_VD.shape[1], units, device=s.device, dtype=dtype)
+        self.head = torch.nn.Linear(units * (1 + self.pooled), 2, device=s.device, dtype=dtype)
+        # cuDNN wants one buffer, and flatten_parameters() leaves bfloat16 as it is.
+        flat = torch.nn.utils.parameters_to_vector(self.lstm.parameters())
+        torch.nn.utils.vector_to_parameters(flat.detach(), self.lstm.parameters())
 
-    def probs(part: dal.Texts, copies: int) -> Callable[[], Tensor]:
-        ids_LN, ends_N = part.padded()[0].repeat(1, copies), (part.lengths_N - 1).repeat(copies).to(s.device)
-        rows_N = torch.arange(len(ends_N), device=s.device)
-        return lambda: head(lstm(F.embedding(ids_LN, table_VD))[0][ends_N, rows_N]).softmax(-1)
+    def forward(self, ids_LN: Tensor, real_LN: Tensor) -> Tensor:
+        h_LNH, _ = self.lstm(F.embedding(ids_LN, self.table_VD))
+        lengths_N = real_LN.sum(0)
+        if not self.pooled:
+            return self.head(h_LNH[lengths_N - 1, torch.arange(len(lengths_N), device=h_LNH.device)])
+        h_LNH = h_LNH * real_LN[..., None]
+        return self.head(torch.cat([h_LNH.amax(0), h_LNH.sum(0) / lengths_N[:, None]], 1))
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """On a GPU dal gives up some speed to repeat its results exactly. A baseline need not."""
+    before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.allow_tf32
+    torch.use_deterministic_algorithms(False)
+    torch.backends.cudnn.allow_tf32 = True
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before[0])
+        torch.backends.cudnn.allow_tf32 = before[1]
+
+
+def padded(texts: dal.Texts, device: str, copies: int = 1) -> list[Tensor]:
+    return [part.repeat(1, copies).to(device) for part in texts.padded()]
+
+
+def dense(work: Work, stacked: bool, precision: str, multiple: int, bucket: int) -> Run:
+    """The LSTM at its full width, on buckets of texts of like length."""
+    net = Plain(work.model.network.table_VD, work.s, multiple, getattr(torch, precision)).eval()
 
     @torch.no_grad()
-    def run(count: int) -> Tensor:
-        copies = count if stacked else 1
-        step = max(1, bucket // copies)
-        calls = [probs(texts[at : at + step], copies) for at in range(0, len(texts), step)]
-        return torch.cat([call() for _ in range(count // copies) for call in calls])
+    @torch_defaults()
+    def run(passes: int) -> Tensor:
+        copies = passes if stacked else 1
+        size = max(1, bucket // copies)
+        cuts = [work.texts[at : at + size] for at in range(0, len(work.texts), size)]
+        buckets = [padded(cut, work.s.device, copies) for cut in cuts]
+        return torch.cat([net(*one).softmax(-1) for _ in range(passes // copies) for one in buckets]).cpu()
 
     return run
 
 
-def best_dense(work: Work, name: str, precisions: list[str], stacked: bool = False) -> Case:
-    """The dense LSTM with whichever bucket size and precision is fastest on this workload."""
-    sizes = BUCKETS[kind(work.s)] + (4096,) * (stacked and work.s.device != "cpu")
-    count = min(work.s.passes, 1 if work.s.device == "cpu" else 4)
-    rows = len(work.texts) * (work.s.passes if stacked else 1)
-    tried = {}
-    for precision in dict.fromkeys(precisions):
-        for bucket in dict.fromkeys(min(size, rows) for size in sizes):
-            run = dense(work, bucket, precision, stacked)
-            with suppress(RuntimeError):  # a large bucket may not fit the GPU's memory, or cuDNN's limits
-                tried[bucket, precision] = min(clock(partial(run, count), work.s)[0] for _ in range(2))
-    dal.require(tried, f"no bucket size lets {name!r} run: lower --passes or --units")
-    bucket, precision = min(tried, key=tried.__getitem__)
-    note = f"{precision}, buckets of {bucket}"
-    return Case(name, dense(work, bucket, precision, stacked), flops(work, 1), note=note)
+def plain_training(work: Work, parts: int, precision: str, multiple: int) -> Run:
+    """Its table holds only the words in use, and it cuts a minibatch into `parts` by length, to pad less."""
+    model, texts, s = work
+    used_U, words = texts.words.unique(return_inverse=True)
+    texts = replace(texts, words=words)
+    net = Plain(model.network.table_VD[used_U.to(s.device)], s, multiple, torch.float32)
+    adam = torch.optim.Adam(net.parameters(), s.lr, weight_decay=s.l2, fused=True)
+    with dal.stream("minibatches"):
+        cuts = [rows.sort().values.chunk(parts) for rows in model.epoch(texts)]
+    batches = [[(padded(texts[rows], s.device), rows.to(s.device) % 2) for rows in cut] for cut in cuts]
+
+    @torch_defaults()
+    def run(steps: int) -> None:
+        for batch in islice(cycle(batches), steps):
+            adam.zero_grad()
+            for inputs, labels_N in batch:
+                with torch.autocast(labels_N.device.type, getattr(torch, precision), precision != "float32"):
+                    loss = F.cross_entropy(net(*inputs), labels_N, reduction="sum") / s.batch
+                loss.backward()
+            torch.nn.utils.clip_grad_norm_(net.parameters(), s.clip)
+            adam.step()
+
+    return run
+
+
+def fastest(make: Callable[..., Run], count: int, s: dal.Settings, **options: Any) -> tuple[Run, str]:
+    """Try each option's values in turn, on `count` passes or steps, and keep the best."""
+
+    @cache
+    def seconds(**choice: Any) -> float:
+        with suppress(RuntimeError):  # it may not fit the memory, or cuDNN's limits
+            run = make(**choice)
+            return min(clock(partial(run, count), s) for _ in range(2))
+        return math.inf
+
+    best = {name: values[0] for name, values in options.items()}
+    for name, values in options.items():
+        tried = {value: seconds(**best | {name: value}) for value in values}
+        best[name] = min(tried, key=tried.__getitem__)
+    return make(**best), ", ".join(f"{name} {value}" for name, value in best.items())
+
+
+def best_dense(work: Work, stacked: bool = False, only: tuple[str, ...] = ()) -> Case:
+    s, rows = work.s, len(work.texts) * (work.amount if stacked else 1)
+    precisions = only or (s.precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else []))
+    buckets = [min(size, rows) for size in BUCKETS[kind(s)]]
+    count = min(work.amount, 1 + stacked if s.device == "cpu" else 4)
+    make = partial(dense, work, stacked)
+    run, note = fastest(make, count, s, precision=precisions, multiple=MULTIPLES, bucket=buckets)
+    return Case(run, flops(work, 1), note)
+
+
+def best_training(work: Work) -> Case:
+    s = work.s
+    precisions = (s.precision, "float32", *(["float16"] if s.device != "cpu" else []))
+    make = partial(plain_training, work)
+    count = math.ceil(work.amount / 4)
+    run, note = fastest(make, count, s, parts=PARTS[kind(s)], precision=precisions, multiple=MULTIPLES)
+    return Case(run, note=note)
+
+
+# ---- dal's cases
 
 
 def flops(work: Work, keep: float) -> float:
-    units, dims = keep * work.s.units, keep * work.model.table_VD.shape[1]
-    return 8 * units * (dims + units)
+    units = keep * work.s.units
+    return 8 * units * (keep * work.model.network.table_VD.shape[1] + units)
 
 
-def exact(work: Work, s: dal.Settings, count: int) -> Tensor:
-    return dal.passes(work.model, work.texts, count, s).cpu()
+def difference(work: Work) -> float:
+    """The back end's largest difference from `reference` in any probability, on the same masks."""
+    texts = work.texts[:: max(1, len(work.texts) // 8)]
+    probs = []
+    for model in (work.model, work.under(backend="reference").model):
+        with dal.stream("check"):
+            probs.append(model.passes(texts, 2))
+    return float((probs[0] - probs[1]).abs().max())
 
 
-def raced(work: Work, s: dal.Settings, count: int) -> Tensor:
-    def sample(positions_N: Tensor, more: int) -> Tensor:
-        return exact(work._replace(texts=work.texts[positions_N]), s, more)
+def exact(work: Work, backend: str, **changes: Any) -> Case:
+    if backend == "triton":
+        missing = dal.missing_for_kernel() or ("--device cuda" if work.s.device == "cpu" else None)
+        dal.require(not missing, f"the kernel needs {missing}")
+    work = work.under(backend=backend, **changes)
+    gap, limit = difference(work), dal.TOLERANCE[work.s.precision]
+    dal.require(gap <= limit, f"{backend} differs from reference by {gap:.1e}, over {limit:g}")
+    keep = 1 if backend == "reference" else 1 - work.s.drop_state
+    run = partial(work.model.passes, work.texts)
+    return Case(run, flops(work, keep), findings=dict(difference_from_reference=gap))
 
-    return dal.race(sample, len(work.texts), s.query, replace(s, passes=max(count, 2)))
+
+def race(work: Work, sample: Callable[[Tensor, int], Tensor]) -> Tensor:
+    query = work.s.query
+    return dal.race(sample, partial(dal.acquire, "bald"), len(work.texts), work.amount, query, query)
 
 
-def cases(work: Work, backends: list[str], everything: bool = True) -> list[Case]:
-    """The baseline, then the other cases. A sweep needs only the baseline and our exact back ends."""
-    s = work.s
-    precisions = [s.precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else [])]
-    found = [best_dense(work, BASELINE, precisions)]
-    if everything:
-        if s.precision != "float32":
-            found.append(best_dense(work, BASELINE + ", float32", ["float32"]))
-        whole = replace(s, backend="torch", drop_vector=0.0, drop_state=0.0)
-        found += [
-            best_dense(work, "dense LSTM, passes stacked", [found[0].note.split(",")[0]], stacked=True),
-            Case("masked step loop", partial(exact, work, replace(s, backend="reference")), flops(work, 1)),
-            Case("torch, nothing removed", partial(exact, work, whole), flops(work, 1)),
-        ]
-    for backend in backends:
-        ours = replace(s, backend=backend)
-        found.append(Case(backend, partial(exact, work, ours), flops(work, 1 - s.drop_state), True))
-        found += [Case(f"{backend}, raced", partial(raced, work, ours), None, True)] * everything
-    return found
+def raced(work: Work, backend: str) -> Case:
+    with dal.stream("stored"):
+        stored_TNC = torch.as_tensor(exact(work, backend).run(2 * work.amount))
+    kept = statistics.mean(bald_kept(work, stored_TNC, trial) for trial in range(100))
+    model = work.under(backend=backend).model
+
+    def run(_: int) -> Tensor:
+        return race(work, lambda positions_N, passes: model.passes(work.texts[positions_N], passes))
+
+    return Case(run, None, f"keeps {kept:.1%} of the BALD", dict(bald_kept=kept))
+
+
+def bald_kept(work: Work, stored_TNC: Tensor, trial: int) -> float:
+    """The true BALD of a race's choice, as a share of that of the full passes' choice.
+
+    The race is replayed on a random half of the stored passes, and the truth is taken from the other half.
+    """
+    with dal.stream("replay", trial):
+        seen_TNC, unseen_TNC = stored_TNC[torch.randperm(len(stored_TNC))].chunk(2)
+    unused = iter(seen_TNC)
+    by_race = race(work, lambda positions_N, passes: torch.stack([*islice(unused, passes)])[:, positions_N])
+    by_all = dal.acquire("bald", seen_TNC).topk(len(by_race)).indices
+    true_N = dal.acquire("bald", unseen_TNC)
+    return float(true_N[by_race].sum() / true_N[by_all].sum())
+
+
+def training(work: Work, **changes: Any) -> Case:
+    model = work.under(**changes).model
+    labels_N = torch.arange(len(work.texts)) % 2
+    return Case(lambda _: model.fit(work.texts, labels_N))
+
+
+class Entry(NamedTuple):
+    name: str
+    role: str  # baseline, ours, or peer: only a peer may be timed on fewer passes
+    build: Callable[[Work], Case]
+
+
+SCORING = {
+    "dense": Entry("dense LSTM, a call a pass", "baseline", best_dense),
+    "float32": Entry("dense LSTM, a call a pass, float32", "peer", partial(best_dense, only=("float32",))),
+    "stacked": Entry("dense LSTM, passes stacked", "peer", partial(best_dense, stacked=True)),
+    "reference": Entry("masked step loop", "peer", partial(exact, backend="reference")),
+    "whole": Entry(
+        "torch, nothing removed", "peer", partial(exact, backend="torch", drop_vector=0.0, drop_state=0.0)
+    ),
+    "torch": Entry("torch", "ours", partial(exact, backend="torch")),
+    "torch-raced": Entry("torch, raced", "ours", partial(raced, backend="torch")),
+    "triton": Entry("triton", "ours", partial(exact, backend="triton")),
+    "triton-raced": Entry("triton, raced", "ours", partial(raced, backend="triton")),
+}
+PLAIN = Entry("nn.LSTM training", "baseline", best_training)
+TRAINING = {
+    "thesis": {"plain": PLAIN, "train-thesis": Entry("training", "ours", training)},
+    "fast": {
+        "plain": PLAIN,
+        "train-fast": Entry("training", "ours", partial(training, window=0)),
+        "train-windows": Entry("training, windows", "ours", training),
+    },
+}
+KEYS = [key for table in (SCORING, *TRAINING.values()) for key in table if key != "plain"]
 
 
 # ---- Measuring
@@ -183,13 +336,15 @@ def kind(s: dal.Settings) -> str:
     return "cpu" if s.device == "cpu" else "gpu"
 
 
-def clock(call: Callable[[], Any], s: dal.Settings) -> tuple[float, Any]:
+def clock(call: Callable[[], object], s: dal.Settings) -> float:
+    """Every call draws the same masks, so the warm-up compiles all that the timed calls use."""
     wait = torch.cpu.synchronize if s.device == "cpu" else torch.cuda.synchronize
-    wait()
-    began = time.perf_counter()
-    result = call()
-    wait()
-    return time.perf_counter() - began, result
+    with dal.stream("timing"):
+        wait()
+        began = time.perf_counter()
+        call()
+        wait()
+        return time.perf_counter() - began
 
 
 def watch_memory(s: dal.Settings) -> Callable[[], int | None]:
@@ -204,207 +359,284 @@ def watch_memory(s: dal.Settings) -> Callable[[], int | None]:
     def peak() -> int:
         return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets this process's high-water mark
-    before = peak()
-    return lambda: peak() - before
+    with suppress(OSError, IndexError):  # some containers hide these files
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # resets this process's high-water mark
+        before = peak()
+        return lambda: peak() - before
+    return lambda: None
 
 
-def matmul_rate(s: dal.Settings) -> float:
-    side = 2048 if s.device == "cpu" else 8192
-    square = torch.randn(side, side, device=s.device).to(getattr(torch, s.precision))
-    return 2 * side**3 / min(clock(lambda: square @ square, s)[0] for _ in range(5))
+def warmed(entry: Entry, work: Work, budget: float) -> tuple[Callable[[], object], Case, Row]:
+    """The call to time, which has now been made once. A peer's passes double until they fill the budget."""
+    began = time.perf_counter()
+    case = entry.build(work)
+    count = min(work.amount, 2) if entry.role == "peer" else work.amount
+    peak = watch_memory(work.s)  # only here, as it makes the next call ask the system for memory
+    while clock(partial(case.run, count), work.s) < budget / 2 and count < work.amount:
+        count = min(work.amount, 2 * count)
+    row = dict(
+        case=entry.name, note=case.note, baseline=entry.role == "baseline", ours=entry.role == "ours",
+        passes=count, warm_up_seconds=time.perf_counter() - began, peak_bytes=peak(),
+        difference_from_reference=None,
+    )  # fmt: skip
+    return partial(case.run, count), case, row | case.findings
 
 
-@torch.no_grad()
-def check(work: Work, backend: str) -> float:
-    """The back end's largest difference from `reference` in any probability, on the same masks."""
-    texts = work.texts[:: max(1, len(work.texts) // 8)]
-    with dal.stream("check"):
-        nets = dal.draw(work.model, 2, work.s)
-    got, want = (
-        dal.forward(nets, texts, replace(work.s, backend=b)).softmax(-1) for b in (backend, "reference")
-    )
-    gap, limit = float((got - want).abs().max()), dal.TOLERANCE[work.s.precision]
-    dal.require(
-        gap <= limit, f"{backend} differs from reference by {gap:.1e}, over {limit:g}: nothing was timed"
-    )
-    return gap
+def reason(error: Exception) -> str:
+    text = " ".join(str(error).split())[-300:]
+    return text if isinstance(error, dal.UserError) else f"{type(error).__name__}: {text}"
 
 
-def measure(work: Work, backends: list[str], everything: bool, repeats: int, budget: float) -> dict[str, Any]:
-    """Check, warm up, then time the cases in turn, so that a slow spell of the machine hits them all."""
-    s, words = work.s, int(work.texts.lengths_N.sum())
-    first = {backend: clock(partial(check, work, backend), s) for backend in backends}
-    found, counts, warm_ups = cases(work, backends, everything), {}, {}
-    for case in found:
-        few = s.passes if case.ours and s.device != "cpu" else 1  # the widest pass decides what is compiled
-        with dal.stream("timing", 0):
-            once = clock(partial(case.run, few), s)[0]
-        warm_ups[case.name] = once + first.get(case.name, [0])[0]
-        if not case.ours and once < 2 * budget:
-            once = clock(partial(case.run, 1), s)[0]
-        counts[case.name] = s.passes if case.ours else min(s.passes, max(1, int(budget / once)))
-    samples: dict[str, list[tuple[float, Tensor, int | None]]] = {case.name: [] for case in found}
-    for repeat in dal.progress(range(repeats), "repeats"):
-        for case in found:
-            with dal.stream("timing", repeat):
-                peak = watch_memory(s)
-                samples[case.name].append((*clock(partial(case.run, counts[case.name]), s), peak()))
-    rows: list[dict[str, Any]] = []
-    for case in found:
-        seconds, _, peaks = zip(*samples[case.name], strict=True)
-        rate = counts[case.name] / median(seconds)
-        rows.append(dict(
-            case=case.name, note=case.note, passes=counts[case.name], seconds=seconds, median=median(seconds),
-            warm_up_seconds=warm_ups[case.name], text_passes_per_second=rate * len(work.texts),
-            words_per_second=rate * words, flops_per_second=case.flops and case.flops * rate * words,
-            peak_bytes=None if None in peaks else max(peaks),
-            difference_from_reference=first[case.name][1] if case.name in first else None,
+def comparison(row: Row, baseline: Row | None) -> Row:
+    """The geometric mean of each turn's ratio, with Student's 95% interval."""
+    if baseline is None or row is baseline:
+        return dict(ratio=1.0 if baseline else None, interval=None, noisy=False)
+    turns = zip(baseline["seconds"], row["seconds"], strict=True)
+    logs = [math.log(theirs / baseline["passes"] * row["passes"] / own) for theirs, own in turns]
+    ratio = math.exp(statistics.mean(logs))
+    if len(logs) == 1:
+        return dict(ratio=ratio, interval=None, noisy=True)
+    factor = math.exp(scipy.stats.t.ppf(0.975, len(logs) - 1) * scipy.stats.sem(logs))
+    return dict(ratio=ratio, interval=[ratio / factor, ratio * factor], noisy=len(logs) < 3 or factor > 1.2)
+
+
+def measure(work: Work, entries: dict[str, Entry], args: Namespace) -> Row:
+    """Warm up, then time the cases in turns, so that a slow spell of the machine hits them all."""
+    s, ready, unavailable = work.s, {}, {}
+    for key, entry in entries.items():
+        try:
+            ready[key] = warmed(entry, work, args.budget)
+        except Exception as error:  # memory, Triton and each part of its tool chain raise their own kinds
+            unavailable[entry.name] = reason(error)
+    seconds: dict[str, list[float]] = {key: [] for key in ready}
+    for _ in range(args.repeats):
+        for key, (call, _, _) in ready.items():
+            seconds[key].append(clock(call, s))
+
+    rows, texts, words = [], len(work.texts), int(work.texts.lengths_N.sum())
+    share = 1 / math.ceil(texts / s.batch) if s.steps else 1  # of the texts, in one step or pass
+    for key, (_, case, row) in ready.items():
+        median = statistics.median(seconds[key])
+        rate = share * row["passes"] / median
+        rows.append(row | dict(
+            key=key, seconds=seconds[key], median=median,
+            text_passes_per_second=rate * texts, words_per_second=rate * words,
+            flops_per_second=case.flops and case.flops * rate * words,
         ))  # fmt: skip
-        rows[-1]["ratio"] = rows[-1]["words_per_second"] / rows[0]["words_per_second"]
-        if case.name.endswith("raced") and repeats > 1:
-            stored_TNC = torch.cat([sample[1] for sample in samples[case.name.partition(",")[0]]])
-            rows[-1]["bald_kept"] = bald_kept(stored_TNC.double(), s)
-    return dict(texts=len(work.texts), passes=s.passes, units=s.units, words=words, cases=rows)
+    baseline = next((row for row in rows if row["baseline"]), None)
+    rows = [row | comparison(row, baseline) for row in rows]
+    return dict(
+        kind="training" if s.steps else "scoring", preset=s.preset, texts=texts, words=words, units=s.units,
+        passes=1 if s.steps else s.passes, steps=s.steps, blocks=dal.BLOCKS | numbers(s.blocks),
+        cases=rows, unavailable=unavailable, noisy=any(row["noisy"] for row in rows),
+    )  # fmt: skip
 
 
-def bald_kept(stored_TNC: Tensor, s: dal.Settings, trials: int = 100) -> float:
-    """The true BALD of a race's choice, as a share of that of the full passes' choice.
-
-    One race is too noisy to tell, so each trial replays one on T of the stored passes, picked at random, and
-    takes the truth from the others.
-    """
-    size = stored_TNC.shape[1]
-
-    def trial(number: int) -> Tensor:
-        with dal.stream("replay", number):
-            shuffled_TNC = stored_TNC[torch.randperm(len(stored_TNC))]
-        unused = iter(shuffled_TNC)
-        by_race = dal.race(lambda at, n: torch.stack([*islice(unused, n)])[:, at], size, s.query, s)
-        by_all = dal.best(dal.bald(shuffled_TNC[: s.passes]), s.query)
-        true_N = dal.bald(shuffled_TNC[s.passes :])
-        return true_N[by_race].sum() / true_N[by_all].sum()
-
-    return float(torch.stack(list(map(trial, range(trials)))).mean())
+def profile(work: Work, key: str, entry: Entry, budget: float) -> None:
+    try:
+        call, _, _ = warmed(entry, work, budget)
+    except Exception as error:
+        raise dal.UserError(f"{key} cannot run ({reason(error)}): profile another case") from error
+    threads = torch.profiler._ExperimentalConfig(profile_all_threads=True)
+    with torch.profiler.profile(experimental_config=threads) as profiler:
+        clock(call, work.s)
+    profiler.export_chrome_trace(f"{key}.trace.json")
+    print(f"Wrote {key}.trace.json, which Perfetto and chrome://tracing open.")
 
 
-def sweep_point(point: str, size: Size) -> tuple[Size, dict[str, int]]:
-    """`texts=1,UNITS=16` as a workload and the kernel's block settings."""
-    names = [*asdict(size), *dal.BLOCKS]
-    valid = re.fullmatch(rf"(({'|'.join(names)})=[1-9]\d*(,|$))+", point)
+# ---- What is measured
+
+
+class Job(NamedTuple):
+    title: str
+    work: Callable[[], Work]
+    entries: dict[str, Entry]
+    point: dict[str, int] = {}
+
+
+def numbers(point: str) -> dict[str, int]:
+    return {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", point)}
+
+
+def spelt(values: dict[str, int]) -> str:
+    return ",".join(f"{name}={value}" for name, value in values.items())
+
+
+def main_jobs(args: Namespace, keys: list[str]) -> Iterator[Job]:
+    def chosen(table: dict[str, Entry]) -> dict[str, Entry]:
+        return {key: entry for key, entry in table.items() if key in keys or entry.role == "baseline"}
+
+    if SCORING.keys() & keys:
+        s = settings(args, "thesis", passes=args.passes, units=args.units, epochs=args.start_epochs)
+        if args.dataset:
+            title = f"{args.dataset}, model trained for {s.epochs} epochs"
+            yield Job(title, partial(real, s, args.texts, trained=True), chosen(SCORING))
+        else:
+            yield Job("synthetic texts, untrained model", partial(synthetic, s, args.texts), chosen(SCORING))
+    for preset, table in TRAINING.items():
+        if table.keys() & keys:
+            epochs = args.epochs * (2 if preset == "fast" else 1)
+            steps = epochs * math.ceil(args.labels / settings(args, preset).batch)
+            s = settings(args, preset, steps=steps)
+            work = partial(real if args.dataset else synthetic, s, args.labels)
+            yield Job(f"training, {preset}, {args.dataset or 'synthetic texts'}", work, chosen(table))
+
+
+def sweep_job(args: Namespace, point: str, backend: str) -> Job:
+    """`texts=1` changes the workload. `UNITS=32` changes the kernel, whose usual blocks are the baseline."""
+    names = [*SIZES, *dal.BLOCKS]
+    valid = re.fullmatch(rf"(({'|'.join(names)})=[1-9]\d{{0,5}}(,|$))+", point)
     dal.require(valid, f"--sweep {point} is not NAME=NUMBER,…: the names are {', '.join(names)}")
-    values = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", point)}
-    blocks = {name: values.pop(name) for name in dal.BLOCKS if name in values}
-    return replace(size, **values), blocks
+    size = vars(args) | dict(length=0) | numbers(point)
+    entries = {key: SCORING[key] for key in ("dense", backend)}
+    blocks = numbers(args.blocks) | {name: size[name] for name in dal.BLOCKS if name in size}
+    if numbers(point).keys() & dal.BLOCKS:
+        usual = Entry(
+            "triton, usual blocks", "baseline", partial(exact, backend="triton", blocks=args.blocks)
+        )
+        entries = {"usual": usual, "triton": SCORING["triton"]}
+    s = settings(args, "thesis", passes=size["passes"], units=size["units"], blocks=spelt(blocks))
+    return Job(point, partial(synthetic, s, size["texts"], size["length"]), entries, numbers(point))
+
+
+def best_blocks(results: list[Row], usual: str) -> str | None:
+    """The fastest block settings, among those that beat the usual ones by more than the noise."""
+    gains = {}
+    for result in results:
+        if result["point"] and result["point"].keys() <= dal.BLOCKS.keys():
+            row = result["cases"][-1]
+            if row["interval"] and row["interval"][0] > 1:
+                gains[spelt(numbers(usual) | result["point"])] = row["ratio"]
+    return max(gains, key=gains.__getitem__, default=None)
 
 
 # ---- Reporting
 
 
-def machine(s: dal.Settings) -> dict[str, Any]:
-    cpuinfo = Path("/proc/cpuinfo")
-    names = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
-    versions = dal.versions()
+def machine(s: dal.Settings) -> Row:
+    processor, commit = platform.processor(), None
+    with suppress(OSError, IndexError):
+        processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    with suppress(OSError):
+        git = ["git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty"]
+        commit = subprocess.run(git, capture_output=True, text=True).stdout.strip() or None
+    versions = dal.versions() | {found.name: found.version for found in metadata.distributions(name="triton")}
     if s.device != "cpu":
         versions |= dict(cuda=str(torch.version.cuda), cudnn=str(torch.backends.cudnn.version()))
-    versions |= {found.name: found.version for found in metadata.distributions(name="triton")}
+    side = SQUARE[kind(s)]
+    square = torch.randn(side, side, device=s.device).to(getattr(torch, s.precision))
+    matmul = 2 * side**3 / min(clock(lambda: square @ square, s) for _ in range(5))
     return dict(
-        hardware=dal.hardware(s.device), processor=names[0] if names else platform.processor(),
-        precision=s.precision, matmul_flops_per_second=matmul_rate(s), versions=versions,
+        hardware=dal.hardware(s.device), processor=processor, precision=s.precision, versions=versions,
+        commit=commit, date=datetime.now(UTC).isoformat(timespec="seconds"), matmul_flops_per_second=matmul,
     )  # fmt: skip
 
 
-def table(result: dict[str, Any], matmul: float) -> str:
-    lines = [
-        "{title}: {texts:,} texts ({words:,} words) x {passes} passes, {units} units".format(**result),
-        f"{'case':35}passes  median s  spread  warm-up s  text-passes/s   words/s"
-        "  GFLOP/s (matmul)  peak MB   ratio",
-    ]
+def table(result: Row, matmul: float) -> str:
+    layout = "{:35}{:>6}{:>10}{:>11}{:>10}{:>18}{:>9}{:>8}  {:18}{}"
+    heads = "median s", "warm-up s", "words/s", "GFLOP/s (matmul)", "peak MB", "ratio", "95% interval", ""
+    lines = ["{title}: {texts:,} texts ({words:,} words), {units} units".format(**result)]
+    lines.append(layout.format("case", "steps" if result["steps"] else "passes", *heads))
     for row in result["cases"]:
-        rate, peak = row["flops_per_second"], row["peak_bytes"]
-        spread = (max(row["seconds"]) - min(row["seconds"])) / row["median"]
-        lines.append(
-            f"{row['case']:35}{row['passes']:6}{row['median']:10.4f}{spread:8.0%}{row['warm_up_seconds']:11.2f}"
-            f"{row['text_passes_per_second']:15,.0f}{row['words_per_second']:10.2e}"
-            f"{f'{rate / 1e9:,.0f} ({rate / matmul:.0%})' if rate else '-':>18}"
-            f"{'-' if peak is None else round(peak / 2**20):>9}{row['ratio']:8.2f}  {row['note']}"
-            + (f"keeps {row['bald_kept']:.1%} of the BALD" if "bald_kept" in row else "")
-        )
+        rate, peak, ratio = row["flops_per_second"], row["peak_bytes"], row["ratio"]
+        interval = "{:.2f} to {:.2f}".format(*row["interval"]) if row["interval"] else "-"
+        cells = [
+            f"{row['median']:.4f}",
+            f"{row['warm_up_seconds']:.2f}",
+            f"{row['words_per_second']:.2e}",
+            f"{rate / 1e9:,.0f} ({rate / matmul:.0%})" if rate else "-",
+            "-" if peak is None else round(peak / 2**20),
+            f"{ratio:.2f}" if ratio else "-",
+            interval + " ?" * row["noisy"],
+        ]
+        lines.append(layout.format(row["case"], row["passes"], *cells, row["note"]))
+    lines += [f"{name:35}not timed: {why}" for name, why in result["unavailable"].items()]
+    if result["noisy"]:
+        lines.append("? Too noisy to mean much: raise --repeats, or use a quieter machine.")
     return "\n".join(line.rstrip() for line in lines)
 
 
-def benchmark(args: argparse.Namespace) -> dict[str, Any]:
-    given = dict(
-        dataset=args.dataset or "imdb", device=args.device, precision=args.dtype, data_dir=args.data_dir
-    )
-    s = dal.settle_device(dal.configure(preset="thesis", backend="torch", **given))
-    short, backends = s.device == "cpu", ["torch"] if s.device == "cpu" else ["torch", "triton"]
-    defaults = dict(texts=200 if short else 2000, passes=32 if short else 100, repeats=3 if short else 5)
-    args = argparse.Namespace(**defaults | {name: v for name, v in vars(args).items() if v is not None})
-    dal.require(
-        min(args.texts, args.repeats, args.budget) > 0, "--texts, --repeats and --budget must be positive"
-    )
-    size = Size(args.texts, args.passes, args.units)
-    points = {point: sweep_point(point, size) for point in getattr(args, "sweep", SWEEPS[kind(s)])}
-    for point_size, _ in [(size, {}), *points.values()]:  # refuse what dal would, before any work
-        dal.coherent(replace(s, passes=point_size.passes, units=point_size.units))
-    report: dict[str, Any] = machine(s) | dict(results=[], failed={})
+def record(job: Job, args: Namespace, report: Row) -> str:
+    """Add a job's result to the report, and describe it."""
+    try:
+        result: Row = dict(title=job.title, point=job.point) | measure(job.work(), job.entries, args)
+    except RuntimeError as error:  # out of memory
+        result = dict(cases=[], unavailable={"": reason(error)})
+    if result["unavailable"] and all(row["baseline"] for row in result["cases"]):
+        report["failed"][job.title] = "; ".join(dict.fromkeys(result["unavailable"].values()))
+        return f"\n{job.title} failed: {report['failed'][job.title]}"
+    report["results"].append(result)
+    return "\n" + table(result, report["matmul_flops_per_second"])
+
+
+def completed(args: Namespace, s: dal.Settings) -> Namespace:
+    """With the defaults that depend on the device."""
+    needless = ["triton", "triton-raced"] * (s.device == "cpu") + ["float32"] * (s.precision == "float32")
+    values: Row = DEFAULTS[kind(s)] | dict(cases=[key for key in KEYS if key not in needless])
+    values["sweep"] = [] if args.cases else SWEEPS[kind(s)]
+    values |= {name: value for name, value in vars(args).items() if value is not None or name not in values}
+    for name in ("texts", "labels", "epochs", "start_epochs", "repeats", "budget"):
+        flag = "--" + name.replace("_", "-")
+        dal.require(0 < values[name] <= 10**6, f"{flag} must be positive, and at most a million")
+    return Namespace(**values)
+
+
+def benchmark(args: Namespace) -> None:
+    s = settings(args, "thesis")
+    args = completed(args, s)
+    if args.profile:
+        (job,) = main_jobs(args, [args.profile])
+        return profile(job.work(), args.profile, job.entries[args.profile], args.budget)
+    jobs = list(main_jobs(args, args.cases))
+    for point in args.sweep:  # refuse a bad one before any work
+        sweep_job(args, point, "torch")
+
+    report: Row = machine(s) | dict(results=[], failed={})
     say = partial(print, flush=True, file=sys.stderr if args.json else sys.stdout)
     say("{processor}; {hardware}; {precision}; {versions}".format(**report))
     say(f"matmul: {report['matmul_flops_per_second'] / 1e9:,.0f} GFLOP/s")
+    for job in jobs:
+        say(record(job, args, report))
+    kernel_ran = any(row["key"] == "triton" for result in report["results"] for row in result["cases"])
+    for point in dict.fromkeys(args.sweep):
+        say(record(sweep_job(args, point, "triton" if kernel_ran else "torch"), args, report))
+    dal.require(report["results"], f"nothing was timed: {'; '.join(report['failed'].values())}")
 
-    def record(title: str, result: dict[str, Any]) -> None:
-        report["results"].append(dict(title=title, blocks=dict(dal.BLOCKS)) | result)
-        say("\n" + table(report["results"][-1], report["matmul_flops_per_second"]))
+    report["best_blocks"] = best_blocks(report["results"], args.blocks)
+    if report["best_blocks"]:
+        say(f"\nFor this workload the kernel is fastest with: python dal.py --blocks {report['best_blocks']}")
+    elif any(result["point"].keys() & dal.BLOCKS for result in report["results"]):
+        say("\nNo other block settings were surely faster than the usual ones.")
+    if args.json:
+        print(json.dumps(report, indent=1))
 
-    trained = hasattr(args, "dataset")
-    work = (real if trained else synthetic)(size, s)
-    title = f"{args.dataset}, trained model" if trained else "synthetic texts, untrained model"
-    record(title, measure(work, backends, True, args.repeats, args.budget))
-    usual = dict(dal.BLOCKS)
-    for point, (point_size, blocks) in points.items():
-        dal.BLOCKS.update(usual | blocks)
-        try:
-            work = synthetic(point_size, s)
-            record(point, measure(work, backends[-1:], False, args.repeats, args.budget / 4))
-        except Exception as error:  # out of memory, or blocks that do not compile: other points still count
-            report["failed"][point] = f"{type(error).__name__}: {error}"[:300]
-            say(f"\n{point} failed: {report['failed'][point]}")
-    dal.BLOCKS.update(usual)
-    return report
+
+def parser() -> dal.Parser:
+    flags = dal.Parser("bench.py", description=__doc__)
+    add = flags.add_argument
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--dtype", default="auto", choices=("auto", *dal.TOLERANCE), help="of dal's back ends")
+    add("--blocks", default="", help="as in dal.py")
+    add("--dataset", choices=dal.CORPORA, help="real texts, scored by a model trained on a start set")
+    add("--start-epochs", type=int, default=150, help="of that training, which is not timed")
+    add("--data-dir", default="", help="as in dal.py")
+    add("--texts", type=int, help="to score (default: 2,000 on a GPU, 200 on a CPU)")
+    add("--passes", type=int, help="default: 100 on a GPU, 16 on a CPU")
+    add("--units", type=int, default=285, help="of the model that scores")
+    add("--labels", type=int, default=256, help="texts to train on")
+    add("--epochs", type=int, help="of a training; twice this under fast (default: 25 on a GPU, 1 on a CPU)")
+    add("--repeats", type=int, default=5)
+    add("--budget", type=float, default=0.5, help="seconds; slower peers are timed on fewer passes")
+    add("--cases", nargs="+", choices=KEYS, metavar="CASE", help=f"only these: {', '.join(KEYS)}")
+    add("--sweep", nargs="*", metavar="POINT", help="such as texts=1,units=512; none if left empty")
+    add("--profile", choices=KEYS, metavar="CASE", help="write CASE.trace.json, and time nothing")
+    add("--json", action="store_true", help="JSON on standard output, the tables on standard error")
+    return flags
 
 
 def main(argv: list[str] | None = None) -> int:
-    flags = dal.Parser("bench.py", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    flags.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    flags.add_argument("--dtype", default="auto", choices=("auto", *dal.TOLERANCE), help="of dal's back ends")
-    flags.add_argument(
-        "--dataset", choices=dal.CORPORA, help="real texts, and a model trained on the start set"
-    )
-    flags.add_argument("--data-dir", default="", help="as in dal.py")
-    flags.add_argument("--texts", type=int, help="default: 2,000 on a GPU, 200 on a CPU")
-    flags.add_argument("--passes", type=int, help="default: 100 on a GPU, 32 on a CPU")
-    flags.add_argument("--units", type=int, default=Size.units)
-    flags.add_argument("--repeats", type=int, help="default: 5 on a GPU, 3 on a CPU")
-    flags.add_argument(
-        "--budget", type=float, default=1.5, help="seconds; slower peers are timed on fewer passes"
-    )
-    flags.add_argument(
-        "--sweep", nargs="*", metavar="POINT", help="such as texts=1,units=512; none if left empty"
-    )
-    flags.add_argument(
-        "--json", action="store_true", help="JSON on standard output, the tables on standard error"
-    )
-    try:
-        args = flags.parse_args(argv)
-        report = benchmark(args)
-    except dal.UserError as error:
-        print(f"bench.py: {error}", file=sys.stderr)
-        return 2
-    if args.json:
-        print(json.dumps(report, indent=1))
-    return 0
+    return dal.guarded("bench.py", lambda: benchmark(parser().parse_args(argv)))
 
 
 if __name__ == "__main__":
