@@ -19,6 +19,7 @@ from dal_label.wording import Wording
 ENCODER_SHARE = 0.85  # of the similarity of two texts; their wording has the rest
 SHARPNESS = 1.5
 NOISE = 0.1
+KEEP = 0.9  # the share of a dense vector that a pass keeps
 LEAST_SHARE = 0.15  # of the logits' spread. An LSTM that would get less is not worth its training
 
 
@@ -48,9 +49,7 @@ class Reader:
         if stored["encoder"]:
             name, identity = stored["encoder"]
             encoder = encoder_for(name, s)
-            changed = (
-                f"the encoder in {name} has changed or gone since the training: put it back, or train anew"
-            )
+            changed = f"the encoder in {name} has changed or gone: put it back, or train anew"
             dal.require(encoder.identity == identity, changed)
         return Reader(Wording(**stored["wording"]), encoder, stored["share"])
 
@@ -81,8 +80,7 @@ class Blend:
             return self.predict(texts)[None]
         count = self.s.members if self.s.posterior == "ensemble" else count
         points = self.reader.points(dal.strings(texts))
-        keep = 0.9
-        masks_TD = (torch.rand(count, points.dense_ND.shape[1]) < keep) / keep
+        masks_TD = (torch.rand(count, points.dense_ND.shape[1]) < KEEP) / KEEP
         logits_TNC = self.ridge_factor * self.ridge.masked_scores(points, masks_TD)
         if self.lstm:
             logits_TNC += self.lstm_factor * logits_of(self.lstm.passes(texts, count))

@@ -22,6 +22,7 @@ from dal_label.ridge import Points, Ridge
 PROBE = 500  # texts on which confidence is measured
 VECTOR_SHARE = 0.3  # of the similarity of two texts; their words have the rest
 LEAD = 0.01, 0.04  # how much more accurate than the estimate the LSTM is taken to be, at least and at most
+DISSENT = 0.05  # how much less likely than its own classes the stand-in may find those of a model as good
 
 
 def logits_of(probs: Tensor) -> Tensor:
@@ -100,9 +101,12 @@ def calibrated(learner: dal.Learner, stand_in: StandIn, lesson: dal.Lesson) -> C
     regression, held_out_MC = stand_in.fit(lesson)
     (factor,) = ridge.factors([held_out_MC], lesson.labels_N, [5], early_counts(lesson.labels_N))
     probe = stand_in.probe(lesson)
-    few_left = len(stand_in.unlabelled(lesson)) < len(probe)
-    accuracy = confidence(factor * (held_out_MC if few_left else regression.scores(stand_in.points(probe))))
+    theirs_NC = factor * regression.scores(stand_in.points(probe))
     logits_NC = logits_of(model.predict(probe))
+    few_left = len(stand_in.unlabelled(lesson)) < len(probe)
+    accuracy = confidence(factor * held_out_MC if few_left else theirs_NC)
+    endorsed = float(theirs_NC.softmax(-1).gather(1, logits_NC.argmax(1, keepdim=True)).mean())
+    accuracy = min(accuracy, endorsed + DISSENT)  # a poor model must not get the stand-in's confidence
     least, most = (accuracy + min(lead, 10 * lead * (1 - accuracy)) for lead in LEAD)  # always short of 1
     wanted = min(max(confidence(logits_NC), least), most)
     return Calibrated(model, factor_for(logits_NC, wanted))

@@ -64,7 +64,7 @@ def reader_for(task: dal.Task, texts: int, share: float, s: dal.Settings) -> ble
 
 def finding(study: dal.Study, s: dal.Settings) -> dal.Method:
     known = {class_name(study.corpus.labels[row]) for row in study.task.pool} - {""}
-    lacks = f"--find {s.find} is no class of the pool: give one of {quoted(sorted(known))}"
+    lacks = f"--find {s.find} is no class of the pool: choose among {quoted(sorted(known))}"
     dal.require(class_name(s.find) in known or not known, lacks)
     reader = reader_for(study.task, find.RANKED, find.ENCODER_SHARE, s)
     return partial(find.learner, reader, s), partial(find.likeliest, reader, study.task, s)

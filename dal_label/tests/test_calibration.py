@@ -1,0 +1,83 @@
+import pytest
+import torch
+
+import dal
+from conftest import TINY, run
+from dal_label import calibration, method
+
+TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:600], strict=True))
+ABLE = dict(steps=20, pool_dims=32, lr=0.01)
+
+
+def error(probs):
+    return dal.metrics(probs, TRUTH[200:], list("abc"))["calibration"]
+
+
+def trained(labels, **settings):
+    return next(dal.learn(TEXTS, lambda rows: {}, labels, **TINY | dict(vectors="none") | settings))
+
+
+@pytest.mark.parametrize(
+    "settings", [dict(acq="bald"), dict(acq="margin", loop="continuous"), dict(loop="ceal")]
+)
+def test_calibration_changes_no_query_and_no_accuracy(settings):
+    (plain,) = run(out="plain", **settings).values()
+    (scaled,) = run("--calibrate", out="scaled", **settings).values()
+    assert [row | {"calibration": 0} for row in scaled] == [row | {"calibration": 0} for row in plain]
+    assert scaled[-1]["calibration"] != plain[-1]["calibration"]
+
+
+def test_calibration_changes_no_class_and_mends_a_model_that_is_too_unsure():
+    labels = dict(enumerate(TRUTH[:200]))
+    plain, scaled = (trained(labels, calibrate=on, **ABLE).predict(TEXTS[200:]) for on in (False, True))
+    assert torch.equal(plain.argmax(1), scaled.argmax(1))
+    assert error(scaled) < error(plain) / 2
+
+
+def test_a_model_that_guesses_is_not_made_confident():
+    def guess(texts):
+        return torch.randn(len(texts), 3).softmax(-1)
+
+    classifier = trained(dict(enumerate(TRUTH[:200])), learner=lambda texts, labels: guess)
+    assert error(classifier.predict(TEXTS[200:])) < 0.15
+
+
+def test_a_calibrated_run_resumes_to_the_same_rows():
+    run("--calibrate", loop="continuous", rounds=1)
+    assert run("--calibrate", loop="continuous") == run("--calibrate", loop="continuous", out="unbroken")
+
+
+def test_the_factor_gives_the_wanted_confidence():
+    logits = torch.randn(200, 4)
+    for wanted in (0.4, 0.9):
+        factor = calibration.factor_for(logits, wanted)
+        assert calibration.confidence(factor * logits) == pytest.approx(wanted, abs=1e-3)
+
+
+def test_early_labels_count_most_even_in_a_file_that_is_sorted_by_class():
+    mixed = torch.arange(400) % 2
+    counts = calibration.early_counts(mixed)
+    assert counts.mean() == pytest.approx(1) and counts[0] > 10 * counts[-1]
+    assert torch.allclose(calibration.early_counts(mixed.sort().values), counts[mixed.argsort(stable=True)])
+
+
+def test_balance_repeats_only_the_rare_class():
+    labels = torch.tensor([0] * 96 + [2] * 4)
+    texts = dal.Texts.of(torch.arange(100), torch.ones(100, dtype=torch.long))
+    lesson = dal.Lesson(0, list(range(100)), texts, labels, list("abc"), None)
+    taught = method.balanced(lambda lesson: lesson, lesson)
+    assert taught.labels_N.bincount().tolist() == [96, 0, 24]
+    assert taught.texts.starts_N.tolist() == taught.rows and torch.equal(labels[taught.rows], taught.labels_N)
+
+
+def test_a_rare_class_is_still_predicted():
+    rare = {row for row, text in enumerate(TEXTS) if "topic7word" in text}
+    truth = ["yes" if row in rare else "no" for row in range(len(TEXTS))]
+    labels = dict(enumerate(truth[:300]))
+
+    def predicted(**settings):
+        classes = trained(labels, **ABLE | settings).predict(TEXTS).argmax(1)
+        return set(classes.nonzero().flatten().tolist())
+
+    assert len(rare) < 0.04 * len(TEXTS)
+    assert len(predicted() ^ rare) <= len(rare) / 4 < len(predicted(balance=False) ^ rare)

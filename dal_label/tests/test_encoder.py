@@ -1,0 +1,191 @@
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import dal
+from conftest import TINY, flags, refusal, run
+from dal_label import blend, encoder
+
+TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
+SMALL = TINY | dict(vectors="none", encoder="mock", precision="float32")
+
+
+class Mock:
+    """In place of a pretrained model. `hint` is what it knows of a text; the rest of a vector is noise."""
+
+    def __init__(self):
+        self.seen = []
+        self.hint = lambda text: 0
+
+    def encode(self, texts, show_progress_bar):
+        self.seen += texts
+        noise = np.array([np.random.default_rng(zlib.crc32(text.encode())).normal(size=16) for text in texts])
+        return noise + 6 * np.eye(16)[[self.hint(text) for text in texts]]
+
+
+@pytest.fixture
+def model(monkeypatch, tmp_path):
+    mock = Mock()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(encoder, "is_installed", lambda: True)
+    monkeypatch.setattr(encoder, "load", lambda *arguments: mock)
+    encoder.shared.cache_clear()
+    yield mock
+    encoder.shared.cache_clear()
+
+
+@pytest.fixture
+def with_lstm(monkeypatch):
+    """The LSTM is in the blend, whatever its share."""
+    monkeypatch.setattr(blend, "LEAST_SHARE", 0)
+
+
+@pytest.fixture
+def small_demo(monkeypatch):
+    monkeypatch.setattr(dal, "demo_examples", lambda: list(zip(TEXTS, TRUTH, strict=True)))
+
+
+def fresh(name="mock"):
+    return encoder.Encoder(name, "cpu", "float32")
+
+
+def first(labels, **settings):
+    return next(dal.learn(TEXTS, lambda rows: {}, dict(enumerate(labels)), **SMALL | settings))
+
+
+def accuracy(classifier, truth):
+    return dal.metrics(classifier.predict(TEXTS[150:]), truth[150:], classifier.classes)["accuracy"]
+
+
+def test_a_text_is_encoded_once_and_keeps_its_place(model):
+    vectors = fresh().encode(["b", "a long one", "b", ""])
+    again = fresh().encode(["", "new", "b"])
+    assert sorted(model.seen) == ["", "a long one", "b", "new"]
+    assert torch.equal(again[[0, 2, 2]], vectors[[3, 0, 2]]) and not torch.equal(vectors[0], vectors[1])
+    assert vectors.norm(dim=1).tolist() == pytest.approx([1] * 4, abs=1e-3)
+    fresh("another").encode(["b"])
+    assert model.seen.count("b") == 2
+
+
+def test_an_interruption_keeps_the_finished_batches(model):
+    def hint(text):
+        if len(model.seen) > encoder.BATCH:
+            raise KeyboardInterrupt
+        return 0
+
+    model.hint = hint
+    with pytest.raises(KeyboardInterrupt):
+        fresh().encode(TEXTS[:50])
+    model.seen.clear()
+    fresh().encode(TEXTS[:50])
+    assert len(model.seen) == 50 - encoder.BATCH
+
+
+def test_huge_and_broken_texts_reach_the_model_short_and_valid(model):
+    fresh().encode(["word " * 100_000, "half a pair \ud83d"])
+    assert len(model.seen[0]) == encoder.MAX_CHARACTERS and model.seen[1] == "half a pair ?"
+
+
+def test_a_damaged_cache_is_named(model):
+    fresh().encode(["a"])
+    (path,) = Path("cache").rglob("*.sqlite")
+    path.write_text("no database " * 100)
+    with pytest.raises(dal.UserError, match=f"{path.name}.*delete it"):
+        fresh().encode(["a"])
+
+
+def test_a_missing_model_is_one_line(model, small_demo, monkeypatch, capsys):
+    monkeypatch.setattr(encoder, "load", lambda name, *rest: Path(name).read_bytes())
+    assert encoder.SUGGESTED in refusal(capsys, flags(encoder="mistyped", jobs=1))
+
+
+def test_without_the_extra_only_the_encoder_is_refused(small_demo, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    assert "[encoder]" in refusal(capsys, flags(encoder="absent", jobs=1))
+    with pytest.raises(dal.UserError, match="pip install"):
+        first(TRUTH[:30], encoder="absent")
+    assert first(TRUTH[:30], encoder=None).classes == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("acq", dal.ACQUISITIONS)
+def test_every_acquisition_works_from_python(model, with_lstm, acq):
+    asked = []
+
+    def oracle(rows):
+        asked.extend(rows)
+        return {row: TRUTH[row] for row in rows}
+
+    *_, last = dal.learn(TEXTS, oracle, dict(enumerate(TRUTH[:25])), **SMALL | dict(acq=acq, rounds=1))
+    assert len(set(asked) - set(range(25))) == 5
+    scores = dal.acquire(acq, last.sample(TEXTS[:40]))
+    assert scores.isfinite().all() and (scores.std() > 0 or acq == "cover")
+
+
+@pytest.mark.parametrize("settings", [
+    dict(acq="bald"),
+    dict(loop="ceal"),
+    dict(loop="continuous"),
+    dict(loop="head"),
+    dict(posterior="softmax"),
+    dict(posterior="ensemble", members=2, acq="bald"),
+    dict(posterior="bbb", acq="bald"),
+    dict(find="a"),
+])  # fmt: skip
+def test_every_loop_and_posterior_resumes_to_the_same_rows(model, with_lstm, small_demo, settings):
+    run(encoder="mock", init=25, rounds=1, **settings)
+    resumed = run(encoder="mock", init=25, **settings)
+    assert resumed == run(encoder="mock", init=25, out="unbroken", **settings)
+    assert [[row["labels"] for row in rows] for rows in resumed.values()] == [[25, 30, 35]]
+    assert len(model.seen) == len(set(model.seen)) > 0
+
+
+def test_an_encoder_that_knows_the_classes_decides_alone_and_has_passes(model):
+    def hint(text):
+        return zlib.adler32(text.encode()) % 3
+
+    model.hint = hint
+    truth = [str(hint(text)) for text in TEXTS]  # the words do not tell
+    classifier = first(truth[:150])
+    assert accuracy(classifier, truth) > 0.95 and classifier._model.lstm is None
+    assert dal.acquire("bald", classifier.sample(TEXTS[150:])).min() > 0
+
+
+def test_an_encoder_that_knows_nothing_does_little_harm(model):
+    able = dict(units=16, steps=60, pool_dims=32, lr=0.02)
+    blended, alone = (first(TRUTH[:150], encoder=name, **able) for name in ("mock", None))
+    assert accuracy(blended, TRUTH) > accuracy(alone, TRUTH) - 0.03 > 0.7
+
+
+@pytest.mark.parametrize("least_share", [0, 1])
+def test_a_stored_blend_predicts_and_samples_the_same(model, monkeypatch, least_share):
+    monkeypatch.setattr(blend, "LEAST_SHARE", least_share)
+    classifier, new = first(TRUTH[:60]), [*TEXTS[100:110], "", "unheard of"]
+    classifier.save("model")
+    loaded = dal.Classifier.load("model")
+    assert (loaded._model.lstm is None) == least_share
+    assert torch.allclose(loaded.predict(new), classifier.predict(new), atol=1e-5)
+    assert torch.allclose(loaded.sample(new), classifier.sample(new), atol=1e-5)
+    assert torch.allclose(loaded.sample(new[:3]), loaded.sample(new)[:, :3], atol=1e-5)
+
+
+def test_a_stored_model_finds_its_encoders_folder_from_elsewhere_and_notices_a_change(model, monkeypatch):
+    weights = Path("mine/weights").resolve()
+    dal.write(weights, "first")
+    first(TRUTH[:30], encoder=Path("mine")).save("model")
+    monkeypatch.chdir("model")
+    assert dal.Classifier.load(".").predict(["a"]).shape == (1, 3)
+    dal.write(weights, "second")
+    encoder.shared.cache_clear()
+    with pytest.raises(dal.UserError, match="has changed"):
+        dal.Classifier.load(".")
+
+
+def test_a_rare_class_is_still_predicted(model):
+    truth = ["yes" if "topic7word" in text else "no" for text in TEXTS]
+    classifier = first(truth[:150], steps=20, pool_dims=32, lr=0.01)
+    recall = dal.metrics(classifier.predict(TEXTS), truth, classifier.classes)["recall"]
+    assert truth.count("yes") < 15 and recall["yes"] >= 0.75 and recall["no"] > 0.98

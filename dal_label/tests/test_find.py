@@ -1,0 +1,105 @@
+import csv
+
+import pytest
+import torch
+
+import dal
+from conftest import TINY, flags, refusal, run
+from dal_label import find
+
+TEXTS = list(dict.fromkeys(text for text, _ in dal.demo_examples()[:600]))
+TRUTH = ["1" if "topic5word" in text else "0" for text in TEXTS]
+WANTED = [row for row, label in enumerate(TRUTH) if label == "1"]
+OTHERS = [row for row, label in enumerate(TRUTH) if label == "0"]
+START = {row: TRUTH[row] for row in WANTED[:1] + OTHERS[:9]}
+FILE = dict(dataset="papers.csv", vectors="none")
+
+
+@pytest.fixture
+def papers():
+    with open("papers.csv", "w", newline="") as file:
+        rows = [(text, "Keep" if label == "1" else "drop") for text, label in zip(TEXTS, TRUTH, strict=True)]
+        csv.writer(file).writerows([("text", "label"), *rows])
+
+
+def search(labels, **settings):
+    """The rows asked about, and the last model."""
+    asked = []
+
+    def oracle(rows):
+        asked.extend(rows)
+        return {row: TRUTH[row] for row in rows}
+
+    *_, classifier = dal.learn(TEXTS, oracle, labels, **TINY | dict(vectors="none", find=1) | settings)
+    return asked, classifier
+
+
+def test_the_likeliest_come_first_from_the_whole_pool():
+    asked, _ = search(START, rounds=8)
+    assert len(WANTED) < 0.06 * len(TEXTS) and len(asked) == len(set(asked) - set(START)) == 40
+    assert set(asked[:10]) <= set(WANTED) <= {*START, *asked}
+
+
+def test_a_larger_pool_is_ranked_by_samples(monkeypatch):
+    monkeypatch.setattr(find, "RANKED", 200)
+    asked, _ = search(START, rounds=4)
+    found = set(asked) & set(WANTED)
+    assert len(found) >= 15
+
+
+def test_rows_are_random_until_the_class_is_met():
+    labels = {OTHERS[0]: "0", OTHERS[1]: "other"}
+    assert search(labels, rounds=1)[0] == search(labels, rounds=1, find=None, acq="random")[0]
+
+
+def test_the_rare_class_is_predicted_and_the_model_is_stored():
+    _, classifier = search(START, rounds=8)
+    probs = classifier.predict(TEXTS)
+    assert probs.argmax(1).nonzero().flatten().tolist() == WANTED
+    classifier.save("model")
+    loaded = dal.Classifier.load("model")
+    assert torch.allclose(loaded.predict(TEXTS), probs, atol=1e-4)
+    assert torch.allclose(loaded.sample(TEXTS[:9]), classifier.sample(TEXTS[:9]), atol=1e-4)
+
+
+def test_a_simulation_counts_its_finds_and_resumes(papers, capsys):
+    run(find="KEEP", rounds=1, **FILE)
+    resumed = run(find="KEEP", rounds=3, **FILE)
+    assert resumed == run(find="KEEP", rounds=3, out="unbroken", **FILE)
+    (rows,) = resumed.values()
+    asked = []
+    for row in rows:
+        asked += row["queried"]
+        assert row["found"] == len(set(asked) & set(WANTED))
+    assert rows[-1]["found"] >= 13 and f"found {rows[-1]['found']} (" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("settings, cause", [
+    (dict(find="kept"), "--find kept is no class of the pool: choose among 'drop' and 'keep'"),
+    (dict(find="keep", loop="continuous"), "leave out --loop continuous"),
+])  # fmt: skip
+def test_what_cannot_be_found_is_refused(papers, capsys, settings, cause):
+    assert cause in refusal(capsys, flags(jobs=1, **FILE | settings))
+
+
+def test_find_takes_no_other_learner():
+    with pytest.raises(dal.UserError, match="leave out --learner"):
+        search(START, learner=lambda texts, labels: None)
+
+
+@pytest.mark.parametrize("hits, left, dry", [
+    ([False] * 300, 9, False),  # nothing was ever found
+    ([True] * 20 + [False] * 99, 9, False),
+    ([True] * 20 + [False] * 100, 9, True),
+    ([True] * 100 + [False] * 300 + [True] * 2, 9, True),
+    ([True] * 100 + [False] * 300 + [True] * 3, 9, False),
+    ([True] * 600 + [False] * 150, 9, False),  # a long search needs a long drought
+    ([True] * 5, 0, True),
+])  # fmt: skip
+def test_when_the_finds_have_dried_up(hits, left, dry):
+    assert find.dried_up(hits, left) == dry == ("dried up" in find.status("keep", hits, left))
+
+
+def test_the_status_gives_the_counts():
+    line = find.status("keep", [True] * 30 + [False] * 100 + [True] * 2, 1500)
+    assert line == "Found 32 of 'keep' in 132 texts, 2 of them in the last 100; 1,500 texts are left."

@@ -1,0 +1,184 @@
+"""The table of docs/own-texts.md: `dal.learn` with its defaults, beside the peers, from the same start sets.
+
+    python experiments/own_texts.py banking77 subj trec imdb kitchenham bannach-brown
+
+Each finished run is added to --out, and is not run again. Change a default on `--split validation`, with
+seeds from 10 on. BANKING77's and the screening files must be in $DAL_DATA: docs/own-texts.md names them.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import itertools
+import os
+import statistics
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import peers  # noqa: E402
+
+import dal  # noqa: E402
+from dal_label.encoder import SUGGESTED, encoder_for  # noqa: E402
+
+COLUMNS = ["corpus", "split", "method", "labels", "metric", "seed", "value"]
+IMDB_POOL, IMDB_TEST = 5000, 2500  # long texts are slow to encode
+WANTED = "1"
+Figures = Iterator[tuple[int, str, float]]  # the number of labels, a metric, and its value
+
+
+class Data(NamedTuple):
+    pool: dal.Examples
+    test: dal.Examples
+    query: int
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for text, _ in self.pool]
+
+    @property
+    def truth(self) -> list[str]:
+        return [label for _, label in self.pool]
+
+
+def read(name: str, text_columns: list[str], label_column: str) -> dal.Examples:
+    path = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser() / name
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    return [(" ".join(row[column] for column in text_columns), row[label_column].lower()) for row in rows]
+
+
+def load(corpus: str, split: str) -> Data:
+    if corpus in SCREENING:
+        file = f"screening_{corpus.replace('-', '_')}.csv"
+        return Data(read(file, ["title", "abstract"], "label_included"), [], query=50)
+    if corpus == "banking77":
+        train = read("banking77_train.csv", ["text"], "category")
+        if split == "test":
+            return Data(train, read("banking77_test.csv", ["text"], "category"), query=100)
+        train = [train[row] for row in dal.shuffled(list(range(len(train))), "validation")]
+        return Data(train[2000:], train[:2000], query=100)
+    parsed, texts = dal.load_corpus(dal.configure(dataset=corpus), raw=True)
+    pool, test = (
+        [(texts[at], parsed.labels[at].lower()) for at in parsed.splits[s]] for s in ("pool", split)
+    )
+    if corpus == "imdb":
+        return Data(pool[:IMDB_POOL], test[:IMDB_TEST], query=250)
+    return Data(pool, test, query=100)
+
+
+def learning(data: Data, start: list[int], labels: int, **settings: Any) -> peers.Rounds:
+    truth = data.truth
+    known = {row: truth[row] for row in start}
+
+    def oracle(rows: list[int]) -> dal.Labels:
+        known.update({row: truth[row] for row in rows})
+        return {row: truth[row] for row in rows}
+
+    rounds = (labels - len(start)) // data.query
+    for classifier in dal.learn(data.texts, oracle, dict(known), query=data.query, rounds=rounds, **settings):
+        yield list(known), classifier
+
+
+def classify(data: Data, method: str, seed: int) -> Figures:
+    """From 10 random labels to 1,010."""
+    start = dal.shuffled(list(range(len(data.pool))), seed, "start")[:10]
+    texts = [text for text, _ in data.test]
+    if method == "peer":
+        encode = encoder_for(SUGGESTED, dal.settle_device(dal.configure())).encode
+        rounds = peers.margin_sampling(encode(data.texts).numpy(), data.truth, start, data.query)
+        rows, model = next(done for done in rounds if len(done[0]) == 1010)
+        classes = model.classes_.tolist()
+        probs_NC = torch.tensor(model.predict_proba(encode(texts).numpy()))
+    else:
+        *_, (rows, model) = learning(data, start, 1010, seed=seed, **SETTINGS[method])
+        classes = model.classes
+        probs_NC = model.predict(texts)
+    unseen = sorted({label for _, label in data.test} - set(classes))
+    probs_NC = torch.nn.functional.pad(probs_NC, (0, len(unseen)))
+    measured = dal.metrics(probs_NC, [label for _, label in data.test], classes + unseen)
+    for metric in ("accuracy", "macro_f1", "calibration"):
+        yield len(rows), metric, measured[metric]
+
+
+def screen(data: Data, method: str, seed: int) -> Figures:
+    """From one wanted text and nine others. Without --find, it ends at 210 labels and predicts the file."""
+    truth = data.truth
+    order = dal.shuffled(list(range(len(truth))), seed, "start")
+    wanted = [row for row in order if truth[row] == WANTED]
+    start = wanted[:1] + [row for row in order if truth[row] != WANTED][:9]
+    if method == "peer":
+        rounds = peers.likeliest_first(data.texts, truth, start, data.query)
+    else:
+        rounds = learning(data, start, 210 if method == "default" else 510, seed=seed, **SETTINGS[method])
+    for rows, model in itertools.islice(rounds, 11):
+        if len(rows) in (210, 510):
+            yield len(rows), "found", len(set(rows) & set(wanted)) / len(wanted)
+        if len(rows) == 210 and method == "default":
+            predicted = [model.classes[c] for c in model.predict(data.texts).argmax(-1)]
+            called = {row for row, label in enumerate(predicted) if label == WANTED}
+            yield 210, "predicted", len(called)
+            yield 210, "predicted_right", len(called & set(wanted))
+            yield 210, "predicted_unlabelled", len(called - set(rows))
+            yield 210, "predicted_unlabelled_right", len(called & set(wanted) - set(rows))
+
+
+SETTINGS: dict[str, dal.Values] = dict(default={}, encoder=dict(encoder=SUGGESTED), find=dict(find=WANTED))
+SCREENING = ["kitchenham", "bannach-brown"]
+# Each corpus's experiment, its methods, and its number of seeds.
+PLANS = dict.fromkeys(["banking77", "subj", "trec", "imdb"], (classify, ["peer", "encoder", "default"], 3))
+PLANS["kitchenham"] = screen, ["peer", "find", "default"], 5
+PLANS["bannach-brown"] = screen, ["peer", "find"], 5
+
+
+def stored(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+
+def run(corpus: str, args: argparse.Namespace) -> None:
+    experiment, methods, seeds = PLANS[corpus]
+    split = "pool" if corpus in SCREENING else args.split
+    data = load(corpus, split)
+    for method, seed in itertools.product(methods, args.seeds or range(seeds)):
+        rows = [[row[column] for column in COLUMNS] for row in stored(args.out)]
+        done = any(row[:3] == [corpus, split, method] and row[5] == str(seed) for row in rows)
+        if not done and method in (args.methods or methods):
+            for labels, metric, value in experiment(data, method, seed):
+                rows.append([corpus, split, method, str(labels), metric, str(seed), f"{value:.4g}"])
+            dal.write(args.out, "".join(",".join(row) + "\n" for row in [COLUMNS, *rows]))
+
+
+def summary(path: Path, corpus: str) -> Iterator[str]:
+    groups = defaultdict(list)
+    for row in stored(path):
+        if row["corpus"] == corpus:
+            groups[" ".join(row[column] for column in COLUMNS[:5])].append(float(row["value"]))
+    for name, values in groups.items():
+        deviation = f" ± {statistics.stdev(values):.4f} (standard deviation)" if len(values) > 1 else ""
+        yield f"{name:60} {statistics.mean(values):.4f}{deviation}, {len(values)} seed(s)"
+
+
+def main() -> None:
+    flags = dal.Parser("own_texts", description=__doc__)
+    flags.add_argument("corpora", nargs="+", choices=PLANS)
+    flags.add_argument("--methods", nargs="+", choices=["peer", *SETTINGS], help="default: all")
+    flags.add_argument("--seeds", nargs="+", type=int, help="default: 0 to 2, and for screening 0 to 4")
+    flags.add_argument("--split", choices=["test", "validation"], default="test")
+    flags.add_argument("--out", type=Path, default=Path("runs/own-texts.csv"))
+    args = flags.parse_args()
+    warnings.filterwarnings("ignore", "The number of unique classes")  # scikit-learn's, at 10 labels
+    for corpus in args.corpora:
+        run(corpus, args)
+        print(*summary(args.out, corpus), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(dal.guarded("own_texts", main))
