@@ -1154,7 +1154,7 @@ class FastLstm(Lstm):
 @torch.no_grad()
 def kernel_fault(task: Task, s: Speed) -> str | None:
     """Try the kernel beside the `torch` back end on a small batch, and say what is wrong, if anything."""
-    if missing := missing_for_kernel():
+    if s.device != "cpu" and (missing := missing_for_kernel()):
         return f"needs {missing}"
     engine = Engine.of(s)
     texts = task.texts[task.pool[:256]]
@@ -1290,6 +1290,13 @@ class TunedLstm(FastLstm):
     def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
         return F.cross_entropy(logits_NC, labels_N, label_smoothing=self.s.smoothing)
 
+    def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
+        trained = super().fit(texts, labels_N, share)
+        if 0 < self.s.window < texts.lengths_N.max():
+            some = slice(None, None, math.ceil(len(texts) / 2000))
+            refit_bias(trained, texts[some], labels_N[some])
+        return trained
+
 
 def windows(texts: Texts, size: int) -> Texts:
     """A random stretch of each text. What a pooled read-out learns there also serves whole texts."""
@@ -1298,6 +1305,17 @@ def windows(texts: Texts, size: int) -> Texts:
     lengths_N = texts.lengths_N.clamp(max=size)
     skipped_N = (torch.rand(len(texts)) * (texts.lengths_N - lengths_N + 1)).long()
     return Texts(texts.words, texts.starts_N + skipped_N, lengths_N)
+
+
+@torch.no_grad()
+def refit_bias(model: Lstm, texts: Texts, labels_N: Tensor) -> None:
+    """The maximum over a whole text is higher than over a window, which favours one class or another."""
+    logits_NC = model.forward(model.whole(), texts)[0]
+    shares_C = send(labels_N.bincount(minlength=logits_NC.shape[1]) / len(labels_N), logits_NC.device)
+    shift_C = torch.zeros_like(shares_C)
+    for _ in range(50):  # gradient descent on the cross-entropy
+        shift_C += 2 * (shares_C - (logits_NC + shift_C).softmax(-1).mean(0))
+    model.network.head[-1].bias.add_(shift_C)
 
 
 def head_loop(learner: Learner, s: Beyond, lesson: Lesson) -> Model:
@@ -1841,7 +1859,8 @@ def settle_device(s: Settings) -> Settings:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     there = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
     device = ("cuda" if gpus else "cpu") if s.device == "auto" else s.device
-    why = f" (CUDA needs {missing_for_kernel()})" if device.startswith("cuda") and not gpus else ""
+    missing = device.startswith("cuda") and not gpus and missing_for_kernel()
+    why = f" (CUDA needs {missing})" if missing else ""
     require(device in there, f"--device {device} is not there{why}: choose from {', '.join(there)}")
     # Gradients through hundreds of steps become denormal, and slow. Threads started later inherit this.
     torch.set_flush_denormal(True)
@@ -1900,7 +1919,7 @@ def reading(path: Path, fix: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        reason = str(error).partition("\n")[0][:200] or "it ends early"
+        reason = re.split(r"\n|\. ", str(error))[0][:200] or "it ends early"
         raise UserError(f"cannot read {path} ({reason}): {fix}") from error
 
 
@@ -2385,7 +2404,7 @@ def save_model(folder: Path, content: Values, lexicon: Lexicon, s: Settings) -> 
     content = content | dict(format=FORMAT, settings=s.plain())
     frozen = {"table": content.pop("table")} if "table" in content and not s.tune_vectors else {}
     vectors = folder / f"vectors-{digest(*lexicon, *frozen.values())[:8]}.pt"
-    if not vectors.exists():
+    if not (vectors.exists() and (folder / "model.pt").exists()):
         save(vectors, frozen | {"lexicon": tuple(lexicon)})
     save(folder / "model.pt", content | {"vectors": vectors.name})
     for old in set(folder.glob(f"vectors-{'[0-9a-f]' * 8}.pt")) - {vectors}:

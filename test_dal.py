@@ -584,6 +584,13 @@ def test_windows_stay_inside_their_texts_and_reach_both_ends():
     assert dal.windows(texts, 0) is dal.windows(texts, 7) is texts
 
 
+def test_after_training_on_windows_whole_texts_get_each_class_as_often_as_the_labels_have_it():
+    texts, labels = texts_of([40] * 10), torch.tensor([0] * 5 + [1] * 3 + [2] * 2)
+    whole, windowed = (model_of(tiny(window=size, steps=1)).fit(texts, labels) for size in (40, 4))
+    assert windowed.predict(texts).mean(0).tolist() == pytest.approx([0.5, 0.3, 0.2], abs=1e-4)
+    assert whole.predict(texts).mean(0).tolist() != pytest.approx([0.5, 0.3, 0.2], abs=0.02)
+
+
 def test_the_head_loop_keeps_the_lstm_between_refreshes_and_refits_the_linear_path():
     done = loop(tiny(loop="head", refresh=2, rounds=3))
     tensors = [
