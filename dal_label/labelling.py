@@ -108,12 +108,11 @@ class Session:
         for model in training.trainings(job, self.ask, known, chosen, notes):
             self.model = model
             self.status.clear()
-            moved = training.movement(notes) if notes["labels"] != counted_at else ""
-            counted_at = notes["labels"]
-            if chosen.get("find"):  # settled predictions are no reason to stop looking
-                say(f"Trained on {job.count():,} labels. {finds(job, chosen['find'])}")
-            else:
-                say(f"Trained on {job.count():,} labels.{moved}")
+            news = training.movement(notes) if notes.get("labels") != counted_at else ""
+            counted_at = notes.get("labels")
+            if chosen.get("find"):
+                news = " " + finds(job, chosen["find"])
+            say(f"Trained on {job.count():,} labels.{news}")
             self.mention_encoder(chosen)
             if self.finished:
                 break

@@ -61,11 +61,15 @@ def track(model: Classifier, notes: dict[str, Any], job: Job, batch: int) -> Non
     notes.setdefault("sample", [text[:SHOWN] for text in job.texts[:1000]])
     notes["lesson"] = job.log.lesson()
     count = job.count()
+    if job.log.settings.get("find"):  # settled predictions are no reason to stop looking
+        return
     if "labels" in notes and abs(count - notes["labels"]) < batch / 2:
         return
     renamed = job.log.renamed
     earlier = [[renamed.get(name, name) for name in names] for names in notes.get("predictions", [])[-3:]]
-    predicted = [model.classes[c] for c in model.predict(notes["sample"]).argmax(-1)]
+    whole = {text[:SHOWN]: text for text in job.texts[:1000]}  # whose features the model has at hand
+    sample = [whole.get(start, start) for start in notes["sample"]]
+    predicted = [model.classes[c] for c in model.predict(sample).argmax(-1)]
     notes.update(labels=count, predictions=[*earlier, predicted])
 
 

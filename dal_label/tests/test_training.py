@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from test_encoder import model  # noqa: F401
 from using import (
     ABLE,
     LABEL,
@@ -164,3 +165,16 @@ def test_find_says_when_the_finds_have_dried_up(capsys):
         answer(f"batch-{number}", truth)
     assert "Found 7 of 'rare' in 120 texts" in lines[2] and "8 are known" in lines[2]
     assert "dried up" not in lines[1] and "dried up" in lines[3]
+
+
+def test_an_encoder_is_remembered_encodes_each_text_once_and_can_be_turned_off(capsys, model):  # noqa: F811
+    truth = write_tickets(tickets(60, [letter * 3 for letter in "abcdefghij"]), labelled=30)
+    model.hint = lambda text: ord(text[0]) - ord("a")
+    assert "--encoder" not in output(capsys, *SHEET, "--encoder", "mock").err
+    answer("batch-1", truth)
+    assert [row["predicted"] for row in predictions(capsys)] == list(truth.values())
+    assert sorted(text for text in model.seen if text in truth) == sorted(truth)
+    run(*SHEET, "--encoder", "none")
+    write_tickets(tickets(5, start=100), path="new.csv")
+    seen = len(model.seen)
+    assert len(predictions(capsys, "predict", "new.csv", "--out", "job")) == 5 and len(model.seen) == seen
