@@ -30,6 +30,14 @@ needs_triton = pytest.mark.skipif(not IN_CI and not importlib.util.find_spec("tr
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 
+def pytest_xdist_auto_num_workers(config):
+    """A process to a core, each with one thread; but timings and a GPU are not shared."""
+    if CUDA or config.getoption("benchmark_only"):
+        return 0
+    os.environ["OMP_NUM_THREADS"] = "1"
+    return min(4, torch.get_num_threads())
+
+
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

@@ -358,7 +358,7 @@ def test_a_small_pool_is_used_up(acq):
     assert [len(one.labels) for one in loop(tiny(acq=acq, rounds=9, passes=20), study=study)] == [10, 15, 17]
 
 
-@pytest.mark.parametrize("name, kept, share", [("retrain", False, []), ("continuous", True, [1 / 3])])
+@pytest.mark.parametrize("name, kept, share", [("retrain", False, [1]), ("continuous", True, [1 / 3])])
 def test_retrain_starts_afresh_and_continuous_goes_on_with_the_new_rows(monkeypatch, name, kept, share):
     fits = spy(monkeypatch, "fit", dal.FastLstm)
     done = loop(tiny(loop=name, rounds=1))

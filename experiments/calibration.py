@@ -1,4 +1,4 @@
-"""What --calibrate makes of the last round of finished runs: python experiments/calibration.py runs/fast/imdb*
+"""What --calibrate makes of the last round of stored runs: python experiments/calibration.py runs/fast/imdb*
 
 Calibrating changes no query, so only that round is trained again, from its stored rows and its own seed.
 """
