@@ -20,7 +20,7 @@ Later parts plug into three seams:
 
 A tensor's name ends in its axes:
     T passes    N texts    L words of a text    C classes    V vocabulary    U words in use
-    D width of a word vector    H units    G the four gates    K = D + H    R read-outs of a unit
+    D width of a word vector    H units    G the four gates    K = D + H    R read-outs (1 in Part 1)
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ def setting(default: Any, text: str, low: float = 0, below: float = 2**31) -> An
 
 
 @dataclass(frozen=True)
-class Thesis:  # §4.3, Table 5.8
+class Thesis:  # §4.3, Tables 5.4 and 5.8; `lr` and `clip` are from the author's code
     acq: str = setting("bald", "the acquisition, which scores texts")
     loop: str = setting("retrain", "what a round trains")  # or ceal, or continuous
     posterior: str = setting("dropout", "where the passes come from")  # or softmax: one pass, no dropout
@@ -84,6 +84,7 @@ class Thesis:  # §4.3, Table 5.8
 
 
 PROTOCOLS = {"imdb": dict(init=225), "subj": dict(rounds=400, max_words=20)}  # §4.1.2, §4.3.2, §5.3.7
+HELD_OUT = {"imdb": 25000}  # the publisher's test set, for `parse`: that many last examples
 
 
 def digest(*parts: object) -> str:
@@ -287,7 +288,7 @@ def draw(network: Network, count: int, s: Thesis, dropout: bool = True) -> Nets:
     word_TV = mask(words, s.drop_word, network.table_VD.device)
     vector_TD = mask(width, s.drop_vector)
     state_TH = mask(s.units, s.drop_state)
-    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)  # as the author's code
+    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)  # his code shares it
     copies = network.each(lambda tensor: tensor.expand(count, *tensor.shape[1:]))
     return Nets(copies, word_TV, vector_TD, state_TH, output_TH)
 
@@ -344,7 +345,7 @@ class Lstm:
         return draw(self.network, count, self.s)
 
     def whole(self) -> Nets:
-        return draw(self.network, len(self.network.lstm.weight), self.s, dropout=False)
+        return draw(self.network, len(self.network.lstm.weight), self.s, dropout=False)  # 1 but in ensembles
 
     def posterior(self, count: int) -> Nets:
         return self.whole() if self.s.posterior == "softmax" else self.noisy(count)
@@ -375,11 +376,11 @@ class Lstm:
         return [batches[at] for at in torch.randperm(len(batches))]
 
     def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
-        """Eq. 3.56's first term."""
+        """Eq. 3.56's first term, as a mean over the minibatch (eq. 3.39, 3.40)."""
         return F.cross_entropy(logits_NC, labels_N)
 
     def penalty(self, labels: int) -> Tensor:
-        """Eq. 3.56's second term: L2 stands for the KL divergence from the prior."""
+        """Eq. 3.56's second term: L2 stands for the KL divergence (eq. 3.42). `labels` is for Part 3's."""
         squares = [layer.weight.square().sum() for layer in self.network.layers()]
         return self.s.l2 / 2 * torch.stack(squares).sum()
 
@@ -416,11 +417,11 @@ def uniform(probs_TNC: Tensor) -> Tensor:  # §4.3.1
     return torch.rand(probs_TNC.shape[1]).to(probs_TNC)
 
 
-def least_confidence(probs_TNC: Tensor) -> Tensor:  # eq. 3.57
+def least_confidence(probs_TNC: Tensor) -> Tensor:  # eq. 3.57, on the mean of the passes
     return 1 - probs_TNC.mean(0).amax(-1)
 
 
-def variation_ratio(probs_TNC: Tensor) -> Tensor:  # §3.5; in §3.6.2 it is called "least confident"
+def variation_ratio(probs_TNC: Tensor) -> Tensor:  # §3.5, §3.6.2: the thesis's "least confident", ALU_LC
     votes_NC = F.one_hot(probs_TNC.argmax(-1), probs_TNC.shape[-1]).sum(0)
     return 1 - votes_NC.amax(-1).to(probs_TNC) / len(probs_TNC)
 
@@ -433,7 +434,7 @@ def bald(probs_TNC: Tensor) -> Tensor:  # eq. 3.61; only rounding can make it ne
     return (entropy(probs_TNC) - shannon(probs_TNC).mean(0)).clamp(min=0)
 
 
-def mean_std(probs_TNC: Tensor) -> Tensor:  # van Niekerk 2021
+def mean_std(probs_TNC: Tensor) -> Tensor:  # not the thesis's: van Niekerk 2021
     return probs_TNC.std(0, correction=0).mean(-1)
 
 
@@ -535,7 +536,7 @@ def pseudo_labels(candidates: Candidates, s: Thesis) -> Labels:
 
 
 def start_set(pool: list[int], truth: Sequence[str], size: int, seed: int) -> list[int]:
-    """§4.3.2: random rows of the pool, with the first of each class moved to the front."""
+    """§4.3.2: random rows of the pool. We move the first of each class to the front."""
     rows = shuffled(pool, seed, 0, "start")
     firsts = set({truth[row]: row for row in reversed(rows)}.values())
     return sorted(rows, key=lambda row: row not in firsts)[:size]
@@ -558,7 +559,7 @@ def teach(task: Task, learner: Learner, taught: Labels, number: int, last: Round
     classes = sorted({*task.classes, *known.values()})
     labels_N = torch.tensor([classes.index(label) for label in known.values()])
     kept = last.model if last and last.classes == classes else None
-    with stream(seed, number, "train", 0):
+    with stream(seed, number, "train", 0):  # an ensemble numbers its members from this 0
         model = learner(Lesson(number, list(known), task.texts[list(known)], labels_N, classes, kept))
     return Round(number, model, classes, taught, [], {})
 
@@ -583,7 +584,7 @@ def rounds(
 
 
 def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round, float]]:
-    """The thesis's experiment: each round with its test accuracy. Part 4 runs the same, and stores it."""
+    """The thesis's experiment: each round with its test accuracy. Part 4 runs this loop, and stores it."""
     table_VD = glove.look_up(corpus.vocabulary)
     task = Task(corpus.texts(), corpus.splits["pool"], sorted(set(corpus.labels)), table_VD)
     learner = partial(train, s, lambda classes: Lstm(new_network(table_VD, s.units, s.hidden, classes), s))
@@ -2045,7 +2046,7 @@ CORPORA = {
              Source(TREC_URL + "TREC_10.label",
                     "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e", read_trec, 500)],
 }  # fmt: skip
-HELD_OUT = {"imdb": 25000, "trec": 500}  # the publisher's test set: that many last examples
+HELD_OUT["trec"] = 500
 
 
 @dataclass(frozen=True)
@@ -2733,8 +2734,9 @@ def method_name(s: Settings) -> str:
     return name if s.learner == "lstm" else f"{name} on {Path(s.learner).name}"
 
 
-def introduction(s: Settings, corpus: Corpus) -> str:
-    additions = {
+def introduction(runs: list[Settings], corpus: Corpus) -> str:
+    s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover"))  # `cover` brings its own shortlist
+    to_lstm = {
         f"{s.pool_dims} pool-vector dimensions": s.pool_dims,
         "frozen word vectors": not s.tune_vectors,
         "a max and mean read-out": s.readout == "pooled",
@@ -2743,6 +2745,8 @@ def introduction(s: Settings, corpus: Corpus) -> str:
         "an annealed learning rate": s.anneal,
         f"training on windows of {s.window} words": s.window,
         "label smoothing": s.smoothing,
+    }
+    additions = (to_lstm if s.learner == "lstm" else {"your own learner": True}) | {
         f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
         f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
         "racing where it applies": s.rounds and s.race,
@@ -2753,7 +2757,7 @@ def introduction(s: Settings, corpus: Corpus) -> str:
     partly = s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split])
     return (
         f"preset {s.preset}, device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}\n"
-        f"added to the thesis's LSTM: {added}\n"
+        f"added to the thesis's method: {added}\n"
         f"{title(s)}: {len(set(corpus.labels))} classes; {sizes} texts; accuracy is on the {s.split} set"
         + (f" (before the last round, on a fixed {s.test_sample:,} of it)" if partly else "")
     )
@@ -2774,7 +2778,7 @@ def round_line(row: Row, name: str) -> str:
 
 
 def summary(runs: list[Run]) -> str:
-    """Curves are compared on the rounds that all runs have, and with random selection on the same learner."""
+    """Curves are compared on the rounds that all runs have, with random, else cover, on the same learner."""
 
     def spread(values: Any, sign: str = "") -> str:
         deviation = f" ± {np.std(values, ddof=1):.4f}" if len(values) > 1 else ""
@@ -2787,7 +2791,7 @@ def summary(runs: list[Run]) -> str:
     groups: dict[Settings, list[Run]] = defaultdict(list)
     for run in runs:
         groups[replace(run.settings, seed=0)].append(run)
-    randoms = {s.learner: group for s, group in groups.items() if s.acq == "random"}
+    baselines = {s.learner: s for acq in ("cover", "random") for s in groups if s.acq == acq}
     seeds = len(runs) // len(groups)
     corner = f"{title(runs[0].settings)}, {seeds} seed(s)"
     table = [[corner, "labels", "tested", "accuracy", "over the curve", ""]]
@@ -2797,9 +2801,9 @@ def summary(runs: list[Run]) -> str:
         tested = f"{min(row['tested'] for row in ends):,}"
         accuracy = spread([row["accuracy"] for row in ends])
         gain = ""
-        if s.acq != "random" and s.learner in randoms:
-            gains = curve_means(group) - curve_means(randoms[s.learner])
-            gain = f"{spread(gains, '+')} against random, paired"
+        if (baseline := baselines.get(s.learner, s)) != s:
+            gains = curve_means(group) - curve_means(groups[baseline])
+            gain = f"{spread(gains, '+')} against {baseline.acq}, paired"
         table.append([method_name(s), labels, tested, accuracy, spread(curve_means(group)), gain])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in table]
@@ -2906,7 +2910,7 @@ def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
     s = planned[0]
     mine = {n: open_run(study, planned[n]) for n in range(rank, len(planned), ranks)}
     if rank == 0:
-        say(introduction(s, study.corpus))
+        say(introduction(planned, study.corpus))
     names = {run.folder: f"{run.name} seed {run.seed}" for run in mine.values()}
     if command == "search":
         names = {run.folder: f"trial {n}" for n, run in mine.items()}
@@ -2986,10 +2990,11 @@ def help_text(name: str) -> str:
 
 
 def parser() -> Parser:
-    about = "Choose the texts that are worth labelling. Each --acq, --learner and seed gets a run."
+    about = "Choose the texts that are worth labelling. Each --acq, --learner and seed gets a run.\n"
+    about += "The demo is smaller than these defaults; IMDB and Subj have the thesis's own protocols."
     flags = Parser("dal", description=about, argument_default=argparse.SUPPRESS)
     commands = "; ".join(map(": ".join, COMMANDS.items()))
-    flags.add_argument("command", nargs="?", default="simulate", choices=COMMANDS, help=commands)
+    flags.add_argument("command", nargs="?", default="simulate", help=commands)
     flags.add_argument("--trials", type=int, help="draws of the search (default: 60)")
     flags.add_argument("--settings", type=Path, help="a JSON file of settings, such as a search's best.json")
     for name in FLAGS:
@@ -3011,7 +3016,8 @@ def read_settings(path: Path) -> Values:
 
 def command_line(argv: Sequence[str] | None) -> None:
     flags = vars(parser().parse_args(argv))
-    command = flags.pop("command")
+    command = flags.pop("command")  # argparse would blame it for the value of a mistyped flag
+    require(command in COMMANDS, f"the command {command!r} is an invalid choice: give {', '.join(COMMANDS)}")
     if len(flags.get("text_column", ())) > 1 and flags["text_column"][-1] in COMMANDS:  # it came last
         command = flags["text_column"].pop()
     require(command == "search" or "trials" not in flags, "--trials is for the command search: leave it out")

@@ -144,15 +144,15 @@ def note(text: str) -> None:
 def departures_from_preset(s: dal.Settings) -> dict[str, Any]:
     """The settings that would change the run's rows if they were put back to the preset's."""
     preset = s.preset if s.preset in dal.PRESETS else "thesis"
-    usual = dal.configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=preset)
+    acq = "cover" if s.acq == "cover" else "random"  # cover implies a shortlist
+    usual = dal.configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=preset, acq=acq)
     usual = replace(usual, preset=s.preset, acq=s.acq, seed=s.seed, race=usual.race and s.learner == "lstm")
     own = dal.departures(s)
     changed = [
         name for name, value in usual.plain().items() if dal.departures(replace(s, **{name: value})) != own
     ]
-    changed += ["vectors"] * (
-        s.vectors != usual.vectors
-    )  # dal tells these by a digest that it does not store
+    if s.vectors != usual.vectors:  # dal tells these by a digest that it does not store
+        changed.append("vectors")
     return {name: own.get(name, getattr(s, name)) for name in changed}
 
 
@@ -306,10 +306,15 @@ def together(panels: dict[Key, Panel]) -> dict[Key, Panel]:
 
 
 def baseline_of(panel: Panel, method: Method, against: Method) -> Method | None:
-    """`against`, with as many of the method's own settings as it was run with."""
+    """`against`, with as many of the method's own settings as it was run with.
+
+    A learner is compared with another only if it has no such run itself, not even with older code.
+    """
     least = set(against.settings)
     most = least | set(method.settings)
-    fits = [m for m in panel if m != method and m.acq == against.acq and least <= set(m.settings) <= most]
+    runs = [m for m in panel if m != method and m.acq == against.acq and least <= set(m.settings)]
+    alike = [m for m in runs if m.get("learner") == method.get("learner")]
+    fits = [m for m in alike or runs if set(m.settings) <= most]
     return max(fits, key=lambda m: len(m.settings), default=None)
 
 
@@ -464,7 +469,10 @@ def gain_cell(panel: Panel, method: Method, against: Method) -> str:
         return ""
     baseline = baseline_of(panel, method, against)
     interval = f" ± {half_interval(means):.4f}" if len(means) > 1 else ""
-    return f"{np.mean(means):+.4f}{interval}" + f" (over {baseline})" * (baseline != against)
+    over = f" (over {baseline})" * (baseline != against)
+    if baseline and method.get("learner") and not baseline.get("learner"):
+        over = f" (over {baseline} on the LSTM)"
+    return f"{np.mean(means):+.4f}{interval}{over}"
 
 
 def results_table(
@@ -714,7 +722,9 @@ def save(figure: Figure, name: str, args: argparse.Namespace) -> None:
 def chosen(name: str | None, methods: Iterable[Method]) -> Method:
     """The method that --against names. An acquisition alone stands for it with each method's settings."""
     known = {str(m): m for method in methods if method.acq != CEILING for m in (method, Method(method.acq))}
-    dal.require(name is None or name in known, f"--against {name} is none of {sorted(known)}: give one")
+    dal.require(
+        name is None or name in known, f"--against {name} is none of {', '.join(sorted(known))}: give one"
+    )
     return RANDOM if name is None else known[name]
 
 

@@ -132,6 +132,12 @@ def test_part_1_is_short_and_no_part_uses_a_later_name():
         assert python("-m", "ruff", "check", "--isolated", "--select", "F821", "cut.py").wait() == 0
 
 
+def test_without_random_the_summary_compares_with_cover(capsys):
+    run(acq="cover margin", rounds=1)
+    (line,) = [line for line in capsys.readouterr().out.splitlines() if "paired" in line]
+    assert line.startswith("margin") and line.endswith("against cover, paired")
+
+
 def test_thesis_preset_is_the_protocol():
     imdb, subj = (dal.configure(dataset=name, preset="thesis") for name in ("imdb", "subj"))
     assert (imdb.init, imdb.rounds, imdb.max_words) == (225, 100, 600)
@@ -724,6 +730,8 @@ def test_power_bald_samples_in_proportion_to_bald():
     ("--steps 0", "--epochs and --steps"),
     ("--pool-dims 0", "no vectors"),
     ("--acq best", "invalid choice"),
+    ("--seed 1", "unrecognized arguments: --seed"),
+    ("learn", "the command 'learn'"),
     ("--dataset imbd", "neither demo, imdb"),
     ("--vectors nowhere.txt", "not a file"),
     ("--device cuda:99", "not there"),

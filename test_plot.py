@@ -171,6 +171,24 @@ def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
     assert rows[margin]["gain over random"] == "+0.1000 (over random code=222222 learner=mine.py:fit)"
 
 
+def test_cover_is_a_baseline_under_the_thesis_preset_too(capsys, figures):
+    forge({10: 0.5}, preset="thesis", acq="cover")
+    forge({10: 0.75}, preset="thesis", acq="bald")
+    assert table(plotted(capsys, "runs", "--against", "cover").out)["bald"]["gain over cover"] == "+0.2500"
+
+
+def test_a_gain_over_another_model_says_so_and_stale_code_is_no_baseline(capsys, figures):
+    def gains():
+        rows = table(plotted(capsys, "runs").out)
+        return [row["gain over random"] for name, row in rows.items() if name.startswith("margin")]
+
+    forge({10: 0.5})
+    forge({10: 0.75}, acq="margin", config=dict(learner="mine.py:tfidf", code="b", race=False))
+    assert gains() == ["+0.2500 (over random on the LSTM)"]
+    forge({10: 0.25}, config=dict(learner="mine.py:tfidf", code="a", race=False))
+    assert gains() == [""]
+
+
 def test_only_the_trials_of_a_search_are_left_out():
     small = ["--units", "8", "--hidden", "0", "--steps", "2", "--pool-dims", "8", "--jobs", "1"]
     assert dal.main(["search", "--trials", "1", *small]) == 0
