@@ -2118,7 +2118,7 @@ def vector_lines(path: Path) -> Iterator[str]:
 
 def read_vectors(path: Path) -> Glove:
     """Texts are lower-cased, so a word with capitals stands in where the file lacks its lower-case form."""
-    with reading(path, f"give --vectors a text file of words and their vectors, such as {GLOVE.url}"):
+    with reading(path, f"give --vectors a plain or zipped text file of word vectors, such as {GLOVE.url}"):
         words, table_VD = read_glove(vector_lines(path))
         require(table_VD.isfinite().all(), "some numbers are not finite")
     present = set(words)

@@ -116,7 +116,7 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
     assert first.out.startswith(plotted(capsys, "to\x1b/curves.csv", "--out", "again").out)
     assert Path("again/curves.png").read_bytes() == Path("to\x1b/curves.png").read_bytes()
     assert "no finished round" in refusal(capsys, ["again"], plot.main)
-    assert "'bald loop=ceal'" in refusal(capsys, ["to\x1b/curves.csv", "--against", "ceal"], plot.main)
+    assert " bald loop=ceal," in refusal(capsys, ["to\x1b/curves.csv", "--against", "ceal"], plot.main)
 
 
 @pytest.mark.parametrize("text", ["=1+1", " @a", "-", "'", "'=a", "it's", 'a, "b"', "a b=c", "é\u2028"])

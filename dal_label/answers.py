@@ -29,6 +29,7 @@ from typing import Any
 import dal
 from dal import UserError, require
 from dal_label.files import MAX_CLASSES, class_name
+from dal_label.labels import class_in
 
 FORMAT = 2
 TERMINAL = "the terminal"
@@ -43,6 +44,16 @@ def text_id(text: str) -> str:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def unlisted(event: Event) -> Event:
+    """Format 1 took a file's label ["bug"] for a class of that spelling, which is now read as bug."""
+
+    def name(label: str) -> str:
+        return class_in(label) if label.startswith(("[", "(", "{")) else label
+
+    event = event | {"classes": list(filter(None, map(name, event.get("classes", []))))}
+    return event | {"label": name(event["label"]) or None} if event.get("label") else event
 
 
 class Log:
@@ -102,6 +113,7 @@ class Log:
         self.format = event.get("format", self.format)
         if self.format > FORMAT:
             raise ValueError("a newer dal wrote it")
+        event = unlisted(event) if self.format == 1 else event
         self.declared += event.get("classes", [])
         self.listed |= dict.fromkeys(event.get("classes", []) + event.get("seen", []))
         self.audit |= dict.fromkeys(event.get("audit", []))

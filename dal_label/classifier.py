@@ -143,7 +143,7 @@ def learn(
     dal.require(not s.stop, "`stop` is for simulations: leave the loop when `settling` says so")
     dal.require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
     strings = as_strings(texts)
-    rows = Rows(texts, len(strings))
+    rows = Rows(texts, len(strings), s)
     asking = Asking(oracle, rows, rows.known(labels), s)
     method.check(s)
     corpus = dal.parse_examples([(text, "") for text in strings], s)

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ import dal
 from dal import require
 from dal_label.files import MAX_CLASSES, class_name
 from dal_label.labelling import audit, label, rename
+from dal_label.labels import quoted
 from dal_label.predicting import predict
 from dal_label.report import report
 from dal_label.settings import READING
@@ -135,6 +137,11 @@ def declared_classes(args: argparse.Namespace) -> list[str]:
         raise dal.UserError(f"--classes takes names, and {names[0]} is a file: use --classes-file")
     if args.classes_file:
         names = names + listed_classes(args.classes_file)
+    if len(names) == 1 and re.search("[,;]", names[0]):
+        fix = "put a space between the names of --classes, and a line break between those of --classes-file"
+        raise dal.UserError(
+            f"{quoted(names)} would be the only class named: {fix}; or name another beside it"
+        )
     count = len(set(map(class_name, names)))
     require(count <= MAX_CLASSES, f"{count:,} classes are named, past the limit of {MAX_CLASSES}: use fewer")
     return names

@@ -7,8 +7,10 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 import dal
-from dal_label.labels import class_name
+from dal_label.labels import class_name, class_names, quoted, seems_blank
 
 
 def as_strings(texts: Any) -> list[str]:
@@ -26,12 +28,24 @@ def is_series(value: Any) -> bool:
     return hasattr(value, "iloc") and value.ndim == 1
 
 
+def single(label: Any) -> str:
+    """A label's class. As in files, a list of one stands for its member, and an empty one for no label."""
+    if not isinstance(label, list | set | np.ndarray):
+        return class_name(label)
+    names = class_names(label.tolist() if isinstance(label, np.ndarray) else label) - {""}
+    dal.require(len(names) < 2, f"a label lists {quoted(sorted(names))}: dal takes one class for a text")
+    return "".join(names)
+
+
 class Rows:
     """Turns the keys of given labels into positions among the texts. A Series has two kinds of key, its
     positions and its index, and wherever it is unclear which is meant the labels are refused."""
 
-    def __init__(self, texts: Any, count: int) -> None:
+    def __init__(self, texts: Any, count: int, s: dal.Settings) -> None:
         self.count = count
+        self.blank = class_names(s.blank)
+        self.vouched = class_names(s.classes)
+        self.met: set[str] = set()
         self.index = list(texts.index) if is_series(texts) else None
         numbered = ((at, key) for at, key in enumerate(self.index or ()) if isinstance(key, numbers.Number))
         self.ambiguous = any(at != key for at, key in numbered)
@@ -43,19 +57,27 @@ class Rows:
         dal.require(
             not (self.ambiguous and isinstance(labels, Mapping) and labels),
             "the keys of `labels` could be positions or the index of the texts' Series: "
-            "give `labels` as a Series too, or call reset_index(drop=True) first",
+            "give `labels` as a Series too, or call reset_index(drop=True) on the whole data frame",
         )
         given = self.by_position(labels)
         passed = {row for row, label in given.items() if label is None and not is_series(labels)}
-        names = {row: class_name(label) or None for row, label in given.items()}
-        return {row: name for row, name in names.items() if name or row in passed}
+        return {row: name for row, name in self.named(given).items() if name or row in passed}
 
     def answered(self, answers: Any) -> dal.Labels:
         """The oracle's answers. Any blank passes on its row, which would else be asked about for ever."""
         if self.ambiguous and isinstance(answers, Mapping) and answers:
             advice = "the oracle's rows are positions, not the index of the texts' Series: use .iloc[row]"
             warnings.warn(advice, stacklevel=2)
-        return {row: class_name(label) or None for row, label in self.by_position(answers).items()}
+        return self.named(self.by_position(answers))
+
+    def named(self, labels: dict[int, Any]) -> dal.Labels:
+        names = {row: single(label) for row, label in labels.items()}
+        self.met |= set(names.values()) - self.blank - {""}
+        if doubted := sorted(name for name in self.met - self.vouched if seems_blank(name, self.met)):
+            advice = f"if it means unlabelled, pass blank={doubted}, and if not, classes={doubted}"
+            warnings.warn(f"{quoted(doubted)} counts as a class: {advice}", stacklevel=2)
+            self.vouched.update(doubted)
+        return {row: name if name in self.met else None for row, name in names.items()}
 
     def by_position(self, labels: Any) -> dict[int, Any]:
         if is_series(labels):
@@ -78,4 +100,7 @@ class Rows:
         unique = len(places) == len(index) and len(set(keys)) == len(keys)
         dal.require(unique, f"the index of the texts or the labels has repeats: {fix}")
         dal.require(places.keys() >= set(keys), f"the labels' index has keys that the texts' lacks: {fix}")
+        if len(keys) == len(index) and not self.ambiguous:
+            advice = "the labels are in another order than the texts, and are matched by their index"
+            warnings.warn(f"{advice}: if only the texts' index was reset, {fix}", stacklevel=2)
         return {places[key]: label for key, label in zip(keys, labels, strict=True)}

@@ -36,6 +36,14 @@ def file_job(args: argparse.Namespace, auditing: bool = False) -> Iterator[Job]:
         require(not stored or folder.holds_most(given, list(stored)), problem)
     with folder.locked(args.out) as log:
         job = Job(given, log, args.classes)
+        for old in sorted(set(map(class_name, args.classes)) & log.renamed.keys() - set(job.classes())):
+            note(f"{old!r} was renamed, and is read as {log.renamed[old]!r}: give a new class another name.")
+        if not folder.is_source(args.file, log):
+            earlier = folder.copied_texts(log) or {}
+            if lost := sum(bool(label) and not given.get(text) for text, label in earlier.items()):
+                note(
+                    f"Not used: {counted(lost, 'label')} of the folder's earlier file, which this one lacks."
+                )
         folder.remember(log, table, reading, given)
         yield job
 
@@ -162,10 +170,10 @@ def label(args: argparse.Namespace) -> None:
         say(f"The answers and the model are in {args.out}. Run this again to go on, or use `predict`.")
 
 
-def draw_audit(job: Job, sheets: Sheets, size: int) -> None:
-    """Bring the sample up to `size`, from the texts that nobody has been asked about."""
+def draw_audit(job: Job, size: int) -> None:
+    """Bring the sample up to `size`. Texts that wait on a sheet are the hardest, so they must be eligible."""
     audited = job.audited()
-    taken = {*job.known(), *audited, *sheets.asked()}
+    taken = {*job.known(), *audited}
     free = [id_ for id_, text in job.by_id.items() if text not in taken]
     require(free or audited, "every text has been asked about: give `report` another labelled file instead")
     count = min(size - len(audited), len(free))
@@ -179,14 +187,14 @@ def audit(args: argparse.Namespace) -> None:
     require(args.size is None or args.size > 0, f"--size is {args.size}: give at least 1")
     with file_job(args, auditing=True) as job:
         sheets = training.collected(job, args)
-        draw_audit(job, sheets, args.size or len(job.audited()) or 100)
+        draw_audit(job, args.size or len(job.audited()) or 100)
         known, disputes = job.known(), job.disputes()
         open_texts = [text for text in job.audited() if text not in known or text in disputes]
         # The model's guesses stay hidden here: they would pull the answers towards it.
         if not args.sheet:
             Terminal(job, auditing=True).ask(open_texts)
         else:
-            asked = sheets.asked()
+            asked = sheets.asked("audit")
             if unasked := [text for text in open_texts if text not in asked]:
                 sheets.write("audit", unasked, args.workbook)
         known, sample = job.known(), job.audited()

@@ -28,7 +28,7 @@ MISSING = re.compile(
 )
 # What people write there, but also use as a class.
 PLACEHOLDER = re.compile(r"none|unknown|missing|empty|tbd|to ?do|not labell?ed|no label|[-?._–—\"']+")
-STRUCTURE = re.compile(r"""\[ ?(["'\[{]|[^,]*,).*\]|\{ ?["'].*\}""")
+STRUCTURE = re.compile(r"""\[ ?(["'\[{]|[^,]*,).*\]|\{ ?(["']|[^,]*,).*\}""")
 SYNONYMS = {
     word: words[0]
     for words in (
@@ -82,13 +82,18 @@ def class_in(cell: str) -> str:
 
 
 def as_list(cell: str) -> list[object] | None:
-    """The list that a cell spells in JSON or, as pandas saves it, in Python."""
-    if not (cell.startswith("[") and cell.endswith("]") and len(cell) < 10_000):
+    """The list that a cell spells: in JSON, as pandas saves a list, array or tuple, or as Postgres does."""
+    if len(cell) >= 10_000:
         return None
-    for parse in (json.loads, ast.literal_eval):
+    if re.fullmatch(r"\{[^{}:]*\}", cell):
+        return [item.strip(" \"'") for item in cell[1:-1].split(",")]
+    if not re.fullmatch(r"\[.*\]|\(.*,\)", cell, re.DOTALL):
+        return None
+    separated = re.sub(r"""(?<=[^\s,\[]["'])\s+(?=["'])""", ",", cell)  # Python would join ['a' 'b'] into ab
+    for parse, source in ((json.loads, cell), (ast.literal_eval, separated)):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             with warnings.catch_warnings(action="ignore"):
-                return list(parse(cell))
+                return list(parse(source))
     return None
 
 
@@ -109,7 +114,7 @@ def check_single(label: str, where: str, classes: Collection[str]) -> None:
     name = class_name(label)
     if name in classes or not name.endswith(("]", "}")) or not STRUCTURE.fullmatch(name[:200] + name[-1]):
         return
-    fix = "keep one" if name[0] == "[" else "name the key that holds it, as in --label-column label.name"
+    fix = "name the key that holds it, as in --label-column label.name" if '":' in name else "keep one"
     raise UserError(f"{where} has the label {quoted([label])}, but dal takes one class for a text: {fix}")
 
 
@@ -124,7 +129,7 @@ def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = 
         check_single(label, where, vouched)
     known = written.keys() | vouched
     doubted = [name for name in written if name not in vouched]
-    if missing := [written[name] for name in doubted if MISSING.fullmatch(name) or is_code(name, known)]:
+    if missing := [written[name] for name in doubted if seems_blank(name, known)]:
         where = seen[missing[0]]
         where = where if str(path) in where else f"{path}, {where}"
         raise UserError(f"{where}: {class_or_blank(missing)}")
@@ -136,12 +141,16 @@ def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = 
     for names in alike(known):
         if not vouched.issuperset(names):
             count = "two" if len(names) == 2 else len(names)
-            warn(f"{quoted(names)} count as {count} classes: if one, mend the file.")
+            warn(f"{quoted(names)} count as {count} classes: if one, mend the labels.")
 
 
 def class_or_blank(labels: list[str]) -> str:
     words = " ".join(map(shlex.quote, labels[:8]))
     return f"{quoted(labels)} may mean unlabelled: if so give --blank {words}, and if not --classes {words}"
+
+
+def seems_blank(name: str, known: Collection[str]) -> bool:
+    return bool(MISSING.fullmatch(name)) or is_code(name, known)
 
 
 def is_code(name: str, known: Collection[str]) -> bool:
@@ -157,7 +166,8 @@ def is_code(name: str, known: Collection[str]) -> bool:
 def is_compound(name: str, known: Collection[str]) -> bool:
     """Whether a label such as `bug;billing` is made of other classes."""
     listed = [part.strip() for part in re.split(r"[;|]", name) if part.strip()]
-    if len(listed) > 1 and any(part in known for part in listed):
+    elsewhere = {part.strip() for other in known if other != name for part in re.split(r"[;|]", other)}
+    if len(listed) > 1 and elsewhere.intersection(listed):
         return True
     for separator in (r"[,/+&#]| and | or ", " "):
         parts = [part.strip() for part in re.split(separator, name) if part.strip()]

@@ -106,7 +106,7 @@ def audit_sample(job: Job) -> Sample | None:
     truth = {text: label for text in audited if (label := known.get(text))}
     origin = f"{counted(len(truth), 'text')} of the audit sample"
     if missing := len(audited) - len(truth):
-        origin += f". Its other {missing:,} have no label: if they are the hard ones, this flatters the model"
+        origin += f". It lacks {counted(missing, 'label')}: if those are the hard ones, this flatters dal"
     return Sample(truth, origin) if truth else None
 
 

@@ -74,10 +74,14 @@ def first_bytes(path: Path) -> bytes:
     return start
 
 
-def holds_ids(path: Path) -> bool:
+def is_copy(path: Path) -> bool:
     """Whether a file of any name is a copy of a sheet. It may be large, so only its start is looked at."""
     start = first_bytes(path).lower().decode("latin-1")
-    return "label" in start and bool(re.search(rf'[\n\r\t,;|">]{ID}[\n\r\t,;|"<]', start))
+    if re.search(rf'[\n\r\t,;|">]{ID}[\n\r\t,;|"<]', start):
+        return True
+    if re.search(r"\blabel\b", start) and re.search(r"\btext\b", start) and "predicted" not in start:
+        note(f"{path} is not read: if it is a copy of a sheet, restore its column of ids.")
+    return False
 
 
 def find_sheets(log: Log) -> list[Path]:
@@ -90,7 +94,7 @@ def find_sheets(log: Log) -> list[Path]:
         named = series(path.name)[0]
         if ending in UNREADABLE or (named and ending in JSON):
             note(f"{path} is not read: save it as .xlsx or .csv.")
-        if ending in READABLE and path.is_file() and (named or holds_ids(path)):
+        if ending in READABLE and path.is_file() and (named or is_copy(path)):
             found.append(path)
     return sorted(found, key=lambda path: (series(path.name), len(path.name), path.name))
 
@@ -221,14 +225,15 @@ class Sheets:
     def texts_of(self, path: Path) -> list[str]:
         return [self.job.by_id[id_] for id_ in self.log.sheets[path.name]["ids"] if id_ in self.job.by_id]
 
-    def asked(self) -> set[str]:
-        return {text for path in self.paths for text in self.texts_of(path)}
+    def asked(self, kind: str | None = None) -> set[str]:
+        paths = [path for path in self.paths if kind in (None, series(path.name)[0])]
+        return {text for path in paths for text in self.texts_of(path)}
 
     def waiting(self) -> Path | None:
         """The last batch, if it has no answers yet."""
         batches = [path for path in self.paths if series(path.name)[0] == "batch"]
         last = max(batches, key=lambda path: series(path.name), default=None)
-        texts = self.texts_of(last) if last else []
+        texts = set(self.texts_of(last) if last else []) - set(self.job.audited())
         return last if texts and self.job.known().keys().isdisjoint(texts) else None
 
     def list_disputes(self) -> None:
@@ -236,10 +241,11 @@ class Sheets:
         if not disputes:
             return
         say(f"The answers disagree on {counted(len(disputes), 'text')}, which the model does not learn from:")
+        gone = {name: " (now gone)" for name, sheet in self.log.sheets.items() if not sheet["sha256"]}
         for text, votes in disputes.items():
-            sides = ", ".join(f"{label} in {place}" for place, label in votes.items())
+            sides = ", ".join(f"{label} in {place}{gone.get(place, '')}" for place, label in votes.items())
             say(f"  {text_id(text)}  {sides}: {shortened(text, 80)}")
-        say("To settle one, correct or clear a label in its sheet, or answer it in the terminal.")
+        say("To settle one, correct or clear a label, answer it in the terminal, or use `report --sheet`.")
 
     def write(
         self, kind: str, texts: list[str], workbook: bool, suggestions: list[str] | None = None
@@ -267,7 +273,8 @@ class Sheets:
         if not classes:
             wanted = self.log.settings.get("find")
             names = f"{wanted}, or any other name" if wanted else "any names you like"
-        say(f"Fill in the labels of {path} ({len(texts)} texts; {names}), save it, and run this again.")
+        content_note = f"{counted(len(texts), 'text')}; {names}"
+        say(f"Fill in the labels of {path} ({content_note}), save it, and run this again.")
 
 
 def check_order(table: Table, entries: dict[str, Entry], job: Job) -> None:

@@ -132,11 +132,12 @@ def screen(data: Data, method: str, seed: int) -> Figures:
 
 
 SETTINGS: dict[str, dal.Values] = dict(default={}, encoder=dict(encoder=SUGGESTED), find=dict(find=WANTED))
+SETTINGS["find-encoder"] = SETTINGS["find"] | SETTINGS["encoder"]
 SCREENING = ["kitchenham", "bannach-brown"]
 # Each corpus's experiment, its methods, and its number of seeds.
 PLANS = dict.fromkeys(["banking77", "subj", "trec", "imdb"], (classify, ["peer", "encoder", "default"], 3))
-PLANS["kitchenham"] = screen, ["peer", "find", "default"], 5
-PLANS["bannach-brown"] = screen, ["peer", "find"], 5
+PLANS["kitchenham"] = screen, ["peer", "find", "find-encoder", "default"], 5
+PLANS["bannach-brown"] = screen, ["peer", "find", "find-encoder"], 5
 
 
 def stored(path: Path) -> list[dict[str, str]]:

@@ -195,9 +195,11 @@ class Objects(Source):
 
 
 def follow(value: Any, path: str) -> Any:
-    """The value at a path such as `data.text`. A list of one stands for its member."""
+    """The value at a path such as `data.text` or `labels.0`. A list of one stands for its member."""
     for key in path.split("."):
-        if isinstance(value, list):
+        if isinstance(value, list) and key.isdecimal() and len(key) < 8:
+            value = value[int(key)] if int(key) < len(value) else None
+        elif isinstance(value, list):
             found = [item.get(key) for item in value if isinstance(item, dict)]
             found = [item for item in found if item is not None]
             value = found[0] if len(found) == 1 else found or None

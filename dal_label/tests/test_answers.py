@@ -82,6 +82,12 @@ def test_renaming_reaches_the_file_and_can_swap_two_classes():
     assert Job({"a": "x", "b": "y", "c": "", "d": ""}, answers).taught() == dict(a="y", b="x", c="y", d="x")
 
 
+def test_format_1s_answers_that_spell_a_list_join_their_class():
+    events = [{"text": "c", "label": '["bug"]'}, {"text": "d", "label": "[]"}, {"text": "e", "label": "[x]"}]
+    Path("answers.jsonl").write_text("".join(json.dumps(event) + "\n" for event in [{"format": 1}, *events]))
+    assert Log(Path("answers.jsonl")).answers == dict(c="bug", d=None, e="[x]")
+
+
 def test_the_audit_sample_is_hidden_from_the_loop_and_changes_no_model():
     answers = Log(Path("answers.jsonl"))
     answers.add({"text": "a", "label": "x"})

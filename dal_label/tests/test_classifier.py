@@ -99,6 +99,22 @@ def test_series_are_matched_by_their_index(monkeypatch):
     assert len(seen) == 40 and seen.items() <= set(zip(TEXTS, TRUTH, strict=True))
 
 
+def test_labels_in_another_order_than_renumbered_texts_get_a_warning():
+    with pytest.warns(UserWarning, match="another order"):
+        first(frame().text.reset_index(drop=True), frame().label)
+
+
+def test_labels_are_read_as_in_files(monkeypatch):
+    seen = taught(monkeypatch)
+    labels = {0: ["0"], 1: [], 2: np.array([1]), 3: -1}
+    with pytest.warns(UserWarning, match=r"blank=\['-1'\]"):
+        assert first(labels=labels).classes == ["-1", "0", "1"]
+    first(labels=labels, blank=[-1])
+    assert seen == {TEXTS[0]: "0", TEXTS[2]: "1"}
+    with pytest.raises(dal.UserError, match="one class for a text"):
+        first(labels={0: ["bug", "billing"]})
+
+
 def test_an_oracle_beside_a_shuffled_series_is_told_that_rows_are_positions():
     def oracle(rows):
         return {row: frame().label.iloc[row] for row in rows}

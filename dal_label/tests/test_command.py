@@ -107,8 +107,7 @@ def test_the_manuals_commands_end_in_a_report_and_a_labelled_file(capsys):
     run(*sheets)  # the settings are remembered, so it does not look for GloVe
     run(*audit)
     os.rename("tickets", "job")
-    answer("batch-1", truth)
-    answer("audit-1", truth)
+    answered = {id_ for name in ("batch-1", "audit-1") for id_, *_ in answer(name, truth)}
     os.rename("job", "tickets")
     assert re.search(r": (99|100) of 100\.", output(capsys, *report).out)
     rows = predictions(capsys, *predict)
@@ -116,7 +115,7 @@ def test_the_manuals_commands_end_in_a_report_and_a_labelled_file(capsys):
     assert [int(row["id"]) for row in rows] == list(range(402))
     assert rows[400]["text"] == "'=1+1" and not rows[401]["predicted"]
     assert all(row["predicted"] == truth[row["text"]] for row in rows[:400])
-    assert sum(bool(row["answer"]) for row in rows) == 200
+    assert sum(bool(row["answer"]) for row in rows) == len(answered) > 150
 
 
 def test_what_was_read_is_said_and_a_name_cannot_steer_the_terminal(capsys):

@@ -175,6 +175,13 @@ def test_strings_and_keys_within_keys():
     ]
     read = table("a.json", json.dumps(tasks), text_column="data.text", label_column="answers.choices")
     assert read.labels() == {"a": "bug", "b": ""}
+    read = table("a.json", json.dumps(tasks), text_column="data.text", label_column="answers.0.choices.0")
+    assert read.labels() == {"a": "bug", "b": ""}
+
+
+def test_a_label_after_an_at_sign_is_not_glued_silently(capsys):
+    table("a.txt", "Profit rose .@positive\nSales fell .@negative\n").labels()
+    assert "they seem to end with a label" in capsys.readouterr().err
 
 
 def test_excels_unicode_text():

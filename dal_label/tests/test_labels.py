@@ -62,6 +62,24 @@ def test_several_classes_for_a_text_are_refused_with_their_line(read, ending, li
         read(["bug", label], ending)
 
 
+def test_lists_as_pandas_and_postgres_save_them(read):
+    assert read(["{bug}", "{}", '{"a b"}', "('bug',)", "(none of these)"]) == [
+        "bug",
+        "",
+        "a b",
+        "bug",
+        "(none of these)",
+    ]
+    for cell in ("['bug' 'billing']", "['bug'\n 'billing']", "{bug,billing}", "{'bug', 'billing'}"):
+        with pytest.raises(UserError, match="one class for a text: keep one"):
+            read(["bug", cell])
+
+
+def test_joined_classes_are_noticed_when_none_stands_alone(read, capsys):
+    read(["bug;billing", "bug;ui", "other"])
+    assert "'bug;billing' and 'bug;ui' may join" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("cell", [f"bug{mark}billing" for mark in (";", ", ", "|", "/", " and ", "#", "\n")])
 def test_a_cell_that_joins_classes_gets_a_warning(read, capsys, cell):
     read(["bug", "billing", cell])
@@ -105,7 +123,7 @@ def test_a_placeholder_that_is_often_a_class_gets_a_warning(read, capsys, value)
 ])  # fmt: skip
 def test_classes_that_seem_to_be_one_get_a_warning(read, capsys, labels, warning):
     read(labels)
-    assert capsys.readouterr().err == f"{warning}: if one, mend the file.\n"
+    assert capsys.readouterr().err == f"{warning}: if one, mend the labels.\n"
 
 
 @pytest.mark.parametrize("labels", [

@@ -46,11 +46,23 @@ def test_the_audit_is_never_trained_on_or_asked_again(capsys):
     assert "learnt from 30 labels" in shown and "10 texts of the audit" in shown and ": 10 of 10." in shown
 
 
+def test_the_audit_also_draws_the_hard_texts_that_wait_on_a_sheet(capsys):
+    truth = write_tickets(tickets(40), labelled=12, query=20)
+    run(*SHEET)
+    run(*AUDIT, "--size", 14, "--sheet")
+    audited = {text for *_, text in answer("audit-1", truth)}
+    waiting = {text for _, _, text in sheet("batch-1")}
+    assert len(audited) == 14 and len(audited & waiting) >= 6
+    assert "batch-1.csv has no answers yet" in output(capsys, *SHEET).out
+    answer("batch-1", truth)
+    assert f"learnt from {12 + len(waiting - audited)} labels" in output(capsys, *REPORT).out
+
+
 def test_an_audit_in_the_terminal_resumes_grows_and_has_its_own_undo(capsys):
     write_tickets(tickets(40), labelled=12)
     trained = typing("1q")
     run(*AUDIT, "--size", 6, keys="u12u1sq")
-    assert "Its other 4 have no label" in output(capsys, *REPORT).out
+    assert "It lacks 4 labels" in output(capsys, *REPORT).out
     assert "5 of the audit's 6 texts" in output(capsys, *AUDIT, keys="1" * 9).out
     assert "7 of the audit's 8 texts" in output(capsys, *AUDIT, "--size", 8, keys="1" * 9).out
     assert trained.items() <= log().answers.items()

@@ -196,6 +196,24 @@ def test_a_renamed_sheet_and_a_deleted_one_keep_their_answers(truth):
     assert log().answers == {text: name for _, name, text in rows}
 
 
+def test_a_copy_that_has_lost_a_column_is_named(capsys, truth):
+    rows = answer("batch-1", truth)
+    write_rows("job/anna.csv", [("label", "text"), *(row[1:] for row in rows)])
+    assert "anna.csv is not read" in output(capsys, *SHEET).err
+    write_rows("job/anna.csv", [("id", "class", "text"), *rows])
+    assert "anna.csv has no column 'label'" in refusal(capsys, *SHEET)
+
+
+def test_classes_and_labels_that_will_not_count_are_named(capsys):
+    truth = write_tickets(tickets(20), labelled=6)
+    assert "a space between" in refusal(capsys, *SHEET, "--classes", "billing,bug")
+    run(*SHEET)
+    run("rename", "bug", "defect", "--out", "job")
+    assert "'bug' was renamed" in output(capsys, *SHEET, "--classes", "bug").err
+    write_tickets(truth, path="bare.csv")
+    assert "6 labels of the folder's earlier file" in output(capsys, "bare.csv", *SHEET[1:]).err
+
+
 def test_a_side_that_was_withdrawn_counts_again_when_it_returns(truth):
     id_, right, text = answer("batch-1", truth)[0]
     for cell in (SWAPPED[right], "", SWAPPED[right]):
