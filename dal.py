@@ -288,7 +288,7 @@ def draw(network: Network, count: int, s: Thesis, dropout: bool = True) -> Nets:
     word_TV = mask(words, s.drop_word, network.table_VD.device)
     vector_TD = mask(width, s.drop_vector)
     state_TH = mask(s.units, s.drop_state)
-    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)  # his code shares it
+    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)  # see `drop_output`
     copies = network.each(lambda tensor: tensor.expand(count, *tensor.shape[1:]))
     return Nets(copies, word_TV, vector_TD, state_TH, output_TH)
 
@@ -345,7 +345,7 @@ class Lstm:
         return draw(self.network, count, self.s)
 
     def whole(self) -> Nets:
-        return draw(self.network, len(self.network.lstm.weight), self.s, dropout=False)  # 1 but in ensembles
+        return draw(self.network, len(self.network.lstm.weight), self.s, dropout=False)  # here T is 1
 
     def posterior(self, count: int) -> Nets:
         return self.whole() if self.s.posterior == "softmax" else self.noisy(count)

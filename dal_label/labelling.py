@@ -36,16 +36,19 @@ def file_job(args: argparse.Namespace, auditing: bool = False) -> Iterator[Job]:
         require(not stored or folder.holds_most(given, list(stored)), problem)
     with folder.locked(args.out) as log:
         job = Job(given, log, args.classes)
-        for old in sorted(set(map(class_name, args.classes)) & log.renamed.keys() - set(job.classes())):
-            note(f"{old!r} was renamed, and is read as {log.renamed[old]!r}: give a new class another name.")
-        if not folder.is_source(args.file, log):
-            earlier = folder.copied_texts(log) or {}
-            if lost := sum(bool(label) and not given.get(text) for text, label in earlier.items()):
-                note(
-                    f"Not used: {counted(lost, 'label')} of the folder's earlier file, which this one lacks."
-                )
+        list_overridden(job, given, args)
         folder.remember(log, table, reading, given)
         yield job
+
+
+def list_overridden(job: Job, given: dict[str, str], args: argparse.Namespace) -> None:
+    """Classes that the command names in vain, and labels that its file displaces."""
+    log = job.log
+    for old in sorted(set(map(class_name, args.classes)) & log.renamed.keys() - set(job.classes())):
+        note(f"{old!r} was renamed, and is read as {log.renamed[old]!r}: give a new class another name.")
+    earlier = {} if folder.is_source(args.file, log) else folder.copied_texts(log) or {}
+    if lost := sum(bool(label) and not given.get(text) for text, label in earlier.items()):
+        note(f"Not used: {counted(lost, 'label')} of the folder's earlier file, which this one lacks.")
 
 
 def list_unused(job: Job) -> None:

@@ -163,14 +163,18 @@ def is_code(name: str, known: Collection[str]) -> bool:
     return "-2" not in others and others not in ({"1"}, {"+1"})
 
 
+def parts_of(name: str, separator: str) -> list[str]:
+    return [part.strip() for part in re.split(separator, name) if part.strip()]
+
+
 def is_compound(name: str, known: Collection[str]) -> bool:
     """Whether a label such as `bug;billing` is made of other classes."""
-    listed = [part.strip() for part in re.split(r"[;|]", name) if part.strip()]
-    elsewhere = {part.strip() for other in known if other != name for part in re.split(r"[;|]", other)}
-    if len(listed) > 1 and elsewhere.intersection(listed):
+    listed = parts_of(name, "[;|]")
+    others = (parts_of(other, "[;|]") for other in known if other != name)
+    if len(listed) > 1 and not all(map(set(listed).isdisjoint, others)):
         return True
     for separator in (r"[,/+&#]| and | or ", " "):
-        parts = [part.strip() for part in re.split(separator, name) if part.strip()]
+        parts = parts_of(name, separator)
         if len(parts) > 1 and all(part in known for part in parts):
             return True
     return False
