@@ -1,5 +1,8 @@
-"""The learners in experiments/."""
+"""The learners, the verdicts and the commands in experiments/."""
 
+import os
+import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +11,9 @@ import pytest
 import torch
 
 import dal
+import plot
 from conftest import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
-from experiments import author, no_lstm
+from experiments import author, claims, no_lstm
 
 
 def authors(s, **mended):
@@ -69,3 +73,41 @@ def test_the_linear_path_alone_is_the_one_in_fast():
     logits = dal.restore(stored, stored["settings"]).linear.logits(corpus.texts()[test])
     expected = dal.metrics(logits.softmax(-1), [corpus.labels[row] for row in test], stored["classes"])
     assert alone.rows[0]["accuracy"] == pytest.approx(expected["accuracy"], abs=0.02)
+
+
+def test_claims_are_paired_by_seed_and_recipe():
+    lines = ["dataset,preset,split,method,seed,labels,accuracy"]
+    for seed, (start, gain) in enumerate([(0.5, 0.08), (0.7, 0.10), (0.6, 0.12)]):
+        ends = {"random": 0, "bald": gain, "random learner=his": 0.2, "bald learner=his": 0.1 + gain}
+        for method, end in (ends | {"bald loop=continuous": -gain}).items():
+            lines += [f"imdb,thesis,test,{method},{seed},{n},{start + end * (n > 475)}" for n in (475, 1225)]
+    Path("curves.csv").write_text("\n".join(lines))
+    his, ours, continuous = claims.rows(claims.read([Path("curves.csv")]))
+    assert his[1:4] == ["his", "BALD − random", "+0.031"] and his[-2:] == ["undecided", "ruled out"]
+    assert ours[4:] == ["+0.050 (+0.025 to +0.075)", "3 of 3", "above 0", "possible"]
+    assert continuous[4:] == ["-0.100 (-0.150 to -0.050)", "0 of 3", "below 0", "ruled out"]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
+def test_every_command_of_the_script_is_valid(monkeypatch):
+    script = ["bash", ROOT / "experiments/run"]
+    names = subprocess.run(script, capture_output=True, text=True).stderr.split("of: ")[1].split()
+    shutil.copytree(ROOT / "experiments", "experiments")
+    Path("docs/results").mkdir(parents=True)
+    Path("bin").mkdir()
+    for program, body in dict(python='echo "$@" >>commands', cp="").items():
+        Path("bin", program).write_text(f"#!/bin/sh\n{body}\n")
+        Path("bin", program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
+    subprocess.run(["bash", "experiments/run", *names], check=True)
+    planned = []
+    monkeypatch.setattr(dal, "run_all", lambda command, runs, given: planned.extend(runs))
+    monkeypatch.setattr(dal, "essence", lambda *_: [])
+    for program, *words in map(str.split, Path("commands").read_text().splitlines()):
+        assert (ROOT / program).exists()
+        if program == "dal.py":
+            dal.command_line(words)
+        elif program == "plot.py":
+            plot.parser().parse_args(words)
+    protocol = {(s.dataset, s.query, s.rounds, s.epochs) for s in planned if s.out == "runs/protocol"}
+    assert {("imdb", 10, 100, 150), ("subj", 10, 400, 150)} < protocol
