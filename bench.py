@@ -39,7 +39,7 @@ import dal
 DEFAULTS = {"cpu": dict(texts=200, passes=16, epochs=1), "gpu": dict(texts=2000, passes=100, epochs=25)}
 BUCKETS = {"cpu": (32, 8, 16, 64, 128), "gpu": (512, 128, 256, 1024, 2048, 4096)}
 PARTS = {"cpu": (4, 8, 2, 1), "gpu": (1, 2)}
-MULTIPLES = (1, 8, 64)  # of a baseline's widths: cuDNN's fastest paths need 104 x 288 or 128 x 320
+MULTIPLES = (1, 8, 64, 128)  # of a baseline's widths: cuDNN's fastest paths need such multiples
 SWEEPS = {
     "cpu": [
         "texts=1,passes=32", "texts=50,passes=4", "texts=50,passes=4,length=20",
@@ -216,7 +216,7 @@ def best_dense(work: Work, stacked: bool = False, only: tuple[str, ...] = ()) ->
     s, rows = work.s, len(work.texts) * (work.amount if stacked else 1)
     precisions = only or (s.precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else []))
     buckets = [min(size, rows) for size in BUCKETS[kind(s)]]
-    count = min(work.amount, 1 + stacked if s.device == "cpu" else 4)
+    count = min(work.amount, 1 + stacked if s.device == "cpu" else 10)
     make = partial(dense, work, stacked)
     run, note = fastest(make, count, s, precision=precisions, multiple=MULTIPLES, bucket=buckets)
     return Case(run, flops(work, 1), note)
