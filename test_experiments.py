@@ -13,7 +13,7 @@ import torch
 import dal
 import plot
 from conftest import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
-from experiments import author, claims, no_lstm
+from experiments import all_labels, author, claims, no_lstm
 
 
 def authors(s, **mended):
@@ -111,3 +111,12 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
             plot.parser().parse_args(words)
     protocol = {(s.dataset, s.query, s.rounds, s.epochs) for s in planned if s.out == "runs/protocol"}
     assert {("imdb", 10, 100, 150), ("subj", 10, 400, 150)} < protocol
+
+
+def test_one_training_on_all_labels_gives_what_two_commands_give():
+    given = dict(units=8, steps=6, pool_dims=8, device="cpu", preset="thesis")
+    apart = [
+        dal.run_all("train", dal.plan("train", given | dict(split=at)), given) for at in all_labels.SPLITS
+    ]
+    found = all_labels.accuracies(dal.settle_device(dal.configure("train", **given)))
+    assert found == [runs[0].rows[0]["accuracy"] for runs in apart] and found[0] != found[1]
