@@ -1662,7 +1662,7 @@ import torch.utils.deterministic
 if TYPE_CHECKING:
     from dal_label import Classifier, Table, class_name, learn
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 __all__ = ["UserError", "acquire", "main", "settling", "simulate"]
 __all__ += ["Classifier", "Table", "class_name", "learn"]  # from dal_label
 

@@ -1074,19 +1074,16 @@ def test_folder_names_are_stable():
     assert dal.digest(*demo().corpus)[:8] == "072a2996"
 
 
-RELEASES = {"0.1.0": "e9807e0", "0.2.0": "4c76e61"}
+RELEASES = {"0.1.0": "e9807e0", "0.2.0": "4c76e61", "0.3.0": "4ad1286"}
 
 
 def released(version, program, typed=""):
     """Run a program beside a release's own code, and return what it prints."""
-    Path("release").mkdir()
-    for name in ("dal.py", "label.py"):
-        shown = subprocess.run(
-            ["git", "-C", ROOT, "show", f"{RELEASES[version]}:{name}"], capture_output=True
-        )
-        if shown.returncode:
-            pytest.skip("this copy has no git history")
-        Path("release", name).write_bytes(shown.stdout)
+    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASES[version]], capture_output=True)
+    if archive.returncode:
+        pytest.skip("this copy has no git history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+        tar.extractall("release", filter="data")
     pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     process = python("-c", f"import dal, label\n{program}", env={"PYTHONPATH": "release"}, **pipes)
     output = process.communicate(typed)[0]
@@ -1121,7 +1118,8 @@ print(dal.Classifier.load("job").predict({texts}).tolist())"""
         run(**command, rounds=2)
         run(**command, rounds=3)
     assert outcomes("runs") == outcomes("unbroken")
-    told = re.search("so they go on with (.*)\\.", capsys.readouterr().err)[1].split()
+    told = " ".join(re.findall("so they go on with (.*)\\.", capsys.readouterr().err)[:1]).split()
+    assert ("--window" in told) == (version < "0.3")
     assert ("--warm-up" in told) == (version == "0.1.0")
     run(*told, **commands[0], rounds=3, out="anew")
     assert outcomes("anew").items() <= outcomes("unbroken").items()
