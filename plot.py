@@ -471,7 +471,7 @@ def gain_cell(panel: Panel, method: Method, against: Method) -> str:
     interval = f" ± {half_interval(means):.4f}" if len(means) > 1 else ""
     over = f" (over {baseline})" * (baseline != against)
     if baseline and method.get("learner") and not baseline.get("learner"):
-        over = f" (over {baseline} on the LSTM)"
+        over = f" (over {baseline} with the default learner)"
     return f"{np.mean(means):+.4f}{interval}{over}"
 
 

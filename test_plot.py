@@ -184,7 +184,7 @@ def test_a_gain_over_another_model_says_so_and_stale_code_is_no_baseline(capsys,
 
     forge({10: 0.5})
     forge({10: 0.75}, acq="margin", config=dict(learner="mine.py:tfidf", code="b", race=False))
-    assert gains() == ["+0.2500 (over random on the LSTM)"]
+    assert gains() == ["+0.2500 (over random with the default learner)"]
     forge({10: 0.25}, config=dict(learner="mine.py:tfidf", code="a", race=False))
     assert gains() == [""]
 
