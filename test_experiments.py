@@ -120,3 +120,11 @@ def test_one_training_on_all_labels_gives_what_two_commands_give():
     ]
     found = all_labels.accuracies(dal.settle_device(dal.configure("train", **given)))
     assert found == [runs[0].rows[0]["accuracy"] for runs in apart] and found[0] != found[1]
+
+
+def test_new_films_are_the_end_of_each_class_and_leave_the_other_splits():
+    corpus = dal.parse([("a", label) for label in (["neg"] * 50 + ["pos"] * 50) * 2], 5, held_out=100)
+    splits = all_labels.with_new_films(corpus).splits
+    assert splits["new films"] == [*range(45, 50), *range(95, 100)]
+    assert splits["test"] == corpus.splits["test"]
+    assert sorted(row for rows in splits.values() for row in rows) == list(range(200))

@@ -1,12 +1,14 @@
-"""Train the thesis's baseline on all of IMDB, once for both splits, where `dal.py train` measures one.
+"""Train the thesis's baseline on all of IMDB, once for every split, where `dal.py train` measures one.
 
     python experiments/all_labels.py SEED lstm experiments/author.py:recipe
+    python experiments/all_labels.py --new-films SEED lstm
 
-Each learner adds a line to runs/all-labels.csv, unless it has one for that seed.
+Each learner adds a line to runs/all-labels.csv or runs/new-films.csv, unless it has one for that seed.
 """
 
 from __future__ import annotations
 
+import argparse
 import sys
 from pathlib import Path
 
@@ -14,26 +16,53 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import dal  # noqa: E402
 
-TABLE = Path("runs/all-labels.csv")
 SPLITS = ("validation", "test")
 
 
-def accuracies(s: dal.Settings) -> list[float]:
-    study = dal.study_for([s])
-    start = dal.start_set(study.task.pool, study.corpus.labels, s.init, s.seed)
-    (done,) = dal.rounds(study.task, dal.method_of(study, s), start, study.corpus.oracle, s)
-    return [dal.measure(done, study, study.corpus.splits[split], s)["accuracy"] for split in SPLITS]
+def with_new_films(corpus: dal.Corpus) -> dal.Corpus:
+    """A further split: the last tenth of each class's training reviews.
+
+    A film's reviews of one class have consecutive numbers, so they are held out together.
+    Its reviews of the other class, if it has any, may stay in the pool.
+    """
+    training = sorted(corpus.splits["pool"] + corpus.splits["validation"])
+    held = set()
+    for label in set(corpus.labels):
+        rows = [row for row in training if corpus.labels[row] == label]
+        held |= set(rows[len(rows) * 9 // 10 :])
+    splits = {name: [row for row in rows if row not in held] for name, rows in corpus.splits.items()}
+    return corpus._replace(splits=splits | {"new films": sorted(held)})
+
+
+def accuracies(s: dal.Settings, splits: tuple[str, ...] = SPLITS) -> list[float]:
+    corpus, raw = dal.load_corpus(s, raw=s.learner != "lstm")
+    if "new films" in splits:
+        corpus = with_new_films(corpus)
+    study = dal.prepare(corpus, raw, s)
+    start = dal.start_set(study.task.pool, corpus.labels, s.init, s.seed)
+    (done,) = dal.rounds(study.task, dal.method_of(study, s), start, corpus.oracle, s)
+    return [dal.measure(done, study, corpus.splits[split], s)["accuracy"] for split in splits]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--new-films", action="store_true", help="also hold out whole films")
+    parser.add_argument("seed", type=int)
+    parser.add_argument("learners", nargs="+")
+    args = parser.parse_args()
+    table = Path("runs/new-films.csv" if args.new_films else "runs/all-labels.csv")
+    splits = ("new films", *SPLITS) if args.new_films else SPLITS
+    if not table.exists():
+        table.parent.mkdir(exist_ok=True)
+        table.write_text(f"learner,seed,{','.join(splits)}\n")
+    for learner in args.learners:
+        if f"\n{learner},{args.seed}," not in table.read_text():
+            given = dict(dataset="imdb", preset="thesis", sort_batches=True, learner=learner, seed=args.seed)
+            found = accuracies(dal.settle_device(dal.configure("train", **given)), splits)
+            with table.open("a") as file:
+                print(learner, args.seed, *found, sep=",", file=file)
+    print(table.read_text())
 
 
 if __name__ == "__main__":
-    seed, *learners = sys.argv[1:]
-    if not TABLE.exists():
-        TABLE.parent.mkdir(exist_ok=True)
-        TABLE.write_text(f"learner,seed,{','.join(SPLITS)}\n")
-    for learner in learners:
-        if f"\n{learner},{seed}," not in TABLE.read_text():
-            given = dict(dataset="imdb", preset="thesis", sort_batches=True, learner=learner, seed=int(seed))
-            found = accuracies(dal.settle_device(dal.configure("train", **given)))
-            with TABLE.open("a") as file:
-                print(learner, seed, *found, sep=",", file=file)
-    print(TABLE.read_text())
+    main()
