@@ -167,7 +167,7 @@ def recipe_of(s: dal.Settings, config: dict[str, Any]) -> Method:
     if s.all_labels:
         return Method.of(CEILING, **settings)
     if s.acq == "random" and s.rounds == 0:  # a random start set of any size is a point of random's curve
-        settings |= dict(init=ANY, query=ANY)
+        settings |= dict(init=ANY, query=ANY, precision=ANY)
     return Method.of(Path(s.acq).name, **settings)
 
 

@@ -156,6 +156,13 @@ def test_a_method_is_named_by_what_can_change_its_results():
     assert methods() == {"random", "bald", "bald warm_up=0", "bald vectors=none", "new loop=newer newest=[1]"}
 
 
+def test_a_random_start_set_is_one_method_in_any_precision_of_the_passes():
+    for seed, precision in enumerate(["float32", "bfloat16"]):
+        forge({210: 0.8}, seed, init=210, rounds=0, precision=precision)
+        forge({10: 0.5, 110: 0.8}, seed, acq="bald", precision=precision)
+    assert methods() == {"random", "bald precision=float32", "bald precision=bfloat16"}
+
+
 def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
     Path("mine.py").write_text("raise SystemExit('plot.py ran this')")
     for code, accuracy in [("111111", 0.5), ("222222", 0.7)]:
