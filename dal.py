@@ -2883,6 +2883,15 @@ def finish(command: str, runs: list[Run], study: Study, watch: Watch, processes:
     watch.show()
 
 
+def join_ranks() -> None:
+    """torchrun's store outlives a command: without its own keys, the next may dial stale addresses."""
+    patience = timedelta(days=30)  # only results are exchanged, perhaps after a long wait
+    store, rank, ranks = next(dist.rendezvous("env://", timeout=patience))
+    commands = store.add(f"dal commands of rank {rank}", 1)
+    own_keys = dist.PrefixStore(f"dal command {commands}", store)
+    dist.init_process_group("gloo", store=own_keys, rank=rank, world_size=ranks, timeout=patience)
+
+
 def from_first_rank(decide: Callable[[], Any]) -> Any:
     """Under torchrun, what rank 0 decides holds for all: timings could flip a choice of back end."""
     if not dist.is_initialized():
@@ -3028,8 +3037,8 @@ def command_line(argv: Sequence[str] | None) -> None:
     given = layered(stored, flags)
     planned = plan(command, given, trials)
     with ExitStack() as stack:
-        if dist.is_torchelastic_launched():  # only results are exchanged, perhaps after a long wait
-            dist.init_process_group("gloo", timeout=timedelta(days=30))
+        if dist.is_torchelastic_launched():
+            join_ranks()
             stack.callback(dist.destroy_process_group)
         run_all(command, planned, given)
 

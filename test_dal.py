@@ -1315,14 +1315,33 @@ def test_a_killed_command_takes_its_further_processes_with_it():
             assert len(dal.read_rows(lock.parent)) < 600
 
 
+def torchrun(*arguments):
+    """What two ranks print. Ranks that miss each other would wait for days, hence the limit."""
+    launcher = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --standalone".split()
+    process = python(*launcher, *arguments, stdout=subprocess.PIPE, text=True, env={"OMP_NUM_THREADS": "1"})
+    try:
+        output = process.communicate(timeout=180)[0]
+    finally:
+        process.terminate()
+    assert process.returncode == 0
+    return output
+
+
+def test_ranks_meet_for_each_command_of_a_program_whichever_comes_late():
+    Path("ranks.py").write_text("""import os, time, dal
+dal.run_all = lambda *_: print("led by " + dal.from_first_rank(lambda: os.environ["RANK"]))
+for late in "010101":
+    time.sleep(0.3 * (os.environ["RANK"] == late))
+    assert dal.main([]) == 0""")
+    assert torchrun("ranks.py").count("led by 0") == 12
+
+
 def test_torchrun_gives_the_same_results_on_the_back_end_of_rank_0():
     Path("ranks.py").write_text("""import os, sys, dal
 dal.settle_backend = lambda task, s: "reference" if os.environ["RANK"] == "1" else "torch"
 sys.exit(dal.main() or dal.main("search --trials 3 --units 8 --steps 5 --device cpu".split()))""")
-    launcher = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --standalone".split()
     changes = dict(acq="random bald", seed="0 1 2", rounds=1)
-    options = dict(stdout=subprocess.PIPE, text=True, env={"OMP_NUM_THREADS": "1"})
-    shared = python(*launcher, "ranks.py", *flags(**changes), **options).communicate()[0]
+    shared = torchrun("ranks.py", *flags(**changes))
     os.rename("runs", "shared")
     with threads(1), contextlib.redirect_stdout(io.StringIO()) as alone:
         assert dal.main("search --trials 3 --units 8 --steps 5 --device cpu".split()) == 0
