@@ -398,6 +398,13 @@ def test_ceal_pseudo_labels_last_one_round_and_never_count(monkeypatch):
     assert [len(call[1]) for call in fits] == [10, 70, 75] and 0 <= rows[1]["pseudo_accuracy"] <= 1
 
 
+def test_ceal_without_pseudo_labels_is_bald():
+    common = dict(preset="thesis", acq="bald", ceal_delta=0)
+    (bald,) = run(out="bald", **common).values()
+    (ceal,) = run(out="ceal", loop="ceal", **common).values()
+    assert ceal == [row | dict(pseudo_labels=0, pseudo_accuracy=None) for row in bald]
+
+
 def test_uncertainty_sampling_helps_on_the_demo():
     runs = run(acq="random margin", units=32, steps=80, pool_dims=64, pool_sample=1000, query=20, rounds=5)
     margin, random = (rows[-1]["accuracy"] for rows in runs.values())

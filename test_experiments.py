@@ -88,6 +88,22 @@ def test_claims_are_paired_by_seed_and_recipe():
     assert continuous[4:] == ["-0.100 (-0.150 to -0.050)", "0 of 3", "below 0", "ruled out"]
 
 
+@pytest.mark.parametrize("differences", [[0.1], [0.0, 0.0, 0.0]], ids=str)
+def test_a_claim_is_not_judged_without_an_interval(differences):
+    assert claims.judged(differences, 0.017)[-2:] == ["without an interval", "not judged"]
+
+
+def test_only_ceal_without_pseudo_labels_counts_as_a_missing_bald():
+    lines = ["dataset,preset,split,method,seed,labels,accuracy,pseudo_labels"]
+    for seed, count in enumerate([0, 0, 3, ""]):
+        lines += [
+            f"imdb,thesis,test,bald loop=ceal,{seed},{end}" for end in ("225,0.5,0", f"475,0.6,{count}")
+        ]
+    Path("curves.csv").write_text("\n".join([*lines, "imdb,thesis,test,bald,0,225,0.7,"]))
+    bald = claims.read([Path("curves.csv")])["imdb", "ours"][claims.METHODS["BALD"]]
+    assert bald == {0: {225: 0.7}, 1: {225: 0.5, 475: 0.6}}
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
 def test_every_command_of_the_script_is_valid(monkeypatch):
     script = ["bash", ROOT / "experiments/run"]

@@ -49,20 +49,31 @@ Panels = dict[tuple[str, str], plot.Panel]  # by corpus and recipe
 
 
 def read(paths: list[Path]) -> Panels:
+    """CEAL without a pseudo-label is BALD, step for step. Such a run counts as BALD's if that is missing."""
     panels: Panels = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    pseudo_labels: dict[tuple[str, str, int], list[float | None]] = defaultdict(list)
     for path in paths:
         for key, method, seed, labels, metrics in plot.read_table(path):
             recipe = "his" if method.get("learner") else "ours"
-            panels[key.dataset, recipe][method.only(plot.STRATEGY)][seed][labels] = metrics["accuracy"]
+            strategy = method.only(plot.STRATEGY)
+            panels[key.dataset, recipe][strategy][seed][labels] = metrics["accuracy"]
+            if strategy == METHODS["CEAL"]:
+                pseudo_labels[key.dataset, recipe, seed].append(metrics.get("pseudo_labels"))
+    for (dataset, recipe, seed), counts in pseudo_labels.items():
+        if set(counts) == {0}:
+            panel = panels[dataset, recipe]
+            panel[METHODS["BALD"]].setdefault(seed, panel[METHODS["CEAL"]][seed])
     return panels
 
 
 def judged(differences: list[float], his: float) -> list[str]:
     """The 95% interval rules out every difference beyond its ends."""
     mean, half = statistics.mean(differences), plot.half_interval(differences)
+    ahead = f"{sum(difference > 0 for difference in differences)} of {len(differences)}"
+    if not half > 0:  # one seed, or seeds that do not differ
+        return [f"{his:+.3f}", f"{mean:+.3f}", ahead, "without an interval", "not judged"]
     sign = "above 0" if mean > half else "below 0" if mean < -half else "undecided"
     ours = f"{mean:+.3f} ({mean - half:+.3f} to {mean + half:+.3f})"
-    ahead = f"{sum(difference > 0 for difference in differences)} of {len(differences)}"
     return [f"{his:+.3f}", ours, ahead, sign, "ruled out" if abs(his - mean) > half else "possible"]
 
 
