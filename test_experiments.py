@@ -75,17 +75,52 @@ def test_the_linear_path_alone_is_the_one_in_fast():
     assert alone.rows[0]["accuracy"] == pytest.approx(expected["accuracy"], abs=0.02)
 
 
+def verdicts(lines):
+    table = "".join(f"\nimdb,thesis,test,{line}" for line in lines)
+    Path("curves.csv").write_text("dataset,preset,split,method,seed,labels,accuracy" + table)
+    return list(claims.rows(claims.read(Path("curves.csv"))))
+
+
+def curve(method, seed, start=0.5, end=0.5, query=250):
+    return [f"{method},{seed},{n},{end if n == 1225 else start}" for n in range(225, 1226, query)]
+
+
 def test_claims_are_paired_by_seed_and_recipe():
-    lines = ["dataset,preset,split,method,seed,labels,accuracy"]
+    lines = []
     for seed, (start, gain) in enumerate([(0.5, 0.08), (0.7, 0.10), (0.6, 0.12)]):
         ends = {"random": 0, "bald": gain, "random learner=his": 0.2, "bald learner=his": 0.1 + gain}
         for method, end in (ends | {"bald loop=continuous": -gain}).items():
-            lines += [f"imdb,thesis,test,{method},{seed},{n},{start + end * (n > 475)}" for n in (475, 1225)]
-    Path("curves.csv").write_text("\n".join(lines))
-    his, ours, continuous = claims.rows(claims.read([Path("curves.csv")]))
-    assert his[1:4] == ["his", "BALD − random", "+0.031"] and his[-2:] == ["undecided", "ruled out"]
-    assert ours[4:] == ["+0.050 (+0.025 to +0.075)", "3 of 3", "above 0", "possible"]
+            lines += curve(method, seed, start, start + end)
+    ours, continuous, his = verdicts(lines)
+    assert his[1:4] == ["his", "BALD − random", "+0.031 ± 0.006"] and his[-2:] == ["undecided", "ruled out"]
+    assert ours[4:] == ["+0.020 (+0.010 to +0.030)", "3 of 3", "above 0", "ruled out"]
     assert continuous[4:] == ["-0.100 (-0.150 to -0.050)", "0 of 3", "below 0", "ruled out"]
+
+
+def test_his_figure_is_the_one_at_our_budgets():
+    (row,) = verdicts(curve("random", 0, query=500) + curve("bald", 0, query=500))
+    assert row[3] == "+0.036 ± 0.006"
+
+
+@pytest.mark.parametrize(
+    "lines, cause",
+    [
+        (curve("bald", 1)[:-1], r"BALD, seed 1, has no result at \[1225\]"),
+        (curve("bald loop=continuous", 0)[:-1], "continuous, seed 0, has no result"),
+        (curve("bald units=8", 0), "two runs of bald, seed 0"),
+        (curve("bald", 1, query=50), "imdb needs BALD's curve, at a Q of"),
+    ],
+)
+def test_claims_refuse_unfinished_and_unlike_runs(lines, cause):
+    with pytest.raises(dal.UserError, match=cause):
+        verdicts(curve("random", 0) + curve("bald", 0) + lines)
+
+
+@pytest.mark.parametrize("name", ["claims", "claims-subj", "claims-imdb"])
+def test_the_page_shows_the_differences_in_the_stored_tables(name):
+    page = (ROOT / "docs/thesis.md").read_text(encoding="utf-8").replace("−", "-")
+    shown = [" | ".join(row[3:6]) for row in claims.rows(claims.read(ROOT / f"docs/results/{name}.csv"))]
+    assert shown and [cells for cells in shown if cells not in page] == []
 
 
 @pytest.mark.parametrize("differences", [[0.1], [0.0, 0.0, 0.0]], ids=str)
@@ -100,7 +135,7 @@ def test_only_ceal_without_pseudo_labels_counts_as_a_missing_bald():
             f"imdb,thesis,test,bald loop=ceal,{seed},{end}" for end in ("225,0.5,0", f"475,0.6,{count}")
         ]
     Path("curves.csv").write_text("\n".join([*lines, "imdb,thesis,test,bald,0,225,0.7,"]))
-    bald = claims.read([Path("curves.csv")])["imdb", "ours"][claims.METHODS["BALD"]]
+    bald = claims.read(Path("curves.csv"))["imdb", "thesis"][claims.METHODS["BALD"]]
     assert bald == {0: {225: 0.7}, 1: {225: 0.5, 475: 0.6}}
 
 

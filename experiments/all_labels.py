@@ -1,9 +1,10 @@
 """Train the thesis's baseline on all of IMDB, once for every split, where `dal.py train` measures one.
 
     python experiments/all_labels.py SEED lstm experiments/author.py:recipe
-    python experiments/all_labels.py --new-films SEED lstm
+    python experiments/all_labels.py --new-films --units 128 SEED lstm
 
-Each learner adds a line to runs/all-labels.csv or runs/new-films.csv, unless it has one for that seed.
+Each learner adds a line to runs/all-labels.csv or runs/new-films.csv, with any --units in the name. It is
+skipped if it has a line for that seed, so delete its lines after editing it.
 """
 
 from __future__ import annotations
@@ -22,8 +23,8 @@ SPLITS = ("validation", "test")
 def with_new_films(corpus: dal.Corpus) -> dal.Corpus:
     """A further split: the last tenth of each class's training reviews.
 
-    A film's reviews of one class have consecutive numbers, so they are held out together.
-    Its reviews of the other class, if it has any, may stay in the pool.
+    A film's reviews of one class have consecutive numbers, so sorting by file name mostly holds them out
+    together. Its reviews of the other class, if it has any, may stay in the pool.
     """
     training = sorted(corpus.splits["pool"] + corpus.splits["validation"])
     held = set()
@@ -47,10 +48,13 @@ def accuracies(s: dal.Settings, splits: tuple[str, ...] = SPLITS) -> list[float]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--new-films", action="store_true", help="also hold out whole films")
+    parser.add_argument("--units", type=int, help="a smaller LSTM than the thesis's trains sooner")
     parser.add_argument("seed", type=int)
     parser.add_argument("learners", nargs="+")
     args = parser.parse_args()
-    table = Path("runs/new-films.csv" if args.new_films else "runs/all-labels.csv")
+    name = "new-films" if args.new_films else "all-labels"
+    table = Path(f"runs/{name}-{args.units}.csv" if args.units else f"runs/{name}.csv")
+    size = dict(units=args.units) if args.units else {}
     splits = ("new films", *SPLITS) if args.new_films else SPLITS
     if not table.exists():
         table.parent.mkdir(exist_ok=True)
@@ -58,7 +62,7 @@ def main() -> None:
     for learner in args.learners:
         if f"\n{learner},{args.seed}," not in table.read_text():
             given = dict(dataset="imdb", preset="thesis", sort_batches=True, learner=learner, seed=args.seed)
-            found = accuracies(dal.settle_device(dal.configure("train", **given)), splits)
+            found = accuracies(dal.settle_device(dal.configure("train", **given, **size)), splits)
             with table.open("a") as file:
                 print(learner, args.seed, *found, sep=",", file=file)
     print(table.read_text())
