@@ -65,6 +65,13 @@ def test_his_recipe_runs_through_the_seam_and_learns(name, loop):
     assert len(rows) == 2 and rows[-1]["accuracy"] > 0.7
 
 
+def test_his_head_reads_the_masked_state_whatever_the_output_rate():
+    Path("v.txt").write_text("good 1 1\nbad 3 3\n")
+    texts, s = ["good", "bad"], tiny(preset="thesis", vectors="v.txt", steps=1, drop_output=0.3)
+    nets = author.recipe(texts, texts, dal.Context(texts, texts, s, None)).lstm.noisy(20)
+    assert nets.state_TH.eq(0).any() and torch.equal(nets.output_TH, nets.state_TH)
+
+
 def test_the_linear_path_alone_is_the_one_in_fast():
     (alone,) = dal.simulate(**TINY | dict(learner=no_lstm.linear_path, init=100, rounds=0, pool_dims=64))
     (whole,) = dal.simulate(**TINY | dict(init=100, rounds=0, pool_dims=64))

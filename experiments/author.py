@@ -125,7 +125,7 @@ class Trained(NamedTuple):
 def recipe(
     texts: list[str], labels: list[str], context: dal.Context, all_words: bool = False, **mended: bool
 ) -> Trained:
-    s = context.settings
+    s = replace(context.settings, drop_output=None)  # his head reads the masked state, whatever this rate
     labels_N = torch.tensor([context.classes.index(label) for label in labels])
     if context.last:
         lstm, vocabulary = context.last
