@@ -36,7 +36,7 @@ from hypothesis import strategies as st
 
 import dal
 import label
-from conftest import (
+from helpers import (
     DATA,
     DROPS,
     IN_CI,

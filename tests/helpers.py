@@ -1,4 +1,4 @@
-"""What all tests share. None downloads anything, and each runs in an empty folder."""
+"""What all tests share, as a pytest plug-in. None downloads anything, and each runs in an empty folder."""
 
 import csv
 import functools
@@ -18,7 +18,8 @@ os.environ.setdefault("TRITON_INTERPRET", "0" if CUDA else "1")  # Triton reads 
 
 import dal  # noqa: E402
 
-ROOT = Path(__file__).parent
+ROOT = Path(__file__).parents[1]
+IMPORT_PATH = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
 DATA = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser().resolve()
 DEVICE = "cuda" if CUDA else "cpu"
 TINY = dict(units=8, steps=6, passes=4, pool_sample=60, query=5, rounds=2, pool_dims=8, device="cpu")
@@ -82,7 +83,7 @@ def refusal(capsys, argv, main=dal.main):
 
 
 def python(*words, **options):
-    environment = os.environ | {"TRITON_INTERPRET": "0", "PYTHONPATH": str(ROOT)} | options.pop("env", {})
+    environment = os.environ | {"TRITON_INTERPRET": "0", "PYTHONPATH": IMPORT_PATH} | options.pop("env", {})
     return subprocess.Popen([sys.executable, *map(str, words)], env=environment, **options)
 
 

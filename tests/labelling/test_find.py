@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import dal
-from conftest import TINY, flags, refusal, run
 from dal_label import find
+from helpers import TINY, flags, refusal, run
 
 TEXTS = list(dict.fromkeys(text for text, _ in dal.demo_examples()[:600]))
 TRUTH = ["1" if "topic5word" in text else "0" for text in TEXTS]

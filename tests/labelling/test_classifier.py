@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import dal
-from conftest import TINY
 from dal_label import method
+from helpers import TINY
 
 SMALL = TINY | dict(vectors="none")
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:200], strict=True))

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 import dal
-from conftest import TINY, run
 from dal_label import calibration, method
+from helpers import TINY, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:600], strict=True))
 ABLE = dict(steps=20, pool_dims=32, lr=0.01)

@@ -22,7 +22,7 @@ import bench
 import dal
 import plot
 import standin
-from conftest import (
+from helpers import (
     CUDA,
     DEVICE,
     DROPS,

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import dal
-from conftest import TINY, flags, refusal, run
 from dal_label import blend, encoder
+from helpers import TINY, flags, refusal, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
 SMALL = TINY | dict(vectors="none", encoder="mock", precision="float32")

@@ -12,8 +12,8 @@ import torch
 
 import dal
 import plot
-from conftest import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 from experiments import all_labels, author, claims, no_lstm
+from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 
 
 def authors(s, **mended):

@@ -12,7 +12,7 @@ import pytest
 
 import dal
 import plot
-from conftest import ROOT, refusal, run, write_tickets
+from helpers import ROOT, refusal, run, write_tickets
 
 
 def forge(values, seed=0, metric="accuracy", command="simulate", config=(), without=(), **settings):
