@@ -1,0 +1,1 @@
+"""Stores and manages the runs of dal.py, and sums up their results."""
