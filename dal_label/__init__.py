@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dal_label.classifier import Classifier, learn
-    from dal_label.files import Table
-    from dal_label.labels import class_name
+    from dal_label.model.classifier import Classifier, learn
+    from dal_label.reading.spelling import class_name
+    from dal_label.reading.table import Table
 
 __all__ = ["Classifier", "Table", "class_name", "learn"]
 
+# So that `import dal_label.classifier` finds compat/classifier.py.
+__path__.append(os.path.join(os.path.dirname(__file__), "compat"))
+
 # Where each name lives, with those that dal.py calls. A module is imported only when it is needed.
 HOMES = dict(
-    Classifier="classifier",
-    learn="classifier",
-    Table="files",
-    class_name="labels",
-    tokenise="words",
-    examples="corpus",
-    split_by_class="corpus",
-    adapt="method",
-    restore="method",
+    Classifier="model.classifier",
+    learn="model.classifier",
+    Table="reading.table",
+    class_name="reading.spelling",
+    tokenise="model.tokeniser",
+    examples="reading.corpus",
+    split_by_class="reading.corpus",
+    adapt="model.method",
+    restore="model.method",
 )
 
 

@@ -27,7 +27,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import peers  # noqa: E402
 
 import dal  # noqa: E402
-from dal_label.encoder import SUGGESTED, encoder_for  # noqa: E402
+from dal_label.model.encoder import SUGGESTED, encoder_for  # noqa: E402
 
 COLUMNS = ["corpus", "split", "method", "labels", "metric", "seed", "value"]
 IMDB_POOL, IMDB_TEST = 5000, 2500  # long texts are slow to encode

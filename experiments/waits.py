@@ -20,8 +20,8 @@ import own_texts
 
 import dal
 import label
-from dal_label.labels import tidy
-from dal_label.terminal import Terminal
+from dal_label.reading.spelling import tidy
+from dal_label.ui.terminal import Terminal
 
 LABELLED, BATCH, BATCHES = 500, 20, 3
 

@@ -23,7 +23,7 @@ from using import (
 )
 
 import dal
-from dal_label.answers import Job, Log, text_id
+from dal_label.store.answers import Job, Log, text_id
 
 OLD = [
     {"format": 1},

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import dal
-from dal_label import calibration, method
+from dal_label.model import calibration, method
 from helpers import TINY, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:600], strict=True))

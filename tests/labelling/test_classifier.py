@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import dal
-from dal_label import method
+from dal_label.model import method
 from helpers import TINY
 
 SMALL = TINY | dict(vectors="none")

@@ -130,6 +130,6 @@ def test_what_was_read_is_said_and_a_name_cannot_steer_the_terminal(capsys):
 
 def test_the_application_imports_nothing_that_windows_lacks():
     unix = {"termios", "tty", "pty", "fcntl", "resource", "pwd", "grp", "curses", "readline", "select"}
-    for path in [ROOT / "label.py", *ROOT.glob("dal_label/*.py"), *ROOT.glob("dal_label/formats/*.py")]:
+    for path in [ROOT / "label.py", *ROOT.glob("dal_label/**/*.py")]:
         imported = re.findall(r"^\s*(?:import|from) (\w+)", path.read_text("utf-8"), re.MULTILINE)
         assert not unix.intersection(imported), path

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dal import UserError
-from dal_label.corpus import examples, split_by_class
+from dal_label.reading.corpus import examples, split_by_class
 
 OPTIONS = dict(
     text_column="text",

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import dal
-from dal_label import blend, encoder
+from dal_label.model import blend, encoder
 from helpers import TINY, flags, refusal, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))

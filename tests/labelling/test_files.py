@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dal import UserError
-from dal_label import files
-from dal_label.files import Table
+from dal_label.reading.table import Table
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
@@ -132,9 +131,9 @@ def test_a_bad_option_is_refused_with_its_cause(options, cause):
 
 
 def test_too_many_texts_are_refused(monkeypatch):
-    monkeypatch.setattr(files, "MAX_TEXTS", 2)
+    monkeypatch.setattr("dal_label.reading.table.MAX_TEXTS", 2)
     assert "more than 2 texts" in refusal("a.txt", "a\nb\nc\n")
-    monkeypatch.setattr("dal_label.formats.objects.MAX_TEXTS", 2)
+    monkeypatch.setattr("dal_label.reading.json_objects.MAX_TEXTS", 2)
     assert "more than 2 items" in refusal("a.json", '["a", "b", "c", never read')
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import dal
-from dal_label import find
+from dal_label.model import find
 from helpers import TINY, flags, refusal, run
 
 TEXTS = list(dict.fromkeys(text for text, _ in dal.demo_examples()[:600]))

@@ -7,8 +7,9 @@ import pytest
 from using import PREDICT, predictions, refusal, run, tickets, typing, write_rows, write_tickets
 
 import dal
-from dal_label import predicting, spreadsheets
-from dal_label.classifier import Classifier
+from dal_label.model.classifier import Classifier
+from dal_label.store import export
+from dal_label.ui import predict
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def trained():
 def test_predict_streams_in_chunks_that_change_nothing(trained, monkeypatch, capsys):
     whole = predictions(capsys)
     sizes, real = [], Classifier.predict
-    monkeypatch.setattr(predicting, "CHUNK", 7)
+    monkeypatch.setattr(predict, "CHUNK", 7)
     monkeypatch.setattr(
         Classifier, "predict", lambda self, texts: sizes.append(len(texts)) or real(self, texts)
     )
@@ -52,7 +53,7 @@ def test_output_never_overwrites_texts_or_answers_and_is_whole_or_absent(trained
     assert "overwrite your texts" in refusal(capsys, *PREDICT, "--output", "./tickets.csv")
     assert "named like a sheet" in refusal(capsys, *PREDICT, "--output", "job/batch-1.csv")
     assert ".csv or .xlsx" in refusal(capsys, *PREDICT, "--output", "p.xls")
-    monkeypatch.setattr(spreadsheets, "MAX_ROWS", 9)
+    monkeypatch.setattr(export, "MAX_ROWS", 9)
     assert "only 9 rows" in refusal(capsys, *PREDICT, "--output", "p.xlsx") and not list(Path().glob("p.*"))
 
 

@@ -3,8 +3,8 @@
 import pytest
 from using import ABLE, LABEL, SHEET, answer, log, output, refusal, run, sheet, tickets, typing, write_tickets
 
-from dal_label import report
-from dal_label.answers import text_id
+from dal_label.store.answers import text_id
+from dal_label.ui import report
 
 AUDIT = ["audit", "tickets.csv", "--out", "job"]
 REPORT = ["report", "--out", "job"]

@@ -14,8 +14,8 @@ from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_tickets
 
-from dal_label import keyboard, terminal
-from dal_label.classifier import Classifier
+from dal_label.model.classifier import Classifier
+from dal_label.ui import keyboard, terminal
 
 MANY = [f"topic{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(40)]
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="no pseudo-terminals")

@@ -23,7 +23,7 @@ from using import (
     write_tickets,
 )
 
-from dal_label.classifier import Classifier
+from dal_label.model.classifier import Classifier
 
 RENAME = ["rename", "--out", "job"]
 

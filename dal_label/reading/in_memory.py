@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import dal
-from dal_label.labels import class_name, class_names, quoted, seems_blank
+from dal_label.reading.spelling import class_name, class_names, quoted, seems_blank
 
 
 def as_strings(texts: Any) -> list[str]:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 import dal
-from dal_label import ridge
-from dal_label.blend import Blend, Reader
-from dal_label.labels import class_name
-from dal_label.ridge import Points
+from dal_label.model import ridge
+from dal_label.model.blend import Blend, Reader
+from dal_label.model.ridge import Points
+from dal_label.reading.spelling import class_name
 
 __all__ = ["dried_up", "status"]
 

@@ -10,13 +10,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from dal import require
-from dal_label import find, folder, settings, training
-from dal_label.answers import Answers, Job, text_id
-from dal_label.classifier import Classifier
-from dal_label.display import Status, note, say, unknown_class
-from dal_label.files import class_name, counted
-from dal_label.sheets import Sheets
-from dal_label.terminal import DIGITS, Terminal
+from dal_label.model import find
+from dal_label.model.classifier import Classifier
+from dal_label.reading.table import class_name, counted
+from dal_label.store import folder, settings
+from dal_label.store.answers import Answers, Job, text_id
+from dal_label.store.sheets import Sheets
+from dal_label.ui import training
+from dal_label.ui.display import Status, note, say, unknown_class
+from dal_label.ui.terminal import DIGITS, Terminal
 
 MANY_CLASSES = len(DIGITS) + 1
 ENCODER_HINT = "With this many classes, --encoder NAME_OR_FOLDER usually learns much faster: see --help."

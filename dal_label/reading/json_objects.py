@@ -11,8 +11,17 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from dal import MAX_TEXTS, UserError, require
-from dal_label.formats import ENCODING_FIX, MAX_CHARACTERS, MAX_COLUMNS, Row, Source, Wanted, lines, text_file
-from dal_label.labels import class_name, quoted
+from dal_label.reading.source import (
+    ENCODING_FIX,
+    MAX_CHARACTERS,
+    MAX_COLUMNS,
+    Row,
+    Source,
+    Wanted,
+    lines,
+    text_file,
+)
+from dal_label.reading.spelling import class_name, quoted
 
 DECODER = json.JSONDecoder(parse_constant=lambda nan: None, strict=False)
 SPACE = re.compile(r"[\s\ufeff]*")

@@ -22,12 +22,12 @@ from pathlib import Path
 
 import dal
 from dal import require
-from dal_label.files import MAX_CLASSES, class_name
-from dal_label.labelling import audit, label, rename
-from dal_label.labels import quoted
-from dal_label.predicting import predict
-from dal_label.report import report
-from dal_label.settings import READING
+from dal_label.reading.spelling import quoted
+from dal_label.reading.table import MAX_CLASSES, class_name
+from dal_label.store.settings import READING
+from dal_label.ui.labelling import audit, label, rename
+from dal_label.ui.predict import predict
+from dal_label.ui.report import report
 
 COMMANDS = {"audit": audit, "report": report, "rename": rename, "predict": predict}
 

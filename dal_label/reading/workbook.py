@@ -16,9 +16,9 @@ import openpyxl
 from openpyxl.utils.cell import coordinate_to_tuple
 
 from dal import MAX_TEXTS, UserError, reading, require
-from dal_label.formats import MAX_CHARACTERS, Row, Source, Uncalculated, Wanted
-from dal_label.formats.header import SAMPLE, TOP, filled, find_header, with_numbers
-from dal_label.labels import class_name, quoted
+from dal_label.reading.header import SAMPLE, TOP, filled, find_header, with_numbers
+from dal_label.reading.source import MAX_CHARACTERS, Row, Source, Uncalculated, Wanted
+from dal_label.reading.spelling import class_name, quoted
 
 MAX_UNPACKED = 250_000_000  # bytes of XML, and also characters in the cells
 MAX_CELLS = 20_000_000

@@ -18,8 +18,8 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 import dal
-from dal_label.ridge import Points
-from dal_label.words import tokenise
+from dal_label.model.ridge import Points
+from dal_label.model.tokeniser import tokenise
 
 MAX_TERMS = 100_000  # of each kind
 TOPICS = 64

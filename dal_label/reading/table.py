@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dal import MAX_TEXTS, UserError, require
-from dal_label.formats import MAX_CHARACTERS, Column, Source, Uncalculated, Wanted
-from dal_label.formats.delimited import BY_NUMBER, Delimited
-from dal_label.formats.header import as_number
-from dal_label.formats.objects import Objects
-from dal_label.labels import (
+from dal_label.reading.delimited import BY_NUMBER, Delimited
+from dal_label.reading.header import as_number
+from dal_label.reading.json_objects import Objects
+from dal_label.reading.source import MAX_CHARACTERS, Column, Source, Uncalculated, Wanted
+from dal_label.reading.spelling import (
     check_classes,
     check_single,
     class_in,
@@ -272,7 +272,7 @@ def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> So
     fix = "save it as one of those"
     require(ending in (*ENDINGS, ""), f"{path} is not a .csv, .tsv, .txt, .json, .jsonl or .xlsx file: {fix}")
     if ending in WORKBOOKS:
-        from dal_label.formats.workbook import Workbook  # openpyxl is slow to import
+        from dal_label.reading.workbook import Workbook  # openpyxl is slow to import
 
         return Workbook(path, wanted, worksheet)
     require(not worksheet, f"{path} is not a workbook: leave out --worksheet")

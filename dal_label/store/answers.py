@@ -28,8 +28,8 @@ from typing import Any
 
 import dal
 from dal import UserError, require
-from dal_label.files import MAX_CLASSES, class_name
-from dal_label.labels import class_in
+from dal_label.reading.spelling import class_in
+from dal_label.reading.table import MAX_CLASSES, class_name
 
 FORMAT = 2
 TERMINAL = "the terminal"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dal import require
-from dal_label.files import Table
+from dal_label.reading.table import Table
 
 LEAST_TEXTS = 20
 SHARES = {"test": 0.10, "validation": 0.09}

@@ -9,9 +9,9 @@ from typing import Any
 
 import dal
 from dal import require
-from dal_label.answers import Job, Log
-from dal_label.display import unknown_class
-from dal_label.files import class_name
+from dal_label.reading.table import class_name
+from dal_label.store.answers import Job, Log
+from dal_label.ui.display import unknown_class
 
 Settings = dict[str, Any]
 FLAGS = ("query", "acq", "seed", "vectors", "data_dir", "device", "encoder", "find")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 import dal
-from dal_label import ridge
-from dal_label.calibration import StandIn, early_counts, logits_of
-from dal_label.encoder import Encoder, encoder_for
-from dal_label.ridge import Points, Ridge
-from dal_label.wording import Wording
+from dal_label.model import ridge
+from dal_label.model.calibration import StandIn, early_counts, logits_of
+from dal_label.model.encoder import Encoder, encoder_for
+from dal_label.model.ridge import Points, Ridge
+from dal_label.model.tfidf import Wording
 
 ENCODER_SHARE = 0.85  # of the similarity of two texts; their wording has the rest
 SHARPNESS = 1.5

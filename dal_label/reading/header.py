@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from dal import UserError
-from dal_label.formats import Column, Row, Wanted
-from dal_label.labels import class_name, quoted
+from dal_label.reading.source import Column, Row, Wanted
+from dal_label.reading.spelling import class_name, quoted
 
 TOP = 30  # filled rows among which a header is sought
 SAMPLE = 200  # filled rows that show what kind of table it is

@@ -7,11 +7,11 @@ from functools import partial
 import torch
 
 import dal
-from dal_label import blend, find
-from dal_label.calibration import Calibrated, StandIn, calibrated, uncalibrated
-from dal_label.encoder import Encoder, encoder_for
-from dal_label.labels import class_name, quoted
-from dal_label.wording import Wording
+from dal_label.model import blend, find
+from dal_label.model.calibration import Calibrated, StandIn, calibrated, uncalibrated
+from dal_label.model.encoder import Encoder, encoder_for
+from dal_label.model.tfidf import Wording
+from dal_label.reading.spelling import class_name, quoted
 
 ENCODED = 5  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
 

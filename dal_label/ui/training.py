@@ -11,11 +11,11 @@ from typing import Any
 
 import dal
 from dal import UserError
-from dal_label import folder, settings
-from dal_label.answers import Answers, Job, Log
-from dal_label.classifier import Classifier, learn
-from dal_label.display import SHOWN, Status
-from dal_label.sheets import Sheets, find_sheets
+from dal_label.model.classifier import Classifier, learn
+from dal_label.store import folder, settings
+from dal_label.store.answers import Answers, Job, Log
+from dal_label.store.sheets import Sheets, find_sheets
+from dal_label.ui.display import SHOWN, Status
 
 
 def stored_model(out: Path, device: str | None) -> Classifier | None:

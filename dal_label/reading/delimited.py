@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from dal import UserError
-from dal_label.formats import MAX_CHARACTERS, Row, Source, Wanted, lines
-from dal_label.formats.header import SAMPLE, TOP, as_number, filled, find_header, naming, with_numbers
+from dal_label.reading.header import SAMPLE, TOP, as_number, filled, find_header, naming, with_numbers
+from dal_label.reading.source import MAX_CHARACTERS, Row, Source, Wanted, lines
 
 SEPARATORS = ",;\t|"
 LONE = "\x1f"  # as a separator it leaves a lone column whole

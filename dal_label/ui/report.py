@@ -10,12 +10,13 @@ from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from dal import require
-from dal_label import folder, training
-from dal_label.answers import Job
-from dal_label.classifier import Classifier, held_out
-from dal_label.display import Status, note, say, shortened
-from dal_label.files import counted
-from dal_label.predicting import CHUNK
+from dal_label.model.classifier import Classifier, held_out
+from dal_label.reading.table import counted
+from dal_label.store import folder
+from dal_label.store.answers import Job
+from dal_label.ui import training
+from dal_label.ui.display import Status, note, say, shortened
+from dal_label.ui.predict import CHUNK
 
 CONFUSIONS = 10  # that are listed
 DOUBTED_AT_MOST = 20_000  # labels that are checked; cross-validation would take minutes on more

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import dal
 from dal import printable, require
-from dal_label import folder, spreadsheets, training
-from dal_label.answers import Log
-from dal_label.classifier import Classifier
-from dal_label.display import as_text, note
-from dal_label.files import Record, Table, class_name
-from dal_label.sheets import series
+from dal_label.model.classifier import Classifier
+from dal_label.reading.table import Record, Table, class_name
+from dal_label.store import export, folder
+from dal_label.store.answers import Log
+from dal_label.store.sheets import series
+from dal_label.ui import training
+from dal_label.ui.display import as_text, note
 
 CHUNK = 4096  # rows predicted at a time
 
@@ -86,7 +87,7 @@ def predict(args: argparse.Namespace) -> None:
     with dal.replacing(args.output) as file:
         if args.output.suffix.lower() == ".xlsx":
             width = len(table.columns)
-            spreadsheets.write_table(file, rows, numeric=range(width + 1, width + 3))
+            export.write_table(file, rows, numeric=range(width + 1, width + 3))
         else:
-            spreadsheets.write_csv(file, rows)
+            export.write_csv(file, rows)
     note(f"The predictions are in {args.output}.")

@@ -15,10 +15,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_label import method, ridge, words
-from dal_label.inputs import Rows, as_strings
-from dal_label.labels import class_name
-from dal_label.wording import Wording
+from dal_label.model import method, ridge, tokeniser
+from dal_label.model.tfidf import Wording
+from dal_label.reading.in_memory import Rows, as_strings
+from dal_label.reading.spelling import class_name
 
 __all__ = ["Classifier", "learn"]
 
@@ -53,7 +53,7 @@ class Classifier:
     def _encode(self, texts: Sequence[str]) -> dal.Texts:
         s = self._settings
         texts = as_strings(texts)
-        split = words.tokenise if s.tokeniser == "own" else dal.tokenise
+        split = tokeniser.tokenise if s.tokeniser == "own" else dal.tokenise
         unknown = len(self._lexicon.words)
         ids = [[self._ids.get(word, unknown) for word in split(text)[: s.max_words]] for text in texts]
         flat = torch.tensor([*itertools.chain(*ids), unknown])

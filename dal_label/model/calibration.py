@@ -16,8 +16,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_label import ridge
-from dal_label.ridge import Points, Ridge
+from dal_label.model import ridge
+from dal_label.model.ridge import Points, Ridge
 
 PROBE = 500  # texts on which confidence is measured
 VECTOR_SHARE = 0.3  # of the similarity of two texts; their words have the rest

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import dal
 from dal import UserError, require
-from dal_label import spreadsheets
-from dal_label.answers import Event, Job, Log, checksum, text_id
-from dal_label.display import as_text, note, say, shortened, unknown_class
-from dal_label.files import JSON, WORKBOOKS, Table, counted, tidy
-from dal_label.folder import is_source
-from dal_label.labels import check_classes, class_name, quoted
+from dal_label.reading.spelling import check_classes, class_name, quoted
+from dal_label.reading.table import JSON, WORKBOOKS, Table, counted, tidy
+from dal_label.store import export
+from dal_label.store.answers import Event, Job, Log, checksum, text_id
+from dal_label.store.folder import is_source
+from dal_label.ui.display import as_text, note, say, shortened, unknown_class
 
 ID = r"t[0-9a-f]{15}"
 COLUMNS = ("id", "label", "text", "suggestion")
@@ -261,9 +261,9 @@ class Sheets:
         classes = self.job.classes()
         content = io.BytesIO()
         if workbook:
-            spreadsheets.write_sheet(content, rows, sorted(classes))
+            export.write_sheet(content, rows, sorted(classes))
         else:
-            spreadsheets.write_csv(content, rows)
+            export.write_csv(content, rows)
         sha256 = hashlib.sha256(content.getvalue()).hexdigest()
         self.log.add({"sheet": path.name, "sha256": sha256, "ids": list(map(text_id, texts))})
         with dal.replacing(path) as file:

@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Callable
 
 from dal import printable
-from dal_label import keyboard
-from dal_label.answers import Job
-from dal_label.display import nearest, say, shortened
-from dal_label.files import MAX_CLASSES, class_name
+from dal_label.reading.table import MAX_CLASSES, class_name
+from dal_label.store.answers import Job
+from dal_label.ui import keyboard
+from dal_label.ui.display import nearest, say, shortened
 
 KEYS = "123456789abcdefghijklmoprtvwxyz"  # n, q, s and u are commands
 DIGITS = KEYS[:9]

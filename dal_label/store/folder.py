@@ -15,9 +15,9 @@ import filelock
 
 import dal
 from dal import UserError, require
-from dal_label.answers import Log, checksum
-from dal_label.display import SHOWN, note
-from dal_label.files import Table, as_columns, counted
+from dal_label.reading.table import Table, as_columns, counted
+from dal_label.store.answers import Log, checksum
+from dal_label.ui.display import SHOWN, note
 
 ANSWERS = "answers.jsonl"
 TEXTS = "texts.json.gz"

@@ -1,0 +1,1 @@
+"""The models for a person's own texts, and how they are trained and tested."""

@@ -1,0 +1,1 @@
+"""Reading a person's texts and labels, from files and from Python objects."""
