@@ -10,14 +10,25 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dal import UserError
-from dal_label.reading.header import SAMPLE, TOP, as_number, filled, find_header, naming, with_numbers
-from dal_label.reading.source import MAX_CHARACTERS, Row, Source, Wanted, lines
+from dal import UserError, require
+from dal_label.reading.header import (
+    SAMPLE,
+    TOP,
+    as_number,
+    filled,
+    find_header,
+    find_text,
+    naming,
+    with_numbers,
+)
+from dal_label.reading.source import MAX_CHARACTERS, Hint, Row, Source, Wanted, lines
+from dal_label.reading.spelling import quoted, shown
 
 SEPARATORS = ",;\t|"
 LONE = "\x1f"  # as a separator it leaves a lone column whole
 BY_NUMBER = "give its columns by number, as in --text-column 2 --label-column 1"
 LABEL_LAST = "give its columns by number, as in --text-column 1 --label-column 2"
+TOO_LONG = f"a quoted cell exceeds {MAX_CHARACTERS:,} characters: shorten it, or close its quote"
 GLUED = {  # what nearly all the lines of a file may look like, and what that suggests
     r'^\{ ?".*\},?$': "they seem to be JSON: if so, give the file the ending .jsonl",
     r'^"?[\w .-]{1,30}"?([;|]|,\S)|^[\w-]{1,30},': f"they seem to start with a label: if so, {BY_NUMBER}",
@@ -32,6 +43,8 @@ Line = tuple[int, str]
 
 
 class Delimited(Source):
+    delimited = True
+
     def __init__(self, path: Path, wanted: Wanted, encoding: str) -> None:
         super().__init__(path, wanted)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
@@ -43,6 +56,8 @@ class Delimited(Source):
         separator = self.likeliest_separator(top)
         sample = parse_loosely(top, separator or LONE)
         self.wanted = with_numbers(wanted, sample)
+        if wanted.text_is_open and (separator or not self.plain):
+            self.use_text(self.text_by_any_separator(top))
         if self.wanted.names and wanted.header != "no":
             self.lay_out_by_name(top, sample)
         else:
@@ -67,6 +82,15 @@ class Delimited(Source):
             return best
         return "" if self.plain else LONE
 
+    def text_by_any_separator(self, top: list[Line]) -> tuple[str, ...]:
+        """Titles above a short table can hide its separator, so that of the widest rows is taken."""
+        samples = [parse_loosely(top, separator) for separator in ("\t" if self.plain else LONE + SEPARATORS)]
+        if any(naming(cells, ["text"]) for sample in samples for _, cells in sample[:TOP]):
+            return ()
+        samples.sort(key=lambda sample: -sum(len(cells) > 1 for _, cells in sample))
+        lone = parse_loosely(top, LONE)
+        return find_text(samples[0], self.wanted) or find_text(lone, self.wanted)
+
     def lay_out_by_name(self, top: list[Line], sample: list[Row]) -> None:
         """The header is the line that best names the columns, and it shows the separator."""
         readings = [
@@ -82,7 +106,11 @@ class Delimited(Source):
             self.use_header(header, len(header[1]))
         elif self.plain and not (self.wanted.header == "yes" and sample and len(sample[0][1]) > 1):
             self.header_line = top[0][0] if top and self.wanted.header == "yes" else 0
-            self.columns = self.wanted.names[:1]
+            self.columns = ["text"]
+            if "\t" not in "".join(line for _, line in top):  # else look_for_glue has better advice
+                fix = "each line is a text, so leave out --text-column and --label-column"
+                named = [name for name in self.wanted.names if name != "text"]
+                require(not named, f"{self.path} has no header with {quoted(named)}: {fix}")
         else:  # only for the message that lists the columns
             rows = [split(line, separator) for _, line in top[:TOP] for separator in SEPARATORS]
             self.separator = ","
@@ -118,13 +146,18 @@ class Delimited(Source):
             fix = f"{BY_NUMBER}, or by name; --text-column 1 2 joins them"
             raise UserError(f"{self.path} has tabs, but no header with the text's column: {fix}")
         if tabbed:
-            self.warnings.append(f"some have a tab: if it sets off a label, {BY_NUMBER}")
+            self.doubt(f"some have a tab: if it sets off a label, {BY_NUMBER}")
             return
         for pattern, doubt in GLUED.items():
             matches = sum(bool(re.search(pattern, text)) for text in texts)
             if len(texts) > 1 and matches >= 0.9 * len(texts):
-                self.warnings.append(doubt)
+                self.doubt(doubt)
                 return
+
+    def doubt(self, why: str) -> None:
+        self.notices.append(
+            Hint(f"The lines of {shown(self.path.name)} are taken whole as texts, but {why}.")
+        )
 
     def rows(self) -> Iterator[Row]:
         if not self.separator:
@@ -147,8 +180,11 @@ class Delimited(Source):
             except csv.Error as error:
                 cells = feed.keep_first().rstrip("\r\n").split("\t")
                 if separator != "\t" or len(cells) != len(self.columns):
-                    raise UserError(f"{self.where(number)}: {error}: {fix}") from error
+                    cause = TOO_LONG if "field limit" in str(error) else f"{error}: {fix}"
+                    raise UserError(f"{self.where(number)}: {cause}") from error
             count = feed.forget()
+            if count > 1 and max(map(len, cells)) > MAX_CHARACTERS:  # the program may have raised csv's limit
+                raise UserError(f"{self.where(number)}: {TOO_LONG}")
             if count > 1 and separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                 raise UserError(f"{self.where(number)}: a quote seems to swallow the next rows: {fix}")
             yield number, cells

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from dal import UserError
+from dal_label.reading.columns import ABSTRACTS, is_id_or_date, text_columns
 from dal_label.reading.source import Column, Row, Wanted
 from dal_label.reading.spelling import class_name, quoted
 
@@ -55,6 +56,39 @@ def find_header(path: Path, rows: list[Row], wanted: Wanted) -> Row | None:
     if wanted.header == "yes" or is_header(path, [cells for _, cells in rows[at:]], wanted):
         return rows[at]
     return None
+
+
+def find_text(rows: list[Row], wanted: Wanted) -> tuple[str, ...]:
+    """The columns of the text, if none is called `text` and neither they nor the header are in doubt."""
+    table = [cells for _, cells in rows]
+    if not wanted.text_is_open or len(table) < 2 or any(naming(cells, ["text"]) for cells in table[:TOP]):
+        return ()
+    usual_width = sorted(map(filled, table))[len(table) // 2]
+    at = next(at for at, cells in enumerate(table) if filled(cells) >= usual_width)  # below any title
+    header, *body = table[at:]
+    body = body[survey_rows(header, body) :]
+    return text_columns(header, body, wanted.label) if names_columns(header, body) else ()
+
+
+def names_columns(header: list[str], body: list[list[str]]) -> bool:
+    """Whether a row is surely a header: it has a usual name, or a word above a column of ids or dates."""
+    signs = False
+    for number, name in enumerate(map(class_name, header), 1):
+        below = [cell for cells in body if (cell := cell_at(cells, number))]
+        if name in below[:1] or (name in below and name not in USUAL_NAMES):
+            return False
+        above_ids = name and not is_id_or_date(name) and below and all(map(is_id_or_date, below))
+        signs = signs or name in USUAL_NAMES or name in ABSTRACTS or bool(above_ids and len(header) > 1)
+    return signs
+
+
+def survey_rows(header: list[str], body: list[list[str]]) -> int:
+    """How many rows below a survey's header still belong to it: Qualtrics has two, SurveyMonkey one."""
+    for count, cells in enumerate(body[:2], 1):
+        if filled(cells) and all(re.match(r"""\{["']ImportId["']|\s*$""", cell) for cell in cells):
+            return count
+    first = body[0] if body else []
+    return int(("ResponseId" in header and "Response ID" in first) or "Open-Ended Response" in first)
 
 
 def filled(cells: list[str]) -> int:

@@ -6,26 +6,38 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from dal import MAX_TEXTS, UserError, require
+from dal_label.reading.annotations import PRODIGY_ANSWERS, choices_path, follow, votes
+from dal_label.reading.columns import position, text_columns
+from dal_label.reading.header import SAMPLE, as_number
 from dal_label.reading.source import (
     ENCODING_FIX,
     MAX_CHARACTERS,
     MAX_COLUMNS,
+    Disputed,
+    Ignored,
+    Rejected,
     Row,
     Source,
     Wanted,
     lines,
     text_file,
 )
-from dal_label.reading.spelling import class_name, quoted
+from dal_label.reading.spelling import class_in, class_name, quoted
 
 DECODER = json.JSONDecoder(parse_constant=lambda nan: None, strict=False)
 SPACE = re.compile(r"[\s\ufeff]*")
 AS_RECORDS = "save a list with an object for each text (in pandas, orient='records')"
+TOO_DEEP = (
+    "is nested too deeply, past the limit of 500 levels: flatten it"  # Python's own limit is above that
+)
+MANY_KEYS = (
+    f"passes the limit of {MAX_COLUMNS:,} different keys: give every text an object with the same keys"
+)
+LONG_NUMBER = "has a number that is too long: put it in quotes"
 
 
 class Scanner:
@@ -71,7 +83,7 @@ class Scanner:
         try:
             value, end = DECODER.raw_decode(self.window, self.at)
         except RecursionError as error:
-            raise self.fault(f"is nested too deeply: {AS_RECORDS}") from error
+            raise self.fault(TOO_DEEP) from error
         except json.JSONDecodeError as error:
             reached = len(self.window) if error.msg.startswith("Unterminated") else error.pos
             if reached - self.at > MAX_CHARACTERS - 10:
@@ -79,7 +91,7 @@ class Scanner:
             self.move_to(error.pos)
             raise self.fault(f"is not valid JSON ({error.msg}): mend it") from error
         except ValueError as error:
-            raise self.fault("has a number that is too long: put it in quotes") from error
+            raise self.fault(LONG_NUMBER) from error
         if end - self.at > MAX_CHARACTERS:
             raise self.fault(too_long)
         self.move_to(end)
@@ -91,6 +103,8 @@ class Scanner:
         for count in itertools.count(1):
             if self.take(closing):
                 return
+            if opening == "{" and count > MAX_COLUMNS:
+                raise self.fault(MANY_KEYS)
             if count > MAX_TEXTS:
                 raise self.fault(
                     f"has an array of more than {MAX_TEXTS:,} items: use a sample, or JSON Lines"
@@ -130,11 +144,28 @@ class Objects(Source):
             if self.wrapper is not None or scanner.peek() == "[":
                 self.unit = "item"
         keys: dict[str, Any] = {}
+        sample: list[dict[str, Any]] = []
+        answers = set()
+        choices = ""
         for number, record in itertools.islice(self.objects(), MAX_TEXTS + 1):
             keys.update(record)
             if len(keys) > MAX_COLUMNS:
-                raise UserError(f"{self.where(number)} passes {MAX_COLUMNS:,} different keys: {AS_RECORDS}")
-        self.nested = [name for name in wanted.names if name not in keys and name.partition(".")[0] in keys]
+                raise UserError(f"{self.where(number)} {MANY_KEYS}")
+            if record and len(sample) < SAMPLE:
+                sample.append(record)
+            if record.get("answer") is not None:
+                answers.add(record["answer"] in PRODIGY_ANSWERS)
+            choices = choices or choices_path(record)
+        self.from_prodigy = answers == {True}
+        spelt = set(map(class_name, keys))
+        if wanted.text_is_open and "text" not in spelt:
+            self.use_text(find_text(sample, wanted))
+        if wanted.label == "label" and "label" not in spelt and choices:
+            self.wanted = self.wanted._replace(label=choices)
+            self.remarks.append(f"labels from {quoted([choices])}")
+        self.nested = [
+            name for name in self.wanted.names if name not in keys and name.partition(".")[0] in keys
+        ]
         self.columns = [*keys, *self.nested]
 
     def find_wrapper(self, scanner: Scanner) -> str | None:
@@ -160,17 +191,22 @@ class Objects(Source):
         by_line = self.by_line and self.unit == "line"
         for number, value in self.line_values() if by_line else self.scanned_values():
             if self.unit == "item" and isinstance(value, str | None):
-                value = {str(self.wanted.text[0]): value}
+                value = {"text": value} if value is not None else {}
             if not isinstance(value, dict):
                 raise UserError(f"{self.where(number)} is not a JSON object: mend it, or {AS_RECORDS}")
             yield number, value
 
     def line_values(self) -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(lines(self.path, self.encoding), 1):
-            value: object = None if line.strip() else {}
-            with suppress(ValueError, RecursionError):
-                value = DECODER.decode(line)
-            yield number, value
+            try:
+                yield number, DECODER.decode(line) if line.strip() else {}
+            except RecursionError as error:
+                raise UserError(f"{self.where(number)} {TOO_DEEP}") from error
+            except json.JSONDecodeError as error:
+                fix = "mend it, or if its objects span lines, give the file the ending .json"
+                raise UserError(f"{self.where(number)} is not valid JSON ({error.msg}): {fix}") from error
+            except ValueError as error:
+                raise UserError(f"{self.where(number)} {LONG_NUMBER}") from error
 
     def scanned_values(self) -> Iterator[tuple[int, Any]]:
         with text_file(self.path, self.encoding) as file:
@@ -191,30 +227,60 @@ class Objects(Source):
 
     def rows(self) -> Iterator[Row]:
         positions = {key: at for at, key in enumerate(self.columns)}
+        label_at = self.label_position()
         for number, record in self.objects():
             cells = [""] * len(positions)
-            for key, value in (record | {name: follow(record, name) for name in self.nested}).items():
-                if key not in positions:
-                    raise UserError(f"{self.where(number)} is the first to have {key!r}: move it to the top")
-                try:
+            if new := [key for key in record if key not in positions]:
+                raise UserError(f"{self.where(number)} is the first to have {new[0]!r}: move it to the top")
+            try:
+                for key, value in record.items():
                     cells[positions[key]] = as_cell(value)
-                except RecursionError as error:
-                    raise UserError(f"{self.where(number)} is nested too deeply: {AS_RECORDS}") from error
+                for name in self.nested:
+                    cells[positions[name]] = self.nested_cell(record, name)
+            except RecursionError as error:
+                raise UserError(f"{self.where(number)} {TOO_DEEP}") from error
+            if self.from_prodigy and label_at is not None:
+                cells[label_at] = judged(cells[label_at], record.get("answer"))
             yield number, cells
 
+    def nested_cell(self, record: dict[str, Any], path: str) -> str:
+        if path == self.wanted.label:
+            return agreed(votes(record, path))
+        return as_cell(follow(record, path))
 
-def follow(value: Any, path: str) -> Any:
-    """The value at a path such as `data.text` or `labels.0`. A list of one stands for its member."""
-    for key in path.split("."):
-        if isinstance(value, list) and key.isdecimal() and len(key) < 8:
-            value = value[int(key)] if int(key) < len(value) else None
-        elif isinstance(value, list):
-            found = [item.get(key) for item in value if isinstance(item, dict)]
-            found = [item for item in found if item is not None]
-            value = found[0] if len(found) == 1 else found or None
-        else:
-            value = value.get(key) if isinstance(value, dict) else None
-    return value
+    def label_position(self) -> int | None:
+        number = as_number(self.wanted.label)
+        if isinstance(number, int):
+            return number - 1 if 0 < number <= len(self.columns) else None
+        return position(self.columns, [class_name(number)])
+
+
+def find_text(sample: list[dict[str, Any]], wanted: Wanted) -> tuple[str, ...]:
+    """The keys of the text where none is called `text`. Label Studio keeps a task's own keys under `data`."""
+    flat = []
+    for record in sample:
+        inner = record["data"] if isinstance(record.get("data"), dict) else {}
+        both = record | {f"data.{key}": value for key, value in inner.items()}
+        flat.append({key: value for key, value in both.items() if isinstance(value, str)})
+    keys = list({key: None for record in flat for key in record})[:MAX_COLUMNS]
+    if "data.text" in keys:
+        return ("data.text",)
+    return text_columns(keys, [[record.get(key, "") for key in keys] for record in flat], wanted.label)
+
+
+def judged(cell: str, answer: Any) -> str:
+    """In Prodigy a label is a question, and only the answer `accept` confirms it."""
+    if answer == "ignore":
+        return Ignored(cell)
+    return Rejected(cell) if answer == "reject" and cell != answer else cell
+
+
+def agreed(values: list[Any]) -> str:
+    """The cell for several people's labels. Those who gave none do not count."""
+    cells = {class_in(cell): cell for cell in map(as_cell, values) if class_in(cell)}
+    if len(cells) > 1:
+        return Disputed("; ".join(cells))
+    return "".join(cells.values())
 
 
 def as_cell(value: Any) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from dal import UserError, require
+from dal_label.reading.spelling import quoted
 
 MAX_CHARACTERS = 1_000_000
 MAX_COLUMNS = 16_384  # as in Excel
@@ -30,14 +31,24 @@ class Wanted(NamedTuple):
         return self.text if self.label == "label" else (*self.text, self.label)
 
     @property
+    def text_is_open(self) -> bool:
+        """Whether the user has left it to dal to find the text."""
+        return self.text == ("text",) and self.header == "auto"
+
+    @property
     def names(self) -> list[str]:
         return [column for column in self.needed if isinstance(column, str)]
+
+
+class Hint(str):
+    """A notice that is only advice, and so is worth giving once."""
 
 
 class Source:
     """A file as a table. `rows` streams those below the header, empty ones too."""
 
     unit = "line"
+    delimited = False  # whether a line break ends a row
 
     def __init__(self, path: Path, wanted: Wanted) -> None:
         self.path = path
@@ -45,13 +56,19 @@ class Source:
         self.columns: list[str] = []
         self.header_line = 0  # 0 if no row names the columns
         self.remarks: list[str] = []  # choices made in reading, for the summary
-        self.warnings: list[str] = []
+        self.notices: list[str] = []
 
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
 
     def where(self, number: int) -> str:
         return f"{self.path}, {self.unit} {number}"
+
+    def use_text(self, names: tuple[str, ...]) -> None:
+        """Take these columns as the text, in a file that has none called `text`."""
+        if names:
+            self.wanted = self.wanted._replace(text=names)
+            self.remarks.append(f"text from {quoted(names)}")
 
     def use_header(self, header: Row | None, width: int) -> None:
         if header is None:
@@ -66,6 +83,18 @@ class Source:
 
 class Uncalculated(str):
     """The empty cell of a formula whose result the file does not hold."""
+
+
+class Disputed(str):
+    """A cell with the labels of several people, who differ."""
+
+
+class Ignored(str):
+    """A cell with a label that was put to a person, who did not accept it."""
+
+
+class Rejected(Ignored):
+    """A cell with a label that a person said is wrong."""
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import json
 import math
 import re
 import shlex
-import sys
 import unicodedata
 import warnings
 from collections import defaultdict
@@ -105,8 +104,12 @@ def quoted(names: Iterable[str], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def warn(message: str) -> None:
-    print(message, file=sys.stderr)
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def shown(name: str) -> str:
+    return name if name.isprintable() and len(name) <= 60 else quoted([name])
 
 
 def check_single(label: str, where: str, classes: Collection[str]) -> None:
@@ -118,8 +121,8 @@ def check_single(label: str, where: str, classes: Collection[str]) -> None:
     raise UserError(f"{where} has the label {quoted([label])}, but dal takes one class for a text: {fix}")
 
 
-def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = ()) -> None:
-    """Refuse labels that stand for no label, and warn of those that look like a slip.
+def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = ()) -> list[str]:
+    """Refuse labels that stand for no label, and return notices of those that look like a slip.
 
     `seen` says where each label first stands, and `classes` are those that the user has vouched for.
     """
@@ -133,15 +136,18 @@ def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = 
         where = seen[missing[0]]
         where = where if str(path) in where else f"{path}, {where}"
         raise UserError(f"{where}: {class_or_blank(missing)}")
+    notices = []
     if placeholders := [written[name] for name in doubted if PLACEHOLDER.fullmatch(name)]:
-        warn(f"Taken as a class, but {class_or_blank(placeholders)}.")
+        notices.append(f"Taken as a class, but {class_or_blank(placeholders)}.")
     if compounds := [name for name in doubted if is_compound(name, known)]:
         fix = "dal takes one class for a text, so keep one, or name it in --classes"
-        warn(f"{quoted(compounds)} may join several classes, but counts as a class of its own: {fix}.")
+        doubt = "may join several classes, but counts as a class of its own"
+        notices.append(f"{quoted(compounds)} {doubt}: {fix}.")
     for names in alike(known):
         if not vouched.issuperset(names):
             count = "two" if len(names) == 2 else len(names)
-            warn(f"{quoted(names)} count as {count} classes: if one, mend the labels.")
+            notices.append(f"{quoted(names)} count as {count} classes: if one, mend the labels.")
+    return notices
 
 
 def class_or_blank(labels: list[str]) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import re
+import itertools
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from numbers import Integral
@@ -12,24 +14,37 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dal import MAX_TEXTS, UserError, require
+from dal_label.reading.columns import MAX_CLASSES, SpareColumns
 from dal_label.reading.delimited import BY_NUMBER, Delimited
-from dal_label.reading.header import as_number
+from dal_label.reading.header import SAMPLE, as_number, filled, survey_rows
 from dal_label.reading.json_objects import Objects
-from dal_label.reading.source import MAX_CHARACTERS, Column, Source, Uncalculated, Wanted
+from dal_label.reading.short_rows import ShortRows
+from dal_label.reading.source import (
+    MAX_CHARACTERS,
+    Column,
+    Disputed,
+    Hint,
+    Ignored,
+    Rejected,
+    Row,
+    Source,
+    Uncalculated,
+    Wanted,
+)
 from dal_label.reading.spelling import (
     check_classes,
     check_single,
     class_in,
     class_name,
     class_names,
+    counted,
     quoted,
+    shown,
     tidy,
-    warn,
 )
 
 __all__ = ["ENDINGS", "MAX_CHARACTERS", "MAX_CLASSES", "Record", "Table", "class_name", "tidy"]
 
-MAX_CLASSES = 200
 DELIMITED = (".csv", ".tsv", ".txt")
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -50,6 +65,8 @@ class Tally:
     rows: int = 0  # with a text
     empty: int = 0  # with no cell filled
     textless: int = 0  # with other cells filled
+    unaccepted: int = 0  # with a label that a person rejected or ignored
+    hints: list[Hint] = field(default_factory=list)
     classes: Counter[str] = field(default_factory=Counter)  # distinct texts, if the pass was for the labels
 
 
@@ -58,6 +75,7 @@ class Table:
 
     A column is a name or a number from 1, and several text columns are joined. `header` is auto, yes or no.
     `blank` lists labels that mean unlabelled, and `classes` those that only look as if they did.
+    `scan` and `labels` leave what the user should know in `notices`, and print it unless `quiet`.
     """
 
     def __init__(
@@ -71,6 +89,7 @@ class Table:
         header: str = "auto",
         blank: Sequence[str] = (),
         classes: Sequence[str] = (),
+        quiet: bool = False,
     ) -> None:
         require(header in ("auto", "yes", "no"), f"--header is {header!r}: give auto, yes or no")
         self.path = Path(path).expanduser()
@@ -80,11 +99,26 @@ class Table:
         self.encoding = encoding
         self._blank = class_names(blank)
         self._classes = class_names(classes) - self._blank - {""}
+        self._quiet = quiet
+        self.notices: list[str] = []
         self._tally = Tally()
         self._source = open_source(self.path, wanted, encoding, str(worksheet))
         self.columns = self._source.columns
         self.unit = self._source.unit
         self._find_columns(self._source.wanted)
+        self._survey_end = self._skip_survey_rows() if self._source.header_line else 0
+
+    def _skip_survey_rows(self) -> int:
+        """The number of the last row below the header that holds a survey's questions, or 0."""
+        top: list[Row] = []
+        with suppress(UserError):  # a bad row is reported in its turn
+            rows = (row for row in itertools.islice(self._source.rows(), SAMPLE) if filled(row[1]))
+            top.extend(itertools.islice(rows, 2))
+        count = survey_rows(self.columns, [cells for _, cells in top])
+        if not count:
+            return 0
+        self._source.remarks.append(f"{counted(count, 'more row')} of the survey's header skipped")
+        return top[count - 1][0]
 
     def _find_columns(self, wanted: Wanted) -> None:
         lone = wanted.header == "no" and wanted.text == ("text",) and len(self.columns) == 1
@@ -130,22 +164,33 @@ class Table:
         tally = self._tally = Tally()
         width = len(self.columns)
         label_of = lru_cache(4 * MAX_CLASSES)(self._label)
-        for number, cells in self._source.rows():
-            if "".join(cells[width:]).strip():
+        short_rows = ShortRows(self._source, text_first=0 in self._text_ats)
+        for number, row in self._source.rows():
+            if number <= self._survey_end:
+                continue
+            if "".join(row[width:]).strip():
                 raise UserError(f"{self.where(number)} has more than {width} cells: quote its text")
-            cells = cells[:width] + [""] * (width - len(cells))
+            cells = row[:width] + [""] * (width - len(row))
             if self.unit == "row":
                 self._check_calculated(number, cells)
             if not "".join(cells).strip():
                 tally.empty += 1
                 continue
-            text = tidy(" ".join([cells[at] for at in self._text_ats]))
-            label = "" if self.label_at is None else label_of(cells[self.label_at])
             if self._source.header_line and self._repeats_header(cells):
                 continue
+            if self._source.delimited:
+                short_rows.add(number, row)
+            text = tidy(" ".join([cells[at] for at in self._text_ats]))
+            cell = self._label_cell(cells)
+            label = "" if isinstance(cell, Disputed | Ignored) else label_of(cell)
+            tally.unaccepted += isinstance(cell, Ignored) and bool(label_of(cell))
             tally.rows += bool(text)
             tally.textless += not text
             yield Record(number, cells, text, label)
+        tally.hints = short_rows.hints()
+
+    def _label_cell(self, cells: list[str]) -> str:
+        return "" if self.label_at is None else cells[self.label_at]
 
     def _label(self, cell: str) -> str:
         label = class_in(cell)
@@ -163,7 +208,7 @@ class Table:
     def _check_calculated(self, number: int, cells: list[str]) -> None:
         for at in (*self._text_ats, self.label_at):
             if at is not None and isinstance(cells[at], Uncalculated):
-                cause = f"has a formula with no result under {quoted([self.columns[at]])}"
+                cause = f"has a formula with no stored result under {quoted([self.columns[at]])}"
                 fix = "open the workbook in a spreadsheet and save it, or store the cell as text"
                 raise UserError(f"{self.where(number)} {cause}: {fix}")
 
@@ -171,14 +216,15 @@ class Table:
         """Go through the file, so that a bad row is reported before any output."""
         for _ in self:
             pass
-        self._warn_of_layout()
+        self._notify(self._layout_notices())
 
     def labels(self) -> dict[str, str]:
         """Each distinct text with its class: "" if it has none, or if its copies disagree."""
         given: dict[str, str] = {}
         torn: set[str] = set()
         firsts: dict[str, Record] = {}
-        spare = SpareColumns(set(range(len(self.columns))) - {*self._text_ats, self.label_at})
+        rejected: set[tuple[str, str]] = set()
+        spare = SpareColumns(self.columns, set(range(len(self.columns))) - {*self._text_ats, self.label_at})
         for record in self:
             _, cells, text, label = record
             if not text:
@@ -188,8 +234,11 @@ class Table:
                 self._check_new_class(record, len(firsts))
             earlier = given.get(text)
             given[text] = earlier or label
-            if earlier and label and earlier != label:
+            cell = self._label_cell(cells)
+            if isinstance(cell, Disputed) or (earlier and label and earlier != label):
                 torn.add(text)
+            if isinstance(cell, Rejected):
+                rejected.add((text, self._label(cell)))
             if len(given) > MAX_TEXTS:
                 raise UserError(f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
             if not firsts:
@@ -198,12 +247,16 @@ class Table:
         ids = len(firsts) >= len(given) >= 20
         require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
         seen = {self._as_written(record): self.where(record.line) for record in firsts.values()}
-        check_classes(self.path, seen, self._classes)
-        self._warn_of_layout()
+        notices = check_classes(self.path, seen, self._classes) + self._layout_notices()
+        torn.update(text for text, label in rejected if label and given[text] == label)
         if torn:
-            warn(f"{len(torn):,} texts count as unlabelled: their copies disagree.")
-        if not firsts:
-            self._warn_of_unused(spare.likely_labels())
+            notices.append(
+                f"Unlabelled, as their copies or annotations disagree: {counted(len(torn), 'text')}."
+            )
+        if not (firsts or torn or rejected) and (names := spare.likely_labels()):
+            fix = "if one holds the classes, give it with --label-column"
+            notices.append(Hint(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}."))
+        self._notify(notices)
         given.update(dict.fromkeys(torn, ""))
         self._tally.classes = Counter(given.values())
         return given
@@ -217,20 +270,24 @@ class Table:
         too_many = f"{self.path} passes {MAX_CLASSES} classes on {self.unit} {record.line}"
         require(count <= MAX_CLASSES, f"{too_many}: is --label-column an id? Name another")
 
-    def _warn_of_layout(self) -> None:
-        for doubt in self._source.warnings:
-            warn(f"The lines of {shown(self.path.name)} are taken whole as texts, but {doubt}.")
-        if self._tally.textless:
+    def _notify(self, notices: list[str]) -> None:
+        self.notices = notices
+        if not self._quiet:
+            for notice in notices:
+                print(notice, file=sys.stderr)
+
+    def _layout_notices(self) -> list[str]:
+        tally = self._tally
+        notices = [*self._source.notices, *tally.hints]
+        if tally.textless:
             names = quoted(self.columns[at] for at in self._text_ats)
             fix = "--text-column takes several columns, and joins them"
-            warn(f"No text under {names} in {counted(self._tally.textless, 'filled row')}: {fix}.")
-
-    def _warn_of_unused(self, positions: list[int]) -> None:
-        ids = re.compile(r"(.*[ _-])?id|index")
-        names = [self.columns[at].strip() or f"column {at + 1}" for at in positions]
-        if names := [name for name in names if not ids.fullmatch(name.lower())]:
-            fix = "if one holds the classes, give it with --label-column"
-            warn(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}.")
+            notices.append(f"No text under {names} in {counted(tally.textless, 'filled row')}: {fix}.")
+        if tally.unaccepted:
+            notices.append(
+                f"Not used: {counted(tally.unaccepted, 'label')} whose `answer` is reject or ignore."
+            )
+        return notices
 
     def summary(self) -> str:
         """One line on what the latest pass read. After `labels` it includes duplicates and classes."""
@@ -248,25 +305,6 @@ class Table:
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
 
 
-class SpareColumns:
-    """The values of the columns that are not read, for as long as they are few enough to be classes."""
-
-    def __init__(self, positions: Iterable[int]) -> None:
-        self.values: dict[int, Counter[str]] = {at: Counter() for at in sorted(positions)}
-
-    def add(self, cells: list[str]) -> None:
-        for at in [at for at in self.values if cells[at]]:
-            if name := class_name(cells[at][:100]):
-                self.values[at][name] += 1
-            if len(self.values[at]) > MAX_CLASSES:
-                del self.values[at]
-
-    def likely_labels(self) -> list[int]:
-        """The filled columns whose values repeat, or are too few to tell; the least varied first."""
-        likely = [at for at, seen in self.values.items() if 0 < len(seen) < max(20, seen.total())]
-        return sorted(likely, key=lambda at: (len(self.values[at]) == 1, len(self.values[at])))
-
-
 def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
     ending = path.suffix.lower()
     fix = "save it as one of those"
@@ -282,11 +320,3 @@ def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> So
 def as_columns(given: object) -> tuple[Column, ...]:
     several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return tuple(int(column) if isinstance(column, Integral) else str(column) for column in several)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
-
-
-def shown(name: str) -> str:
-    return name if name.isprintable() and len(name) <= 60 else quoted([name])

@@ -16,7 +16,7 @@ import openpyxl
 from openpyxl.utils.cell import coordinate_to_tuple
 
 from dal import MAX_TEXTS, UserError, reading, require
-from dal_label.reading.header import SAMPLE, TOP, filled, find_header, with_numbers
+from dal_label.reading.header import SAMPLE, TOP, filled, find_header, find_text, with_numbers
 from dal_label.reading.source import MAX_CHARACTERS, Row, Source, Uncalculated, Wanted
 from dal_label.reading.spelling import class_name, quoted
 
@@ -26,6 +26,7 @@ LAST_ROW = 1_048_576  # Excel's
 MAX_ROW_BYTES = 16_000_000  # openpyxl holds a whole row, or a whole part that has no rows, as a tree
 MAX_ROW_ELEMENTS = 300_000
 UNREAD = re.compile(r"xl/(media|embeddings|pivotCache|printerSettings|externalLinks|model)/|xl/calcChain")
+STRICT = "http://purl.oclc.org/ooxml/spreadsheetml/main"
 AS_CSV = "save the worksheet as CSV, or use a sample"
 
 
@@ -36,6 +37,8 @@ class Part:
         self.merged: list[str] = []
         self.formulas: list[str] = []  # but for those of text, whose result may well be empty
         self.cell: dict[str, str] = {}
+        self.strict = False
+        self.stale = False  # the program that wrote it asks for every formula to be calculated on opening
         self.rows = 0
         self.filled = 0  # rows with a value
         self.last_filled = 0
@@ -52,6 +55,8 @@ class Part:
         while block := file.read(2**16):
             self.size += len(block)
             parser.Parse(block)
+            fix = "save it as a plain Excel workbook (.xlsx), or as CSV"
+            require(not self.strict, f"{path} is in Strict Open XML, which dal cannot read: {fix}")
             small = self.size <= MAX_ROW_BYTES and self.elements <= MAX_ROW_ELEMENTS
             require(small, f"{path} has a row or a part that is too large: {AS_CSV}")
             require(self.filled <= MAX_TEXTS + TOP, f"{path} has more than {MAX_TEXTS:,} rows: {AS_CSV}")
@@ -75,6 +80,10 @@ class Part:
             self.formulas.append(self.cell["r"])
         elif tag == "mergeCell":
             self.merged.append(attributes["ref"])
+        elif tag == "workbook":
+            self.strict = STRICT in attributes.values()
+        elif tag == "calcPr":
+            self.stale = attributes.get("fullCalcOnLoad") in ("1", "true")
 
 
 def checked_parts(path: Path) -> dict[str, Part]:
@@ -116,12 +125,13 @@ class Workbook(Source):
                 sheet = self.choose(book.worksheets, worksheet)
                 self.grid = dict(self.filled_rows(sheet))
             part = parts[sheet._worksheet_path]
-            self.mark_uncalculated(part.formulas)
+            self.mark_uncalculated(part.formulas, stale=any(part.stale for part in parts.values()))
             self.fill_merged(part.merged)
         if len(book.worksheets) > 1:
             self.remarks.append(f"worksheet {quoted([sheet.title])}")
         sample = [(number, self.grid[number]) for number in sorted(self.grid)[:SAMPLE]]
         self.wanted = with_numbers(wanted, sample)
+        self.use_text(find_text(sample, self.wanted))
         width = max(map(len, self.grid.values()), default=0)
         require(width * len(self.grid) <= MAX_CELLS, f"{path} has more than {MAX_CELLS:,} cells: {AS_CSV}")
         self.use_header(find_header(path, sample, self.wanted), width)
@@ -165,8 +175,11 @@ class Workbook(Source):
         cells += [""] * (column - len(cells))
         cells[column - 1] = cells[column - 1] or cell
 
-    def mark_uncalculated(self, formulas: list[str]) -> None:
+    def mark_uncalculated(self, formulas: list[str], stale: bool) -> None:
+        """A program that cannot calculate stores no result, or like XlsxWriter a 0 in its place."""
         for number, column in map(coordinate_to_tuple, formulas):
+            if stale and self.grid.get(number, [])[column - 1 : column] == ["0"]:
+                self.grid[number][column - 1] = ""
             self.put(number, column, Uncalculated())
 
     def fill_merged(self, ranges: list[str]) -> None:

@@ -184,7 +184,8 @@ class Sheets:
             fix = "mend each, add it with --classes, or give it to --blank if it means unlabelled"
             raise UserError(f"{path}, {'; '.join(faults)}: {fix}")
         if fresh := {name: f"{path}, line {line}" for name, line in lines.items() if name not in classes}:
-            check_classes(path, fresh, classes)
+            for notice in check_classes(path, fresh, classes):
+                note(notice)
 
     def read(self, path: Path) -> dict[str, Entry]:
         """Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number."""

@@ -91,7 +91,7 @@ def test_a_label_merged_over_several_rows_belongs_to_each():
 
 def test_formulas_give_their_results_and_one_without_is_refused():
     save(a=[("text", "label", "length"), ("a", "=1+1", "=LEN(A2)")])
-    with pytest.raises(UserError, match="row 2 has a formula with no result under 'label'"):
+    with pytest.raises(UserError, match="row 2 has a formula with no stored result under 'label'"):
         labels()
     edit("<f>1+1</f>", "<f>1+1</f><v>2</v>")
     assert labels() == {"a": "2"}
