@@ -1,11 +1,10 @@
-"""Turn run folders and benchmark results into figures and tables.
+"""Turn run folders and benchmark results into figures and tables. It is three programs:
 
-    python plot.py runs                    prints tables; writes curves.png, selection-*.png and curves.csv
-    python plot.py runs --metric macro_f1  the same for any recorded metric
-    python plot.py figures/curves.csv      the curves and tables again, without the run folders
-    python plot.py A.json B.json           one or more results of `bench.py --json`; writes bench.png
+    1 Curves      python plot.py runs           learning curves and gains; also from a stored curves.csv
+    2 Selection   (the same command)            the kind of text that each method asked for
+    3 Benchmarks  python plot.py A.json B.json  one or more results of `bench.py --json`
 
-Runs that have not finished are drawn as far as they have come.
+Tables are printed as Markdown. Runs that have not finished are drawn as far as they have come.
 """
 
 from __future__ import annotations
@@ -19,7 +18,7 @@ import math
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,11 +28,74 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
-from scipy import stats
 
 import dal
+from dal_runs.gains import deviation, format_gain, format_mean, half_interval
+from dal_runs.tables import as_text, comma_separated, escape_latex, escape_markdown, latex, markdown
 
-CEILING = "all labels"
+# ==== What the three programs share =========================================================================
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#7b3294", "#56b4e9", "#8c510a", "#b2182b"]
+DASHES = ["-", "--", ":", "-."]
+LOOK: Any = {
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "pdf.fonttype": 42,
+}
+
+
+class Table(NamedTuple):
+    name: str  # of its file, without the suffix
+    heading: str
+    rows: list[list[str]]  # the header first
+    caption: str
+
+
+def as_markdown(table: Table) -> str:
+    return (
+        f"### {escape_markdown(table.heading)}\n\n{markdown(table.rows)}\n{escape_markdown(table.caption)}\n"
+    )
+
+
+def as_csv(table: Table) -> str:
+    return "\ufeff" + comma_separated(table.rows)  # the mark tells Excel that it is UTF-8
+
+
+def as_latex(table: Table) -> str:
+    caption = escape_latex(f"{table.heading}. {table.caption}")
+    return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{latex(table.rows)}\\end{{table}}\n"
+
+
+TABLE_FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
+
+
+def output_path(folder: Path, name: str, suffix: str) -> Path:
+    """Characters that a file's name may not hold on some system become underscores."""
+    name = re.sub(r'[<>:"/\\|?*\ufffd]', "_", name)
+    return folder / f"{name}.{suffix}"
+
+
+def show_table(table: Table, args: argparse.Namespace) -> None:
+    """Print the table, and write it in each format that --tables names."""
+    print(as_markdown(table))
+    for suffix in args.tables:
+        dal.write(output_path(args.out, table.name, suffix), TABLE_FORMATS[suffix](table))
+
+
+def save(figure: Figure, name: str, args: argparse.Namespace) -> None:
+    for suffix in ["png", "pdf"] if args.pdf else ["png"]:
+        with dal.replacing(output_path(args.out, name, suffix)) as file:
+            figure.savefig(file, format=suffix, dpi=110)
+
+
+def note(text: str) -> None:
+    print(dal.printable(text), file=sys.stderr)
+
+
+# ==== Program 1. Curves =====================================================================================
+
+CEILING = "all labels"  # stands in the place of an acquisition, for a model trained on the whole pool
 ANY = "*"  # the value of a setting that is unknown, or has no bearing on the run
 STRATEGY = {"loop", "posterior"}  # with the acquisition, these are what the thesis compares
 ALWAYS_NAMED = STRATEGY | {"learner", "encoder", "find"}
@@ -42,7 +104,7 @@ BUDGETS = {"imdb": [225, 1225], "subj": [210, 1010], "trec": [210, 1010]}
 
 
 class Method(NamedTuple):
-    """An acquisition, and settings that depart from the preset."""
+    """An acquisition, and settings that differ from the preset's. With all of them it is called a recipe."""
 
     acq: str
     settings: tuple[tuple[str, str], ...] = ()
@@ -63,7 +125,7 @@ class Method(NamedTuple):
 
 
 class Key(NamedTuple):
-    """What a panel shows."""
+    """What the runs in one panel of a figure, or in one table, have in common."""
 
     dataset: str
     preset: str
@@ -74,7 +136,7 @@ class Point(NamedTuple):
     """A round of a run, and a line of curves.csv."""
 
     key: Key
-    recipe: Method  # with every departure
+    recipe: Method
     seed: int
     labels: int
     metrics: dict[str, float]
@@ -88,9 +150,9 @@ class Run(NamedTuple):
     rows: list[dict[str, Any]]
 
 
-Names = dict[tuple[Key, Method], Method]  # each recipe, cut down to what tells it from the others
+Names = dict[tuple[Key, Method], Method]  # for each recipe, the shorter form that tables and legends show
 Curves = dict[int, dict[int, float]]  # by seed, then by number of labels
-Panel = dict[Method, Curves]
+Panel = dict[Method, Curves]  # the curves that are drawn together
 Style = dict[str, Any]
 
 RANDOM = Method("random")
@@ -134,11 +196,7 @@ AUTHOR = {
 }
 
 
-def note(text: str) -> None:
-    print(dal.printable(text), file=sys.stderr)
-
-
-# ---- Run folders
+# ---- Reading run folders
 
 
 def departures_from_preset(s: dal.Settings) -> dict[str, Any]:
@@ -157,6 +215,7 @@ def departures_from_preset(s: dal.Settings) -> dict[str, Any]:
 
 
 def recipe_of(s: dal.Settings, config: dict[str, Any]) -> Method:
+    """The run's acquisition, its departures from the preset, and short digests of its data and code."""
     unknown = config.keys() - s.plain().keys() - {"format", "versions", "hardware"}
     settings = departures_from_preset(s) | {name: config[name] for name in unknown}
     settings |= dict(corpus=config["corpus"][:6], scores=config.get("scores", "")[:6] or ANY)
@@ -172,7 +231,7 @@ def recipe_of(s: dal.Settings, config: dict[str, Any]) -> Method:
 
 
 def read_runs(folders: list[Path]) -> list[Run]:
-    """Every run under the folders, but for the trials of a search. It runs none of the user's code."""
+    """Every run under the folders, except the trials of a search. None of the user's code is run."""
     runs = []
     for folder in sorted({log.resolve().parent for top in folders for log in top.rglob("rounds.jsonl")}):
         config = dal.read_config(folder)
@@ -180,8 +239,8 @@ def read_runs(folders: list[Path]) -> list[Run]:
         with dal.reading(folder, "restore it, or leave it out"):
             s = dal.stored_settings(config)
             key = Key(*map(dal.printable, (Path(s.dataset).name, s.preset, s.split)))
-            shaped = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
-            dal.require(all(shaped), "a round is damaged")
+            intact = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
+            dal.require(all(intact), "a round is damaged")
             trial = s.all_labels and s.split == "validation" and not all(row["queried"] for row in rows)
             if not trial:
                 runs.append(Run(key, recipe_of(s, config), s, config["corpus"], rows))
@@ -202,10 +261,23 @@ def points_of(run: Run) -> list[Point]:
     return [Point(run.key, run.recipe, run.settings.seed, row["labels"], metrics_of(row)) for row in run.rows]
 
 
-# ---- curves.csv
+def point_order(point: Point) -> tuple[Key, Method, int, int]:
+    return point.key, point.recipe, point.seed, point.labels
+
+
+# ---- Writing and reading curves.csv
 
 COLUMNS = [*Key._fields, "method", "seed", "labels"]  # then the metrics, and the recipe as JSON
 FORMULA = r"(?=\s*[=+\-@'])"  # a spreadsheet would compute such a cell, or drop its apostrophe
+
+
+def escape_cell(cell: str) -> str:
+    """Like `as_text`, but a leading apostrophe is escaped too, so that `unescape_cell` can undo it."""
+    return "'" + cell if cell.lstrip().startswith("'") else as_text(cell)
+
+
+def unescape_cell(cell: str) -> str:
+    return re.sub("^'" + FORMULA, "", cell)
 
 
 def write_table(path: Path, points: list[Point], names: Names) -> None:
@@ -217,7 +289,7 @@ def write_table(path: Path, points: list[Point], names: Names) -> None:
         lines.append([*key, str(names[key, recipe]), seed, labels, *map(values.get, metrics), stored])
     text = io.StringIO()
     for line in lines:
-        cells = [re.sub("^" + FORMULA, "'", cell) if isinstance(cell, str) else cell for cell in line]
+        cells = [escape_cell(cell) if isinstance(cell, str) else cell for cell in line]
         csv.writer(text, lineterminator="\n").writerow(cells)
     dal.write(path, text.getvalue())
 
@@ -239,42 +311,51 @@ def read_table(path: Path) -> list[Point]:
     with dal.reading(path, "give run folders, a curves.csv, or bench.py's JSON"):
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = [line for line in csv.reader(file) if any(line)]
-        header, *rows = [[dal.printable(re.sub("^'" + FORMULA, "", cell)) for cell in line] for line in lines]
+        header, *rows = [[dal.printable(unescape_cell(cell)) for cell in line] for line in lines]
         return [point_from(dict(zip(header, row, strict=True))) for row in rows]
 
 
 # ---- Methods and panels
 
 
-def comparable(name: str, recipe: Method) -> object:
-    """Digests of code differ for a reason only among runs that name the same functions."""
+def scope_of(name: str, recipe: Method) -> object:
+    """Two recipes are compared on the setting `name` only if this is equal for both.
+
+    A digest of code is bound to differ between runs of different functions, and says nothing there.
+    """
     own_acq = recipe.acq if ":" in recipe.acq else None
     return {"scores": recipe.acq, "code": (own_acq, recipe.get("learner"))}.get(name)
 
 
-def shortened(recipe: Method, group: set[Method]) -> Method:
+def short_name(recipe: Method, group: set[Method]) -> Method:
     """The recipe without the settings on which its whole group agrees."""
 
-    def disputed(name: str) -> bool:
-        peers = [other for other in group if comparable(name, other) == comparable(name, recipe)]
-        return recipe.get(name) != ANY and len({other.get(name) for other in peers} - {ANY}) > 1
+    def varies(name: str) -> bool:
+        peers = [other for other in group if scope_of(name, other) == scope_of(name, recipe)]
+        values = {other.get(name) for other in peers} - {ANY}
+        return recipe.get(name) != ANY and len(values) > 1
 
-    return recipe.only(ALWAYS_NAMED | {name for name, _ in recipe.settings if disputed(name)})
+    return recipe.only(ALWAYS_NAMED | {name for name, _ in recipe.settings if varies(name)})
 
 
 def names_of(things: Iterable[Point | Run]) -> Names:
+    """Each recipe's short name within its panel. Models trained on all labels are a group apart."""
     groups = defaultdict(set)
     for thing in things:
         groups[thing.key, thing.recipe.acq == CEILING].add(thing.recipe)
-    return {(key, recipe): shortened(recipe, group) for (key, _), group in groups.items() for recipe in group}
+    return {
+        (key, recipe): short_name(recipe, group) for (key, _), group in groups.items() for recipe in group
+    }
 
 
 def panels_of(points: list[Point], names: Names, metric: str) -> dict[Key, Panel]:
-    """The metric's curves, random's first."""
+    """The metric's curves, with random's first in each panel."""
+
+    def order(point: Point) -> tuple[Key, bool, Method, int]:
+        return point.key, point.recipe.acq != "random", names[point.key, point.recipe], point.seed
+
     panels: dict[Key, Panel] = defaultdict(dict)
-    for point in sorted(
-        points, key=lambda p: (p.key, p.recipe.acq != "random", names[p.key, p.recipe], p.seed)
-    ):
+    for point in sorted(points, key=order):
         if metric in point.metrics:
             curves = panels[point.key].setdefault(names[point.key, point.recipe], {})
             curves.setdefault(point.seed, {}).setdefault(point.labels, point.metrics[metric])
@@ -282,6 +363,7 @@ def panels_of(points: list[Point], names: Names, metric: str) -> dict[Key, Panel
 
 
 def note_left_out(points: list[Point], names: Names, panels: dict[Key, Panel], metric: str) -> None:
+    """Name the runs whose points are not in the panels, and say why."""
     reasons = defaultdict(set)
     for key, recipe, seed, labels, metrics in points:
         method = names[key, recipe]
@@ -294,7 +376,7 @@ def note_left_out(points: list[Point], names: Names, panels: dict[Key, Panel], m
         note(f"Left out of {reason} (seed {', '.join(map(str, sorted(seeds)))})")
 
 
-def together(panels: dict[Key, Panel]) -> dict[Key, Panel]:
+def join_presets(panels: dict[Key, Panel]) -> dict[Key, Panel]:
     """One panel for all the presets of a corpus."""
     joined: dict[Key, Panel] = defaultdict(dict)
     for key, panel in panels.items():
@@ -306,9 +388,9 @@ def together(panels: dict[Key, Panel]) -> dict[Key, Panel]:
 
 
 def baseline_of(panel: Panel, method: Method, against: Method) -> Method | None:
-    """`against`, with as many of the method's own settings as it was run with.
+    """The run of `against` that shares most of the method's settings, and has no others.
 
-    A learner is compared with another only if it has no such run itself, not even with older code.
+    It may be another learner's only if the method's learner has no run of `against`, even with older code.
     """
     least = set(against.settings)
     most = least | set(method.settings)
@@ -318,32 +400,31 @@ def baseline_of(panel: Panel, method: Method, against: Method) -> Method | None:
     return max(fits, key=lambda m: len(m.settings), default=None)
 
 
-# ---- Statistics
-
-
-def deviation(values: list[float]) -> float:
-    return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
-
-
-def half_interval(values: list[float]) -> float:
-    """Half the width of Student's 95% interval for the mean; not a number for one value."""
-    return float(stats.t.ppf(0.975, len(values) - 1)) * deviation(values) / math.sqrt(len(values))
+# ---- Means and gains. A budget is a number of labels
 
 
 def by_labels(curves: Curves) -> dict[int, list[float]]:
+    """For each budget, the values of the seeds that have reached it."""
     budgets = sorted({labels for curve in curves.values() for labels in curve})
     return {n: [curve[n] for curve in curves.values() if n in curve] for n in budgets}
 
 
+def differences(curves: Curves, baseline: Curves) -> Curves:
+    """The curves minus the baseline's, wherever both have the same seed and budget."""
+    by_seed = {}
+    for seed, curve in curves.items():
+        other = baseline.get(seed, {})
+        if budgets := sorted(curve.keys() & other.keys()):
+            by_seed[seed] = {n: curve[n] - other[n] for n in budgets}
+    return by_seed
+
+
 def gains(panel: Panel, method: Method, against: Method) -> Curves:
-    """The method's values less its baseline's, for the same seed and number of labels."""
+    """The method's curves minus its baseline's; empty if it has no baseline."""
     baseline = baseline_of(panel, method, against)
-    paired: Curves = defaultdict(dict)
-    for seed, other in panel[baseline].items() if baseline and method.acq != CEILING else ():
-        curve = panel[method].get(seed, {})
-        for n in curve.keys() & other.keys():
-            paired[seed][n] = curve[n] - other[n]
-    return paired
+    if baseline is None or method.acq == CEILING:
+        return {}
+    return differences(panel[method], panel[baseline])
 
 
 def common_budgets(curves: Curves) -> list[int]:
@@ -356,24 +437,16 @@ def curve_means(curves: Curves) -> list[float]:
     return [float(np.mean([curve[n] for n in common])) for curve in curves.values() if common]
 
 
-# ---- Learning curves
-
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#7b3294", "#56b4e9", "#8c510a", "#b2182b"]
-DASHES = ["-", "--", ":", "-."]
-LOOK: Any = {
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "pdf.fonttype": 42,
-}
+# ---- The figure
 
 
 def title(key: Key) -> str:
-    return f"{key.dataset}{' (synthetic)' * (key.dataset == 'demo')}, {key.preset} preset"
+    dataset = "demo (synthetic)" if key.dataset == "demo" else key.dataset
+    return f"{dataset}, {key.preset} preset"
 
 
-def measured(key: Key, metric: str) -> str:
-    """Only what is measured on held-out texts has a split."""
+def metric_label(key: Key, metric: str) -> str:
+    """The metric's name, after its split if it is measured on held-out texts."""
     held_out = metric.startswith(("accuracy", "calibration", "macro_f1", "majority", "recall:"))
     return f"{key.split} {metric}" if held_out else metric
 
@@ -382,15 +455,27 @@ def styles(methods: Iterable[Method]) -> dict[Method, Style]:
     """A colour for each strategy and a dash for each variant of it; a colour each if the dashes run out."""
     variant = {m: tuple(pair for pair in m.settings if pair[0] not in STRATEGY) for m in methods}
     variants = sorted(set(variant.values()), key=lambda settings: (len(settings), settings))
-    dashed = len(variants) <= len(DASHES)
-    hue = {m: m.only(STRATEGY) if dashed else m for m in variant}
-    looks = zip(sorted(set(hue.values()) - {RANDOM}), itertools.cycle(itertools.product("os^v", COLOURS)))
-    look = dict(looks) | {RANDOM: ("o", "#666666")}
-    dash = {m: DASHES[variants.index(variant[m])] if dashed else "-" for m in variant}
-    return {m: dict(marker=look[hue[m]][0], color=look[hue[m]][1], linestyle=dash[m]) for m in variant}
+    enough_dashes = len(variants) <= len(DASHES)
+    family = {m: m.only(STRATEGY) if enough_dashes else m for m in variant}
+    palette = itertools.cycle(itertools.product("os^v", COLOURS))
+    looks = dict(zip(sorted(set(family.values()) - {RANDOM}), palette, strict=False))
+    looks[RANDOM] = ("o", "#666666")
+    style = {}
+    for method in variant:
+        marker, colour = looks[family[method]]
+        dash = DASHES[variants.index(variant[method])] if enough_dashes else "-"
+        style[method] = dict(marker=marker, color=colour, linestyle=dash)
+    return style
 
 
-def band(axes: Axes, series: dict[int, list[float]], half_width: Any, style: Style, label: str) -> None:
+def draw_band(
+    axes: Axes,
+    series: dict[int, list[float]],
+    half_width: Callable[[list[float]], float],
+    style: Style,
+    label: str,
+) -> None:
+    """Draw the mean at each budget, in a band that reaches `half_width` above and below it."""
     x = list(series)
     mean = np.array([np.mean(values) for values in series.values()])
     half = np.array([half_width(values) for values in series.values()])
@@ -409,6 +494,7 @@ def legend_below(axes: Axes, lines: Iterable[Any]) -> None:
 
 
 def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) -> None:
+    """Draw the thesis's means as points, for the strategies that the panel has too."""
     for strategy, means in AUTHOR.get(key.dataset, {}).items():
         if ours := [method for method in panel if method.only(STRATEGY) == strategy]:
             look = dict(color=style[ours[0]]["color"], markeredgecolor="black", zorder=3)
@@ -416,10 +502,11 @@ def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) 
 
 
 def draw_curves(panels: dict[Key, Panel], metric: str, against: Method, author: bool) -> Figure:
-    paired = any(gains(panel, method, against) for panel in panels.values() for method in panel)
+    """A column for each panel: its curves above, and their gains below."""
+    has_gains = any(gains(panel, method, against) for panel in panels.values() for method in panel)
     style = styles(method for panel in panels.values() for method in panel if method.acq != CEILING)
     figure = Figure(layout="constrained")
-    grid = figure.subplots(1 + paired, len(panels), squeeze=False, sharex="col")
+    grid = figure.subplots(2 if has_gains else 1, len(panels), squeeze=False, sharex="col")
     for column, (key, panel) in zip(grid.T, panels.items(), strict=True):
         ceiling_dashes = itertools.cycle(DASHES[1:])
         for method, curves in panel.items():
@@ -428,95 +515,173 @@ def draw_curves(panels: dict[Key, Panel], metric: str, against: Method, author: 
                 level = np.mean([curve[max(curve)] for curve in curves.values()])
                 column[0].axhline(level, color="black", linestyle=next(ceiling_dashes), lw=1, label=label)
                 continue
-            band(column[0], by_labels(curves), deviation, style[method], label)
+            draw_band(column[0], by_labels(curves), deviation, style[method], label)
             if gain := by_labels(gains(panel, method, against)):
-                band(column[1], gain, half_interval, style[method], label)
+                draw_band(column[1], gain, half_interval, style[method], label)
         if author and key.split == "test":
             draw_author(column[0], key, panel, style)
-        column[0].set(title=title(key), ylabel=f"{measured(key, metric)}\n± s.d. over n seeds")
+        column[0].set(title=title(key), ylabel=f"{metric_label(key, metric)}\n± s.d. over n seeds")
         column[-1].set_xlabel("labels")
         legend_below(column[-1], column[0].lines)
-        if paired:
+        if has_gains:
             column[1].axhline(0, color="#666666", linewidth=1)
-            column[1].set_ylabel(f"gain over {against}\n± 95% interval")
+            column[1].set_ylabel(f"gain over {against}\nwith its 95% interval")
     labels = [[str(line.get_label()) for line in axes.lines] for axes in grid[0]]
     width = sum(max(4.5, 1.5 + 0.07 * max(map(len, column))) for column in labels)
-    figure.set_size_inches(max(6, width), 3.6 + 2.6 * paired + 0.18 * max(map(len, labels)))
+    height = (6.2 if has_gains else 3.6) + 0.18 * max(map(len, labels))
+    figure.set_size_inches(max(6, width), height)
     return figure
 
 
-# ---- Tables
+# ---- The tables
 
 
-def escaped(text: str) -> str:
-    return re.sub(r"([\\|`*<\[$])", r"\\\1", dal.printable(text))
+def mean_cell(values: list[float]) -> str:
+    return format_mean(values, digits=3) if values else ""
 
 
-def markdown(rows: list[list[str]]) -> str:
-    header, *body = [list(map(escaped, row)) for row in rows]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *body))
-
-
-def spread(values: list[float]) -> str:
-    if not values:
-        return ""
-    return f"{np.mean(values):.3f}" + (f" ± {deviation(values):.3f}" if len(values) > 1 else "")
+def budget_count(curves: Curves) -> str:
+    count = len(common_budgets(curves))
+    return "1 budget" if count == 1 else f"{count} budgets"
 
 
 def gain_cell(panel: Panel, method: Method, against: Method) -> str:
+    """The mean gain over the curve. It names the baseline unless that is `against` itself."""
     means = curve_means(gains(panel, method, against))
-    if not means:
-        return ""
     baseline = baseline_of(panel, method, against)
-    interval = f" ± {half_interval(means):.4f}" if len(means) > 1 else ""
-    over = f" (over {baseline})" * (baseline != against)
-    if baseline and method.get("learner") and not baseline.get("learner"):
-        over = f" (over {baseline} with the default learner)"
-    return f"{np.mean(means):+.4f}{interval}{over}"
+    if not means or baseline is None:
+        return ""
+    if method.get("learner") and not baseline.get("learner"):
+        return f"{format_gain(means)} over {baseline} with the default learner"
+    if baseline != against:
+        return f"{format_gain(means)} over {baseline}"
+    return format_gain(means)
 
 
-def results_table(
+def budget_cells(key: Key, method: Method, curves: Curves, metric: str) -> dict[int, str]:
+    """The mean at each budget, with the thesis's figure where it has one."""
+    cells = {n: mean_cell(values) for n, values in by_labels(curves).items()}
+    if key.split == "test" and metric == "accuracy":
+        thesis = THESIS.get(key.dataset, {}).get(method.only(STRATEGY), {})
+        for n in cells.keys() & thesis.keys():
+            cells[n] += f" (thesis {thesis[n]:.3f})"
+    return cells
+
+
+def labels_to_reach(target: float, curves: Curves, lower_is_better: bool) -> str:
+    for n, values in by_labels(curves).items():
+        mean = np.mean(values)
+        if mean <= target if lower_is_better else mean >= target:
+            return f"{n:,}"
+    return "not reached"
+
+
+def without_ceiling(panel: Panel) -> Panel:
+    return {method: curves for method, curves in panel.items() if method.acq != CEILING}
+
+
+def table_heading(key: Key, metric: str) -> str:
+    heading = f"{title(key)}, {metric_label(key, metric)}"
+    return f"{heading} (lower is better)" if metric.startswith(LOWER_IS_BETTER) else heading
+
+
+def methods_table(
     key: Key, panel: Panel, calibration: Panel, against: Method, args: argparse.Namespace
-) -> str:
-    learners = {method: curves for method, curves in panel.items() if method.acq != CEILING}
-    yardstick = min(learners or panel, key=lambda method: (method != against, method.acq != against.acq))
-    last, last_values = max(by_labels(panel[yardstick]).items())
-    reached = {labels for curves in learners.values() for labels in by_labels(curves)}
+) -> Table:
+    """A row for each method. The last point of `against` gives the default budget and target."""
+    active = without_ceiling(panel)
+    reference = min(active or panel, key=lambda method: (method != against, method.acq != against.acq))
+    last, last_values = max(by_labels(panel[reference]).items())
+    reached = {labels for curves in active.values() for labels in by_labels(curves)}
     budgets = args.budgets or sorted(reached & {*BUDGETS.get(key.dataset, []), last})
-    sign = -1 if args.metric.startswith(LOWER_IS_BETTER) else 1
-    target = (
-        sign * math.floor(sign * 1000 * np.mean(last_values)) / 1000 if args.target is None else args.target
-    )
-    uneven = len({tuple(common_budgets(curves)) for curves in learners.values()}) > 1
-    quoted = THESIS.get(key.dataset, {}) if (key.split, args.metric) == ("test", "accuracy") else {}
+    lower_is_better = args.metric.startswith(LOWER_IS_BETTER)
+    target = args.target
+    if target is None:
+        towards_worse = math.ceil if lower_is_better else math.floor  # so that the reference reaches it
+        target = towards_worse(1000 * np.mean(last_values)) / 1000
+    uneven = len({tuple(common_budgets(curves)) for curves in active.values()}) > 1
 
     header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve", f"gain over {against}"]
     rows = [[*header, f"labels to reach {target:.3f}", "calibration error"]]
     for method, curves in panel.items():
-        series = by_labels(curves)
-        thesis = quoted.get(method.only(STRATEGY), {})
-        at = {n: spread(v) + (f" (thesis {thesis[n]:.3f})" if n in thesis else "") for n, v in series.items()}
-        name = f"{method} ({max(series):,}): {at[max(series)]}"
-        cells = [""] * 3
-        if method in learners:
+        at = budget_cells(key, method, curves, args.metric)
+        if method in active:
             name = str(method)
-            count = len(common_budgets(curves))
-            overall = spread(curve_means(curves)) + f" ({count} budget{'s' * (count != 1)})" * uneven
-            enough = [f"{n:,}" for n, values in series.items() if sign * np.mean(values) >= sign * target]
-            cells = [overall, gain_cell(panel, method, against), enough[0] if enough else "not reached"]
+            overall = mean_cell(curve_means(curves))
+            if uneven:
+                overall += f" ({budget_count(curves)})"
+            cells = [
+                overall,
+                gain_cell(panel, method, against),
+                labels_to_reach(target, curves, lower_is_better),
+            ]
+        else:
+            name = f"{method} ({max(at):,}): {at[max(at)]}"
+            cells = ["", "", ""]
         errors = calibration.get(method, {})
-        error = spread([curve[max(curve)] for seed, curve in errors.items() if seed in curves])
+        error = mean_cell([curve[max(curve)] for seed, curve in errors.items() if seed in curves])
         rows.append([name, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, error])
-    heading = escaped(f"{title(key)}, {measured(key, args.metric)}") + " (lower is better)" * (sign < 0)
-    caption = "± is the standard deviation over seeds; for a gain, paired by seed, it is the 95% interval."
-    return f"### {heading}\n\n{markdown(rows)}\n{caption}\n"
+    caption = (
+        "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval in brackets."
+    )
+    return Table("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, caption)
 
 
-# ---- What gets selected (§6.1.3)
+def pairs_table(key: Key, panel: Panel, metric: str) -> Table | None:
+    """The gain of every method over every other; None if no two share a seed and a budget."""
+    active = without_ceiling(panel)
+    pairs = {(a, b): differences(active[a], active[b]) for a, b in itertools.permutations(active, 2)}
+    pairs = {pair: curves for pair, curves in pairs.items() if common_budgets(curves)}
+    if not pairs:
+        return None
+    uneven = len({tuple(common_budgets(curves)) for curves in [*pairs.values(), *active.values()]}) > 1
+    cells = {pair: format_gain(curve_means(curves)) for pair, curves in pairs.items()}
+    if uneven:
+        cells = {pair: f"{cell} on {budget_count(pairs[pair])}" for pair, cell in cells.items()}
+    rows = [["gain of", *(f"over {other}" for other in active)]]
+    for method in active:
+        rows.append([str(method), *(cells.get((method, other), "") for other in active)])
+    caption = (
+        "The row's method minus the column's, over the curve and paired by seed. "
+        "The 95% intervals in brackets are not widened for the number of pairs."
+    )
+    return Table("-".join(["pairs", *key, metric]), f"{table_heading(key, metric)}: all pairs", rows, caption)
+
+
+def find_method(name: str | None, methods: Iterable[Method]) -> Method:
+    """The method that --against names. An acquisition alone stands for it with each method's settings."""
+    if name is None:
+        return RANDOM
+    known = {str(m): m for method in methods if method.acq != CEILING for m in (method, Method(method.acq))}
+    dal.require(name in known, f"--against {name} is none of {', '.join(sorted(known))}: give one")
+    return known[name]
+
+
+def show_curves(points: list[Point], names: Names, args: argparse.Namespace) -> None:
+    metrics = {name for point in points for name in point.metrics}
+    listed = ", ".join(sorted(metrics, key=lambda name: (":" in name, name)))
+    dal.require(args.metric in metrics, f"no run recorded --metric {args.metric}: give one of {listed}")
+
+    panels = panels_of(points, names, args.metric)
+    calibrations = panels_of(points, names, "calibration")
+    note_left_out(points, names, panels, args.metric)
+    if args.together:
+        panels, calibrations = join_presets(panels), join_presets(calibrations)
+    against = find_method(args.against, [*names.values(), *itertools.chain(*panels.values())])
+
+    name = "curves" if args.metric == "accuracy" else f"curves-{args.metric}"
+    save(draw_curves(panels, args.metric, against, args.author), name, args)
+    for key, panel in panels.items():
+        show_table(methods_table(key, panel, calibrations.get(key, {}), against, args), args)
+        if pairs := pairs_table(key, panel, args.metric):
+            show_table(pairs, args)
+
+
+# ==== Program 2. Selection: what each method asked for (§6.1.3) =============================================
 
 
 def draw_selection(key: Key, runs: dict[Method, list[Run]], corpus: dal.Corpus) -> Figure:
-    """Each round's queries against the pool."""
+    """The length, rare words and classes of the queried texts, beside those of the whole pool."""
     texts = corpus.texts()
     pool = corpus.splits["pool"]
     size = len(corpus.vocabulary)
@@ -525,9 +690,10 @@ def draw_selection(key: Key, runs: dict[Method, list[Run]], corpus: dal.Corpus) 
     def length(rows: list[int]) -> float:
         return float(texts.lengths_N[rows].float().mean())
 
-    def rare(rows: list[int]) -> float:
+    def rare_share(rows: list[int]) -> float:
         counts_NV = dal.word_counts(texts[rows], size)
-        return float(counts_NV.values()[rare_V[counts_NV.indices()[1]]].sum() / counts_NV.values().sum())
+        counts, words = counts_NV.values(), counts_NV.indices()[1]
+        return float(counts[rare_V[words]].sum() / counts.sum())
 
     figure = Figure((13, 4 + 0.18 * len(runs)), layout="constrained")
     figure.suptitle(f"What gets selected: {title(key)}")
@@ -535,21 +701,21 @@ def draw_selection(key: Key, runs: dict[Method, list[Run]], corpus: dal.Corpus) 
     style = styles(runs)
     asked = {method: [row for run in group for row in run.rows[1:]] for method, group in runs.items()}
     names = ("words in a text", "share of words in under 5 pool texts")
-    for axes, measure, name in zip(lines, (length, rare), names, strict=True):
+    for axes, measure, name in zip(lines, (length, rare_share), names, strict=True):
         for method, rows in asked.items():
             series = defaultdict(list)
             for row in sorted(rows, key=lambda row: row["labels"]):
                 series[row["labels"]].append(measure(row["queried"]))
-            band(axes, series, deviation, style[method], str(method))
+            draw_band(axes, series, deviation, style[method], str(method))
         axes.axhline(measure(pool), color="black", linestyle="--", linewidth=1, label="pool")
         axes.set(xlabel="labels", ylabel=f"{name}\n± s.d. over seeds")
     legend_below(lines[0], lines[0].lines)
 
     classes = [name for name, _ in Counter(corpus.labels[row] for row in pool).most_common(12)]
     bars = [(pool, dict(color="black"))]
-    bars += [
-        ([id_ for row in rows for id_ in row["queried"]], style[method]) for method, rows in asked.items()
-    ]
+    for method, rows in asked.items():
+        queried = [id_ for row in rows for id_ in row["queried"]]
+        bars.append((queried, style[method]))
     width = 0.8 / len(bars)
     for n, (ids, look) in enumerate(bars):
         counts = Counter(corpus.labels[id_] for id_ in ids)
@@ -562,7 +728,7 @@ def draw_selection(key: Key, runs: dict[Method, list[Run]], corpus: dal.Corpus) 
     return figure
 
 
-def top_texts(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | None) -> str:
+def queried_rows(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | None) -> list[list[str]]:
     """The three texts that each method ranked first in a round, in its run with the lowest seed."""
     firsts = {method: min(group, key=lambda run: run.settings.seed) for method, group in runs.items()}
     if number is None:
@@ -572,11 +738,15 @@ def top_texts(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | N
     texts = corpus.texts()
     rows = [["method", "class", f"text queried for round {number}"]]
     for method, run in firsts.items():
-        for id_ in run.rows[number]["queried"][:3] if number < len(run.rows) else ():
+        if number >= len(run.rows):
+            continue
+        for id_ in run.rows[number]["queried"][:3]:
             words = texts.words[texts.starts_N[id_] :][: int(texts.lengths_N[id_])]
-            text = " ".join(corpus.vocabulary[word] for word in words[:30]) + " …" * (len(words) > 30)
+            text = " ".join(corpus.vocabulary[word] for word in words[:30])
+            if len(words) > 30:
+                text += " …"
             rows.append([str(method), corpus.labels[id_], text])
-    return markdown(rows)
+    return rows
 
 
 def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Namespace) -> None:
@@ -591,14 +761,16 @@ def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Names
     for run in runs:
         by_method[names[key, run.recipe]].append(run)
     save(draw_selection(key, by_method, corpus), "-".join(["selection", *key]), args)
-    print(top_texts(by_method, corpus, args.round))
+    rows = queried_rows(by_method, corpus, args.round)
+    caption = "The three texts that each method ranked first, in its run with the lowest seed."
+    show_table(Table("-".join(["queried", *key]), f"{title(key)}: queried texts", rows, caption), args)
 
 
-# ---- Benchmarks
+# ==== Program 3. Benchmarks =================================================================================
 
 
 class Timing(NamedTuple):
-    """A case of bench.py."""
+    """The speed of one case that bench.py timed."""
 
     speed: float  # words a second, in the median repeat
     slowest: float
@@ -608,6 +780,8 @@ class Timing(NamedTuple):
 
 
 class Bench(NamedTuple):
+    """One file of results."""
+
     name: str
     timings: dict[str, dict[str, Timing]]  # by workload, with the sweeps as one; then by case
     failures: list[str]
@@ -618,10 +792,10 @@ def timing_of(case: dict[str, Any], result: dict[str, Any]) -> Timing:
     ratio = "" if case["ratio"] is None else f"×{case['ratio']:.2f}"
     if case.get("interval"):
         ratio += " ({:.2f} to {:.2f})".format(*case["interval"])
+    if case.get("noisy"):
+        ratio += " noisy"
     work = "{texts:,} texts × {passes} passes, {units} units".format(**result)
-    return Timing(
-        case["words_per_second"], min(speeds), max(speeds), ratio + " noisy" * case.get("noisy", 0), work
-    )
+    return Timing(case["words_per_second"], min(speeds), max(speeds), ratio, work)
 
 
 def read_bench(path: Path) -> Bench:
@@ -641,7 +815,9 @@ def read_bench(path: Path) -> Bench:
             workload = dal.printable(result["title"])
             swept = result.get("point", number > 0)  # in dal 0.2, all results but the first are sweeps
             for position, case in enumerate(result["cases"]):
-                name = dal.printable(case["case"]) + " (baseline)" * case.get("baseline", position == 0)
+                name = dal.printable(case["case"])
+                if case.get("baseline", position == 0):
+                    name += " (baseline)"
                 group, name = ("sweeps", f"{workload}: {name}") if swept else (workload, name)
                 timings[group][name] = timing_of(case, result)
             unavailable = result.get("unavailable", {}).items()
@@ -686,76 +862,61 @@ def draw_bench(benches: list[Bench]) -> Figure:
     return figure
 
 
-def bench_tables(benches: list[Bench]) -> str:
+def speed_ratio(timing: Timing | None, first: Timing | None) -> str:
+    """How many times as fast as the first file's a timing is. It names its work if that differs."""
+    if not (timing and first):
+        return ""
+    ratio = f"×{timing.speed / first.speed:.2f}"
+    return ratio if timing.work == first.work else f"{ratio} (on {timing.work})"
+
+
+def workload_tables(benches: list[Bench]) -> list[Table]:
+    """A table for each workload. The files are called A, B and so on."""
     letters = [chr(ord("A") + n) for n in range(len(benches))]
     header = ["case", *(f"{letter}: {what}" for letter in letters for what in ("words/s", "ratio"))]
     header += [f"{letter} over A" for letter in letters[1:]]
-    parts = []
-    for letter, bench in zip(letters, benches, strict=True):
-        lines = [f"- {letter} is {bench.name}", *(f"  - {failure}" for failure in bench.failures)]
-        parts.append("".join(escaped(line) + "\n" for line in lines))
-    for workload, cases in side_by_side(benches).items():
+    files = [f"{letter} is {bench.name}." for letter, bench in zip(letters, benches, strict=True)]
+    caption = " ".join([*files, "A ratio is to the baseline of the same run; its range is the 95% interval."])
+    tables = []
+    for number, (workload, cases) in enumerate(side_by_side(benches).items(), 1):
         rows = [header]
         for name, timings in cases.items():
-            cells = [cell for t in timings for cell in ([f"{t.speed:,.0f}", t.ratio] if t else ["", ""])]
-            rows.append([name, *cells, *(compared(timing, timings[0]) for timing in timings[1:])])
-        parts.append(f"### {escaped(workload)}\n\n{markdown(rows)}")
-    return "\n".join([*parts, "A ratio is to the baseline of the same run; its range is the 95% interval.\n"])
+            row = [name]
+            for timing in timings:
+                row += [f"{timing.speed:,.0f}", timing.ratio] if timing else ["", ""]
+            row += [speed_ratio(timing, timings[0]) for timing in timings[1:]]
+            rows.append(row)
+        tables.append(Table(f"bench-{number}", workload, rows, caption))
+    return tables
 
 
-def compared(timing: Timing | None, first: Timing | None) -> str:
-    if not (timing and first):
-        return ""
-    return f"×{timing.speed / first.speed:.2f}" + f" (on {timing.work})" * (timing.work != first.work)
+def failure_list(benches: list[Bench]) -> str:
+    lines = [f"- {bench.name}: {failure}" for bench in benches for failure in bench.failures]
+    return "".join(escape_markdown(line) + "\n" for line in lines)
 
 
-# ---- The command line
+def show_benchmarks(benches: list[Bench], args: argparse.Namespace) -> None:
+    save(draw_bench(benches), "bench", args)
+    for table in workload_tables(benches):
+        show_table(table, args)
+    print(failure_list(benches), end="")
 
 
-def save(figure: Figure, name: str, args: argparse.Namespace) -> None:
-    name = re.sub(r'[<>:"/\\|?*\ufffd]', "_", name)
-    for suffix in ["png", "pdf"] if args.pdf else ["png"]:
-        with dal.replacing(args.out / f"{name}.{suffix}") as file:
-            figure.savefig(file, format=suffix, dpi=110)
-
-
-def chosen(name: str | None, methods: Iterable[Method]) -> Method:
-    """The method that --against names. An acquisition alone stands for it with each method's settings."""
-    known = {str(m): m for method in methods if method.acq != CEILING for m in (method, Method(method.acq))}
-    dal.require(
-        name is None or name in known, f"--against {name} is none of {', '.join(sorted(known))}: give one"
-    )
-    return RANDOM if name is None else known[name]
+# ==== The command line ======================================================================================
 
 
 def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
+    """Programs 1 and 2, on run folders and stored tables. Only run folders say which texts were queried."""
     runs = read_runs([path for path in paths if path.is_dir()])
     points = [point for run in runs for point in points_of(run)]
     points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
-    points.sort(key=lambda point: point[:4])
-    recorded = sorted(
-        {name for point in points for name in point.metrics}, key=lambda name: (":" in name, name)
-    )
-    dal.require(
-        args.metric in recorded, f"no run recorded --metric {args.metric}: give one of {', '.join(recorded)}"
-    )
-
+    points.sort(key=point_order)
+    points = [point for point, _ in itertools.groupby(points)]  # a table may hold the folders' rows too
     names = names_of(points)
-    panels = panels_of(points, names, args.metric)
-    calibrations = panels_of(points, names, "calibration")
-    note_left_out(points, names, panels, args.metric)
-    methods = list(names.values())
-    if args.together:
-        panels, calibrations = together(panels), together(calibrations)
-    against = chosen(args.against, [*methods, *itertools.chain(*panels.values())])
-
-    name = "curves" if args.metric == "accuracy" else f"curves-{args.metric}"
-    save(draw_curves(panels, args.metric, against, args.author), name, args)
     if runs:
         write_table(args.out / "curves.csv", points, names)
-    for key, panel in panels.items():
-        print(results_table(key, panel, calibrations.get(key, {}), against, args))
+    show_curves(points, names, args)
     selecting = [run for run in runs if len(run.rows) > 1]
     for key in sorted({run.key for run in selecting}):
         show_selection(key, [run for run in selecting if run.key == key], names, args)
@@ -778,6 +939,9 @@ def parser() -> dal.Parser:
         "--author", action="store_true", help="add Moura's (2018) mean accuracies on imdb and subj, as points"
     )
     add("--pdf", action="store_true", help="write each figure as PDF too")
+    add(
+        "--tables", nargs="+", default=[], choices=TABLE_FORMATS, help="write each table in these formats too"
+    )
     return flags
 
 
@@ -797,13 +961,39 @@ def plot(argv: list[str] | None) -> None:
         if others := [path for path in args.paths if path not in reports]:
             plot_runs(others, args)
         if benches:
-            save(draw_bench(benches), "bench", args)
-            print(bench_tables(benches))
+            show_benchmarks(benches, args)
     note(f"Figures are in {args.out}")
 
 
 def main(argv: list[str] | None = None) -> int:
     return dal.guarded("dal-plot", lambda: plot(argv))
+
+
+# ---- Names of release 0.3, for programs that import them
+
+band = draw_band
+chosen = find_method
+comparable = scope_of
+compared = speed_ratio
+escaped = escape_markdown
+measured = metric_label
+shortened = short_name
+spread = mean_cell
+together = join_presets
+
+
+def results_table(
+    key: Key, panel: Panel, calibration: Panel, against: Method, args: argparse.Namespace
+) -> str:
+    return as_markdown(methods_table(key, panel, calibration, against, args))
+
+
+def top_texts(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | None) -> str:
+    return markdown(queried_rows(runs, corpus, number))
+
+
+def bench_tables(benches: list[Bench]) -> str:
+    return "\n".join([*map(as_markdown, workload_tables(benches)), failure_list(benches)])
 
 
 if __name__ == "__main__":

@@ -3,11 +3,9 @@
 import ast
 import csv
 import json
-import math
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import dal
@@ -43,8 +41,10 @@ def plotted(capsys, *argv):
     return capsys.readouterr()
 
 
-def table(output):
-    lines = [line[2:-2].split(" | ") for line in output.splitlines() if line.startswith("| ")]
+def table(output, number=0):
+    """One of the printed tables, by its rows' first cells and its header."""
+    section = output.split("### ")[1 + number]
+    lines = [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| ")]
     return {line[0]: dict(zip(lines[0], line, strict=True)) for line in lines[2:]}
 
 
@@ -64,11 +64,28 @@ def test_plot_uses_only_these_names_of_dal():
     assert used == command | runs | {"Corpus", "load_corpus", "digest", "word_counts"}
 
 
-def test_intervals_are_students():
-    for values, quantile in [([0, 1], 12.706), ([0, 1, 2], 4.303), ([0, 1, 2, 3, 4], 2.776)]:
-        error = np.std(values, ddof=1) / math.sqrt(len(values))
-        assert plot.half_interval(values) == pytest.approx(quantile * error, rel=1e-3)
-    assert math.isnan(plot.half_interval([0.5]))
+def test_the_names_of_release_0_3_are_still_there():
+    released = """ALWAYS_NAMED ANY AUTHOR BUDGETS Bench CEAL CEILING COLOURS COLUMNS Curves DASHES FORMULA
+    Key LOOK LOWER_IS_BETTER Method Names Panel Point RANDOM Run STRATEGY Style THESIS Timing
+    band baseline_of bench_tables by_labels chosen common_budgets comparable compared
+    curve_means departures_from_preset deviation draw_author draw_bench draw_curves
+    draw_selection escaped gain_cell gains half_interval legend_below main markdown measured
+    metrics_of names_of note note_left_out panels_of parser plot plot_runs point_from
+    points_of read_bench read_runs read_table recipe_of results_table save shortened
+    show_selection side_by_side spread styles timing_of title together top_texts write_table""".split()
+    assert [name for name in released if not hasattr(plot, name)] == []
+
+
+def test_the_released_functions_give_the_printed_tables(capsys, figures):
+    forge({10: 0.5})
+    speed = ROOT / "docs/results/speed.json"
+    output = plotted(capsys, "runs", speed).out
+    points = plot.read_table(Path("figures/curves.csv"))
+    names = plot.names_of(points)
+    ((key, panel),) = plot.panels_of(points, names, "accuracy").items()
+    calibration = plot.panels_of(points, names, "calibration")[key]
+    results = plot.results_table(key, panel, calibration, plot.RANDOM, plot.parser().parse_args(["runs"]))
+    assert output == results + "\n" + plot.bench_tables([plot.read_bench(speed)])
 
 
 def test_the_table_has_known_values(capsys, figures):
@@ -83,17 +100,50 @@ def test_the_table_has_known_values(capsys, figures):
         "at 210": "0.870 ± 0.026 (thesis 0.804)",
         "at 1,010": "0.895 ± 0.064 (thesis 0.849)",
         "over the curve": "0.870 ± 0.026 (1 budget)",
-        "gain over random": "+0.0850 ± 0.1906",
+        "gain over random": "+0.0850 (-0.1056 to +0.2756)",
         "labels to reach 0.850": "210",
         "calibration error": "0.100 ± 0.000",
     }
-    assert "standard deviation" in output and "95% interval" in output
+    assert "standard deviation" in output
+    assert "95% interval" in output
     assert lines_of(figures["curves"].axes[1])["bald (n = 3)"] == pytest.approx({210: 0.125, 1010: 0.045})
-    random = table(plotted(capsys, "runs", "--against", "bald", "--target", 0, "--budgets", 210).out)[
-        "random"
-    ]
-    assert random["gain over bald"] == "-0.0850 ± 0.1906" and random["labels to reach 0.000"] == "210"
+    output = plotted(capsys, "runs", "--against", "bald", "--target", 0, "--budgets", 210).out
+    random = table(output)["random"]
+    assert random["gain over bald"] == "-0.0850 (-0.2756 to +0.1056)"
+    assert random["labels to reach 0.000"] == "210"
     assert "at 1,010" not in random
+
+
+def test_every_pair_has_its_gain_on_the_seeds_and_budgets_that_it_shares(capsys, figures):
+    for seed, (start, gain) in enumerate([(0.5, 0.01), (0.7, 0.02), (0.6, 0.03)]):
+        forge({10: start, 20: start}, seed)
+        forge({10: start, 20: start + 2 * gain}, seed, acq="bald")
+    forge({8100: 0.9}, command="train", config=dict(acq="random"))
+    pairs = table(plotted(capsys, "runs").out, 1)
+    assert [list(row.values()) for row in pairs.values()] == [
+        ["random", "", "-0.0200 (-0.0448 to +0.0048)"],
+        ["bald", "+0.0200 (-0.0048 to +0.0448)", ""],
+    ]
+    forge({20: 0.8, 30: 0.9}, 1, acq="margin")
+    forge({20: 0.8}, 7, acq="entropy")
+    pairs = table(plotted(capsys, "runs").out, 1)
+    assert pairs["margin"]["over bald"] == "+0.0600 (one seed) on 1 budget"
+    assert pairs["bald"]["over random"] == "+0.0200 (-0.0048 to +0.0448) on 2 budgets"
+    assert pairs["entropy"]["over random"] == ""
+
+
+def test_tables_are_written_in_each_format_and_keep_text_as_text(capsys, figures):
+    forge({10: 0.5})
+    forge({10: 0.75}, config=dict(acq="=a_b%|$.py:f"))
+    output = plotted(capsys, "runs", "--tables", "md", "csv", "tex").out
+    methods, pairs = (Path(f"figures/{name}-subj-fast-test-accuracy") for name in ("methods", "pairs"))
+    assert output == "".join(path.with_suffix(".md").read_text("utf-8") + "\n" for path in (methods, pairs))
+    assert r"| =a_b%\|\$.py:f | +0.2500 (one seed) |  |" in output
+    with pairs.with_suffix(".csv").open(encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file))[2] == ["'=a_b%|$.py:f", "'+0.2500 (one seed)", ""]
+    latex = pairs.with_suffix(".tex").read_text("utf-8")
+    assert r"=a\_b\%\textbar{}\$.py:f & +0.2500 (one seed) &  \\" in latex
+    assert r"The 95\% intervals" in latex
 
 
 def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_table(capsys):
@@ -104,8 +154,10 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
     run(acq="bald", loop="ceal", rounds=1, **common)
     assert dal.main(["train", "--dataset", name, "--vectors", "none", "--units", "8", "--out", "all"]) == 0
     first = plotted(capsys, common["out"], "all", "--out", "to\x1b", "--pdf")
-    assert "| bald loop=ceal | 1 |" in first.out and "| all labels (" in first.out
-    assert "text queried for round" in first.out and "\x1b" not in first.out + first.err
+    assert "| bald loop=ceal | 1 |" in first.out
+    assert "| all labels (" in first.out
+    assert "text queried for round" in first.out
+    assert "\x1b" not in first.out + first.err
     selection = "selection-=1+1$^$_.csv-fast-test"
     written = {"curves.csv", "curves.png", "curves.pdf", f"{selection}.png", f"{selection}.pdf"}
     assert {path.name for path in Path("to\x1b").iterdir()} == written
@@ -136,10 +188,11 @@ def test_a_table_of_release_0_2_is_read_and_kept_apart_from_run_folders(capsys, 
         lines.append(f"subj,fast,test,{method},0,10,{accuracy},0.1")
     Path("old.csv").write_text("\r\n".join(lines), "utf-8-sig", newline="")
     gain = table(plotted(capsys, "old.csv").out)["bald loop=head"]["gain over random"]
-    assert gain == "+0.0500 (over random loop=head)"
+    assert gain == "+0.0500 (one seed) over random loop=head"
     forge({10: 0.9}, config=dict(scores=""))
     rows = table(plotted(capsys, "old.csv", "runs").out)
-    assert rows["random"]["at 10"] == "0.600" and rows["random corpus=c0ffee"]["at 10"] == "0.900"
+    assert rows["random"]["at 10"] == "0.600"
+    assert rows["random corpus=c0ffee"]["at 10"] == "0.900"
 
 
 def test_a_method_is_named_by_what_can_change_its_results():
@@ -175,13 +228,18 @@ def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
     own = {f"{name} learner=mine.py:fit" for name in ("random code=111111", "random code=222222")}
     margin = "margin code=222222 learner=mine.py:fit"
     assert set(rows) == own | {margin, "mine.py:score", "bald scores=444444", "bald scores=555555"}
-    assert rows[margin]["gain over random"] == "+0.1000 (over random code=222222 learner=mine.py:fit)"
+    assert (
+        rows[margin]["gain over random"] == "+0.1000 (one seed) over random code=222222 learner=mine.py:fit"
+    )
 
 
 def test_cover_is_a_baseline_under_the_thesis_preset_too(capsys, figures):
     forge({10: 0.5}, preset="thesis", acq="cover")
     forge({10: 0.75}, preset="thesis", acq="bald")
-    assert table(plotted(capsys, "runs", "--against", "cover").out)["bald"]["gain over cover"] == "+0.2500"
+    assert (
+        table(plotted(capsys, "runs", "--against", "cover").out)["bald"]["gain over cover"]
+        == "+0.2500 (one seed)"
+    )
 
 
 def test_a_gain_over_another_model_says_so_and_stale_code_is_no_baseline(capsys, figures):
@@ -191,7 +249,7 @@ def test_a_gain_over_another_model_says_so_and_stale_code_is_no_baseline(capsys,
 
     forge({10: 0.5})
     forge({10: 0.75}, acq="margin", config=dict(learner="mine.py:tfidf", code="b", race=False))
-    assert gains() == ["+0.2500 (over random with the default learner)"]
+    assert gains() == ["+0.2500 (one seed) over random with the default learner"]
     forge({10: 0.25}, config=dict(learner="mine.py:tfidf", code="a", race=False))
     assert gains() == [""]
 
@@ -214,7 +272,8 @@ def test_any_recorded_metric_is_drawn_and_runs_without_it_are_named(capsys, figu
     forge({10: 0.9}, 1, metric="calibration", acq="margin")
     for source in ("runs", "figures/curves.csv"):
         out, err = plotted(capsys, source, "--metric", "recall:a")
-        assert set(table(out)) == {"random", "margin"} and table(out)["margin"]["at 20"] == "0.600"
+        assert set(table(out)) == {"random", "margin"}
+        assert table(out)["margin"]["at 20"] == "0.600"
         assert table(out)["margin"]["calibration error"] == "0.100"
         assert "bald: no recall:a was recorded (seed 0)" in err
         assert lines_of(figures["curves-recall:a"].axes[0])["margin (n = 1)"] == {10: 0.1, 20: 0.6}
@@ -232,7 +291,7 @@ def test_one_panel_holds_the_authors_points_a_replica_and_both_presets(capsys, f
     forge({10: 0.6, 510: 0.9}, acq="bald")
     rows = table(plotted(capsys, "runs", "--together", "--author").out)
     name = "learner=author.py:recipe preset=thesis"
-    assert rows[f"bald {name}"]["gain over random"] == f"+0.0300 (over random {name})"
+    assert rows[f"bald {name}"]["gain over random"] == f"+0.0300 (one seed) over random {name}"
     assert rows["bald preset=fast"]["gain over random"] == ""
     assert lines_of(figures["curves"].axes[0]) == {
         f"random {name} (n = 1)": {210: 0.78, 510: 0.81},
@@ -246,6 +305,7 @@ def test_one_panel_holds_the_authors_points_a_replica_and_both_presets(capsys, f
 def test_a_second_result_is_named_and_a_copy_is_not(capsys, figures):
     shutil.copytree(forge({10: 0.5}), "runs/copy")
     assert "Left out" not in plotted(capsys, "runs").err
+    assert len(plot.read_table(Path("figures/curves.csv"))) == 1
     forge({10: 0.6})
     assert "a second result" in plotted(capsys, "runs").err
 
@@ -269,8 +329,10 @@ def test_benchmarks_of_two_releases_are_compared(capsys):
     output = plotted(capsys, "A.json", "B.json").out
     assert "| torch | 4,000 | ×4.00 | 6,000 | ×4.00 (3.50 to 4.50) noisy | ×1.50 |" in output
     assert "| texts=1: dense (baseline) | 1,000 | ×1.00 | 1,500 | ×1.00 | ×1.50 (on 200 texts × 100" in output
-    assert all(part in output for part in ("abc1234, 2026-01-02", "no memory", "triton could not run"))
-    assert "\x1b" not in output and Path("figures/bench.png").exists()
+    for part in ("abc1234, 2026-01-02", "no memory", "triton could not run"):
+        assert part in output
+    assert "\x1b" not in output
+    assert Path("figures/bench.png").exists()
     main, _ = plot.draw_bench([plot.read_bench(Path(name)) for name in ("A.json", "B.json")]).axes
     assert [bar.get_width() for bar in main.patches] == [1000, 1500, 4000, 6000]
 
