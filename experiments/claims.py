@@ -1,16 +1,17 @@
-"""The verdicts of docs/thesis.md, from the tables that `experiments/run` has stored, each by itself.
+"""Rewrite the table of claims in docs/thesis.md, from the rows that `experiments/run` has stored.
 
-python experiments/claims.py docs/results/claims*.csv
+python experiments/claims.py
 """
 
 from __future__ import annotations
 
 import argparse
-import itertools
+import csv
+import re
 import statistics
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,119 +19,185 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import dal  # noqa: E402
 import plot  # noqa: E402
+from dal_runs.gains import format_gain, half_interval, paired  # noqa: E402
+from dal_runs.tables import markdown  # noqa: E402
 
+DOCS = Path(__file__).parents[1] / "docs"
 METHODS = {
     "random": plot.RANDOM,
     "BALD": plot.Method("bald"),
-    "entropy": plot.Method("entropy"),
-    "variation ratio": plot.Method("variation-ratio"),
     "softmax": plot.Method.of("entropy", posterior="softmax"),
     "CEAL": plot.CEAL,
     "continuous": plot.Method.of("bald", loop="continuous"),
 }
+RECIPE, TEXT = "author.py:recipe", None  # the learners that are called his recipe and his text
+Results = dict[plot.Method, dict[int, dict[int, dict[str, float]]]]  # metrics by method, seed and budget
 
 
-class Claim(NamedTuple):
-    """A difference in mean accuracy over some budgets. His curves are interpolated to them."""
+class Runs(NamedTuple):
+    """The runs of one learner in one table."""
 
-    better: str
-    worse: str
-    budgets: range
-    his: float  # between the means of his three stored runs
-    error: float  # its standard error, unpaired, as each of his methods has its own start set
-
-
-CLAIMS = {  # by corpus and our Q
-    ("subj", 10): [
-        Claim("BALD", "random", range(110, 511, 100), 0.010, 0.010),
-        Claim("BALD", "softmax", range(10, 511, 10), -0.005, 0.007),
-    ],
-    ("subj", 100): [
-        Claim("BALD", "random", range(10, 1011, 100), 0.016, 0.008),
-        Claim("entropy", "random", range(10, 1011, 100), 0.023, 0.004),
-        Claim("variation ratio", "random", range(10, 1011, 100), 0.010, 0.006),
-        Claim("BALD", "softmax", range(10, 1011, 100), 0.007, 0.009),
-        Claim("CEAL", "BALD", range(10, 1011, 100), -0.001, 0.009),
-    ],
-    ("imdb", 250): [
-        Claim("BALD", "random", range(225, 1226, 250), 0.031, 0.006),
-        Claim("BALD", "softmax", range(225, 1226, 250), 0.013, 0.008),
-        Claim("CEAL", "BALD", range(225, 1226, 250), 0.017, 0.008),
-    ],
-    ("imdb", 500): [Claim("BALD", "random", range(225, 1226, 500), 0.036, 0.006)],
-}
-# His continuous training is flat from about 500 labels on (Figure B.7). Ours is judged between these budgets.
-PLATEAUS = {"imdb": (475, 1225), "subj": (510, 1010)}
-Panels = dict[tuple[str, str], plot.Panel]  # by corpus and recipe
+    table: str
+    learner: str | None
+    seeds: int  # fixed before the runs
+    about: str
 
 
-def read(path: Path) -> Panels:
+SUBJ_RANDOM = Runs("replica-subj", RECIPE, 8, "Subj, his recipe, 210 to 1,010 labels")
+IMDB_RANDOM = Runs("replica-imdb", RECIPE, 3, "IMDB, his recipe, 1,225 labels")
+IMDB_RECIPE = Runs("recipe-imdb", RECIPE, 5, "IMDB, his recipe, Q = 250")
+IMDB_TEXT = Runs("claims-imdb", TEXT, 3, "IMDB, his text, Q = 250")
+SUBJ_LONG = Runs("recipe-subj", RECIPE, 5, "Subj to 4,010, his recipe, Q = 250")
+SUBJ_RECIPE = Runs("claims-subj", RECIPE, 8, "Subj to 510, his recipe, Q = 10")
+SUBJ_TEXT = Runs("claims-subj", TEXT, 8, "Subj to 510, his text, Q = 10")
+IMDB_BUDGETS = range(225, 1226, 250)
+
+
+def read(folder: Path, runs: Runs) -> Results:
     """CEAL without a pseudo-label is BALD, step for step. Such a run counts as BALD's if that is missing."""
-    panels: Panels = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
-    pseudo_labels: dict[tuple[str, str, int], list[float | None]] = defaultdict(list)
-    for key, method, seed, labels, metrics in plot.read_table(path):
-        recipe = method.get("learner") or key.preset
-        strategy = method.only(plot.STRATEGY)
-        curve = panels[key.dataset, recipe][strategy][seed]
-        dal.require(labels not in curve, f"{path} has two runs of {strategy}, seed {seed}: keep one")
-        curve[labels] = metrics["accuracy"]
-        if strategy == METHODS["CEAL"]:
-            pseudo_labels[key.dataset, recipe, seed].append(metrics.get("pseudo_labels"))
-    for (dataset, recipe, seed), counts in pseudo_labels.items():
-        if set(counts) == {0}:
-            panel = panels[dataset, recipe]
-            panel[METHODS["BALD"]].setdefault(seed, panel[METHODS["CEAL"]][seed])
-    return panels
+    path = folder / f"{runs.table}.csv"
+    results: Results = defaultdict(lambda: defaultdict(dict))
+    for _, recipe, seed, labels, metrics in plot.read_table(path) if path.exists() else []:
+        if recipe.get("learner") == runs.learner:
+            method = recipe.only(plot.STRATEGY)
+            curve = results[method][seed]
+            dal.require(labels not in curve, f"{path} has two runs of {method}, seed {seed}: keep one")
+            curve[labels] = metrics
+    for seed, curve in results[METHODS["CEAL"]].items():
+        if all(metrics.get("pseudo_labels") == 0 for metrics in curve.values()):
+            results[METHODS["BALD"]].setdefault(seed, curve)
+    return results
 
 
-def means(panel: plot.Panel, name: str, budgets: Sequence[int]) -> dict[int, float]:
+def means(results: Results, name: str, budgets: Sequence[int]) -> dict[int, float]:
     """Each seed's mean accuracy over the budgets."""
-    curves = panel.get(METHODS[name], {})
+    curves = results[METHODS[name]]
     for seed, curve in curves.items():
         missing = sorted({*budgets} - curve.keys())
         dal.require(not missing, f"{name}, seed {seed}, has no result at {missing} labels: finish its run")
-    return {seed: statistics.mean(curve[n] for n in budgets) for seed, curve in curves.items()}
+    return {seed: statistics.mean(curve[n]["accuracy"] for n in budgets) for seed, curve in curves.items()}
 
 
-def paired(first: dict[int, float], second: dict[int, float]) -> list[float]:
-    return [first[seed] - second[seed] for seed in first if seed in second]
+def interval(values: list[float]) -> tuple[float, float]:
+    mean, half = statistics.mean(values), half_interval(values)
+    return mean - half, mean + half
 
 
-def judged(differences: list[float], his: float) -> list[str]:
-    """The 95% interval rules out every difference beyond its ends."""
-    mean, half = statistics.mean(differences), plot.half_interval(differences)
-    ahead = f"{sum(difference > 0 for difference in differences)} of {len(differences)}"
-    if not half > 0:  # one seed, or seeds that do not differ
-        return [f"{mean:+.3f}", ahead, "without an interval", "not judged"]
-    sign = "above 0" if mean > half else "below 0" if mean < -half else "undecided"
-    ours = f"{mean:+.3f} ({mean - half:+.3f} to {mean + half:+.3f})"
-    return [ours, ahead, sign, "ruled out" if abs(his - mean) > half else "possible"]
+def level_verdict(values: list[float], his: float) -> str:
+    low, high = interval(values)
+    if his < low:
+        return "Not reproduced: ours is higher"
+    if his > high:
+        return "Not reproduced: ours is lower"
+    return "Reproduced"
 
 
-def claims_for(dataset: str, panel: plot.Panel) -> list[Claim]:
-    budgets = plot.by_labels(panel.get(METHODS["BALD"], {}))
-    query = min((after - before for before, after in itertools.pairwise(budgets)), default=0)
-    dal.require((dataset, query) in CLAIMS, f"{dataset} needs BALD's curve, at a Q of {list(CLAIMS)}")
-    return CLAIMS[dataset, query]
+def gain_verdict(gains: list[float], his: float) -> str:
+    low, high = interval(gains)
+    if high < 0:
+        return "Refuted: it is worse"
+    if low > 0:
+        if his > high:
+            return "Confirmed, but smaller than his"
+        return "Confirmed"
+    if low <= his <= high:
+        return "Undecided: both 0 and his figure fit"
+    return "No gain is shown, and his figure is ruled out"
 
 
-def rows(panels: Panels) -> Iterator[list[str]]:
-    for (dataset, recipe), panel in panels.items():
-        for better, worse, budgets, his, error in claims_for(dataset, panel):
-            if gains := paired(means(panel, better, budgets), means(panel, worse, budgets)):
-                quoted = f"{his:+.3f} ± {error:.3f}"
-                yield [dataset, recipe, f"{better} − {worse}", quoted, *judged(gains, his)]
-        start, end = PLATEAUS[dataset]
-        if rises := paired(means(panel, "continuous", [end]), means(panel, "continuous", [start])):
-            yield [dataset, recipe, f"continuous, at {end:,} − at {start}", "Flat", *judged(rises, 0)]
+def cells(values: list[float], runs: Runs, ours: str, verdict: str) -> list[str]:
+    """Our figure, the seeds and the verdict. There is none before all the planned seeds have finished."""
+    if len(values) < runs.seeds:
+        return [ours, f"{len(values)} of {runs.seeds}", "Not finished"]
+    return [ours, str(len(values)), verdict]
+
+
+def not_run(runs: Runs) -> list[str]:
+    return ["", f"0 of {runs.seeds}", "Not yet run"]
+
+
+def accuracy_row(folder: Path, runs: Runs, budgets: Sequence[int], his: float) -> list[str]:
+    row = ["His accuracy with random labels", runs.about, f"{his:.3f}"]
+    values = list(means(read(folder, runs), "random", budgets).values())
+    if not values:
+        return row + not_run(runs)
+    return row + cells(values, runs, format_gain(values, 3).replace("+", ""), level_verdict(values, his))
+
+
+def all_labels_row(folder: Path, his: float) -> list[str]:
+    lines = csv.DictReader((folder / "all-labels.csv").read_text().splitlines())
+    (ours,) = [float(line["test"]) for line in lines if line["learner"].endswith(RECIPE)]
+    verdict = "Reached, by one seed" if ours >= his else "Not reached, by one seed"
+    return ["His accuracy with all labels", "IMDB, his recipe", f"{his:.3f}", f"{ours:.3f}", "1", verdict]
+
+
+def pseudo_labels(rounds: Iterable[dict[str, float]]) -> tuple[int, int]:
+    """How many CEAL gave in these rounds, and how many of them were right."""
+    given = [metrics for metrics in rounds if metrics.get("pseudo_labels")]
+    right = sum(metrics["pseudo_labels"] * metrics["pseudo_accuracy"] for metrics in given)
+    return round(sum(metrics["pseudo_labels"] for metrics in given)), round(right)
+
+
+def gain_row(folder: Path, runs: Runs, better: str, worse: str, budgets: range, his: float) -> list[str]:
+    row = [f"{better} beats {worse}", runs.about, f"{his:+.3f}"]
+    results = read(folder, runs)
+    gains = paired(means(results, better, budgets), means(results, worse, budgets))
+    if not gains:
+        return row + not_run(runs)
+    ours, verdict = format_gain(gains, 3), gain_verdict(gains, his)
+    if better == "CEAL":
+        curves = results[METHODS["CEAL"]].values()
+        given, right = pseudo_labels(metrics for curve in curves for metrics in curve.values())
+        if given:
+            verdict += f"; {right:,} of {given:,} pseudo-labels were right"
+        else:
+            ours, verdict = "", "Untested: it gave no pseudo-label"
+    return row + cells(gains, runs, ours, verdict)
+
+
+def stall_row(folder: Path, runs: Runs, start: int, end: int) -> list[str]:
+    """His continuous training is flat from about 500 labels on (Figure B.7)."""
+    row = ["Continuous training stalls", runs.about, f"No rise from {start:,} labels"]
+    results = read(folder, runs)
+    rises = paired(means(results, "continuous", [end]), means(results, "continuous", [start]))
+    if not rises:
+        return row + not_run(runs)
+    return row + cells(rises, runs, format_gain(rises, 3), level_verdict(rises, 0))
+
+
+def rows(folder: Path) -> list[list[str]]:
+    """His figures are means of his three stored runs. For a gain, they are interpolated to our budgets."""
+    return [
+        ["Claim", "Runs", "His", "Ours, with its 95% interval", "Seeds", "Verdict"],
+        accuracy_row(folder, SUBJ_RANDOM, [210, 510, 1010], 0.807),
+        accuracy_row(folder, IMDB_RANDOM, [1225], 0.643),
+        all_labels_row(folder, 0.889),
+        gain_row(folder, IMDB_RECIPE, "BALD", "random", IMDB_BUDGETS, 0.031),
+        gain_row(folder, SUBJ_LONG, "BALD", "random", range(10, 4011, 250), 0.020),
+        gain_row(folder, SUBJ_RECIPE, "BALD", "random", range(110, 511, 100), 0.010),
+        gain_row(folder, IMDB_TEXT, "BALD", "random", IMDB_BUDGETS, 0.031),
+        gain_row(folder, SUBJ_TEXT, "BALD", "random", range(110, 511, 100), 0.010),
+        gain_row(folder, IMDB_TEXT, "BALD", "softmax", IMDB_BUDGETS, 0.013),
+        gain_row(folder, SUBJ_TEXT, "BALD", "softmax", range(10, 511, 10), -0.005),
+        gain_row(folder, IMDB_RECIPE._replace(seeds=3), "CEAL", "BALD", IMDB_BUDGETS, 0.017),
+        gain_row(folder, IMDB_TEXT, "CEAL", "BALD", IMDB_BUDGETS, 0.017),
+        stall_row(folder, IMDB_TEXT, 475, 1225),
+    ]
+
+
+def updated(page: str, folder: Path) -> str:
+    """The page, with its table of claims made anew."""
+    table = markdown(rows(folder))
+    page, found = re.subn(r"^\| Claim \|.*\n(\|.*\n)*", lambda _: table, page, flags=re.MULTILINE)
+    dal.require(found == 1, "the page needs one table whose first column is Claim")
+    return page
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="+", type=Path)
-    header = ["corpus", "recipe", "difference", "his ± s.e.", "ours", "seeds above 0", "ours is", "his is"]
-    for path in parser.parse_args().tables:
-        print(f"### {plot.escaped(path.name)}\n\n{plot.markdown([header, *rows(read(path))])}")
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
+    page = DOCS / "thesis.md"
+    dal.write(page, updated(page.read_text("utf-8"), DOCS / "results"))
+    print(markdown(rows(DOCS / "results")))
 
 
 if __name__ == "__main__":

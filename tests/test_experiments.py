@@ -12,7 +12,7 @@ import torch
 
 import dal
 import plot
-from experiments import all_labels, author, claims, no_lstm
+from experiments import all_labels, asked, author, claims, no_lstm, stored
 from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 
 
@@ -82,86 +82,149 @@ def test_the_linear_path_alone_is_the_one_in_fast():
     assert alone.rows[0]["accuracy"] == pytest.approx(expected["accuracy"], abs=0.02)
 
 
-def verdicts(lines):
-    table = "".join(f"\nimdb,thesis,test,{line}" for line in lines)
-    Path("curves.csv").write_text("dataset,preset,split,method,seed,labels,accuracy" + table)
-    return list(claims.rows(claims.read(Path("curves.csv"))))
+THREE_SEEDS = claims.Runs("curves", claims.TEXT, 3, "")
 
 
-def curve(method, seed, start=0.5, end=0.5, query=250):
-    return [f"{method},{seed},{n},{end if n == 1225 else start}" for n in range(225, 1226, query)]
+def write_curves(lines):
+    header = "dataset,preset,split,method,seed,labels,accuracy,pseudo_labels,pseudo_accuracy"
+    Path("curves.csv").write_text(header + "".join(f"\nimdb,thesis,test,{line}" for line in lines))
 
 
-def test_claims_are_paired_by_seed_and_recipe():
+def curve(method, seed, start=0.5, end=0.5, pseudo=","):
+    return [f"{method},{seed},{n},{end if n == 1225 else start},{pseudo}" for n in claims.IMDB_BUDGETS]
+
+
+def gain(better="BALD", worse="random", runs=THREE_SEEDS):
+    return claims.gain_row(Path(), runs, better, worse, claims.IMDB_BUDGETS, 0.031)[3:]
+
+
+def test_claims_are_paired_by_seed_and_learner():
     lines = []
-    for seed, (start, gain) in enumerate([(0.5, 0.08), (0.7, 0.10), (0.6, 0.12)]):
-        ends = {"random": 0, "bald": gain, "random learner=his": 0.2, "bald learner=his": 0.1 + gain}
-        for method, end in (ends | {"bald loop=continuous": -gain}).items():
+    for seed, (start, rise) in enumerate([(0.5, 0.08), (0.7, 0.10), (0.6, 0.12)]):
+        ends = {"random": 0, "bald": rise, "random learner=his": 0.2, "bald learner=his": 0.1 + rise}
+        for method, end in (ends | {"bald loop=continuous": -rise}).items():
             lines += curve(method, seed, start, start + end)
-    ours, continuous, his = verdicts(lines)
-    assert his[1:4] == ["his", "BALD − random", "+0.031 ± 0.006"] and his[-2:] == ["undecided", "ruled out"]
-    assert ours[4:] == ["+0.020 (+0.010 to +0.030)", "3 of 3", "above 0", "ruled out"]
-    assert continuous[4:] == ["-0.100 (-0.150 to -0.050)", "0 of 3", "below 0", "ruled out"]
+    write_curves(lines)
+    assert gain() == ["+0.020 (+0.010 to +0.030)", "3", "Confirmed, but smaller than his"]
+    assert (
+        gain(runs=THREE_SEEDS._replace(learner="his"))[2] == "No gain is shown, and his figure is ruled out"
+    )
+    stall = claims.stall_row(Path(), THREE_SEEDS, 475, 1225)
+    assert stall[3:] == ["-0.100 (-0.150 to -0.050)", "3", "Not reproduced: ours is lower"]
 
 
-def test_his_figure_is_the_one_at_our_budgets():
-    (row,) = verdicts(curve("random", 0, query=500) + curve("bald", 0, query=500))
-    assert row[3] == "+0.036 ± 0.006"
+@pytest.mark.parametrize(
+    "gains, verdict",
+    [
+        ([0.02, 0.03, 0.04], "Confirmed"),
+        ([-0.02, -0.03, -0.04], "Refuted: it is worse"),
+        ([-0.02, 0.01, 0.04], "Undecided: both 0 and his figure fit"),
+    ],
+)
+def test_a_verdict_follows_the_interval(gains, verdict):
+    assert claims.gain_verdict(gains, 0.031) == verdict
+
+
+def test_a_claim_has_no_verdict_before_its_planned_seeds_have_finished():
+    assert gain() == ["", "0 of 3", "Not yet run"]
+    write_curves(curve("random", 0) + curve("random", 1) + curve("bald", 0, end=0.6))
+    assert gain() == ["+0.020 (one seed)", "1 of 3", "Not finished"]
 
 
 @pytest.mark.parametrize(
     "lines, cause",
     [
         (curve("bald", 1)[:-1], r"BALD, seed 1, has no result at \[1225\]"),
-        (curve("bald loop=continuous", 0)[:-1], "continuous, seed 0, has no result"),
         (curve("bald units=8", 0), "two runs of bald, seed 0"),
-        (curve("bald", 1, query=50), "imdb needs BALD's curve, at a Q of"),
     ],
 )
 def test_claims_refuse_unfinished_and_unlike_runs(lines, cause):
+    write_curves(curve("random", 0) + curve("bald", 0) + lines)
     with pytest.raises(dal.UserError, match=cause):
-        verdicts(curve("random", 0) + curve("bald", 0) + lines)
+        gain()
 
 
-@pytest.mark.parametrize("name", ["claims", "claims-subj", "claims-imdb"])
-def test_the_page_shows_the_differences_in_the_stored_tables(name):
-    page = (ROOT / "docs/thesis.md").read_text(encoding="utf-8").replace("−", "-")
-    shown = [" | ".join(row[3:6]) for row in claims.rows(claims.read(ROOT / f"docs/results/{name}.csv"))]
-    assert shown and [cells for cells in shown if cells not in page] == []
+def test_the_page_shows_the_claims_of_the_stored_tables():
+    page = (ROOT / "docs/thesis.md").read_text("utf-8")
+    assert claims.updated(page, ROOT / "docs/results") == page, "run experiments/claims.py"
+    assert claims.updated(page.replace("| Reproduced |", "| Stale |"), ROOT / "docs/results") == page
 
 
-@pytest.mark.parametrize("differences", [[0.1], [0.0, 0.0, 0.0]], ids=str)
-def test_a_claim_is_not_judged_without_an_interval(differences):
-    assert claims.judged(differences, 0.017)[-2:] == ["without an interval", "not judged"]
+def test_ceal_counts_its_pseudo_labels_and_stands_for_bald_only_without_any():
+    unused = [line for seed in range(3) for line in curve("bald loop=ceal", seed, pseudo="0,")]
+    write_curves(unused)
+    assert gain("CEAL", "BALD") == ["", "3", "Untested: it gave no pseudo-label"]
+    used = [line for seed in range(3) for line in curve("bald loop=ceal", seed, pseudo="10,0.8")]
+    write_curves(used)
+    assert gain("CEAL", "BALD")[2] == "Not yet run"
+    write_curves(used + curve("bald", 0, end=0.4) + curve("bald", 1) + curve("bald", 2))
+    assert gain("CEAL", "BALD")[2].endswith("; 120 of 150 pseudo-labels were right")
 
 
-def test_only_ceal_without_pseudo_labels_counts_as_a_missing_bald():
-    lines = ["dataset,preset,split,method,seed,labels,accuracy,pseudo_labels"]
-    for seed, count in enumerate([0, 0, 3, ""]):
-        lines += [
-            f"imdb,thesis,test,bald loop=ceal,{seed},{end}" for end in ("225,0.5,0", f"475,0.6,{count}")
-        ]
-    Path("curves.csv").write_text("\n".join([*lines, "imdb,thesis,test,bald,0,225,0.7,"]))
-    bald = claims.read(Path("curves.csv"))["imdb", "thesis"][claims.METHODS["BALD"]]
-    assert bald == {0: {225: 0.7}, 1: {225: 0.5, 475: 0.6}}
+def test_publishing_merges_finished_runs_and_keeps_all_other_rows(capsys):
+    def publish(folder):
+        capsys.readouterr()
+        stored.main(["table.csv", folder])
+        return {(p.recipe.acq, p.seed, p.labels): p for p in plot.read_table(Path("table.csv"))}
+
+    run(acq="random bald", rounds=1, out="first")
+    first = publish("first")
+    run(acq="bald", rounds=1, seed=1, out="second")
+    (killed,) = Path("second").iterdir()
+    dal.write_rows(killed, dal.read_rows(killed)[:1])
+    assert publish("second") == first
+    listed = capsys.readouterr().out.splitlines()
+    assert listed == [f"--acq {acq} --loop retrain --seeds 0" for acq in ("bald", "random")]
+
+    rerun = [p._replace(metrics={"accuracy": 0.25}) for p in first.values() if p.recipe.acq == "bald"]
+    rerun = [p._replace(recipe=plot.Method.of("bald", **dict(p.recipe.settings, code="new"))) for p in rerun]
+    kept = [p for p in first.values() if p.recipe.acq == "random"]
+    assert stored.merged(list(first.values()), rerun) == rerun + kept
+    another_seed = [p._replace(seed=1) for p in rerun]
+    assert len(stored.merged(list(first.values()), another_seed)) == 6
+
+
+def test_what_bald_asks_for_is_taken_from_the_run_of_the_command():
+    settings = dict(acq="bald", preset="thesis", rounds=2, steps=6)
+    (rows,) = run(**settings).values()
+    found = [row for row in asked.measured(dal.settle_device(tiny(**settings))) if row["texts"] == "BALD"]
+    assert [row["accuracy"] for row in found] == [row["accuracy"] for row in rows[:-1]]
+    lengths = [float(demo().corpus.texts().lengths_N[row["queried"]].float().mean()) for row in rows[1:]]
+    assert [row["words"] for row in found] == pytest.approx(lengths, abs=1e-4)
+
+
+def commands_of(names, monkeypatch, stored_runs=""):
+    """The lines that experiments/run gives to Python, if stored.py lists these runs."""
+    shutil.copytree(ROOT / "experiments", "experiments")
+    Path("docs/results").mkdir(parents=True)
+    Path("bin").mkdir()
+    python = f'echo "$@" >>commands; if [ "$1" = experiments/stored.py ]; then echo "{stored_runs}"; fi'
+    for program, body in dict(python=python, cp="").items():
+        Path("bin", program).write_text(f"#!/bin/sh\n{body}\n")
+        Path("bin", program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
+    subprocess.run(["bash", "experiments/run", *names], check=True)
+    return Path("commands").read_text().splitlines()
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
+def test_the_long_runs_go_in_pairs_and_skip_those_in_the_table(monkeypatch):
+    done = "--acq random --loop retrain --seeds 0\n--acq bald --loop retrain --seeds 1"
+    commands = commands_of(["recipe-subj"], monkeypatch, done)
+    runs = [line.split()[-5::4] for line in commands if line.startswith("dal.py")]
+    assert runs[:4] == [["bald", "0"], ["random", "1"], ["random", "2"], ["bald", "2"]]
+    assert len(runs) == 8
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
 def test_every_command_of_the_script_is_valid(monkeypatch):
     script = ["bash", ROOT / "experiments/run"]
     names = subprocess.run(script, capture_output=True, text=True).stderr.split("of: ")[1].split()
-    shutil.copytree(ROOT / "experiments", "experiments")
-    Path("docs/results").mkdir(parents=True)
-    Path("bin").mkdir()
-    for program, body in dict(python='echo "$@" >>commands', cp="").items():
-        Path("bin", program).write_text(f"#!/bin/sh\n{body}\n")
-        Path("bin", program).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
-    subprocess.run(["bash", "experiments/run", *names], check=True)
+    commands = commands_of(names, monkeypatch)
     planned = []
     monkeypatch.setattr(dal, "run_all", lambda command, runs, given: planned.extend(runs))
     monkeypatch.setattr(dal, "essence", lambda *_: [])
-    for program, *words in map(str.split, Path("commands").read_text().splitlines()):
+    for program, *words in map(str.split, commands):
         assert (ROOT / program).exists()
         if program == "dal.py":
             dal.command_line(words)
