@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dal import UserError, require
+from dal import UserError
 from dal_label.reading.header import (
     SAMPLE,
     TOP,
@@ -21,7 +21,7 @@ from dal_label.reading.header import (
     naming,
     with_numbers,
 )
-from dal_label.reading.source import MAX_CHARACTERS, Hint, Row, Source, Wanted, lines
+from dal_label.reading.source import MAX_CHARACTERS, Hint, MissingColumn, Row, Source, Wanted, lines
 from dal_label.reading.spelling import quoted, shown
 
 SEPARATORS = ",;\t|"
@@ -109,8 +109,8 @@ class Delimited(Source):
             self.columns = ["text"]
             if "\t" not in "".join(line for _, line in top):  # else look_for_glue has better advice
                 fix = "each line is a text, so leave out --text-column and --label-column"
-                named = [name for name in self.wanted.names if name != "text"]
-                require(not named, f"{self.path} has no header with {quoted(named)}: {fix}")
+                if named := [name for name in self.wanted.names if name != "text"]:
+                    raise MissingColumn(f"{self.path} has no header with {quoted(named)}: {fix}")
         else:  # only for the message that lists the columns
             rows = [split(line, separator) for _, line in top[:TOP] for separator in SEPARATORS]
             self.separator = ","

@@ -17,16 +17,16 @@ from dal_label.reading.source import (
     ENCODING_FIX,
     MAX_CHARACTERS,
     MAX_COLUMNS,
-    Disputed,
     Ignored,
     Rejected,
     Row,
     Source,
     Wanted,
+    agreed,
     lines,
     text_file,
 )
-from dal_label.reading.spelling import class_in, class_name, quoted
+from dal_label.reading.spelling import class_name, quoted
 
 DECODER = json.JSONDecoder(parse_constant=lambda nan: None, strict=False)
 SPACE = re.compile(r"[\s\ufeff]*")
@@ -245,7 +245,7 @@ class Objects(Source):
 
     def nested_cell(self, record: dict[str, Any], path: str) -> str:
         if path == self.wanted.label:
-            return agreed(votes(record, path))
+            return agreed(map(as_cell, votes(record, path)))
         return as_cell(follow(record, path))
 
     def label_position(self) -> int | None:
@@ -273,14 +273,6 @@ def judged(cell: str, answer: Any) -> str:
     if answer == "ignore":
         return Ignored(cell)
     return Rejected(cell) if answer == "reject" and cell != answer else cell
-
-
-def agreed(values: list[Any]) -> str:
-    """The cell for several people's labels. Those who gave none do not count."""
-    cells = {class_in(cell): cell for cell in map(as_cell, values) if class_in(cell)}
-    if len(cells) > 1:
-        return Disputed("; ".join(cells))
-    return "".join(cells.values())
 
 
 def as_cell(value: Any) -> str:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from dal import UserError, require
-from dal_label.reading.spelling import quoted
+from dal_label.reading.spelling import class_in, quoted
 
 MAX_CHARACTERS = 1_000_000
 MAX_COLUMNS = 16_384  # as in Excel
@@ -40,6 +40,10 @@ class Wanted(NamedTuple):
         return [column for column in self.needed if isinstance(column, str)]
 
 
+class MissingColumn(UserError):
+    """The file lacks a column that was asked for."""
+
+
 class Hint(str):
     """A notice that is only advice, and so is worth giving once."""
 
@@ -57,6 +61,7 @@ class Source:
         self.header_line = 0  # 0 if no row names the columns
         self.remarks: list[str] = []  # choices made in reading, for the summary
         self.notices: list[str] = []
+        self.merged = 0  # records that `rows` leaves out, as they are copies of others
 
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
@@ -87,6 +92,14 @@ class Uncalculated(str):
 
 class Disputed(str):
     """A cell with the labels of several people, who differ."""
+
+
+def agreed(labels: Iterable[str]) -> str:
+    """The cell for several people's labels. Those who gave none do not count."""
+    cells = {class_in(cell): cell for cell in labels if class_in(cell)}
+    if len(cells) > 1:
+        return Disputed("; ".join(cells))
+    return "".join(cells.values())
 
 
 class Ignored(str):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,10 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dal import MAX_TEXTS, UserError, require
-from dal_label.reading.columns import MAX_CLASSES, SpareColumns
+from dal_label.reading import tagged
+from dal_label.reading.columns import MAX_CLASSES, TITLES, SpareColumns
 from dal_label.reading.delimited import BY_NUMBER, Delimited
 from dal_label.reading.header import SAMPLE, as_number, filled, survey_rows
 from dal_label.reading.json_objects import Objects
+from dal_label.reading.paper import Paper, fields_of
+from dal_label.reading.papers import Papers, tagged_papers
 from dal_label.reading.short_rows import ShortRows
 from dal_label.reading.source import (
     MAX_CHARACTERS,
@@ -25,6 +28,7 @@ from dal_label.reading.source import (
     Disputed,
     Hint,
     Ignored,
+    MissingColumn,
     Rejected,
     Row,
     Source,
@@ -48,7 +52,7 @@ __all__ = ["ENDINGS", "MAX_CHARACTERS", "MAX_CLASSES", "Record", "Table", "class
 DELIMITED = (".csv", ".tsv", ".txt")
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm")
-ENDINGS = DELIMITED + JSON + WORKBOOKS
+ENDINGS = DELIMITED + JSON + WORKBOOKS + tagged.ENDINGS
 
 
 class Record(NamedTuple):
@@ -56,6 +60,15 @@ class Record(NamedTuple):
     cells: list[str]  # as they are in the file, one for each column
     text: str  # with single spaces; it identifies the text
     label: str  # by class_name; "" if the row has none
+
+
+class Counts(NamedTuple):
+    """What became of the files' records: they sum to the other three counts."""
+
+    records: dict[str, int]  # by file
+    duplicates: int
+    textless: int
+    texts: int
 
 
 @dataclass
@@ -71,8 +84,9 @@ class Tally:
 
 
 class Table:
-    """A person's file of texts: CSV, TSV, JSON, a workbook, or one text a line. Iterating gives its Records.
+    """A person's file of texts: a table, JSON, one text a line, or papers. Iterating gives its Records.
 
+    Several files of papers are read as one. Of a paper's copies, one whose text `is_known` is preferred.
     A column is a name or a number from 1, and several text columns are joined. `header` is auto, yes or no.
     `blank` lists labels that mean unlabelled, and `classes` those that only look as if they did.
     `scan` and `labels` leave what the user should know in `notices`, and print it unless `quiet`.
@@ -80,7 +94,7 @@ class Table:
 
     def __init__(
         self,
-        path: str | Path,
+        path: str | Path | Sequence[str | Path],
         text_column: Column | Sequence[Column] = "text",
         label_column: Column = "label",
         encoding: str = "utf-8",
@@ -90,10 +104,11 @@ class Table:
         blank: Sequence[str] = (),
         classes: Sequence[str] = (),
         quiet: bool = False,
+        is_known: Callable[[str], bool] = lambda text: False,
     ) -> None:
         require(header in ("auto", "yes", "no"), f"--header is {header!r}: give auto, yes or no")
-        self.path = Path(path).expanduser()
-        require(self.path.is_file(), f"{path} is not a file: check the path")
+        self.paths = as_paths(path)
+        self.path = self.paths[0]
         wanted = Wanted(as_columns(text_column), as_columns([label_column])[0], header)
         require(wanted.text, "--text-column is empty: give a column's name or number")
         self.encoding = encoding
@@ -102,7 +117,7 @@ class Table:
         self._quiet = quiet
         self.notices: list[str] = []
         self._tally = Tally()
-        self._source = open_source(self.path, wanted, encoding, str(worksheet))
+        self._source = open_source(self.paths, wanted, encoding, str(worksheet), is_known)
         self.columns = self._source.columns
         self.unit = self._source.unit
         self._find_columns(self._source.wanted)
@@ -144,7 +159,7 @@ class Table:
         if not found and isinstance(number, int) and 0 < number <= len(self.columns):
             return number - 1
         if needed and not found:
-            raise UserError(f"{self.path} has no column {name!r}: {self._column_fix(number)}")
+            raise MissingColumn(f"{self.path} has no column {name!r}: {self._column_fix(number)}")
         return found[0] if found else None
 
     def _column_fix(self, column: Column) -> str:
@@ -153,12 +168,21 @@ class Table:
         if isinstance(column, int):
             return f"give a number from 1 to {len(self.columns)}"
         fix = f"give --text-column and --label-column from {str(self.columns)[:400]}"
+        if isinstance(self._source, Papers):
+            return f"give --text-column from {self.columns[:-1]}"
         if isinstance(self._source, Objects):
             return f"{fix}, or a key within a key as data.text"
         return f"{fix}; or, if it has no header, {BY_NUMBER}"
 
     def where(self, line: int) -> str:
         return self._source.where(line)
+
+    def fields(self, record: Record) -> tagged.Fields:
+        """A record under RIS's tags. A row that has no title gets its text as one."""
+        if isinstance(self._source, Papers):
+            return self._source.fields(record.line)
+        fields = fields_of(self.columns, record.cells)
+        return fields if {"TI", "AB"} & fields.keys() else fields | {"TI": [record.text]}
 
     def __iter__(self) -> Iterator[Record]:
         tally = self._tally = Tally()
@@ -173,7 +197,7 @@ class Table:
             cells = row[:width] + [""] * (width - len(row))
             if self.unit == "row":
                 self._check_calculated(number, cells)
-            if not "".join(cells).strip():
+            if not "".join(cells).strip() and self.unit != "paper":
                 tally.empty += 1
                 continue
             if self._source.header_line and self._repeats_header(cells):
@@ -224,7 +248,7 @@ class Table:
         torn: set[str] = set()
         firsts: dict[str, Record] = {}
         rejected: set[tuple[str, str]] = set()
-        spare = SpareColumns(self.columns, set(range(len(self.columns))) - {*self._text_ats, self.label_at})
+        spare = SpareColumns(self.columns, self._spare_positions())
         for record in self:
             _, cells, text, label = record
             if not text:
@@ -261,6 +285,11 @@ class Table:
         self._tally.classes = Counter(given.values())
         return given
 
+    def _spare_positions(self) -> set[int]:
+        if isinstance(self._source, Papers):
+            return set()
+        return {at for at in range(len(self.columns)) if at not in (*self._text_ats, self.label_at)}
+
     def _as_written(self, record: Record) -> str:
         cell = record.cells[self.label_at or 0].strip()
         return cell if class_name(cell) == record.label else record.label
@@ -281,7 +310,8 @@ class Table:
         notices = [*self._source.notices, *tally.hints]
         if tally.textless:
             names = quoted(self.columns[at] for at in self._text_ats)
-            fix = "--text-column takes several columns, and joins them"
+            joined = len(self._text_ats) > 1
+            fix = "they are left out" if joined else "--text-column takes several columns, and joins them"
             notices.append(f"No text under {names} in {counted(tally.textless, 'filled row')}: {fix}.")
         if tally.unaccepted:
             notices.append(
@@ -289,32 +319,77 @@ class Table:
             )
         return notices
 
+    def counts(self) -> Counts:
+        """What `labels` met, as a flow diagram of a review reports it."""
+        tally = self._tally
+        require(tally.classes, "the counts are known once `labels` has read the file")
+        records = {str(self.path): tally.rows + tally.textless}
+        if isinstance(self._source, Papers):
+            records = dict(self._source.records)
+        texts = tally.classes.total()
+        return Counts(records, tally.rows - texts + self._source.merged, tally.textless, texts)
+
     def summary(self) -> str:
         """One line on what the latest pass read. After `labels` it includes duplicates and classes."""
         tally = self._tally
         remarks = f" ({', '.join(self._source.remarks)})" if self._source.remarks else ""
-        start = f"Read {shown(self.path.name)}{remarks}"
+        start = f"Read {', '.join(shown(path.name) for path in self.paths)}{remarks}"
         empty = counted(tally.empty + tally.textless, "empty row")
         if not tally.classes:
             return f"{start}: {counted(tally.rows, 'text')}, {empty}."
         texts = tally.classes.total()
-        duplicates = counted(tally.rows - texts, "duplicate")
+        duplicates = counted(self.counts().duplicates, "duplicate")
         counts = sorted((-count, name) for name, count in tally.classes.items() if name)
         classes = ", ".join(f"{shown(name)}: {-count:,}" for count, name in counts)
         labelled = f"{texts - tally.classes['']:,} labelled" + (f" ({classes})" if classes else "")
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
 
 
-def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
-    ending = path.suffix.lower()
-    fix = "save it as one of those"
-    require(ending in (*ENDINGS, ""), f"{path} is not a .csv, .tsv, .txt, .json, .jsonl or .xlsx file: {fix}")
+def open_source(
+    paths: list[Path], wanted: Wanted, encoding: str, worksheet: str, is_known: Callable[[str], bool]
+) -> Source:
+    path, ending = paths[0], paths[0].suffix.lower()
+    books = any(path.suffix.lower() in WORKBOOKS for path in paths)
+    require(books or not worksheet, f"{path} is not a workbook: leave out --worksheet")
+    if len(paths) > 1 or tagged.is_tagged(path, encoding):
+        papers = (paper for path in paths for paper in papers_in(path, wanted.label, encoding, worksheet))
+        return Papers(path, wanted, papers, is_known)
+    known = ".csv, .tsv, .txt, .json, .jsonl, .xlsx or .ris"
+    require(ending in (*ENDINGS, ""), f"{path} is not a {known} file: save it as one of those")
     if ending in WORKBOOKS:
         from dal_label.reading.workbook import Workbook  # openpyxl is slow to import
 
         return Workbook(path, wanted, worksheet)
-    require(not worksheet, f"{path} is not a workbook: leave out --worksheet")
     return Objects(path, wanted, encoding) if ending in JSON else Delimited(path, wanted, encoding)
+
+
+def papers_in(path: Path, label_column: Column, encoding: str, worksheet: str) -> Iterator[Paper]:
+    """The records of a tagged export, or the rows of a table that has a column of titles."""
+    if tagged.is_tagged(path, encoding):
+        yield from tagged_papers(path, encoding, label_column)
+        return
+    table = table_of_papers(path, encoding, worksheet if path.suffix.lower() in WORKBOOKS else "")
+    label_at = table.column(label_column, needed=False)
+    for record in table:
+        labels = [] if label_at is None else [record.cells[label_at]]
+        yield Paper(path, record.line, table.fields(record), labels, table.unit)
+
+
+def table_of_papers(path: Path, encoding: str, worksheet: str) -> Table:
+    for title in TITLES:
+        with suppress(MissingColumn):
+            return Table(path, title, encoding=encoding, worksheet=worksheet)
+    raise UserError(f"{path} has no column 'title': several files are read as one only if they list papers")
+
+
+def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
+    names = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    paths = [Path(name).expanduser() for name in names]
+    require(paths, "no file is given")
+    for name, path in zip(names, paths, strict=True):
+        require(path.is_file(), f"{name} is not a file: check the path")
+    require(len({path.resolve() for path in paths}) == len(paths), "a file is given twice: give it once")
+    return paths
 
 
 def as_columns(given: object) -> tuple[Column, ...]:

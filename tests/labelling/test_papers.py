@@ -1,0 +1,246 @@
+"""Exports of papers: RIS, PubMed's and Web of Science's, and several files as one."""
+
+import io
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dal import UserError
+from dal_label.reading.table import Table
+from dal_label.store.ris import write_ris
+
+RIS = """TY  - JOUR
+TI  - Sleep in bees
+AU  - Keller, Ann
+AU  - Obi, Ben
+PY  - 2020/03//
+T2  - Insects
+AB  - We kept them awake.
+UK - based hives slept less.
+DO  - 10.1000/BEE
+AN  - 1
+C7  - e12
+ER  -\x20
+
+TY  - BOOK
+T1  - Ants at work
+ER  -\x20
+"""
+PUBMED = """PMID- 1
+OWN - NLM
+DP  - 2020 Mar
+TI  - Sleep in\x20
+      bees
+LID - S1 [pii]
+LID - 10.1000/BEE [doi]
+AB  - We kept them awake.
+      UK - based hives slept less.
+FAU - Keller, Ann
+AU  - Keller A
+FAU - Obi, Ben
+AU  - Obi B
+PT  - Journal Article
+JT  - Insects
+
+PMID- 2
+BTI - Ants at work
+"""
+WOS = """FN Clarivate Analytics Web of Science
+VR 1.0
+PT J
+AU Keller, A
+   Obi, B
+AF Keller, Ann
+   Obi, Ben
+TI Sleep
+   in bees
+SO Insects
+AB We kept them awake.
+   UK - based hives slept less.
+PY 2020
+DI 10.1000/BEE
+UT 1
+ER
+
+PT B
+TI Ants at work
+ER
+
+EF
+"""
+ABSTRACT = "We kept them awake. UK - based hives slept less."
+BEES, ANTS = f"Sleep in bees {ABSTRACT}", "Ants at work"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def table(files, **options):
+    for name, content in files.items():
+        Path(name).write_bytes(content.encode())
+    return Table(list(files), quiet=True, **options)
+
+
+def ris(*papers):
+    lines = (["TY  - JOUR", *(f"{tag}  - {value}" for tag, value in p.items()), "ER  - "] for p in papers)
+    return "".join(f"{line}\n" for paper in lines for line in paper)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.RIS", "a.nbib", "a.ciw", "a"])
+@pytest.mark.parametrize("content", [RIS, PUBMED, WOS], ids=["ris", "pubmed", "wos"])
+def test_a_paper_is_one_text_under_any_ending(name, content):
+    read = table({name: content})
+    assert read.labels() == {BEES: "", ANTS: ""}
+    assert dict(zip(read.columns, next(iter(read)).cells, strict=True)) == dict(
+        title="Sleep in bees",
+        abstract=ABSTRACT,
+        authors="Keller, Ann; Obi, Ben",
+        year="2020",
+        journal="Insects",
+        doi="10.1000/BEE",
+        id="1",
+        label="",
+    )
+    assert read.notices == []
+    assert list(Table(name, "title").labels()) == ["Sleep in bees", ANTS]
+
+
+@pytest.mark.parametrize("content", [
+    "\ufeff" + RIS.replace("\n", "\r\n"),
+    RIS.replace("\n", "\r"),
+    RIS.replace("\n", "\n\n"),
+    RIS.replace("TY  -", "Record #1\nProvider: a database\n\nTY  -").replace("  - ", "  -  "),
+    RIS.replace("ER  - \n", "ER  -\nLink to the full text\n"),
+    RIS.replace("UK -", "AB  - UK -"),
+    RIS.replace("AB  -", "N2  -").replace("TI  -", "T1  -"),
+    RIS.replace("\nUK", " UK").replace("  - ", " - "),
+    RIS.replace("ER  - \n", "", 1),
+    PUBMED + WOS + RIS,
+], ids=range(10))  # fmt: skip
+def test_ris_as_databases_save_it(content):
+    assert table({"a.txt": content}).labels() == {BEES: "", ANTS: ""}
+
+
+@pytest.mark.parametrize("name, content, cause", [
+    ("a.ris", RIS[:-8], "ends within the record of line 14"),
+    ("a.txt", WOS[:-9], "ends within the record of line 18"),
+    ("a.ris", RIS.replace("TY  - BOOK\n", ""), "line 14 is outside any record"),
+    ("a.ris", "<html>Please log in</html>", "has no record of RIS"),
+    ("a.ris", "", "has no record of RIS"),
+    ("a.ris", "TY  - JOUR\nAB  - " + ("x" * 999 + "\n") * 1002, "exceeds 1,000,000"),
+    ("a.txt", "@article{keller2020,\n  title = {Sleep in bees}\n}", "BibTeX"),
+    ("a.txt", "%0 Journal Article\r\n%T Sleep in bees\r\n", "EndNote"),
+    ("a.txt", "RT Journal Article\nT1 Sleep in bees\n", "RefWorks"),
+    ("a.txt", "<1>\nUI  - 1\nTI  - Sleep in bees\n", "Ovid"),
+], ids=range(10))  # fmt: skip
+def test_a_damaged_or_foreign_export_is_refused(name, content, cause):
+    with pytest.raises(UserError, match=cause):
+        table({name: content}).labels()
+
+
+def test_prose_that_starts_like_a_tag_is_prose():
+    lines = ["PT A", "is where I parked", "TY - thanks a lot", "OK - see you"]
+    assert list(table({"a.txt": "\n".join(lines)}).labels()) == lines
+
+
+LONG = "Sleep loss in the honey bee"
+
+
+@pytest.mark.parametrize("one, other, same", [
+    (dict(TI="Bees", DO="10.1000/a"), dict(TI="Bees!!", DO="https://doi.org/10.1000%2FA"), True),
+    (dict(TI=LONG, DO="10.1000/a"), dict(TI="[SLEEP-loss in the <i>honeybée</i>]."), True),
+    (dict(TI=LONG, PY="2020"), dict(TI=LONG, PY="2021"), True),
+    (dict(TI="Bees", AU="Keller, A."), dict(TI="Bees", AU="Ann Keller"), True),
+    (dict(TI=LONG, PY="2010"), dict(TI=LONG, PY="2021"), False),
+    (dict(TI=LONG, DO="10.1000/a"), dict(TI=LONG, DO="10.1000/b"), False),
+    (dict(TI="Editorial", AU="Keller, A."), dict(TI="Editorial", AU="Obi, A."), False),
+    (dict(TI="Bees", DO="n/a"), dict(TI="Ants", DO="n/a"), False),
+    (dict(TI="蜜蜂的睡眠"), dict(TI="蚂蚁的工作"), False),
+    ({}, {}, False),
+])  # fmt: skip
+def test_copies_are_merged_by_doi_or_title(one, other, same):
+    read = table({"a.ris": ris(one | dict(AB="One.")), "b.ris": ris(other | dict(AB="Other."))})
+    assert len(read.labels()) == 2 - same
+    assert read.counts().duplicates == same
+
+
+def test_a_record_without_a_doi_does_not_link_two_papers():
+    papers = [dict(TI=LONG), dict(TI=LONG, DO="10.1000/a", AB="A."), dict(TI=LONG, DO="10.1000/b", AB="B.")]
+    assert list(table({"a.ris": ris(*papers)}).labels()) == [f"{LONG} A.", f"{LONG} B."]
+
+
+def test_unlike_titles_under_one_doi_are_pointed_out():
+    read = table({"a.ris": ris(dict(TI="Bees", DO="10.1000/a"), dict(TI="Ants", DO="10.1000/a"))})
+    assert list(read.labels()) == ["Bees"]
+    assert "such as a.ris, line 5" in read.notices[0]
+
+
+def test_several_files_are_one_and_their_records_are_counted():
+    scopus = (
+        "Authors,Title,DOI,Abstract,Include\nKeller A.,Bees,10.1000/bee,,yes\nLi C.,Wasps,,They sting.,no\n"
+    )
+    files = {"s.csv": scopus, "a.ris": RIS + ris(dict(PY="2020")), "p.txt": PUBMED, "w.txt": WOS}
+    read = table(files, label_column="include")
+    assert read.labels() == {BEES: "yes", "Wasps They sting.": "no", ANTS: ""}
+    assert read.counts() == ({"s.csv": 2, "a.ris": 3, "p.txt": 2, "w.txt": 2}, 5, 1, 3)
+    assert read.summary().startswith("Read s.csv, a.ris, p.txt, w.txt (9 records): 3 texts, 5 duplicates")
+
+
+def test_a_single_table_is_counted_too():
+    read = table({"a.csv": "id,text\n1,a\n2,a\n3,\n\n4,b\n"})
+    read.labels()
+    assert read.counts() == ({"a.csv": 4}, 1, 1, 2)
+
+
+def test_a_paper_keeps_the_text_that_was_answered():
+    files = {"new.ris": RIS, "old.ris": ris(dict(TI="Sleep in Bees."))}
+    assert list(table(files, is_known={"Sleep in Bees."}.__contains__).labels()) == ["Sleep in Bees.", ANTS]
+
+
+def test_copies_with_different_labels_are_unlabelled():
+    papers = [dict(TI="Bees", LB="in"), dict(TI="bees", LB="out"), dict(TI="Ants"), dict(TI="ants", LB="in")]
+    read = table({"a.ris": ris(*papers)}, label_column="lb")
+    assert read.labels() == {"Bees": "", "Ants": "in"}
+    assert "disagree: 1 text" in read.notices[0]
+    with pytest.raises(UserError, match="no record has a --label-column 'C1'"):
+        Table("a.ris", label_column="C1")
+
+
+def test_several_files_must_list_papers_and_differ():
+    with pytest.raises(UserError, match="b.csv has no column 'title'"):
+        table({"a.ris": RIS, "b.csv": "text\nhello\n"})
+    with pytest.raises(UserError, match="given twice"):
+        Table(["a.ris", "./a.ris"])
+
+
+def written(read, decisions):
+    file = io.BytesIO()
+    write_ris(file, zip(map(read.fields, read), decisions, strict=True))
+    return file.getvalue().decode()
+
+
+@pytest.mark.parametrize("content", [RIS, PUBMED, WOS], ids=["ris", "pubmed", "wos"])
+def test_written_ris_keeps_the_papers_and_only_a_persons_label_is_read_back(content):
+    read = table({"a.txt": content})
+    again = table({"b.ris": written(read, [dict(label="in"), dict(label="", predicted="out")])})
+    assert again.labels() == {BEES: "in", ANTS: ""}
+    assert [record.cells[:-1] for record in again] == [record.cells[:-1] for record in read]
+    assert written(again, [dict(label="out"), {}]).count("dal_") == 1
+
+
+def test_written_ris_keeps_tags_that_dal_does_not_use():
+    assert "C7  - e12\r\nKW  - dal_label: in\r\nER  - \r\n" in written(
+        table({"a.ris": RIS}), [dict(label="in"), {}]
+    )
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from(["ER  - ", "TY  - JOUR", "\n", "\r", "\u2028", "é", " "]), max_size=6))
+def test_no_text_can_break_out_of_its_record(parts):
+    text = "".join(["a", *parts])
+    read = table({"a.csv": f'text\n"{text}"\n'})
+    assert table({"b.ris": written(read, [dict(label="in")])}).labels() == {" ".join(text.split()): "in"}
