@@ -76,6 +76,8 @@ class Format:
         """Without ER, a record ends at a new paragraph that is neither tagged nor indented."""
         if self.closed:
             return bool(re.fullmatch(r"ER\s*-?", line))
+        if line.startswith("FN "):  # an export of Web of Science was joined on
+            return True
         return not previous and bool(line[:1].strip()) and not self.tag.match(line)
 
 
