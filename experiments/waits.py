@@ -21,6 +21,7 @@ import own_texts
 import dal
 import label
 from dal_label.reading.spelling import tidy
+from dal_label.session import Item
 from dal_label.ui.terminal import Terminal
 
 LABELLED, BATCH, BATCHES = 500, 20, 3
@@ -32,9 +33,9 @@ def main(corpus: str, *flags: str) -> None:
     known = set(dal.shuffled(list(range(len(pool))), "waits")[:LABELLED])
     moments = [time.perf_counter()]
 
-    def answer(terminal: Terminal, text: str, left: int, ranked: list[str]) -> tuple[str, str | None]:
+    def answer(terminal: Terminal, item: Item, left: int) -> tuple[str, str | None]:
         moments.append(time.perf_counter())
-        return ("q", None) if len(moments) > 1 + BATCH * BATCHES else ("n", truth[text])
+        return ("q", None) if len(moments) > 1 + BATCH * BATCHES else ("n", truth[item.text])
 
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "texts.csv")

@@ -107,7 +107,7 @@ class Asking:
         if queried and not self.ask(queried):
             return {}
         while len(set(filter(None, self.known.values()))) < 2:
-            order = dal.shuffled(pool_of(self.rows.count), self.s.seed, 0, "start")
+            order = start_order(self.rows.count, self.s.seed)
             free = [row for row in order if row not in self.known]
             if not free or not self.ask(free[: self.s.init]):
                 return {}
@@ -122,6 +122,19 @@ class Asking:
 def pool_of(count: int) -> list[int]:
     """All rows, in an order in which the first are a random sample."""
     return dal.shuffled(list(range(count)), "pool")
+
+
+def start_order(count: int, seed: int) -> list[int]:
+    """All rows, in the random order in which they are asked about while there is no model."""
+    return dal.shuffled(pool_of(count), seed, 0, "start")
+
+
+def prepare(texts: list[str], s: dal.Settings) -> tuple[dal.Study, dal.Settings]:
+    """The texts as an unlabelled pool with its word vectors, and the settings with their back end."""
+    method.check(s)
+    corpus = dal.parse_examples([(text, "") for text in texts], s)
+    study = dal.prepare(corpus._replace(splits={"pool": pool_of(len(texts))}), texts, s)
+    return study, replace(s, backend=dal.settle_backend(study.task, s))
 
 
 def learn(
@@ -145,10 +158,7 @@ def learn(
     strings = as_strings(texts)
     rows = Rows(texts, len(strings), s)
     asking = Asking(oracle, rows, rows.known(labels), s)
-    method.check(s)
-    corpus = dal.parse_examples([(text, "") for text in strings], s)
-    study = dal.prepare(corpus._replace(splits={"pool": pool_of(len(strings))}), strings, s)
-    s = replace(s, backend=dal.settle_backend(study.task, s))
+    study, s = prepare(strings, s)
     for done in dal.rounds(study.task, dal.method_of(study, s), [], asking, s):
         yield Classifier(done.model, done.classes, study.lexicon, s)
 

@@ -21,15 +21,16 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dal
 from dal import UserError, require
-from dal_label.reading.spelling import class_in
-from dal_label.reading.table import MAX_CLASSES, class_name
+from dal_label.messages import remark
+from dal_label.reading.spelling import class_in, class_name
+from dal_label.reading.table import MAX_CLASSES, counted
 
 FORMAT = 2
 TERMINAL = "the terminal"
@@ -44,6 +45,22 @@ def text_id(text: str) -> str:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def append_whole(path: Path, content: bytes) -> None:
+    """Add all of `content` to a file, on disk, or none of it: later lines must not follow half a line."""
+    size = path.stat().st_size if path.exists() else 0
+    try:
+        with path.open("ab") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        with suppress(OSError):
+            os.truncate(path, size)
+        raise UserError(
+            f"cannot write {path} ({error.strerror}), so that was not saved: make room"
+        ) from error
 
 
 def unlisted(event: Event) -> Event:
@@ -68,14 +85,15 @@ class Log:
         self.declared: list[str] = []
         self.listed: dict[str, None] = {}  # every class declared or seen in the file, in the order of keys
         self.typed: dict[str, None] = {}  # and every class that was ever an answer
-        self.renamed: dict[str, str] = {}
+        self.renames: list[tuple[list[str], str]] = []  # the old names and the new one, in order
+        self.renamed: dict[str, str] = {}  # what all of them together make of each old name
         self.from_sheets: dict[tuple[str, str], str] = {}  # what each sheet last said of each text
         self.sheets: dict[str, Event] = {}
         self.audit: dict[str, None] = {}  # ids, in the random order of their drawing
         self.settings: dict[str, Any] = {}
         self.source: dict[str, Any] = {}
         self.hints: set[str] = set()
-        self.outran_old_model = False  # format 1's models do not say which answers they have seen
+        self.ahead_of_old_model = False  # format 1's models do not say which answers they have seen
         whole, newline, self.torn = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
         self.size = len(whole + newline)
         for number, line in enumerate(whole.splitlines(), 1):
@@ -95,6 +113,9 @@ class Log:
     def unread(self, sheet: Path) -> bool:
         return self.sheets.get(sheet.name, {}).get("sha256") != checksum(sheet)
 
+    def may_have_news(self, sheet: Path) -> bool:
+        return self.unread(sheet)
+
     def add(self, *events: Event) -> None:
         migration = [{"format": FORMAT}] if self.format < FORMAT else []
         if events:
@@ -102,10 +123,7 @@ class Log:
 
     def _write(self, events: list[Event]) -> None:
         if self.writable:
-            with self.path.open("ab") as file:
-                file.write("".join(json.dumps(event) + "\n" for event in events).encode())
-                file.flush()
-                os.fsync(file.fileno())
+            append_whole(self.path, "".join(json.dumps(event) + "\n" for event in events).encode())
         for event in events:
             self.apply(event)
 
@@ -121,7 +139,7 @@ class Log:
         self.source = event.get("source", self.source)
         if "sha256" in event:
             if self.format == 1 and event["sheet"] not in self.sheets:
-                self.outran_old_model = False  # a new sheet came straight after a training
+                self.ahead_of_old_model = False  # a new sheet came straight after a training
             self.sheets[event["sheet"]] = event
         if "hint" in event:
             self.hints.add(event["hint"])
@@ -145,7 +163,7 @@ class Log:
         if sheet:
             self.from_sheets[sheet, text] = event["cell" if "cell" in event else "label"]
         self.typed |= dict.fromkeys(filter(None, votes.values()))
-        self.outran_old_model = self.format > 1 or bool(sheet)
+        self.ahead_of_old_model = self.format > 1 or bool(sheet)
         self.answers.pop(text, None)
         if votes:
             self.votes[text] = votes
@@ -160,6 +178,7 @@ class Log:
         def spelt(name: Any) -> Any:
             return new if name in old else name
 
+        self.renames.append((old, new))
         self.renamed = dict.fromkeys(old, new) | {name: spelt(now) for name, now in self.renamed.items()}
         self.declared = list(map(spelt, self.declared))
         self.listed = dict.fromkeys(map(spelt, self.listed))
@@ -169,17 +188,26 @@ class Log:
         for text, votes in self.votes.items():
             self.votes[text] = {place: spelt(label) for place, label in votes.items()}
             self._tally(text)
-        self.outran_old_model = True
+        self.ahead_of_old_model = True
+
+    def renamed_since(self, name: str, start: int = 0, stop: int | None = None) -> str:
+        """What became of the class that had this name after the first `start` renames."""
+        for old, new in self.renames[start:stop]:
+            if name in old:
+                name = new
+        return name
 
     def disputes(self) -> dict[str, dict[str, str | None]]:
         return {text: votes for text, votes in self.votes.items() if text not in self.answers}
 
-    def lesson(self) -> str:
+    def fingerprint(self, settings: dict[str, Any] | None = None) -> str:
         """A digest of all that a model learns from. A model that was saved with another is out of date."""
         taught = [(text, label) for text, label in self.answers.items() if label]
         taught = [(text, label) for text, label in taught if text_id(text) not in self.audit]
-        settings = sorted(self.settings.items())
-        return dal.digest(sorted(taught), self.source.get("texts"), sorted(self.renamed.items()), settings)
+        chosen = sorted((self.settings if settings is None else settings).items())
+        return dal.digest(sorted(taught), self.source.get("texts"), sorted(self.renamed.items()), chosen)
+
+    lesson = fingerprint  # its name in dal 0.3
 
 
 class Job:
@@ -220,6 +248,19 @@ class Job:
     def current_name(self, name: str, classes: list[str]) -> str:
         return name if name in classes else self.log.renamed.get(name, name)
 
+    def rename(self, old: list[str], new: str) -> None:
+        self.log.add({"rename": old, "to": new})
+        self.given = {text: new if label in old else label for text, label in self.given.items()}
+        self.given_classes = sorted(set(self.given.values()))
+
+    def is_open(self, text: str) -> bool:
+        """Whether a batch may ask about the text."""
+        return text not in self.given and text not in self.log.votes and text_id(text) not in self.log.audit
+
+    def latest_answers(self) -> Iterator[str]:
+        """The texts with an answer or skip that counts, the latest first."""
+        return (text for text in reversed(self.log.answers) if text in self.rows and text not in self.given)
+
     def audited(self) -> list[str]:
         return [self.by_id[id_] for id_ in self.log.audit if id_ in self.by_id]
 
@@ -245,3 +286,15 @@ class Job:
 
     def count(self) -> int:
         return len(self.taught())
+
+    def remark_on_renamed(self, names: Iterable[str]) -> None:
+        renamed = self.log.renamed
+        for old in sorted(set(map(class_name, names)) & renamed.keys() - set(self.classes())):
+            remark(f"{old!r} was renamed, and is read as {renamed[old]!r}: give a new class another name.")
+
+    def remark_on_unused(self) -> None:
+        answers = {text: label for text, label in self.log.answers.items() if label}
+        if absent := sum(text not in self.rows for text in answers):
+            remark(f"Not used: {counted(absent, 'answer')} for texts that are no longer in the file.")
+        if overruled := sum(self.given.get(text, label) != label for text, label in answers.items()):
+            remark(f"Not used: {counted(overruled, 'answer')} for texts that have another label in the file.")

@@ -13,7 +13,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from dal import require
-from dal_label.ui.display import as_text
+from dal_runs.tables import as_text
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's limits
 TEXT_WIDTH = 100  # characters

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import argparse
 import gzip
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 import dal
 from dal import UserError, require
-from dal_label.reading.table import Table, as_columns, counted
-from dal_label.store.answers import Log, checksum
-from dal_label.ui.display import SHOWN, note
+from dal_label.messages import SHOWN, remark
+from dal_label.reading.source import Hint
+from dal_label.reading.spelling import counted
+from dal_label.reading.table import Table, as_columns
+from dal_label.store.answers import Event, Log, checksum
+from dal_label.store.settings import Options, Reading
 
 ANSWERS = "answers.jsonl"
 TEXTS = "texts.json.gz"
-Reading = dict[str, Any]  # Table's arguments
 
 
 class Unavailable(UserError):
@@ -48,7 +48,7 @@ def locked(folder: Path) -> Iterator[Log]:
         lock.release()
 
 
-def glance(folder: Path) -> Log:
+def read_only(folder: Path) -> Log:
     """The answers, without the lock, and so with no right to write."""
     return Log(folder / ANSWERS, writable=False)
 
@@ -97,9 +97,22 @@ def shared_columns(path: Path, flags: Reading, remembered: Reading) -> Reading:
     return shared
 
 
-def open_table(path: Path, reading: Reading, log: Log, classes: list[str]) -> Table:
+def open_table(path: Path, reading: Reading, log: Log, classes: Sequence[str]) -> Table:
     """A label such as `na` needs no explanation once the folder knows it as a class."""
-    return Table(path, **reading, classes=[*classes, *log.listed, *log.typed, *log.renamed])
+    return Table(path, **reading, classes=[*classes, *log.listed, *log.typed, *log.renamed], quiet=True)
+
+
+def remark_on_reading(table: Table, log: Log) -> list[Event]:
+    """Say what was read. Returns the events that keep its hints from being given again."""
+    events = []
+    for notice in table.notices:
+        key = dal.digest(notice)[:12]
+        if key not in log.hints:
+            remark(notice)
+            if isinstance(notice, Hint):
+                events.append({"hint": key})
+    remark(table.summary())
+    return events
 
 
 def remember(log: Log, table: Table, reading: Reading, given: dict[str, str]) -> None:
@@ -124,7 +137,7 @@ def copied_texts(log: Log) -> dict[str, str] | None:
         return dict(json.loads(gzip.decompress(copy.read_bytes())))
 
 
-def updated(given: dict[str, str], log: Log, flags: Reading, classes: list[str]) -> dict[str, str]:
+def updated(given: dict[str, str], log: Log, flags: Reading, classes: Sequence[str]) -> dict[str, str]:
     """`given`, with the labels that the folder's file has now."""
     path = source_of(log)
     if path is None or not source_changed(log):
@@ -134,8 +147,11 @@ def updated(given: dict[str, str], log: Log, flags: Reading, classes: list[str])
         table = open_table(path, reading, log, classes)
         now = table.labels()
     except UserError as error:
-        note(f"The file's labels are used as they last were, because {error}.")
+        remark(f"The file's labels are used as they last were, because {error}.")
         return given
+    for notice in table.notices:
+        if not isinstance(notice, Hint):
+            remark(notice)
     # The name may have passed to new texts, or to a file without labels: neither changes the model.
     if any(now.get(text) for text in given):
         given = {text: now.get(text, label) for text, label in given.items()}
@@ -143,7 +159,7 @@ def updated(given: dict[str, str], log: Log, flags: Reading, classes: list[str])
     if holds_most(now, list(given)):
         given = given | new
     elif new:
-        note(f"{path} has {counted(len(new), 'new labelled text')}: the labelling command trains on them.")
+        remark(f"{path} has {counted(len(new), 'new labelled text')}: the labelling command trains on them.")
     remember(log, table, reading, given)
     return given
 
@@ -153,16 +169,33 @@ def holds_most(given: dict[str, str], texts: list[str]) -> bool:
     return 2 * sum(text[:SHOWN] in starts for text in texts) > len(texts)
 
 
-def stored_texts(log: Log, args: argparse.Namespace, sample: list[str]) -> dict[str, str]:
-    """The folder's texts. If it has no copy, those of the command's file, which must hold the `sample`."""
+def require_own_texts(file: Path, given: dict[str, str], log: Log) -> None:
+    if not is_source(file, log):
+        stored = copied_texts(log) or log.votes
+        problem = f"{log.path.parent} was not labelled from {file}: audit that folder's own file"
+        require(not stored or holds_most(given, list(stored)), problem)
+
+
+def remark_on_lost_labels(file: Path, given: dict[str, str], log: Log) -> None:
+    """Another file takes the place of the folder's, and so of its labels."""
+    earlier = {} if is_source(file, log) else copied_texts(log) or {}
+    if lost := sum(bool(label) and not given.get(text) for text, label in earlier.items()):
+        remark(f"Not used: {counted(lost, 'label')} of the folder's earlier file, which this one lacks.")
+
+
+def stored_texts(log: Log, file: Path | None, options: Options, sample: list[str]) -> dict[str, str]:
+    """The folder's texts. If it has no copy, those of `file`, which must hold the `sample`."""
     given = copied_texts(log)
     if given is not None:
-        flags = args.reading if args.file is None or is_source(args.file, log) else {}
-        return updated(given, log, flags, args.classes)
+        flags = options.reading if file is None or is_source(file, log) else {}
+        return updated(given, log, flags, options.classes)
     problem = f"{log.path.parent} has no copy of its texts yet: run the labelling command on their file once"
-    require(args.file, problem)
-    table = open_table(args.file, args.reading, log, args.classes)
+    if file is None:
+        raise UserError(problem)
+    reading = reading_of(file, options.reading, log)
+    table = open_table(file, reading, log, options.classes)
     given = table.labels()
+    remark_on_reading(table, log)
     require(holds_most(given, sample or list(log.votes)), problem)
-    remember(log, table, args.reading, given)
+    remember(log, table, reading, given)
     return given

@@ -1,23 +1,39 @@
-"""What the model is trained with: the folder's remembered settings, a file of them, and the flags."""
+"""What the model is trained with: the folder's remembered settings, a file of them, and the options."""
 
 from __future__ import annotations
 
-import argparse
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import dal
 from dal import require
-from dal_label.reading.table import class_name
+from dal_label.messages import unknown_class
+from dal_label.reading.spelling import class_name
 from dal_label.store.answers import Job, Log
-from dal_label.ui.display import unknown_class
 
 Settings = dict[str, Any]
-FLAGS = ("query", "acq", "seed", "vectors", "data_dir", "device", "encoder", "find")
+Reading = dict[str, Any]  # Table's arguments
+BATCH = 20
 READING = ("text_column", "label_column", "encoding", "worksheet", "header", "blank")
 SIMULATIONS = tuple("dataset init rounds stop split stratify test_sample jobs out learner classes".split())
 PASSING = ("query", "device")
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a person says beside the folder and the file. What they leave out is as the folder remembers."""
+
+    reading: Reading = field(default_factory=dict)
+    classes: Sequence[str] = ()  # beyond those in the file
+    settings: Settings = field(default_factory=dict)  # dal.py's, with `query` as the size of a batch
+    sheet_encoding: str = "utf-8"
+
+    @property
+    def device(self) -> str:
+        return str(self.settings.get("device", "auto"))
 
 
 def from_file(path: Path | None) -> Settings:
@@ -27,12 +43,8 @@ def from_file(path: Path | None) -> Settings:
     return stored
 
 
-def given(args: argparse.Namespace, stored: Settings) -> Settings:
-    """The settings of this command: its flags, over the file's `stored`."""
-    settings = {name: value for name, value in stored.items() if name not in READING}
-    for name in FLAGS:
-        if getattr(args, name) is not None:
-            settings[name] = dal.checked(name, getattr(args, name), "--" + name.replace("_", "-"))
+def normalised(settings: Settings) -> Settings:
+    settings = dict(settings)
     if settings.get("encoder") == "none":
         settings["encoder"] = ""
     for name in ("vectors", "encoder", "data_dir"):  # a later command may train from another directory
@@ -49,9 +61,16 @@ def lasting(settings: Settings) -> Settings:
     return {name: value for name, value in kept.items() if ".py:" not in str(value)}
 
 
+def layered(log: Log, settings: Settings) -> Settings:
+    """`settings` over the folder's, with the size of a batch."""
+    chosen = dal.layered(lasting(log.settings), normalised(settings))
+    chosen.setdefault("query", min(BATCH, chosen.get("pool_sample", BATCH)))
+    return chosen
+
+
 def over_remembered(log: Log, settings: Settings) -> Settings:
-    """`settings` over the folder's. Bad ones are refused here, before any work."""
-    chosen = dal.layered(lasting(log.settings), settings)
+    """As `layered`, but bad settings are refused, before any work."""
+    chosen = layered(log, {name: dal.checked(name, value) for name, value in settings.items()})
     scored = chosen.get("pool_sample", dal.Settings.pool_sample)
     problem = f"a batch of {chosen['query']:,} is more than the {scored:,} texts that a round scores"
     require(chosen["query"] <= scored, f"{problem}: lower --query, or raise pool_sample in --settings")

@@ -1,4 +1,4 @@
-"""Spreadsheets as the oracle. No sheet is ever overwritten, and any is read again once it changes."""
+"""Spreadsheets of texts to label. No sheet is ever overwritten, and any is read again once it changes."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 import dal
 from dal import UserError, require
+from dal_label.messages import announce, remark, shortened, unknown_class
 from dal_label.reading.spelling import check_classes, class_name, quoted
 from dal_label.reading.table import JSON, WORKBOOKS, Table, counted, tidy
 from dal_label.store import export
 from dal_label.store.answers import Event, Job, Log, checksum, text_id
 from dal_label.store.folder import is_source
-from dal_label.ui.display import as_text, note, say, shortened, unknown_class
+from dal_runs.tables import as_text
 
 ID = r"t[0-9a-f]{15}"
 COLUMNS = ("id", "label", "text", "suggestion")
@@ -80,7 +81,7 @@ def is_copy(path: Path) -> bool:
     if re.search(rf'[\n\r\t,;|">]{ID}[\n\r\t,;|"<]', start):
         return True
     if re.search(r"\blabel\b", start) and re.search(r"\btext\b", start) and "predicted" not in start:
-        note(f"{path} is not read: if it is a copy of a sheet, restore its column of ids.")
+        remark(f"{path} is not read: if it is a copy of a sheet, restore its column of ids.")
     return False
 
 
@@ -93,7 +94,7 @@ def find_sheets(log: Log) -> list[Path]:
             continue
         named = series(path.name)[0]
         if ending in UNREADABLE or (named and ending in JSON):
-            note(f"{path} is not read: save it as .xlsx or .csv.")
+            remark(f"{path} is not read: save it as .xlsx or .csv.")
         if ending in READABLE and path.is_file() and (named or is_copy(path)):
             found.append(path)
     return sorted(found, key=lambda path: (series(path.name), len(path.name), path.name))
@@ -108,10 +109,11 @@ class Sheets:
     def __init__(self, job: Job, encoding: str, blank: Sequence[str] = ()) -> None:
         self.job, self.log = job, job.log
         self.encoding, self.blank = encoding, blank
-        self.paths = find_sheets(job.log)
+        self.paths: list[Path] = []
 
     def collect(self) -> None:
         """Record all that has changed in the folder, and list the disagreements."""
+        self.paths = find_sheets(self.log)
         present = {path.name for path in self.paths}
         for name, sheet in list(self.log.sheets.items()):
             if name not in present and sheet["sha256"]:
@@ -126,7 +128,7 @@ class Sheets:
         lost = [text for text, votes in self.log.disputes().items() if name in votes]
         self.log.add(*withdrawals(name, lost), {"sheet": name, "sha256": None, "ids": []})
         if lost:
-            say(f"{name} is gone, so its side of {counted(len(lost), 'disagreement')} is withdrawn.")
+            announce(f"{name} is gone, so its side of {counted(len(lost), 'disagreement')} is withdrawn.")
 
     def take(self, path: Path) -> None:
         """Record the labels that are new in a sheet, so an old one never overrides a later answer."""
@@ -146,9 +148,11 @@ class Sheets:
         corrections = sum(name in log.votes.get(text, {}) for text in new)
         log.add(*events, {"sheet": name, "sha256": sha256, "ids": list(map(text_id, entries))})
         among = f", among them {counted(corrections, 'correction')}" if corrections else ""
-        say(f"Read {counted(len(new), 'new answer')} from {path}{among}.")
+        announce(f"Read {counted(len(new), 'new answer')} from {path}{among}.")
         if kept := len(cleared) - len(disputed):
-            say(f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give another class.")
+            announce(
+                f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give another class."
+            )
 
     def answers(self, path: Path, new: dict[str, Entry]) -> Iterator[Event]:
         classes = self.job.classes()
@@ -185,7 +189,7 @@ class Sheets:
             raise UserError(f"{path}, {'; '.join(faults)}: {fix}")
         if fresh := {name: f"{path}, line {line}" for name, line in lines.items() if name not in classes}:
             for notice in check_classes(path, fresh, classes):
-                note(notice)
+                remark(notice)
 
     def read(self, path: Path) -> dict[str, Entry]:
         """Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number."""
@@ -217,9 +221,9 @@ class Sheets:
                 same = label in ("", entries[text].label)
                 require(same, f"{where} gives a text a second, different label: keep one")
         if strangers:
-            note(f"{path} has {counted(strangers, 'label')} for texts that are not in your file.")
+            remark(f"{path} has {counted(strangers, 'label')} for texts that are not in your file.")
         if unread := sorted(name for name in filled if class_name(name) not in COLUMNS):
-            note(f"Only the column 'label' of {path} is read, not {quoted(unread)}.")
+            remark(f"Only the column 'label' of {path} is read, not {quoted(unread)}.")
         check_order(table, entries, self.job)
         return entries
 
@@ -241,16 +245,20 @@ class Sheets:
         disputes = self.job.disputes()
         if not disputes:
             return
-        say(f"The answers disagree on {counted(len(disputes), 'text')}, which the model does not learn from:")
+        announce(
+            f"The answers disagree on {counted(len(disputes), 'text')}, which the model does not learn from:"
+        )
         gone = {name: " (now gone)" for name, sheet in self.log.sheets.items() if not sheet["sha256"]}
         for text, votes in disputes.items():
             sides = ", ".join(f"{label} in {place}{gone.get(place, '')}" for place, label in votes.items())
-            say(f"  {text_id(text)}  {sides}: {shortened(text, 80)}")
-        say("To settle one, correct or clear a label, answer it in the terminal, or use `report --sheet`.")
+            announce(f"  {text_id(text)}  {sides}: {shortened(text, 80)}")
+        announce(
+            "To settle one, correct or clear a label, answer it in the terminal, or use `report --sheet`."
+        )
 
     def write(
         self, kind: str, texts: list[str], workbook: bool, suggestions: list[str] | None = None
-    ) -> None:
+    ) -> Path:
         used = {path.name for path in self.paths} | {name for name, _ in self.log.from_sheets}
         numbers = [number for other, number in map(series, used) if other == kind]
         ending = ".xlsx" if workbook else ".csv"
@@ -270,12 +278,7 @@ class Sheets:
         with dal.replacing(path) as file:
             file.write(content.getvalue())
         self.paths.append(path)
-        names = "in its drop-down" if workbook else ", ".join(classes)
-        if not classes:
-            wanted = self.log.settings.get("find")
-            names = f"{wanted}, or any other name" if wanted else "any names you like"
-        content_note = f"{counted(len(texts), 'text')}; {names}"
-        say(f"Fill in the labels of {path} ({content_note}), save it, and run this again.")
+        return path
 
 
 def check_order(table: Table, entries: dict[str, Entry], job: Job) -> None:

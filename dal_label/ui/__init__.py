@@ -1,1 +1,1 @@
-"""The front ends: the command line, the terminal and the sheets."""
+"""The front ends: the command line, with its sheets, and the terminal. Each drives a `Session`."""

@@ -1,19 +1,18 @@
-"""The terminal as the oracle."""
+"""Labelling with keys, in a terminal."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
 
 from dal import printable
-from dal_label.reading.table import MAX_CLASSES, class_name
-from dal_label.store.answers import Job
+from dal_label.messages import nearest, shortened
+from dal_label.reading.table import MAX_CLASSES
+from dal_label.session import MANY_CLASSES, Item, Session
 from dal_label.ui import keyboard
-from dal_label.ui.display import nearest, say, shortened
+from dal_label.ui.console import say
 
 KEYS = "123456789abcdefghijklmoprtvwxyz"  # n, q, s and u are commands
 DIGITS = KEYS[:9]
-Ranker = Callable[[list[str]], list[list[str]]]  # each text's classes, the likeliest first
 
 
 def key_menu(classes: list[str], likeliest: list[str]) -> dict[str, str]:
@@ -40,60 +39,43 @@ def laid_out(menu: dict[str, str]) -> str:
 
 
 class Terminal:
-    def __init__(self, job: Job, auditing: bool = False) -> None:
-        self.job = job
+    def __init__(self, session: Session, auditing: bool = False) -> None:
+        self.session = session
         self.auditing = auditing
         self.finished = False
 
-    def ask(self, texts: list[str], rank: Ranker | None = None) -> list[str]:
-        """Ask until all are answered or the user quits. Returns the texts whose answers have changed."""
-        log = self.job.log
-        queue = texts[::-1]
-        touched = []
+    def ask(self, items: list[Item]) -> None:
+        """Ask until all are answered or the user quits."""
+        queue = items[::-1]
         while queue and not self.finished:
-            text = queue[-1]
-            command, label = self.question(text, len(queue), rank([text])[0] if rank else [])
+            command, label = self.question(queue[-1], len(queue))
             if command in ("q", keyboard.END):
                 self.finished = True
                 say("quit")
             elif command == "u":
-                last = self.last_answered()
-                say("undo" if last else "nothing to undo")
-                if last:
-                    log.add({"text": last, "undo": True})
-                    queue.append(last)
-                    touched.append(last)
+                undone = self.session.undo(self.auditing)
+                say("undo" if undone else "nothing to undo")
+                if undone:
+                    queue.append(undone)
             elif command == "s" or label:
-                log.add({"text": text, "label": label})
-                touched.append(queue.pop())
+                self.session.answer(queue.pop().id, label)
                 say(label or "skipped")
-        return touched
 
-    def last_answered(self) -> str | None:
-        job = self.job
-        audited = set(job.audited())
-        ours = (text for text in reversed(job.log.answers) if text in job.rows and text not in job.given)
-        return next((text for text in ours if (text in audited) == self.auditing), None)
-
-    def offered(self) -> list[str]:
-        wanted = self.job.log.settings.get("find")
-        return list(dict.fromkeys(filter(None, [*self.job.classes(), wanted])))
-
-    def heading(self, text: str, left: int) -> list[str]:
+    def heading(self, item: Item, left: int) -> list[str]:
         if self.auditing:
             title = f"--- audit: {left:,} left ---"
         else:
-            title = f"--- {self.job.count():,} labelled, {left} left in this batch ---"
-        votes = [f"{label} in {place}" for place, label in self.job.log.votes.get(text, {}).items()]
+            title = f"--- {self.session.status().labelled:,} labelled, {left} left in this batch ---"
+        votes = [f"{label} in {place}" for place, label in item.votes.items()]
         disagreement = [printable("The answers disagree: " + ", ".join(votes))] if votes else []
-        return ["", title, shortened(text), "", *disagreement]
+        return ["", title, shortened(item.text), "", *disagreement]
 
-    def question(self, text: str, left: int, ranked: list[str]) -> tuple[str, str | None]:
+    def question(self, item: Item, left: int) -> tuple[str, str | None]:
         """The key that was pressed, and the class that it led to, if any."""
-        classes = self.offered()
-        likeliest = [name for name in ranked if name in classes]
+        classes = self.session.classes()
+        likeliest = self.session.likeliest(item) if len(classes) >= MANY_CLASSES else []
         menu = key_menu(classes, likeliest)
-        lines = self.heading(text, left)
+        lines = self.heading(item, left)
         if not set(likeliest[:5]) <= set(menu.values()):
             lines.append(printable("Likeliest: " + ", ".join(likeliest[:5])))
         by_name = "new class or a class by name"
@@ -107,9 +89,7 @@ class Terminal:
         return key, self.named(keyboard.read_class(order), order)
 
     def named(self, typed: str, classes: list[str]) -> str | None:
-        if class_name(typed) in classes:
-            return class_name(typed)
-        name = self.job.current_name(class_name(printable(typed)), classes)
+        name = self.session.class_for(typed)
         if not name or name in classes:
             return name
         full = len(classes) >= MAX_CLASSES

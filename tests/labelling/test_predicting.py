@@ -9,7 +9,6 @@ from using import PREDICT, predictions, refusal, run, tickets, typing, write_row
 import dal
 from dal_label.model.classifier import Classifier
 from dal_label.store import export
-from dal_label.ui import predict
 
 
 @pytest.fixture
@@ -21,7 +20,7 @@ def trained():
 def test_predict_streams_in_chunks_that_change_nothing(trained, monkeypatch, capsys):
     whole = predictions(capsys)
     sizes, real = [], Classifier.predict
-    monkeypatch.setattr(predict, "CHUNK", 7)
+    monkeypatch.setattr("dal_label.predictions.CHUNK", 7)
     monkeypatch.setattr(
         Classifier, "predict", lambda self, texts: sizes.append(len(texts)) or real(self, texts)
     )

@@ -3,8 +3,9 @@
 import pytest
 from using import ABLE, LABEL, SHEET, answer, log, output, refusal, run, sheet, tickets, typing, write_tickets
 
+from dal_label import report
 from dal_label.store.answers import text_id
-from dal_label.ui import report
+from dal_label.ui import lines
 
 AUDIT = ["audit", "tickets.csv", "--out", "job"]
 REPORT = ["report", "--out", "job"]
@@ -16,7 +17,7 @@ def test_intervals_are_wilsons(right, count, interval):
 
 
 def test_scores_have_known_values():
-    assert list(report.scores("aaaabbc", "aabbbda")) == [
+    assert list(lines.of_scores(report.scores(list("aaaabbc"), list("aabbbda")))) == [
         "Accuracy 0.429 (95% interval 0.158 to 0.750): 3 of 7.",
         "Always answering 'a' would give 0.571. Macro-F1 0.243.",
         "",

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import argparse
-import csv
-import io
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import dal
-from dal import printable, require
+from dal import require
 from dal_label.model.classifier import Classifier
 from dal_label.reading.table import Record, Table, class_name
 from dal_label.store import export, folder
 from dal_label.store.answers import Log
+from dal_label.store.settings import Options
 from dal_label.store.sheets import series
-from dal_label.ui import training
-from dal_label.ui.display import as_text, note
 
 CHUNK = 4096  # rows predicted at a time
 
@@ -36,7 +31,9 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def header(table: Table, answers: bool) -> list[str]:
-    added = ["predicted", "probability", "uncertainty"] + ["answer"] * answers
+    added = ["predicted", "probability", "uncertainty"]
+    if answers:
+        added.append("answer")
     while set(added) & set(map(class_name, table.columns)):
         added = ["dal_" + name for name in added]
     return table.columns + added
@@ -50,15 +47,9 @@ def predicted_rows(table: Table, model: Classifier, log: Log, answers: bool) -> 
         entropy_N = dal.acquire("entropy", model.sample(texts))
         for record, c, confidence, entropy in zip(chunk, class_N, confidence_N, entropy_N, strict=True):
             added = [model.classes[c], f"{confidence:.4f}", f"{entropy:.4f}"] if record.text else [""] * 3
-            answer = log.renamed.get(record.label, record.label) or log.answers.get(record.text) or ""
-            yield record.cells + added + [answer] * answers
-
-
-def print_rows(rows: Iterable[list[str]]) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
-    safe = printable if sys.stdout.isatty() else str
-    csv.writer(sys.stdout).writerows([as_text(safe(cell)) for cell in row] for row in rows)
+            if answers:
+                added.append(log.renamed_since(record.label) or log.answers.get(record.text) or "")
+            yield record.cells + added
 
 
 def check_output(output: Path, table: Table, log: Log) -> None:
@@ -70,24 +61,20 @@ def check_output(output: Path, table: Table, log: Log) -> None:
     require(not sheet, f"--output {output} is named like a sheet of answers: give another name")
 
 
-def predict(args: argparse.Namespace) -> None:
-    """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
-    log = folder.glance(args.out)
-    args.reading = folder.reading_of(args.file, args.reading, log)
-    table = folder.open_table(args.file, args.reading, log, args.classes)
-    if args.output:
-        check_output(args.output, table, log)
-    table.scan()  # a bad row is reported before there is any output
-    note(table.summary())
-    model, log = training.current_model(args)
-    rows = predicted_rows(table, model, log, args.answers)
-    if not args.output:
-        print_rows(rows)
-        return
-    with dal.replacing(args.output) as file:
-        if args.output.suffix.lower() == ".xlsx":
+def open_file(file: Path, options: Options, log: Log, output: Path | None) -> Table:
+    """The file to predict. A bad row, or a bad name for the output, is refused before any work."""
+    table = folder.open_table(file, folder.reading_of(file, options.reading, log), log, options.classes)
+    if output:
+        check_output(output, table, log)
+    table.scan()
+    folder.remark_on_reading(table, log)
+    return table
+
+
+def save(rows: Iterable[list[str]], table: Table, output: Path) -> None:
+    with dal.replacing(output) as file:
+        if output.suffix.lower() == ".xlsx":
             width = len(table.columns)
             export.write_table(file, rows, numeric=range(width + 1, width + 3))
         else:
             export.write_csv(file, rows)
-    note(f"The predictions are in {args.output}.")

@@ -19,17 +19,19 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import dal
 from dal import require
 from dal_label.reading.spelling import quoted
 from dal_label.reading.table import MAX_CLASSES, class_name
-from dal_label.store.settings import READING
-from dal_label.ui.labelling import audit, label, rename
-from dal_label.ui.predict import predict
-from dal_label.ui.report import report
+from dal_label.store import settings
+from dal_label.store.settings import READING, Options
+from dal_label.ui.commands import audit, label, predict, rename, report
 
 COMMANDS = {"audit": audit, "report": report, "rename": rename, "predict": predict}
+MODEL_FLAGS = ("query", "acq", "seed", "vectors", "data_dir", "device", "encoder", "find")
+SHEET_BATCH = 100
 
 
 def path(word: str) -> Path:
@@ -147,18 +149,35 @@ def declared_classes(args: argparse.Namespace) -> list[str]:
     return names
 
 
+def given_flags(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name, None) is not None}
+
+
+def options_of(args: argparse.Namespace, labelling: bool) -> Options:
+    """The flags, over the file that --settings names."""
+    classes = declared_classes(args)
+    stored = settings.from_file(args.settings) if labelling else {}
+    reading = {name: value for name, value in stored.items() if name in READING}
+    model = {name: value for name, value in stored.items() if name not in READING}
+    if labelling and args.sheet:
+        model.setdefault("query", SHEET_BATCH)
+    for name, value in given_flags(args, MODEL_FLAGS).items():
+        model[name] = dal.checked(name, value, "--" + name.replace("_", "-"))
+    return Options(reading | given_flags(args, READING), classes, model, args.sheet_encoding)
+
+
 def run(argv: Sequence[str]) -> None:
     command = argv[0] if argv and argv[0] in COMMANDS else ""
     args = parser(command).parse_args(argv[1:] if command else argv)
+    options = Options()
     if command != "rename":
         needed = command != "report"
         file = args.file or swallowed_file(args, needed)
         require(file or not needed, "the file of texts is missing: see --help")
         args.file = path(file) if file else None
-        args.classes = declared_classes(args)
-        args.reading = {name: getattr(args, name) for name in READING if getattr(args, name) is not None}
         args.sheet = getattr(args, "sheet", False) or getattr(args, "workbook", False)
-    COMMANDS.get(command, label)(args)
+        options = options_of(args, labelling=not command)
+    COMMANDS.get(command, label)(args, options)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,188 @@
+"""Keeps a folder's model, and the texts that it chooses, in step with the answers."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dal
+from dal_label.messages import SHOWN, working
+from dal_label.model.classifier import Classifier
+from dal_label.model.rounds import Rounds
+from dal_label.store.answers import Job, Log
+from dal_label.store.settings import Settings, lasting
+
+WATCHED = 1000  # texts in the fixed sample whose predictions are compared from round to round
+
+
+class Settling(NamedTuple):
+    """How the predictions on a fixed sample moved in the last round that counted."""
+
+    sample: int  # its number of texts
+    changed: float  # the share of them
+    settled: bool
+
+
+class Trained(NamedTuple):
+    labels: int
+    settling: Settling | None  # None if this round is the first or does not count, and under --find
+
+
+def stored_model(folder: Path, device: str) -> Classifier | None:
+    return Classifier.load(folder, device) if (folder / "model.pt").exists() else None
+
+
+def is_current(model: Classifier, log: Log) -> bool:
+    """Whether the model has learnt from just the answers that the log holds now."""
+    if "lesson" in model.notes:
+        return bool(model.notes["lesson"] == log.fingerprint())
+    return not log.ahead_of_old_model and not log.source
+
+
+class Trainer:
+    """The slow work of a session. It holds `answers_lock` only to look at the answers, never while it works.
+
+    Its caller holds `lock`, as does any other work on the model: torch has one random generator for all
+    threads. `model`, `notes` and `chosen` are replaced and never changed, so any thread may read them.
+    """
+
+    def __init__(self, job: Job, settings: Settings, answers_lock: threading.RLock) -> None:
+        self.job = job
+        self.settings = settings
+        self.answers_lock = answers_lock
+        self.lock = threading.RLock()
+        self.model: Classifier | None = None
+        self.notes: dict[str, Any] = {}  # the latest model's, also while that is out of date
+        self.chosen: dict[str, list[str]] = {}  # the texts to ask next, each with its classes by probability
+        self._renames = 0  # how many the log held when `model` was trained or found current
+        self._rounds: Rounds | None = None
+        self._loaded = False
+
+    def load(self, stored: Classifier | None) -> None:
+        """Start from the folder's model. One that is out of date leaves only its notes."""
+        self._loaded = True
+        self.notes = stored.notes if stored else {}
+        with self.answers_lock:
+            if self.notes.get("lesson") == self._fingerprint():
+                self.model = stored
+                self._renames = len(self.job.log.renames)
+
+    def is_current(self) -> bool:
+        if not self._loaded:
+            self.load(stored_model(self.job.log.path.parent, self.settings.get("device", "auto")))
+        with self.answers_lock:
+            return self.model is not None and self.notes["lesson"] == self._fingerprint()
+
+    def _fingerprint(self) -> str:
+        return self.job.log.fingerprint(lasting(self.settings))
+
+    def _prepared(self) -> Rounds:
+        if self._rounds is None or self._rounds.settings != self.settings:
+            with self.answers_lock:
+                counts = f"{len(self.job.texts):,} distinct texts, {self.job.count():,} labelled"
+            with working(f"{counts}. Preparing"):
+                self._rounds = Rounds(self.job.texts, self.settings)
+        return self._rounds
+
+    def _remember_settings(self) -> None:
+        """Call this only once the settings are known to work."""
+        with self.answers_lock:
+            if lasting(self.settings) != self.job.log.settings:
+                self.job.log.add({"settings": lasting(self.settings)})
+
+    def update(self) -> Trained | None:
+        """Train and save a model, unless the last one is current or fewer than two classes have labels."""
+        if not self.is_current():
+            return self._train()
+        self._remember_settings()
+        return None
+
+    def _train(self) -> Trained | None:
+        job = self.job
+        rounds = self._prepared()
+        with self.answers_lock:
+            trainable, labels, count = job.trainable(), job.labels(), job.count()
+            fingerprint = job.log.fingerprint(lasting(rounds.settings))
+            renames = len(job.log.renames)
+            notes = self._renamed_notes()
+            notes.update(lesson=fingerprint, renames=renames)
+        if not trainable:
+            self.model, self.chosen = None, {}
+            self._remember_settings()
+            return None
+        with working(f"Training on {count:,} labels"):
+            model = rounds.train(labels)
+            self._remember_settings()
+            notes.setdefault("sample", [text[:SHOWN] for text in job.texts[:WATCHED]])
+            counts = self._round_counts(count)
+            if counts:
+                predictions = [*notes.get("predictions", [])[-3:], self._predict_sample(model, notes)]
+                notes.update(labels=count, predictions=predictions)
+            model.notes = notes
+            if job.log.writable:
+                model.save(job.log.path.parent)
+        with self.answers_lock:
+            self.chosen = {text: self.renamed(names, renames) for text, names in self.chosen.items()}
+            self.model, self.notes, self._renames = model, notes, renames
+        return Trained(count, self.settling() if counts else None)
+
+    def _renamed_notes(self) -> dict[str, Any]:
+        """A copy of the notes, whose earlier predictions have today's names of classes."""
+        notes = dict(self.notes)
+        if "predictions" in notes:
+            since = notes.get("renames", 0)
+            rename = self.job.log.renamed_since
+            notes["predictions"] = [[rename(name, since) for name in row] for row in notes["predictions"]]
+        return notes
+
+    def _round_counts(self, labels: int) -> bool:
+        """Few new labels move few predictions. Under --find, settled ones are no reason to stop looking."""
+        if self.settings.get("find"):
+            return False
+        return "labels" not in self.notes or abs(labels - self.notes["labels"]) >= self.settings["query"] / 2
+
+    def _predict_sample(self, model: Classifier, notes: dict[str, Any]) -> list[str]:
+        whole = {text[:SHOWN]: text for text in self.job.texts[:WATCHED]}  # an encoder has these cached
+        sample = [whole.get(start, start) for start in notes["sample"]]
+        return [model.classes[c] for c in model.predict(sample).argmax(-1)]
+
+    def settling(self) -> Settling | None:
+        notes = self.notes
+        changed, settled = dal.settling(notes.get("predictions", []))
+        if changed is None or self.settings.get("find"):
+            return None
+        return Settling(len(notes["sample"]), changed, settled)
+
+    def choose(self, batches: int = 1, without: Iterable[str] = ()) -> None:
+        """Replace `chosen`, by the latest model. Each batch can be asked as soon as it is chosen."""
+        if self.model is None:
+            return
+        job = self.job
+        rounds = self._prepared()
+        with self.answers_lock:
+            current, labels = self.is_current(), job.labels()
+        if rounds.last is None and not (current and rounds.adopt(self.model, labels)) and not self._train():
+            return
+        taken = [*labels, *(job.rows[text] for text in without)]
+        chosen: dict[str, list[str]] = {}
+        with working("Choosing texts"):
+            for _ in range(batches):
+                rows = rounds.choose(taken)
+                texts = [job.texts[row] for row in rows]
+                taken += rows
+                chosen = chosen | dict(zip(texts, self.rank(texts), strict=True))
+                self.chosen = chosen
+
+    def rank(self, texts: list[str]) -> list[list[str]]:
+        """Each text's classes, the likeliest first, by the names that the model knows."""
+        model = self.model
+        if model is None or not texts:
+            return [[] for _ in texts]
+        order_NC = model.predict(texts).argsort(-1, descending=True)
+        return [[model.classes[c] for c in order_C] for order_C in order_NC.tolist()]
+
+    def renamed(self, names: list[str], until: int | None = None) -> list[str]:
+        """The model's `names` after the renames since its training. Merged classes appear once."""
+        return list(dict.fromkeys(self.job.log.renamed_since(name, self._renames, until) for name in names))

@@ -1,0 +1,126 @@
+"""What each command asks of a session, and prints. A command's docstring is its help."""
+
+from __future__ import annotations
+
+import csv
+import io
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+
+from dal import printable, require
+from dal_label import predictions
+from dal_label.messages import remark
+from dal_label.session import Session, current_model
+from dal_label.store import folder
+from dal_label.store.settings import Options
+from dal_label.ui import lines
+from dal_label.ui.console import Console, say
+from dal_label.ui.terminal import Terminal
+from dal_runs.tables import as_text
+
+
+def label(args: Namespace, options: Options) -> None:
+    with Session.open(args.out, args.file, options, Console()) as session:
+        if args.sheet:
+            label_in_sheet(session, args.workbook, args.suggest)
+        else:
+            label_in_terminal(session)
+
+
+def train(session: Session, always_say: bool = False) -> None:
+    trained = session.train()
+    status = session.status()
+    if trained or (always_say and status.trainable):
+        say(lines.after_training(trained, status))
+
+
+def label_in_terminal(session: Session) -> None:
+    terminal = Terminal(session)
+    terminal.ask([item for item in session.disputes() if not item.audited])
+    train(session, always_say=not terminal.finished)
+    while not terminal.finished:
+        session.choose()
+        batch = session.next_batch()
+        if not batch:
+            say("No text is left to ask about.")
+            break
+        terminal.ask(batch)
+        train(session)
+    say_where_to_go_on(session)
+
+
+def label_in_sheet(session: Session, workbook: bool, suggest: bool | None) -> None:
+    waiting = session.waiting_sheet()
+    train(session, always_say=not waiting)
+    if waiting:
+        say(f"{waiting} has no answers yet: fill in its `label` column and save it, or delete it.")
+        return
+    sheet = session.write_batch_sheet(workbook, suggest)
+    status = session.status()
+    say(lines.fill_in(sheet, status) if sheet else "No text is left to ask about.")
+    if not sheet or not status.trainable:
+        say_where_to_go_on(session)
+
+
+def say_where_to_go_on(session: Session) -> None:
+    if session.status().trainable:
+        say(f"The answers and the model are in {session.folder}. Run this again to go on, or use `predict`.")
+    else:
+        say("There is no model yet: it needs labels of two classes.")
+
+
+def audit(args: Namespace, options: Options) -> None:
+    """Label a random sample of the unlabelled texts. It is never trained on, so `report` can test on it."""
+    require(args.size is None or args.size > 0, f"--size is {args.size}: give at least 1")
+    with Session.open(args.out, args.file, options, Console(), for_audit=True) as session:
+        session.draw_audit(args.size)
+        if not args.sheet:
+            Terminal(session, auditing=True).ask(session.audit_batch())
+        elif sheet := session.write_audit_sheet(args.workbook):
+            say(lines.fill_in(sheet, session.status()))
+        say(lines.after_audit(session.status()))
+
+
+def report(args: Namespace, options: Options) -> None:
+    """Accuracy on the audit sample, or on a labelled file's unseen texts; and the labels most in doubt."""
+    require(args.doubts >= 0, f"--doubts is {args.doubts}: give 0 or more")
+    require(args.file is None or args.file.is_file(), f"{args.file} is not a file: check the path")
+    with Session.resume(args.out, args.file, options, Console(results=False)) as session:
+        require(session.writable or not args.sheet, f"{args.out} is in use or read-only: leave out --sheet")
+        found = session.report(args.file, args.doubts)
+        for line in lines.of_report(found):
+            say(line)
+        if args.sheet:
+            sheet = session.write_review_sheet(found.doubts, args.workbook)
+            say(
+                lines.fill_in(sheet, session.status())
+                if sheet
+                else "No answer is in doubt, so there is no sheet."
+            )
+
+
+def rename(args: Namespace, options: Options) -> None:
+    """Give classes a new name; if that is a class already, they merge. Your file and sheets are unchanged."""
+    *old, new = args.names
+    with Session.answers_only(args.out, Console()) as session:
+        say(lines.after_rename(session.rename(old, new)))
+
+
+def predict(args: Namespace, options: Options) -> None:
+    """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
+    table = predictions.open_file(args.file, options, folder.read_only(args.out), args.output)
+    model, log = current_model(args.out, args.file, options, Console(results=False))
+    rows = predictions.predicted_rows(table, model, log, args.answers)
+    if args.output:
+        predictions.save(rows, table, args.output)
+        remark(f"The predictions are in {args.output}.")
+    else:
+        print_rows(rows)
+
+
+def print_rows(rows: Iterable[list[str]]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    safe = printable if sys.stdout.isatty() else str
+    csv.writer(sys.stdout).writerows([as_text(safe(cell)) for cell in row] for row in rows)

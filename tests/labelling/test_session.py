@@ -1,0 +1,197 @@
+"""The core, driven as a front end drives it."""
+
+import csv
+import os
+import threading
+from pathlib import Path
+
+import pytest
+from using import ABLE, SMALL, log, tickets, write_rows, write_tickets
+
+import dal
+from dal_label import learn
+from dal_label.model.rounds import Rounds
+from dal_label.session import Session
+from dal_label.store.answers import text_id
+from dal_label.store.settings import Options
+
+
+def opened(classes=("billing", "bug"), **settings):
+    return Session.open(Path("job"), Path("tickets.csv"), Options({}, classes, SMALL | settings))
+
+
+def answer_batch(session, truth):
+    batch = session.next_batch()
+    for item in batch:
+        session.answer(item.id, truth[item.text])
+    return [item.text for item in batch]
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """A training waits while this is cleared."""
+    gate, train = threading.Event(), Rounds.train
+    gate.set()
+    monkeypatch.setattr(Rounds, "train", lambda *args: gate.wait(60) and train(*args))
+    return gate
+
+
+@pytest.mark.parametrize("settings", [{}, dict(loop="continuous"), dict(find="bug")], ids=str)
+def test_a_session_asks_and_learns_as_the_loop_does(settings):
+    truth = write_tickets(tickets(60))
+    texts = sorted(truth, key=text_id)
+    expected = []
+
+    def oracle(rows):
+        expected.append([texts[row] for row in rows])
+        return {row: truth[texts[row]] for row in rows}
+
+    *_, model = learn(texts, oracle, **SMALL | settings | dict(init=5, rounds=2))
+    with opened(**settings) as session:
+        for batch in expected:
+            session.choose()
+            assert answer_batch(session, truth) == batch
+            session.train()
+        assert session.model().predict(texts).equal(model.predict(texts))
+
+
+def test_a_session_prints_nothing_and_keeps_its_notices(capsys):
+    write_tickets(tickets(30, ["bug", "unknown"]), labelled=10)
+    with opened() as session:
+        session.train()
+        session.write_batch_sheet()
+        session.report()
+        session.export(Path("all.csv"))
+    assert capsys.readouterr() == ("", "")
+    remarks = " ".join(notice.text for notice in session.notices if notice.kind == "remark")
+    assert "'unknown' may mean unlabelled" in remarks
+    assert "Read tickets.csv: 30 texts" in remarks
+
+
+def test_a_current_model_chooses_without_a_new_training(monkeypatch):
+    write_tickets(tickets(60), labelled=10)
+    with opened(precision="float32") as session:
+        assert session.train().labels == 10
+        session.choose()
+        batch = session.next_batch()
+    monkeypatch.delattr(Rounds, "train")
+    with opened(precision="float32") as session:
+        assert session.next_batch() != batch
+        assert session.train() is None
+        session.choose()
+        assert session.next_batch() == batch
+
+
+def test_answers_go_on_during_a_training_and_reach_the_next(gate):
+    truth = write_tickets(tickets(60), labelled=10)
+    with opened() as session:
+        session.train_in_background()
+        session.wait()
+        gate.clear()
+        asked = [text for _ in range(4) for text in answer_batch(session, truth)]
+        session.rename(["bug"], "defect")
+        assert len(set(asked)) == 20
+        assert session.status().training
+        assert sorted(session.likeliest(session.next_batch()[0])) == ["billing", "defect"]
+        gate.set()
+        session.wait()
+        assert session.status().labels["defect"] == 5 + sum(truth[text] == "bug" for text in asked)
+        assert session.train() is None
+        assert session.model().classes == ["billing", "defect"]
+
+
+def test_the_first_model_comes_with_the_second_class_and_follows_a_renamed_find():
+    truth = write_tickets(tickets(60))
+    with opened(find="bug") as session:
+        session.train_in_background()
+        session.wait()
+        for text in list(truth)[:2]:
+            session.answer(text_id(text), truth[text])
+        session.wait()
+        assert Path("job/model.pt").exists()
+        session.rename(["bug"], "defect")
+        session.wait()
+        assert session.status().finds == ("defect", [False, True], 1)
+        assert session.status().failure == ""
+    assert log().settings["find"] == "defect"
+
+
+def test_a_failed_training_is_reported_and_answers_go_on():
+    truth = write_tickets(tickets(30), labelled=10)
+    with opened(vectors="absent.txt") as session:
+        session.train_in_background()
+        session.wait()
+        assert "absent.txt" in session.status().failure
+        assert len(answer_batch(session, truth)) == 5
+    assert len(log().answers) == 5
+    assert log().settings == {}
+
+
+def test_texts_are_searched_corrected_and_undone():
+    truth = write_tickets(tickets(30), labelled=2)
+    with opened() as session:
+        (hit,) = session.search("TICKET 17")
+        assert session.answer(hit.id, " New ").label == "new"
+        skipped = session.answer(session.next_batch()[0].id, None)
+        session.answer(hit.id, "bug")
+        assert [(item.id, item.label) for item in session.answered()] == [(hit.id, "bug"), (skipped.id, None)]
+        assert session.classes() == ["billing", "bug"]
+        assert session.undo() == hit
+        assert session.next_batch()[0] == hit
+        for id_, label, cause in [
+            (text_id(next(iter(truth))), "bug", "correct it there"),
+            ("t0", "bug", "no text has the id"),
+            (hit.id, " ", "blank"),
+        ]:
+            with pytest.raises(dal.UserError, match=cause):
+                session.answer(id_, label)
+    with pytest.raises(dal.UserError, match="nothing was saved"):
+        session.answer(hit.id, "bug")
+    assert log().answers == {skipped.text: None}
+
+
+def test_an_answer_that_cannot_be_saved_changes_nothing(monkeypatch):
+    write_tickets(tickets(30))
+
+    def full_disk(descriptor):
+        os.ftruncate(descriptor, os.fstat(descriptor).st_size - 9)
+        raise OSError(28, "No space left on device")
+
+    with opened() as session:
+        first, second, *_ = session.next_batch()
+        with monkeypatch.context() as patch, pytest.raises(dal.UserError, match="not saved"):
+            patch.setattr(os, "fsync", full_disk)
+            session.answer(first.id, "bug")
+        assert session.next_batch()[0] == first
+        session.answer(second.id, "bug")
+    assert log().answers == {second.text: "bug"}
+
+
+def test_an_audit_hides_the_guesses_and_gives_a_report_and_an_export():
+    truth = write_tickets(tickets(40), labelled=20)
+    with opened(**ABLE) as session:
+        session.train()
+        session.draw_audit(6)
+        for item in session.audit_batch():
+            assert session.likeliest(item) == []
+            session.answer(item.id, truth[item.text])
+        report = session.report()
+        session.export(Path("all.csv"))
+    assert (report.labels, report.scores.right, report.scores.texts) == (20, 6, 6)
+    rows = list(csv.DictReader(Path("all.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["predicted"] for row in rows] == list(truth.values())
+    assert sum(bool(row["answer"]) for row in rows) == 26
+
+
+def test_a_failed_opening_lets_go_of_the_folder():
+    write_tickets(tickets(30), labelled=10)
+    with pytest.raises(dal.UserError, match="unknown class"):
+        opened(find="bgu")
+    opened().close()
+
+
+def test_a_hint_about_the_file_is_given_once():
+    write_rows("tickets.csv", [("text", "team"), *tickets(30).items()])
+    for expected in (1, 0):
+        with opened() as session:
+            assert sum("values under 'team'" in notice.text for notice in session.notices) == expected
