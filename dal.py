@@ -12,7 +12,10 @@ Read from the top, and stop after any part: none uses a name from a later one.
     Part 1  The thesis                 all of it; to audit the method, read only this
     Part 2  The same passes, faster    its CUDA paths have not yet been run on a GPU
     Part 3  Beyond the thesis          other posteriors and acquisitions, and what `fast` adds
-    Part 4  Experiments                presets, downloads, run folders, the command line
+    Part 4  Experiments                presets, downloads, metrics, a plain command
+
+This file runs by itself. The package dal_runs, if it is there, adds resuming, stored models, your own
+acquisitions, models and files, parallel runs, the search and the summary.
 
 Later parts plug into three seams:
 
@@ -49,7 +52,7 @@ from torch import Tensor
 
 
 def setting(default: Any, text: str, low: float = 0, below: float = 2**31) -> Any:
-    """A setting with its help. Part 4 makes it a flag, and holds a number to [low, below)."""
+    """A setting with its help text. Part 4 makes it a flag, and refuses a number outside [low, below)."""
     return field(default=default, metadata={"help": text, "low": low, "below": below})
 
 
@@ -96,7 +99,10 @@ def digest(*parts: object) -> str:
 
 @contextmanager
 def stream(*key: object) -> Iterator[None]:
-    """Inside, all randomness follows from (seed, round, purpose). That pairs runs, and resumes them."""
+    """Seed torch from a key, such as (seed, round, purpose), for the length of the block.
+
+    So methods with one seed make the same draws, and a round draws the same whatever ran before it.
+    """
     gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(gpus):
         for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
@@ -190,7 +196,7 @@ class Corpus(NamedTuple):
     words: Tensor
     lengths_N: Tensor
     vocabulary: list[str]
-    labels: list[str]
+    labels: list[str]  # the true class of every row, which only the oracle, start set and tests may read
     splits: dict[str, list[int]]  # the rows of "pool", "validation" and "test"
 
     def texts(self) -> Texts:
@@ -201,12 +207,13 @@ class Corpus(NamedTuple):
 
 
 def parse(examples: Examples, max_words: int, held_out: int = 0, split: Any = tokenise) -> Corpus:
+    """Number the words and split the rows. `split` cuts a text into words; the thesis's is `tokenise`."""
     ids: dict[str, int] = defaultdict(itertools.count().__next__)  # a new word gets the next number
     texts = [[ids[word] for word in split(text)[:max_words]] for text, _ in examples]
     words = torch.from_numpy(np.fromiter(itertools.chain.from_iterable(texts), np.int32))
     lengths_N = torch.tensor([len(text) for text in texts])
-    labels = [sys.intern(label) for _, label in examples]
-    return Corpus(words, lengths_N, list(ids), labels, split_rows(len(examples), held_out))
+    truth = [sys.intern(label) for _, label in examples]
+    return Corpus(words, lengths_N, list(ids), truth, split_rows(len(examples), held_out))
 
 
 class Glove(NamedTuple):
@@ -250,18 +257,20 @@ class Network(NamedTuple):
         return [self.lstm, *self.head]
 
     def each(self, change: Callable[[Tensor], Tensor]) -> Network:
-        """With every tensor of every layer changed."""
+        """A copy with `change` applied to every tensor of every layer."""
         lstm, *head = (type(layer)(*map(change, layer.tensors())) for layer in self.layers())
         return Network(self.table_VD, lstm, tuple(head))
 
 
 def new_network(table_VD: Tensor, units: int, hidden: int, classes: int, reads: int = 1) -> Network:
+    """Fresh weights. `reads` is R, the vectors that the head reads from the LSTM: here 1, its last state."""
+
     def glorot(*outputs: int, inputs: int) -> Layer:
         bound = math.sqrt(6 / (math.prod(outputs) + inputs))
         return Layer(torch.empty(1, *outputs, inputs).uniform_(-bound, bound), torch.zeros(1, *outputs))
 
     lstm = glorot(4, units, inputs=table_VD.shape[1] + units)
-    lstm.bias[:, 1] = 1  # the forget gate starts open
+    lstm.bias[:, 1] = 1  # the gates are input, forget, cell and output; the forget gate starts open
     widths = [reads * units, hidden, classes] if hidden else [reads * units, classes]
     head = tuple(glorot(outputs, inputs=inputs) for inputs, outputs in itertools.pairwise(widths))
     return Network(table_VD, lstm, head).each(lambda tensor: send(tensor, table_VD.device))
@@ -278,7 +287,11 @@ class Nets(NamedTuple):
 
 
 def draw(network: Network, count: int, s: Thesis, dropout: bool = True) -> Nets:
-    """Eq. 3.55: `count` samples of the weights, as masks for the four dropouts of Table 4.2."""
+    """Eq. 3.55: `count` samples of the weights, as masks for the dropouts of Table 4.2.
+
+    The table has four. As in the author's code, the output shares the state's mask, so that three masks are
+    drawn, unless `drop_output` gives the output its own. With `dropout` off, every mask is all ones.
+    """
 
     def mask(size: int, rate: float, device: torch.device | None = None) -> Tensor:
         keep = 1 - rate if dropout else 1.0
@@ -288,7 +301,7 @@ def draw(network: Network, count: int, s: Thesis, dropout: bool = True) -> Nets:
     word_TV = mask(words, s.drop_word, network.table_VD.device)
     vector_TD = mask(width, s.drop_vector)
     state_TH = mask(s.units, s.drop_state)
-    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)  # see `drop_output`
+    output_TH = state_TH if s.drop_output is None else mask(s.units, s.drop_output)
     copies = network.each(lambda tensor: tensor.expand(count, *tensor.shape[1:]))
     return Nets(copies, word_TV, vector_TD, state_TH, output_TH)
 
@@ -342,9 +355,11 @@ class Lstm:
         return head(nets, reference(nets, texts))
 
     def noisy(self, count: int) -> Nets:
+        """`count` networks with dropout on."""
         return draw(self.network, count, self.s)
 
     def whole(self) -> Nets:
+        """The network with dropout off."""
         return draw(self.network, len(self.network.lstm.weight), self.s, dropout=False)  # here T is 1
 
     def posterior(self, count: int) -> Nets:
@@ -361,36 +376,43 @@ class Lstm:
         return self.forward(self.whole(), texts).softmax(-1).mean(0).cpu()
 
     def weights(self) -> list[Tensor]:
-        """What training changes."""
+        """The tensors that training changes."""
         layers = self.network.layers()
         return [self.network.table_VD, *(tensor for layer in layers for tensor in layer.tensors())]
 
-    def schedule(self, labels: int, share: float) -> Iterable[float]:
-        """The learning rate of each step."""
-        steps = self.s.epochs * math.ceil(labels / self.s.batch)
+    def schedule(self, size: int, share: float) -> Iterable[float]:
+        """The learning rate of each step of a training on `size` texts."""
+        steps = self.s.epochs * math.ceil(size / self.s.batch)
         return [self.s.lr] * math.ceil(share * steps)
 
     def epoch(self, texts: Texts) -> list[Tensor]:
         """The positions of each minibatch's texts."""
         batches = torch.rand(len(texts)).argsort().split(self.s.batch)
-        return [batches[at] for at in torch.randperm(len(batches))]
+        order = torch.randperm(len(batches))  # or the one short minibatch would always come last
+        return [batches[at] for at in order]
 
     def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
         """Eq. 3.56's first term, as a mean over the minibatch (eq. 3.39, 3.40)."""
         return F.cross_entropy(logits_NC, labels_N)
 
-    def penalty(self, labels: int) -> Tensor:
-        """Eq. 3.56's second term: L2 stands for the KL divergence (eq. 3.42). `labels` is for Part 3's."""
+    def penalty(self, size: int) -> Tensor:
+        """Eq. 3.56's second term: L2 stands for the KL divergence (eq. 3.42).
+
+        `size`, the number of training texts, is used only by Bayes by backprop in Part 3.
+        """
         squares = [layer.weight.square().sum() for layer in self.network.layers()]
         return self.s.l2 / 2 * torch.stack(squares).sum()
 
     def backward(self, texts: Texts, labels_N: Tensor) -> None:
-        """The gradient of a minibatch's loss, under one draw of the masks."""
+        """The gradient of a minibatch's loss.
+
+        Eq. 3.56 draws masks for each text. As in the author's code, one draw serves the whole minibatch.
+        """
         logits_NC = self.forward(self.noisy(1), texts)[0]
         self.loss(logits_NC, send(labels_N, logits_NC.device)).backward()
 
     def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
-        """A trained copy. `share` shortens the training."""
+        """A trained copy. `share` is the length of the training, as a share of a full one."""
         network = self.network.each(Tensor.clone)._replace(table_VD=self.network.table_VD.clone())
         copy = replace(self, network=network)
         weights = [weight.requires_grad_() for weight in copy.weights()]
@@ -458,7 +480,7 @@ class Model(Protocol):
 
 
 class Lesson(NamedTuple):
-    """What a learner is given."""
+    """The labelled texts that a learner trains on in one round."""
 
     number: int  # of the round
     rows: list[int]
@@ -498,7 +520,7 @@ Oracle = Callable[[list[int]], Mapping[int, str | None]]
 
 
 class Task(NamedTuple):
-    """It holds no label: those come from the oracle alone."""
+    """The texts to learn from. Their labels are not here: those come from the oracle alone."""
 
     texts: Texts
     pool: list[int]  # the rows that may be queried
@@ -536,10 +558,15 @@ def pseudo_labels(candidates: Candidates, s: Thesis) -> Labels:
 
 
 def start_set(pool: list[int], truth: Sequence[str], size: int, seed: int) -> list[int]:
-    """§4.3.2: random rows of the pool. We move the first of each class to the front."""
-    rows = shuffled(pool, seed, 0, "start")
-    firsts = set({truth[row]: row for row in reversed(rows)}.values())
-    return sorted(rows, key=lambda row: row not in firsts)[:size]
+    """§4.3.2: random rows of the pool. Unlike the thesis, we begin with one row of each class."""
+    first_of_class: dict[str, int] = {}
+    others = []
+    for row in shuffled(pool, seed, 0, "start"):
+        if truth[row] in first_of_class:
+            others.append(row)
+        else:
+            first_of_class[truth[row]] = row
+    return [*first_of_class.values(), *others][:size]
 
 
 def choose(task: Task, select: Selection, last: Round, s: Thesis) -> tuple[list[int], Labels]:
@@ -554,7 +581,7 @@ def choose(task: Task, select: Selection, last: Round, s: Thesis) -> tuple[list[
 
 
 def teach(task: Task, learner: Learner, taught: Labels, number: int, last: Round | None, seed: int) -> Round:
-    """A round's training."""
+    """Train one round's model on the rows of `taught` that have a class."""
     known = {row: label for row, label in taught.items() if label is not None}
     classes = sorted({*task.classes, *known.values()})
     labels_N = torch.tensor([classes.index(label) for label in known.values()])
@@ -576,7 +603,9 @@ def rounds(
         queried, guesses = choose(task, select, last, s) if last else (start, {})
         answers = dict(oracle(queried))
         labels = known | answers
-        if not answers or not any(labels.values()):
+        if not answers:  # the oracle has stopped
+            return
+        if not any(labels.values()):  # it has passed on every row so far, so there is nothing to train on
             return
         last = teach(task, learner, guesses | labels, number, last, s.seed)
         last = last._replace(labels=labels, queried=queried, guesses=guesses)
@@ -584,7 +613,7 @@ def rounds(
 
 
 def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round, float]]:
-    """The thesis's experiment: each round with its test accuracy. Part 4 runs this loop, and stores it."""
+    """The thesis's experiment: each round with its test accuracy. Part 4's `measured` adds metrics."""
     table_VD = glove.look_up(corpus.vocabulary)
     task = Task(corpus.texts(), corpus.splits["pool"], sorted(set(corpus.labels)), table_VD)
     learner = partial(train, s, lambda classes: Lstm(new_network(table_VD, s.units, s.hidden, classes), s))
@@ -662,6 +691,17 @@ def require(holds: object, message: str) -> None:
         raise UserError(message)
 
 
+def printable(text: str) -> str:
+    """The text without the characters that steer a terminal or reverse the direction of writing."""
+    steering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") or c in steering else c for c in text)
+
+
+def note(text: str) -> None:
+    """Print a line on standard error, clear of any progress bar."""
+    tqdm.write(printable(text), file=sys.stderr)
+
+
 def progress(items: Iterable[Any], what: str) -> Any:
     """A bar that shows only in a terminal, and only if the work takes a while."""
     return tqdm(items, what, leave=False, delay=2, disable=None)
@@ -705,7 +745,7 @@ CORES = Cores()
 
 @contextmanager
 def one_core_each() -> Iterator[None]:
-    """Inside, torch keeps each operation on one core, and `spread` gives the others work of their own.
+    """Inside, torch keeps each operation on one core, and `parallel_map` gives the other cores work.
 
     Cores that share a small LSTM wait for each other at every step, and their number changes the rounding.
     """
@@ -727,7 +767,8 @@ def one_core_each() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def spread(work: Callable[[Any], Any], items: Sequence[Any], worthwhile: bool = True) -> list[Any]:
+def parallel_map(work: Callable[[Any], Any], items: Sequence[Any], worthwhile: bool = True) -> list[Any]:
+    """Apply `work` to each item, on the threads of `one_core_each` if it is active."""
     if not worthwhile or CORES.count == 1 or len(items) == 1:
         return list(map(work, items))
     return list(CORES.pool.map(torch.set_grad_enabled(torch.is_grad_enabled())(work), items))
@@ -839,7 +880,7 @@ def run_lstm(table_UD: Tensor, weights: list[Tensor], pooled: bool, bucket: Buck
     return torch.stack([top, total / bucket.real_LN1.sum(0).clamp(min=1)] if pooled else [last], 1)
 
 
-class Apart(torch.autograd.Function):
+class ParallelLstm(torch.autograd.Function):
     """`run_lstm` on several buckets, each with a core of its own in the backward pass too."""
 
     @staticmethod
@@ -847,14 +888,14 @@ class Apart(torch.autograd.Function):
         ctx.inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in inputs]
         table_UD, *weights = ctx.inputs
         with torch.enable_grad():
-            ctx.reads = spread(partial(run_lstm, table_UD, weights, pooled), buckets)
+            ctx.reads = parallel_map(partial(run_lstm, table_UD, weights, pooled), buckets)
         return torch.cat(ctx.reads)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         trained = [tensor for tensor in ctx.inputs if tensor.requires_grad]
         pairs = list(zip(ctx.reads, grads[0].split([len(read) for read in ctx.reads]), strict=True))
-        each = spread(lambda pair: torch.autograd.grad(pair[0], trained, pair[1]), pairs)
+        each = parallel_map(lambda pair: torch.autograd.grad(pair[0], trained, pair[1]), pairs)
         sums = (sum(parts[1:], parts[0]) for parts in zip(*each, strict=True))
         return None, None, *(next(sums) if tensor.requires_grad else None for tensor in ctx.inputs)
 
@@ -889,13 +930,13 @@ def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
         vectors_UD = (nets.word_TV[t, used_U, None] * vectors_UD).to(dtype)
         weights = vendor_weights(small, t, dtype)
         if shared:
-            read_NRH = Apart.apply(engine.pooled, buckets, vectors_UD, *weights)
+            read_NRH = ParallelLstm.apply(engine.pooled, buckets, vectors_UD, *weights)
         else:
             run = partial(run_lstm, vectors_UD, weights, engine.pooled)
-            read_NRH = torch.cat(spread(run, buckets, on_cpu and not training))
+            read_NRH = torch.cat(parallel_map(run, buckets, on_cpu and not training))
         return F.pad(read_NRH, (0, widest - read_NRH.shape[2]))
 
-    reads = spread(one_pass, range(count), on_cpu and not training and count >= CORES.count)
+    reads = parallel_map(one_pass, range(count), on_cpu and not training and count >= CORES.count)
     return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
 
 
@@ -1186,7 +1227,7 @@ def settle_backend(task: Task, s: Speed) -> str:
     if not (fault := kernel_fault(task, s)):
         return "triton"
     require(s.backend == "auto", f"the Triton kernel {fault}: use --backend torch")
-    print(f"The Triton kernel {fault}; using torch.", file=sys.stderr)
+    note(f"The Triton kernel {fault}; using torch.")
     return "torch"
 
 
@@ -1271,8 +1312,8 @@ class TunedLstm(FastLstm):
         table_VD, *layers = super().weights()
         return [table_VD, *layers] if self.s.tune_vectors else layers
 
-    def schedule(self, labels: int, share: float) -> Iterable[float]:
-        rates = list(super().schedule(labels, share)) or [self.s.lr] * math.ceil(share * self.s.steps)
+    def schedule(self, size: int, share: float) -> Iterable[float]:
+        rates = list(super().schedule(size, share)) or [self.s.lr] * math.ceil(share * self.s.steps)
         if self.s.anneal:
             rates = [lr * min(1, 2 * (1 - step / len(rates))) for step, lr in enumerate(rates)]
         return progress(rates, "train")
@@ -1310,7 +1351,7 @@ def windows(texts: Texts, size: int) -> Texts:
 
 @torch.no_grad()
 def refit_bias(model: Lstm, texts: Texts, labels_N: Tensor) -> None:
-    """The maximum over a whole text is higher than over a window, which favours one class or another."""
+    """Fit the output's bias again on whole texts, whose maxima are higher than those of windows."""
     logits_NC = model.forward(model.whole(), texts)[0]
     shares_C = send(labels_N.bincount(minlength=logits_NC.shape[1]) / len(labels_N), logits_NC.device)
     shift_C = torch.zeros_like(shares_C)
@@ -1346,16 +1387,16 @@ class BayesLstm(TunedLstm):
         lstm, *head = map(sampled, nets.network.layers())
         return nets._replace(network=Network(self.network.table_VD, lstm, tuple(head)))
 
-    def penalty(self, labels: int) -> Tensor:
-        """Eq. 3.23: the KL divergence from a standard normal, for each label."""
+    def penalty(self, size: int) -> Tensor:
+        """Eq. 3.23: the KL divergence from a standard normal, divided by the number of training texts."""
         layers: list[Any] = self.network.layers()
         squares = torch.stack([layer.weight.square().sum() for layer in layers]).sum()
         log_std = torch.cat([layer.log_std.flatten() for layer in layers])
-        return (squares + ((2 * log_std).exp() - 1 - 2 * log_std).sum()) / 2 / labels
+        return (squares + ((2 * log_std).exp() - 1 - 2 * log_std).sum()) / 2 / size
 
 
 class Ensemble(TunedLstm):
-    """Its network's leading axis counts the members, and they are the passes."""
+    """Several trained networks, stacked along the axis T. Each member gives one pass."""
 
     def posterior(self, count: int) -> Nets:
         return self.whole()
@@ -1542,13 +1583,15 @@ def cover(points_ND: Tensor, count: int) -> list[int]:
 def covering(
     select: Selection, embed: Callable[[list[int]], Tensor], s: Beyond, candidates: Candidates, count: int
 ) -> list[int]:
-    """The best-scored texts are often alike, or odd. This takes one for each group, large groups first."""
+    """Query the texts that cover a shortlist of the best-scored, which by themselves are often alike."""
     warming_up = sum(map(bool, candidates.last.labels.values())) < s.warm_up  # scores would mislead
     if warming_up:
         wanted = max(count, min(len(candidates.rows), 2000))  # `cover` needs memory for every pair
     else:
         wanted = max(count, min(count * s.shortlist, len(candidates.rows) // 4))  # so that scores still count
-    rows = (unscored if warming_up and not s.warm_up_scores else select)(candidates, wanted)
+    if warming_up and not s.warm_up_scores:
+        select = unscored
+    rows = select(candidates, wanted)
     return rows if len(rows) <= count else [rows[at] for at in cover(embed(rows), count)]
 
 
@@ -1639,95 +1682,52 @@ def selection(score: Score, embed: Callable[[list[int]], Tensor], s: Beyond) -> 
 # ==== Part 4. Experiments ===================================================================================
 
 import argparse
+import ast
 import http.client
-import importlib
-import inspect
+import importlib.util
 import io
 import json
-import random
-import subprocess
 import types
 import urllib.request
 import zipfile
 from collections import Counter
-from contextlib import ExitStack
-from dataclasses import fields
-from datetime import timedelta
-from typing import TYPE_CHECKING, NoReturn
+from dataclasses import Field, fields
+from typing import NoReturn, TypeVar
 
-import filelock
-import torch.distributed as dist
 import torch.utils.deterministic
 
-if TYPE_CHECKING:
-    from dal_label import Classifier, Table, class_name, learn
-
 __version__ = "0.3.1"
-__all__ = ["UserError", "acquire", "main", "settling", "simulate"]
-__all__ += ["Classifier", "Table", "class_name", "learn"]  # from dal_label
+SOURCE = Path(__file__).read_bytes()  # read now, as the file may be edited while it runs
+NEED_THE_PACKAGE = ["Classifier", "Table", "class_name", "learn", "simulate"]  # see `__getattr__`
+__all__ = ["UserError", "acquire", "main", "settling"]
+__all__ += NEED_THE_PACKAGE
 
 # ---- Settings and presets
 
 MAX_TEXTS = 1_000_000
-Values = dict[str, Any]
+Values = dict[str, Any]  # settings by their names
 
 
 @dataclass(frozen=True)
-class Settings(Beyond):
-    """One run. Every default is the thesis's, or leaves an addition off."""
+class Experiment(Beyond):
+    """The settings of one run. Every default is the thesis's, or leaves an addition off."""
 
     dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
     preset: str = setting("thesis", "the source of every setting not given")
-    learner: str = setting("lstm", "the model")
     vectors: str = setting("glove", "glove (6B, 100d), a file of word vectors, or none")
     stop: bool = setting(False, "end early once the predictions have settled")
     split: str = setting("test", "where accuracy is measured")
     test_sample: int = setting(0, "rounds before the last are tested on this many fixed texts; 0 for all")
-    jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
     out: str = setting("runs", "where run folders go")
     data_dir: str = setting("", "where corpora and GloVe are kept; else $DAL_DATA, else ~/.cache/dal")
 
-    # The package dal_label acts on these.
-    encoder: str = setting("", "add a pretrained sentence encoder, by its name or folder")
-    find: str = setting("", "ask for the likeliest texts of this class")
-    calibrate: bool = setting(False, "calibrate the probabilities (on for your own texts)")
-    balance: bool = setting(False, "keep rare classes from being drowned (on for your own texts)")
-    stratify: bool = setting(False, "split a file by class (on for your own texts)")
-    tokeniser: str = setting("thesis", "how texts are cut into words (own for your own texts)")
-    text_column: tuple[str, ...] = setting(("text",), "the columns of a file that hold the texts")
-    label_column: str = setting("label", "the column of a file that holds the classes")
-    encoding: str = setting("utf-8", "the encoding of a file")
-    worksheet: str = setting("", "the sheet of a workbook")
-    header: str = setting("auto", "whether a file has a header")
-    blank: tuple[str, ...] = setting((), "labels that mean unlabelled, such as NA")
-    classes: tuple[str, ...] = setting((), "labels that are classes, though they look blank")
-
-    # No flags: the user's own functions, which `acq` and `learner` name, and a digest of their code.
-    own: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    code: str = ""
-
-    def plain(self) -> Values:
-        return {name: value for name, value in vars(self).items() if name != "own"}
-
     @property
     def all_labels(self) -> bool:
+        """Whether this is a training on the whole pool."""
         return self.init > MAX_TEXTS
 
-    @property
-    def warms_up(self) -> bool:
-        """Whether a simulation has a round that the warm-up changes."""
-        return self.shortlists and self.init < self.warm_up
 
-    @property
-    def adapted(self) -> bool:
-        return bool(self.encoder or self.find or self.calibrate or self.balance)
-
-
-FLAGS = {spec.name: spec for spec in fields(Settings) if spec.metadata}
-LISTS = [name for name, spec in FLAGS.items() if isinstance(spec.default, tuple)]
-# These change no result, or only through the data, which has a digest of its own.
-NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "dataset", "vectors", "stratify"}
-NEUTRAL |= {"text_column", "label_column", "encoding", "worksheet", "header", "blank", "classes"}
+S = TypeVar("S", bound=Experiment)
 PRESETS: dict[str, Values] = {
     "fast": dict(
         acq="margin", rounds=10, query=100, passes=8, race=True, test_sample=2500,
@@ -1744,53 +1744,40 @@ FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these ar
         epochs=16, lr=0.0041, drop_word=0.733, drop_vector=0.432, drop_state=0.145, drop_output=0.306
     ),
 }
-OWN_TEXTS = dict(calibrate=True, balance=True, stratify=True, tokeniser="own")
 CHOICES: dict[str, Iterable[str]] = dict(
     preset=PRESETS,
     acq=ACQUISITIONS,
-    learner=("lstm",),
     loop=("retrain", "ceal", "continuous", "head"),
     posterior=("dropout", "softmax", "ensemble", "bbb"),
     readout=("last", "pooled"),
     backend=("auto", *BACKENDS),
     precision=("auto", *TOLERANCE),
     split=("test", "validation"),
-    tokeniser=("thesis", "own"),
-    header=("auto", "yes", "no"),
 )
-SEAMS = ("acq", "learner")  # these also take the user's own code
 
 
 def flag(name: str) -> str:
     return "--seeds" if name == "seed" else "--" + name.replace("_", "-")
 
 
-def kind(name: str) -> type:
-    return float if FLAGS[name].default is None else type(FLAGS[name].default)
+def value_type(spec: Field[Any]) -> type:
+    return float if spec.default is None else type(spec.default)
 
 
-def checked(name: str, value: Any, called: str = "") -> Any:
-    """A setting's value in plain Python, if it is valid. Messages speak of it as `called`, or by its flag."""
-    require(name in FLAGS, f"no setting is called {name!r:.60}: see --help")
-    called = called or flag(name)
-    value = value.item() if isinstance(value, np.generic) else value
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if kind(name) is tuple:
-        values = value if isinstance(value, list | tuple) else [value]
-        require(all(isinstance(one, str | int) for one in values), f"{called} is {value!r:.60}: give names")
-        return tuple(map(str, values))
-    if name in SEAMS and (callable(value) or isinstance(value, str) and ".py:" in value):
-        return value
-    fits = isinstance(value, int | float if kind(name) is float else kind(name))
-    fits &= isinstance(value, bool) == (kind(name) is bool)
-    require(fits or value is FLAGS[name].default, f"{called} is {value!r:.60}: give {FLAGS[name].type}")
-    if name in CHOICES:
-        choices = ", ".join(CHOICES[name]) + ", or file.py:name" * (name in SEAMS)
-        require(value in CHOICES[name], f"{called} {value!r:.60} is an invalid choice: give {choices}")
-    elif isinstance(value, int | float):
-        low, below = FLAGS[name].metadata["low"], FLAGS[name].metadata["below"]
+def checked_value(spec: Field[Any], value: Any, choices: Iterable[str], called: str) -> Any:
+    """The value in its setting's type, if it is valid. Messages name the setting as `called`."""
+    kind = value_type(spec)
+    if value is None and spec.default is None:
+        return None
+    fits = isinstance(value, int | float if kind is float else kind)
+    fits &= isinstance(value, bool) == (kind is bool)  # to Python, True is also an int
+    require(fits, f"{called} is {value!r:.60}: give {spec.type}")
+    if choices:
+        require(value in choices, f"{called} {value!r:.60} is an invalid choice: give {', '.join(choices)}")
+    if kind in (int, float):
+        low, below = spec.metadata["low"], spec.metadata["below"]
         require(low <= value < below, f"{called} is {value}: give at least {low} and less than {below}")
-    return value
+    return float(value) if kind is float else value
 
 
 def layered(*layers: Mapping[str, Any]) -> Values:
@@ -1801,35 +1788,38 @@ def layered(*layers: Mapping[str, Any]) -> Values:
     return values
 
 
-def configure(command: str = "simulate", /, **given: Any) -> Settings:
+def with_preset(command: str, given: Values) -> Values:
     """Layer the settings: the corpus's protocol, the preset, what the choices imply, and what was given."""
-    given = {"dataset": "demo", "preset": "fast"} | {name: checked(name, given[name]) for name in given}
+    given = {"dataset": "demo", "preset": "fast"} | given
     values = PROTOCOLS.get(given["dataset"], {}) | PRESETS[given["preset"]]
     if given["dataset"] == "demo":
         values |= dict(vectors="none", query=20, rounds=6, pool_sample=1000)
-    elif given["dataset"] not in CORPORA:
-        values |= OWN_TEXTS
     if (values | given).get("vectors") == "none":
         values |= dict(pool_dims=PRESETS["fast"]["pool_dims"])
     if given.get("posterior") in ("ensemble", "bbb"):
         values |= dict(tune_vectors=False)
     if given.get("acq") == "cover":
         values |= dict(shortlist=PRESETS["fast"]["shortlist"])
-    if given.get("learner", "lstm") != "lstm":  # it gives all its passes at once
-        given |= dict(race=False)
     if command != "simulate":  # training on all labels is a simulation whose start set is the whole pool
         values |= FULL_DATA[given["preset"]] | dict(init=2**31 - 1, rounds=0, acq="random")
-    return coherent(Settings(**with_own_code(layered(values, given))))
+    return layered(values, given)
 
 
-def disagreement(s: Settings) -> str:
+def check_command(command: str, given: Values) -> None:
+    """Refuse the settings of active learning in a command that trains on all labels."""
+    if command != "simulate":
+        for name in ("acq", "init", "rounds", "loop", "stop"):
+            require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
+
+
+def disagreement(s: Experiment) -> str:
     """The flag, if any, that needs the passes to differ."""
     if s.acq in DISAGREEMENTS:
         return f"--acq {s.acq}"
     return "--loop ceal" if s.loop == "ceal" and s.posterior != "softmax" else ""
 
 
-def coherent(s: Settings) -> Settings:
+def check_combination(s: Experiment) -> None:
     """Refuse settings that are each valid but make no sense together."""
     require(s.epochs or s.steps, "--epochs and --steps are both 0: give one of them")
     require(s.query <= s.pool_sample, f"--query exceeds the --pool-sample of {s.pool_sample}: lower it")
@@ -1844,18 +1834,9 @@ def coherent(s: Settings) -> Settings:
         require(noisy or s.posterior != "dropout", f"{why} no dropout: raise a drop rate")
     if s.posterior in ("ensemble", "bbb"):
         require(not s.tune_vectors, f"{s.posterior} needs frozen word vectors: add --no-tune-vectors")
-        require(s.learner == "lstm", f"--posterior {s.posterior} is the LSTM's: leave it out with --learner")
-    require(s.loop != "head" or s.learner == "lstm", "--loop head is the LSTM's: leave it out with --learner")
-    return s
 
 
-def stored_settings(stored: Mapping[str, Any]) -> Settings:
-    """The Settings in a config.json or a model.pt of any format. It runs none of the user's code."""
-    values = {name: stored[name] for name in (*FLAGS, "code") if name in stored}
-    return Settings(**values | {name: checked(name, values[name]) for name in values.keys() & LISTS})
-
-
-def settle_device(s: Settings) -> Settings:
+def settle_device(s: S) -> S:
     """Resolve the device and the precision, and make torch repeatable on that device."""
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     there = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
@@ -1883,9 +1864,19 @@ def settle_device(s: Settings) -> Settings:
     return replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
 
 
+@cache
+def source_digest() -> str:
+    """A digest of this file's code, without its comments, docstrings and layout."""
+    tree = ast.parse(SOURCE)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return digest(ast.unparse(tree))[:12]
+
+
 def versions() -> dict[str, str]:
     libraries = {module.__name__: str(module.__version__) for module in (torch, np)}
-    return dict(dal=__version__, python=platform.python_version(), **libraries)
+    return dict(dal=__version__, source=source_digest(), python=platform.python_version(), **libraries)
 
 
 def hardware(device: str) -> str:
@@ -1893,22 +1884,6 @@ def hardware(device: str) -> str:
         return torch.cuda.get_device_name(device)
     instructions = torch.backends.cpu.get_cpu_capability()
     return f"{platform.machine()} {instructions}, {torch.get_num_threads()} thread(s)"
-
-
-# ---- The hand-over to dal_label, which serves a person's own texts
-
-
-def application() -> Any:
-    try:
-        return importlib.import_module("dal_label")
-    except ModuleNotFoundError as error:
-        raise UserError(f"this needs the package {error.name}: use a whole clone of dal, installed") from None
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("Classifier", "Table", "class_name", "learn"):
-        return getattr(application(), name)
-    raise AttributeError(f"module 'dal' has no attribute {name!r}")
 
 
 # ---- Disk and downloads
@@ -1925,9 +1900,12 @@ def reading(path: Path, fix: str) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[io.BufferedWriter]:
-    """Write a file whole or not at all: it takes its name only once it is on disk."""
-    part = path.with_name(path.name + ".part")
+def replacing(path: Path, shared: bool = False) -> Iterator[io.BufferedWriter]:
+    """Write a file whole or not at all: it takes its name only once it is on disk.
+
+    `shared` says that other processes may be writing the same file.
+    """
+    part = path.with_name(f"{path.name}.{os.getpid()}.part" if shared else f"{path.name}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with part.open("wb") as file:
@@ -1947,14 +1925,16 @@ def write(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
-def save(path: Path, content: object) -> None:
+def save(path: Path, content: object, shared: bool = False) -> None:
     buffer = io.BytesIO()
     torch.save(content, buffer)  # given the file, torch would hide a full disk behind a RuntimeError
-    with replacing(path) as file:
+    with replacing(path, shared) as file:
         file.write(buffer.getbuffer())
 
 
 class Source(NamedTuple):
+    """A file to download."""
+
     url: str
     sha256: str | None  # without one, a download is checked by reading it
     read: Callable[[Path], Examples] = lambda path: []
@@ -1968,7 +1948,7 @@ class Source(NamedTuple):
 
 
 def download(url: str, fix: str) -> Iterator[bytes]:
-    print(f"Downloading {url}", file=sys.stderr)
+    note(f"Downloading {url}")
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
             with tqdm(total=response.length, unit="B", unit_scale=True, disable=None) as bar:
@@ -1986,7 +1966,7 @@ def fetch(source: Source, data_dir: str) -> Path:
     fix = f"try again, or get {source.url} and put it in {folder}"
     if not path.exists():
         checksum = hashlib.sha256()
-        with replacing(path) as file:
+        with replacing(path, shared=True) as file:
             for block in download(source.url, fix):
                 checksum.update(block)
                 file.write(block)
@@ -1997,16 +1977,43 @@ def fetch(source: Source, data_dir: str) -> Path:
     return path
 
 
-def cached(files: Callable[[], list[Path]], read: Callable[..., Any], *key: object) -> Any:
-    """What `read` makes of the files, kept until a file, the key or dal's version changes."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / "parsed"
+def cache_folder(name: str) -> Path:
+    """A folder for files that can be made again, and so are safe to delete."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / name
     folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / "lock"):  # one process downloads and parses; the others wait for it
-        paths = files()
-        stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
-        path = folder / f"{digest(stamps, key, WORD.pattern, __version__)[:16]}.pt"
-        if not path.exists():
-            save(path, tuple(read(*paths)))
+    return folder
+
+
+def code_digest(function: Any) -> str:
+    """A digest of a function's code, and of the functions and constants of its file that it uses."""
+    parts: list[object] = []
+    names: set[str] = set()
+    values = [function]
+    for value in values:  # the list grows as it is read
+        if isinstance(value, types.FunctionType) and value.__globals__ is function.__globals__:
+            values += [value.__code__, value.__defaults__]
+        elif isinstance(value, types.CodeType):
+            parts += [value.co_code, value.co_names]
+            values += value.co_consts
+            values += [function.__globals__.get(name) for name in value.co_names if name not in names]
+            names.update(value.co_names)
+        elif isinstance(value, tuple | list | dict):
+            values += value.items() if isinstance(value, dict) else value
+        elif isinstance(value, set | frozenset):
+            parts.append(sorted(map(ascii, value)))
+        elif isinstance(value, re.Pattern):
+            parts += [value.pattern, value.flags]
+        elif isinstance(value, str | bytes | int | float):
+            parts.append(value)
+    return digest(*parts)
+
+
+def cached(paths: list[Path], read: Callable[[], Any], *key: object) -> Any:
+    """What `read` makes of the files, kept on disk until a file, the key or the code of `read` changes."""
+    stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
+    path = cache_folder("parsed") / f"{digest(stamps, key, code_digest(read))[:16]}.pt"
+    if not path.exists():
+        save(path, tuple(read()), shared=True)
     with reading(path, "delete it; it is only a cache"):
         return torch.load(path, weights_only=True, mmap=True)
 
@@ -2049,52 +2056,24 @@ CORPORA = {
 HELD_OUT["trec"] = 500
 
 
-@dataclass(frozen=True)
-class RawTexts(Texts):
-    """Texts that also carry their strings, for models that read those."""
-
-    strings_N: np.ndarray
-
-    @staticmethod
-    def beside(texts: Texts, strings: Sequence[str]) -> RawTexts:
-        return RawTexts(texts.words, texts.starts_N, texts.lengths_N, np.array(strings, object))
-
-    def __getitem__(self, rows: Tensor | slice | list[int]) -> RawTexts:
-        strings_N = self.strings_N[rows.numpy() if isinstance(rows, Tensor) else rows]
-        return RawTexts(self.words, self.starts_N[rows], self.lengths_N[rows], strings_N)
+def named_examples(s: Experiment) -> Examples:
+    """The labelled texts of the demo or of one of the CORPORA."""
+    if s.dataset == "demo":
+        return demo_examples()
+    sources = CORPORA[s.dataset]
+    return [example for source in sources for example in source.examples(fetch(source, s.data_dir))]
 
 
-def strings(texts: Any) -> list[str]:
-    return texts.strings_N.tolist()
+def named_corpus(s: Experiment, split: Callable[[str], list[str]] = tokenise) -> Corpus:
+    """The demo or one of the CORPORA, parsed."""
 
+    def read() -> Corpus:
+        return parse(progress(named_examples(s), "parse"), s.max_words, HELD_OUT.get(s.dataset, 0), split)
 
-def parse_examples(examples: Examples, s: Settings) -> Corpus:
-    split = application().tokenise if s.tokeniser == "own" else tokenise
-    corpus = parse(progress(examples, "parse"), s.max_words, HELD_OUT.get(s.dataset, 0), split)
-    require(corpus.vocabulary, "the texts hold no words: check --text-column")
-    return corpus
-
-
-def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
-    """The parsed corpus, and its strings if `raw` asks for them."""
-    sources = CORPORA.get(s.dataset, [])
-
-    def files() -> list[Path]:
-        return [fetch(source, s.data_dir) for source in sources]
-
-    def read(*paths: Path) -> Examples:
-        return list(itertools.chain(*map(Source.examples, sources, paths)))
-
-    if sources:
-        parsed = cached(files, lambda *paths: parse_examples(read(*paths), s), s.max_words, s.tokeniser)
-        return Corpus(*parsed), [text for text, _ in cached(files, read)] if raw else []
-    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
-    require(s.dataset == "demo" or Path(s.dataset).expanduser().is_file(), missing)
-    examples = demo_examples() if s.dataset == "demo" else application().examples(s)
-    corpus = parse_examples(examples, s)
-    if s.stratify:
-        corpus = corpus._replace(splits=application().split_by_class(corpus.labels))
-    return corpus, [text for text, _ in examples] if raw else []
+    if s.dataset == "demo":
+        return read()
+    paths = [fetch(source, s.data_dir) for source in CORPORA[s.dataset]]
+    return Corpus(*cached(paths, read, s.max_words, code_digest(split)))
 
 
 def vector_lines(path: Path) -> Iterator[str]:
@@ -2129,16 +2108,18 @@ def read_vectors(path: Path) -> Glove:
     return Glove(words, table_VD)
 
 
-def load_glove(s: Settings) -> Glove:
+def load_glove(s: Experiment) -> Glove:
     if s.vectors == "none":
         return Glove([], torch.zeros(0, 0))
     path = Path(s.vectors).expanduser()
     require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: check the path")
-    return Glove(*cached(lambda: [fetch(GLOVE, s.data_dir) if s.vectors == "glove" else path], read_vectors))
+    if s.vectors == "glove":
+        path = fetch(GLOVE, s.data_dir)
+    return Glove(*cached([path], lambda: read_vectors(path)))
 
 
 class Study(NamedTuple):
-    """What the runs of one command share."""
+    """The data that all runs of one command share."""
 
     corpus: Corpus
     task: Task
@@ -2150,106 +2131,14 @@ class Study(NamedTuple):
         return tfidf(self.task.texts[rows], self.lexicon.idf_V) @ self.task.table_VD.cpu()
 
 
-def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> Study:
-    glove = load_glove(s)
+def new_study(corpus: Corpus, glove: Glove, s: Experiment) -> Study:
     table_VD, lexicon = word_vectors(corpus, glove, s)
-    texts = RawTexts.beside(corpus.texts(), raw) if raw else corpus.texts()
-    task = Task(texts, corpus.splits["pool"], sorted(set(corpus.labels) - {""}), table_VD.to(s.device))
+    classes = sorted(set(corpus.labels) - {""})  # "" marks a text that has no label yet
+    task = Task(corpus.texts(), corpus.splits["pool"], classes, table_VD.to(s.device))
     return Study(corpus, task, lexicon, digest(digest(*corpus), *glove))
 
 
-# ---- The user's own acquisition or model
-
-
-def load_function(spec: str) -> Any:
-    """`file.py:name`. The file can import its neighbours, as a script can."""
-    file, _, name = spec.rpartition(":")
-    path = Path(file).expanduser().resolve()
-    module = types.ModuleType(f"dal_own_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    sys.path.append(str(path.parent))
-    with reading(Path(file), "check the path, or run the file by itself to see more"):
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    require(callable(getattr(module, name, None)), f"{file} has no function called {name!r}: check the name")
-    return getattr(module, name)
-
-
-def installed(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return name == "dal" or name.partition(".")[0] in sys.stdlib_module_names or "-packages" in file
-
-
-def essence(value: Any, seen: dict[int, object]) -> Iterator[object]:
-    """All that decides what a user's function does: its code, and the values and functions that it uses."""
-    if isinstance(value, str | bytes | int | float | None):
-        yield value
-        return
-    if id(value) in seen:
-        return
-    seen[id(value)] = value
-    parts: Iterable[object]
-    if isinstance(value, types.ModuleType | type | types.FunctionType):
-        library = installed(getattr(value, "__module__", value.__name__) or "")
-        wrapped = [getattr(value, "__wrapped__", None), getattr(value, "__code__", None)]
-        parts = [value.__name__, *wrapped] if library else own_parts(value)
-    elif isinstance(value, types.CodeType):
-        parts = [value.co_code, *value.co_names, *value.co_consts]
-    elif isinstance(value, Tensor | np.ndarray):
-        parts = [ascii(value.tolist())]
-    elif isinstance(value, set | frozenset):
-        parts = sorted(map(ascii, value))
-    elif isinstance(value, list | tuple | Mapping):
-        parts = [len(value), *(value.items() if isinstance(value, Mapping) else value)]
-    else:
-        parts = [type(value), getattr(value, "__wrapped__", None), getattr(value, "fget", None)]
-        with suppress(Exception):  # what pickle would store, if it can
-            parts += [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
-    for part in parts:
-        yield from essence(part, seen)
-
-
-def own_parts(value: Any) -> list[object]:
-    if not isinstance(value, types.FunctionType):
-        members = {name: part for name, part in vars(value).items() if callable(part) or name[:2] != "__"}
-        return [getattr(value, "__bases__", None), members]
-    codes = [value.__code__]
-    for code in codes:  # with those of its inner functions
-        codes += filter(inspect.iscode, code.co_consts)
-    names = sorted({name for code in codes for name in code.co_names} - {"dal"})
-    neighbours = [Path(value.__code__.co_filename).with_name(f"{name}.py") for name in names]
-    parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *map(value.__globals__.get, names)]
-    parts += [cell.cell_contents for cell in value.__closure__ or ()]
-    return parts + [path.read_bytes() for path in neighbours if path.is_file()]  # it may import them late
-
-
-def own_functions(values: Values) -> Values:
-    """The user's functions among the settings, loaded where a file is named."""
-    own = {seam: values[seam] for seam in SEAMS if seam in values and callable(values[seam])}
-    files = [seam for seam in SEAMS if seam not in own and ".py:" in values.get(seam, "")]
-    return own | {seam: load_function(values[seam]) for seam in files}
-
-
-def with_own_code(values: Values) -> Values:
-    """Name the user's functions, and note their code, so that an edit starts a new run."""
-    if not (own := own_functions(values)):
-        return values
-    unnamed = {seam: function for seam, function in own.items() if function is values[seam]}
-    names = {seam: "own:" + getattr(f, "__name__", type(f).__name__) for seam, f in unnamed.items()}
-    return values | names | dict(own=own, code=digest(*essence(own, {}))[:12])
-
-
-@contextmanager
-def all_seeded() -> Iterator[None]:
-    """The user's code may draw from numpy or `random`, so these follow torch's stream too."""
-    before = random.getstate(), np.random.get_state()
-    random.seed(torch.initial_seed())
-    np.random.seed(torch.initial_seed() % 2**32)
-    try:
-        yield
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])
+# ---- Scoring another model's predictions
 
 
 def as_float64(numbers: Any, problem: str) -> Tensor:
@@ -2284,272 +2173,10 @@ def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
     return scorer(name, query)(probs_TNC)
 
 
-def own_score(s: Settings, probs_TNC: Tensor) -> Tensor:
-    with all_seeded():
-        scores = s.own["acq"](probs_TNC.clone())
-    problem = f"{s.acq} must return a number, not NaN, for each of the N texts in probs[T, N, C]"
-    scores_N = as_float64(scores, problem).cpu()
-    require(scores_N.shape == probs_TNC.shape[1:2] and not scores_N.isnan().any(), problem)
-    return scores_N
+# ---- Measuring a run, with the corpus's own labels as the oracle
 
-
-class Context(NamedTuple):
-    """What a user's learner gets if it has a parameter called `context`."""
-
-    pool: list[str]  # the texts that may be queried, without their labels
-    classes: list[str]
-    settings: Settings
-    last: Any  # in the continuous loop, what the learner returned the round before
-
-
-class OwnModel(NamedTuple):
-    """What the user's learner returned, as a Model."""
-
-    model: Any
-    lesson: Lesson
-    s: Settings
-
-    def probs(self, method: Any, texts: Texts) -> Tensor:
-        """Its columns are all classes or, as in scikit-learn, those that it has seen; both sorted."""
-        shape = f"{len(texts)} texts, {len(self.lesson.classes)} classes"
-        problem = f"the model from {self.s.learner} must give probabilities as [{shape}] or [passes, {shape}]"
-        require(callable(method), f"{self.s.learner} must return a function of texts, or have predict_proba")
-        with all_seeded():
-            given = as_float64(method(strings(texts)), problem).cpu()
-        given_TNC = given[None] if given.ndim == 2 else given
-        require(given_TNC.ndim == 3 and given_TNC.shape[1] == len(texts), problem)
-        probs_TNC = given_TNC.new_zeros(len(given_TNC), len(texts), len(self.lesson.classes))
-        columns_C = torch.arange(probs_TNC.shape[2])
-        if given_TNC.shape != probs_TNC.shape:
-            columns_C = self.lesson.labels_N.unique()
-        require(given_TNC.shape[2] == len(columns_C) and are_probabilities(given_TNC), problem)
-        return probs_TNC.index_copy(2, columns_C, given_TNC)
-
-    def plain(self) -> Any:
-        return getattr(self.model, "predict_proba", self.model)
-
-    def predict(self, texts: Texts) -> Tensor:
-        return self.probs(self.plain(), texts).mean(0).float()
-
-    def passes(self, texts: Texts, count: int) -> Tensor:
-        if self.s.posterior == "softmax":
-            return self.predict(texts)[None]
-        return self.probs(self.model.sample if hasattr(self.model, "sample") else self.plain(), texts)
-
-    def state(self) -> Values:
-        """It is not stored. A run that resumes trains it again."""
-        return {}
-
-
-def own_learner(task: Task, s: Settings, lesson: Lesson) -> OwnModel:
-    learner = s.own["learner"]
-    if "context" in inspect.signature(learner).parameters:
-        last = lesson.last.model if lesson.last and s.loop == "continuous" else None
-        learner = partial(learner, context=Context(strings(task.texts[task.pool]), lesson.classes, s, last))
-    with all_seeded():
-        trained = learner(strings(lesson.texts), [lesson.classes[c] for c in lesson.labels_N])
-    model = OwnModel(trained, lesson._replace(last=None), s)
-    if (needs := disagreement(s)) and not lesson.number:
-        several = len(model.passes(lesson.texts[:2], s.passes)) > 1
-        require(several, f"{needs} measures disagreement, and {s.learner} gives one pass: use --acq margin")
-    return model
-
-
-def method_of(study: Study, s: Settings) -> Method:
-    score = partial(own_score, s) if "acq" in s.own else scorer(s.acq, s.query)
-    learner = lstm_learner(study.task, study.lexicon.idf_V, s)
-    if "learner" in s.own:
-        learner = partial(own_learner, study.task, s)
-    if s.adapted:
-        return application().adapt(learner, score, study, s)
-    return learner, selection(score, study.embed, s)
-
-
-# ---- Stored models
-
-FORMAT = 3  # of run folders and models. Each format only adds to the one before it
-SUFFIXES = ("", "_bias", "_log_std")  # of a layer's tensors
-
-
-def state(model: Any) -> Values:
-    """A model's tensors, by the names that they are stored under."""
-    if isinstance(model, WithLinear):
-        return state(model.lstm) | {"linear": tuple(model.linear)}
-    if not isinstance(model, Lstm):
-        return model.state()
-    layers: Values = {}
-    names = ("lstm", "hidden", "head") if model.s.hidden else ("lstm", "head")
-    for name, layer in zip(names, model.network.each(Tensor.cpu).layers(), strict=True):
-        layers |= {name + suffix: tensor for suffix, tensor in zip(SUFFIXES, layer.tensors(), strict=False)}
-    return {"table": model.network.table_VD.cpu(), "layers": layers, "linear": None}
-
-
-def restore(stored: Values, s: Settings) -> Model:
-    """The LSTM of `state`, with its linear path."""
-
-    def layer(name: str) -> Layer:
-        tensors = [stored["layers"][name + end] for end in SUFFIXES if name + end in stored["layers"]]
-        return (Gaussian if s.posterior == "bbb" else Layer)(*(tensor.to(s.device) for tensor in tensors))
-
-    head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
-    network = Network(stored["table"].to(s.device), layer("lstm"), head)
-    lstm = {"bbb": BayesLstm, "ensemble": Ensemble}.get(s.posterior, TunedLstm)(network, s)
-    return WithLinear(lstm, Linear(*stored["linear"])) if stored["linear"] else lstm
-
-
-def save_model(folder: Path, content: Values, lexicon: Lexicon, s: Settings) -> None:
-    """Replace the folder's model with `content`: a `state`, with `classes` and `notes`.
-
-    What no round changes has a file of its own, which is written once.
-    """
-    content = content | dict(format=FORMAT, settings=s.plain())
-    frozen = {"table": content.pop("table")} if "table" in content and not s.tune_vectors else {}
-    vectors = folder / f"vectors-{digest(*lexicon, *frozen.values())[:8]}.pt"
-    if not (vectors.exists() and (folder / "model.pt").exists()):
-        save(vectors, frozen | {"lexicon": tuple(lexicon)})
-    save(folder / "model.pt", content | {"vectors": vectors.name})
-    for old in set(folder.glob(f"vectors-{'[0-9a-f]' * 8}.pt")) - {vectors}:
-        old.unlink()
-
-
-def load_model(folder: Path) -> Values:
-    """All that `save_model` stored, with its `settings` and `lexicon`."""
-    require((folder / "model.pt").exists(), f"{folder} holds no model.pt: give the folder of one trained run")
-    fix = "it is damaged; restore it, or train anew after deleting {} (in a simulation, the folder)"
-    with reading(folder / "model.pt", fix.format("it")):
-        stored = torch.load(folder / "model.pt", weights_only=True)
-        newer = stored["format"] > FORMAT
-        vectors = folder / Path(stored["vectors"]).name
-    require(not newer, f"a newer dal wrote {folder / 'model.pt'}: upgrade dal")
-    with reading(vectors, fix.format("it and model.pt")):
-        stored |= torch.load(vectors, weights_only=True)
-    return stored | dict(settings=stored_settings(stored["settings"]), lexicon=Lexicon(*stored["lexicon"]))
-
-
-# ---- Run folders
-
-Row = dict[str, Any]  # a line of rounds.jsonl
-EARLIER: dict[int, Values] = {  # what `fast` and OWN_TEXTS were before each format, the latest first
-    3: dict(passes=16, window=0, warm_up_scores=True) | {name: getattr(Settings, name) for name in OWN_TEXTS},
-    2: dict(warm_up=0),
-}
-
-
-def departures(s: Settings) -> Values:
-    """Each setting that can change this run's rows, and is not at its default."""
-    s = replace(s, device=s.device.partition(":")[0], race=s.races)
-    if not s.warms_up:
-        s = replace(s, warm_up=0, warm_up_scores=True)
-    changed = s.plain().items() - Settings(preset="fast").plain().items()
-    return {name: value for name, value in changed if name not in NEUTRAL}
-
-
-def run_folder(s: Settings, data: str) -> Path:
-    key = digest(sorted(departures(s).items()), data)
-    model = s.posterior if s.learner == "lstm" else s.learner
-    acq, model = (re.sub(r".*:|[^\w-]", "", name) for name in (s.acq, model))
-    what = "all-labels" if s.all_labels else f"{s.loop}-{model}-{acq}"
-    return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{what}-seed{s.seed}-{key[:8]}"
-
-
-def read_config(folder: Path) -> Values:
-    with reading(folder / "config.json", "restore it, or use another folder"):
-        config = json.loads((folder / "config.json").read_bytes())
-        require(config["format"] <= FORMAT, "a newer dal wrote it")
-    return config
-
-
-def read_rows(folder: Path) -> list[Row]:
-    log = folder / "rounds.jsonl"
-    with reading(log, "restore it, or use another folder"):
-        rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
-        require([row["round"] for row in rows] == list(range(len(rows))), "it lacks a round")
-    return rows
-
-
-def write_rows(folder: Path, rows: list[Row]) -> None:
-    write(folder / "rounds.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-
-
-def begun(runs: list[Settings]) -> list[Values]:
-    """The configs of those runs that are stored already, on whichever back end."""
-
-    def identity(s: Settings) -> tuple[str, Values]:
-        return Path(s.dataset).name, departures(replace(s, backend="auto"))
-
-    wanted = list(map(identity, runs))
-    configs = []
-    for path in sorted(Path(runs[0].out).expanduser().glob("*/config.json")):
-        with suppress(UserError):  # a damaged folder is reported if it is one of this command's
-            configs.append(read_config(path.parent))
-    return [config for config in configs if identity(stored_settings(config)) in wanted]
-
-
-def as_begun(runs: list[Settings], given: Values) -> list[Settings]:
-    """A command that an earlier release began goes on with that release's preset."""
-    implied = (PRESETS[runs[0].preset] | OWN_TEXTS).keys() - given.keys()
-    chosen, most = runs, len(begun(runs))
-    earlier = runs
-    for added_in, values in EARLIER.items():
-        earlier = [replace(s, **{name: values[name] for name in values.keys() & implied}) for s in earlier]
-        count = sum(config["format"] < added_in for config in begun(earlier))
-        if count > most:
-            chosen, most = earlier, count
-    if chosen is not runs:
-        old = chosen[0].plain()
-        flags = [spelt(name, old[name]) for name in FLAGS if old[name] != getattr(runs[0], name)]
-        print(f"An earlier dal began these runs, so they go on with {' '.join(flags)}.", file=sys.stderr)
-    return chosen
-
-
-def spelt(name: str, value: Any) -> str:
-    return flag(name if value else f"no_{name}") if isinstance(value, bool) else f"{flag(name)} {value}"
-
-
-def known_scores(s: Settings) -> str:
-    """A digest of what one of our acquisitions makes of fixed probabilities. It shows an edit of dal.py."""
-    with stream("known scores"):
-        probs_TNC = (3 * torch.randn(8, 32, 3, dtype=torch.float64)).softmax(-1)
-        return "" if "acq" in s.own else digest(scorer(s.acq, 2)(probs_TNC).round(decimals=6).tolist())[:12]
-
-
-class Run(NamedTuple):
-    settings: Settings
-    folder: Path
-    rows: list[Row]
-
-    @property
-    def name(self) -> str:
-        return method_name(self.settings)
-
-    @property
-    def seed(self) -> int:
-        return self.settings.seed
-
-
-def open_run(study: Study, s: Settings) -> Run:
-    """Find or make the folder of these settings."""
-    raw = s.learner != "lstm" or s.encoder
-    folder = run_folder(s, digest(study.data, *strings(study.task.texts)) if raw else study.data)
-    scores = known_scores(s)
-    config = s.plain()
-    config |= dict(format=FORMAT, versions=versions(), hardware=hardware(s.device))
-    config |= dict(corpus=digest(*study.corpus), scores=scores)
-    if (folder / "config.json").exists():
-        config = read_config(folder)
-    if config.get("scores", scores) != scores:
-        return open_run(study, replace(s, code=digest(s.code, scores)[:12]))
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(folder / "lock").acquire(blocking=False):
-            if s.rounds > config["rounds"] or not (folder / "config.json").exists():
-                write(folder / "config.json", json.dumps(config | {"rounds": s.rounds}, indent=1))
-    except filelock.Timeout:
-        raise UserError(f"{folder} is in use by another process: wait for it, or use another --out") from None
-    return Run(s, folder, read_rows(folder))
-
-
-# ---- One simulation: the oracle is the corpus's own labels
+Row = dict[str, Any]  # one round's results: a line of rounds.jsonl
+Predictions = list[list[str]]  # the classes that each of the last few rounds predicted for one fixed sample
 
 
 def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
@@ -2564,203 +2191,127 @@ def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
     return changed, len(steady) == 3 and all(steady)
 
 
+def macro_f1(truth: Sequence[str], predicted: Sequence[str]) -> float:
+    """The mean F1 of the classes that are present or predicted."""
+    hits = Counter(true for true, guess in zip(truth, predicted, strict=True) if true == guess)
+    mentions = Counter(truth) + Counter(predicted)
+    return sum(2 * hits[name] / mentions[name] for name in sorted(mentions)) / len(mentions)
+
+
 def metrics(probs_NC: Tensor, truth: list[str], classes: list[str]) -> Row:
     """The calibration error is the mean gap between confidence and accuracy, in ten bins of confidence."""
     confidence_N, class_N = probs_NC.max(-1)
     right_N = class_N == torch.tensor([classes.index(label) for label in truth])
     gaps = (confidence_N * 10).long().clamp(max=9).bincount(confidence_N - right_N.float())
     present = Counter(truth)
-    predicted = Counter(classes[c] for c in class_N.tolist())
     hits = Counter(itertools.compress(truth, right_N.tolist()))
-    f1 = [2 * hits[name] / (present[name] + predicted[name]) for name in sorted(present | predicted)]
     return dict(
         accuracy=hits.total() / len(truth),
         tested=len(truth),
         calibration=round(float(gaps.abs().sum()) / len(truth), 4),
         majority=round(max(present.values()) / len(truth), 4),
-        macro_f1=round(sum(f1) / len(f1), 4),
+        macro_f1=round(macro_f1(truth, [classes[c] for c in class_N.tolist()]), 4),
         recall={name: round(hits[name] / present[name], 4) for name in sorted(present)},
     )
 
 
-def measure(done: Round, study: Study, tested: list[int], s: Settings) -> Row:
+def measure(done: Round, study: Study, tested: list[int], s: Experiment) -> Row:
+    """A round's metrics on the rows `tested`."""
     truth = study.corpus.labels
     row: Row = dict(round=done.number, labels=len(done.labels))
     row |= metrics(done.model.predict(study.task.texts[tested]), [truth[at] for at in tested], done.classes)
     if s.loop == "ceal":
         right = [guess == truth[at] for at, guess in done.guesses.items()]
         row |= dict(pseudo_labels=len(right), pseudo_accuracy=sum(right) / len(right) if right else None)
-    if s.find:
-        wanted = [at for at in study.task.pool if truth[at].lower() == application().class_name(s.find)]
-        row["found"] = sum(at in done.labels for at in wanted)
-        row["found_share"] = round(row["found"] / len(wanted), 4)
     return row
 
 
 def timed(seconds: dict[str, float], name: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `work`, and record how long it took in `seconds[name]`."""
     began = time.perf_counter()
     result = work(*arguments)
     seconds[name] = round(time.perf_counter() - began, 3)
     return result
 
 
-def resume(run: Run, study: Study, learner: Learner, stored: Values) -> Round:
-    """The round that the folder's model is from. A model of the user's is trained again."""
-    s = run.settings
-    number = stored["notes"]["round"]
-    require(number < len(run.rows), f"{run.folder} lacks rounds: restore it, or use another --out")
-
-    def labels(n: int) -> Labels:
-        return study.corpus.oracle([at for row in run.rows[: n + 1] for at in row["queried"]])
-
-    if s.learner == "lstm":
-        model = (application().restore if s.adapted else restore)(stored, s)
-        return Round(number, model, stored["classes"], labels(number), [], {})
-    last = None
-    for n in range(number) if s.loop == "continuous" else ():
-        last = teach(study.task, learner, labels(n), n, last, s.seed)
-    last = teach(study.task, learner, stored["notes"]["guesses"] | labels(number), number, last, s.seed)
-    return last._replace(labels=labels(number))
-
-
-def last_round(study: Study, s: Settings) -> int:
+def last_round(study: Study, s: Experiment) -> int:
+    """The number of the last round, which comes early if the pool runs out."""
     return min(s.rounds, math.ceil(max(0, len(study.task.pool) - s.init) / s.query))
 
 
-def simulation(run: Run, study: Study) -> Iterator[Row]:
-    """Add the missing rows. A row is stored before its model: after a kill between, the round is redone."""
-    s, folder, rows = run
+def measured(
+    study: Study,
+    method: Method,
+    s: Experiment,
+    last: Round | None = None,
+    predictions: Predictions | None = None,
+) -> Iterator[tuple[Row, Round, Predictions]]:
+    """Run one experiment, and give each round's row. The other two that it gives let a later call go on."""
     corpus, task = study.corpus, study.task
-    stored = load_model(folder) if (folder / "model.pt").exists() or len(rows) > 1 else {}
-    notes = stored.get("notes", dict(round=-1, predictions=[]))
-    predictions = notes["predictions"]
-    if last_round(study, s) <= notes["round"] < len(rows) or (s.stop and settling(predictions)[1]):
-        return
-    learner, select = method_of(study, s)
-    last = resume(run, study, learner, stored) if stored else None
-    del rows[notes["round"] + 1 :]
+    learner, select = method
     seconds = {"score": 0.0}
     method = partial(timed, seconds, "train", learner), partial(timed, seconds, "score", select)
     start = start_set(task.pool, corpus.labels, s.init, s.seed)
+    predictions = predictions or []
     for done in rounds(task, method, start, corpus.oracle, s, last):
         with stream(s.seed, done.number, "test"):
-            probe_N = done.model.predict(task.texts[task.pool[:1000]]).argmax(-1)
-            predictions = [*predictions[-3:], [done.classes[c] for c in probe_N]]
+            class_N = done.model.predict(task.texts[task.pool[:1000]]).argmax(-1)
+            predictions = [*predictions[-3:], [done.classes[c] for c in class_N]]
             changed, settled = settling(predictions)
             final = done.number == last_round(study, s) or (s.stop and settled)
-            tested = corpus.splits[s.split][: None if final else s.test_sample or None]
+            tested = corpus.splits[s.split]
+            if s.test_sample and not final:
+                tested = tested[: s.test_sample]
             row = timed(seconds, "test", measure, done, study, tested, s)
-        rows.append(row | dict(changed=changed, settled=settled, seconds=dict(seconds), queried=done.queried))
-        write_rows(folder, rows)
-        notes = dict(round=done.number, predictions=predictions, guesses=done.guesses)
-        save_model(folder, state(done.model) | dict(classes=done.classes, notes=notes), study.lexicon, s)
-        yield rows[-1]
+        row |= dict(changed=changed, settled=settled, seconds=dict(seconds), queried=done.queried)
+        yield row, done, predictions
         if final:
             return
 
 
-# ---- Search (§4.2.2)
+# ---- Storing and printing rows
+
+FORMAT = 3  # of run folders and models. Each format only adds to the one before it
 
 
-def draw_trial(seed: int, number: int) -> Values:
-    """One draw from Table 4.3, whose dropout ranges are keep probabilities."""
-    rng = np.random.RandomState(int(digest(seed, number, "search")[:8], 16))
-
-    def log_uniform(low: float, high: float) -> float:
-        return math.exp(rng.uniform(math.log(low), math.log(high)))
-
-    return dict(
-        batch=int(rng.choice([32, 64, 128])),
-        epochs=int(rng.choice([4, 8, 10, 12, 14, 16])),
-        **{f"drop_{of}": round(1 - rng.uniform(0.2, 1), 3) for of in ("word", "vector", "state", "output")},
-        l2=round(log_uniform(3.1e-5, 1e-3), 7),
-        units=round(log_uniform(128, 1024)),
-        hidden=round(log_uniform(128, 1024)),
-        lr=round(10 ** rng.uniform(-4, -0.6), 6),
-    )
+def acquisition_digest(acq: str) -> str:
+    """A digest of an acquisition's scores on fixed probabilities. An edit that changes scores changes it."""
+    with stream("known scores"):
+        probs_TNC = (3 * torch.randn(8, 32, 3, dtype=torch.float64)).softmax(-1)
+        return digest(scorer(acq, 2)(probs_TNC).round(decimals=6).tolist())[:12]
 
 
-def trial(run: Run, study: Study) -> Iterator[Row]:
-    """Like a simulation on all labels, but no model is kept, and a training that diverges scores 0."""
-    s, folder, rows = run
-    if rows:
-        return
-    seconds: dict[str, float] = {}
-    loop = rounds(study.task, method_of(study, s), study.task.pool, study.corpus.oracle, s)
-    try:
-        done = timed(seconds, "train", next, loop)
-        row = timed(seconds, "test", measure, done, study, study.corpus.splits["validation"], s)
-    except Diverged:
-        row = dict(round=0, labels=len(study.task.pool), accuracy=0.0, diverged=True)
-    write_rows(folder, [row | dict(seconds=seconds, queried=[])])
-    yield row
+def provenance(corpus: Corpus, device: str) -> Values:
+    """What a run's config.json holds beside its settings."""
+    return dict(format=FORMAT, versions=versions(), hardware=hardware(device), corpus=digest(*corpus))
 
 
-def search_summary(runs: list[Run]) -> str:
-    """Write the winner's draws, and whatever else was fixed about its model, for --settings."""
-    winner, _, (row,) = max(runs, key=lambda run: run.rows[0]["accuracy"])
-    require("diverged" not in row, "every trial diverged: raise --trials")
-    usual = configure("search", dataset=winner.dataset, preset=winner.preset)
-    fixed = {name for name in FLAGS if getattr(winner, name) != getattr(usual, name)}
-    fixed -= {"seed", "split", "device", "backend", "precision", "blocks", "jobs", "out", "data_dir"}
-    names = "preset", *draw_trial(0, 0), *sorted(fixed)
-    values = json.dumps({name: getattr(winner, name) for name in names})
-    path = Path(winner.out).expanduser() / "best.json"
-    write(path, values)
-    verdict = f"best of {len(runs)}, at {row['accuracy']:.4f} on validation"
-    return f"{verdict}: {values}\nUse it with --settings {path}"
-
-
-# ---- Reporting
-
-
-def printable(text: str) -> str:
-    """Without the characters that steer a terminal or reverse the direction of writing."""
-    steering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") or c in steering else c for c in text)
+def write_rows(folder: Path, rows: list[Row]) -> None:
+    write(folder / "rounds.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def say(text: str) -> None:
+    """Print results on standard output, clear of any progress bar."""
     tqdm.write("\n".join(map(printable, text.split("\n"))))
     sys.stdout.flush()
 
 
-def title(s: Settings) -> str:
+def title(s: Experiment) -> str:
     return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name
 
 
-def method_name(s: Settings) -> str:
-    name = "all labels" if s.all_labels else f"find {s.find}" if s.find else Path(s.acq).name
-    return name if s.learner == "lstm" else f"{name} on {Path(s.learner).name}"
-
-
-def introduction(runs: list[Settings], corpus: Corpus) -> str:
-    s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover"))  # `cover` brings its own shortlist
-    to_lstm = {
-        f"{s.pool_dims} pool-vector dimensions": s.pool_dims,
-        "frozen word vectors": not s.tune_vectors,
-        "a max and mean read-out": s.readout == "pooled",
-        "a hidden layer": s.hidden,
-        "a linear path": s.linear,
-        "an annealed learning rate": s.anneal,
-        f"training on windows of {s.window} words": s.window,
-        "label smoothing": s.smoothing,
-    }
-    additions = (to_lstm if s.learner == "lstm" else {"your own learner": True}) | {
-        f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
-        f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
-        "racing where it applies": s.rounds and s.race,
-        f"the encoder {s.encoder}": s.encoder,
-    }
-    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
-    added = ", ".join(name for name, on in additions.items() if on) or "nothing"
-    partly = s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split])
+def machine_line(s: Experiment) -> str:
     return (
-        f"preset {s.preset}, device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}\n"
-        f"added to the thesis's method: {added}\n"
-        f"{title(s)}: {len(set(corpus.labels))} classes; {sizes} texts; accuracy is on the {s.split} set"
-        + (f" (before the last round, on a fixed {s.test_sample:,} of it)" if partly else "")
+        f"preset {s.preset}, device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}"
     )
+
+
+def corpus_line(corpus: Corpus, s: Experiment) -> str:
+    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
+    line = f"{title(s)}: {len(set(corpus.labels))} classes; {sizes} texts; accuracy is on the {s.split} set"
+    if s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split]):
+        line += f" (before the last round, on a fixed {s.test_sample:,} of it)"
+    return line
 
 
 def round_line(row: Row, name: str) -> str:
@@ -2771,211 +2322,18 @@ def round_line(row: Row, name: str) -> str:
     if "found" in row:
         line += f"  found {row['found']} ({row['found_share']:.1%})"
     if row.get("changed") is not None:
-        line += f"  changed {row['changed']:5.1%}" + " (settled)" * row["settled"]
+        line += f"  changed {row['changed']:5.1%}"
+    if row.get("settled"):
+        line += " (settled)"
     if row.get("pseudo_labels"):
         line += f"  pseudo-labels {row['pseudo_labels']} ({row['pseudo_accuracy']:.1%} right)"
     return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
-def summary(runs: list[Run]) -> str:
-    """Curves are compared on the rounds that all runs have, with random, else cover, on the same learner."""
+# ---- The plain command, for a copy of this file that has no package beside it
 
-    def spread(values: Any, sign: str = "") -> str:
-        deviation = f" ± {np.std(values, ddof=1):.4f}" if len(values) > 1 else ""
-        return f"{np.mean(values):{sign}.4f}{deviation}"
-
-    def curve_means(group: list[Run]) -> np.ndarray:
-        return np.mean([[row["accuracy"] for row in run.rows[:shared]] for run in group], 1)
-
-    shared = min(len(run.rows) for run in runs)
-    groups: dict[Settings, list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[replace(run.settings, seed=0)].append(run)
-    baselines = {s.learner: s for acq in ("cover", "random") for s in groups if s.acq == acq}
-    seeds = len(runs) // len(groups)
-    corner = f"{title(runs[0].settings)}, {seeds} seed(s)"
-    table = [[corner, "labels", "tested", "accuracy", "over the curve", ""]]
-    for s, group in groups.items():
-        ends = [run.rows[-1] for run in group]
-        labels = f"{np.mean([row['labels'] for row in ends]):,.0f}"
-        tested = f"{min(row['tested'] for row in ends):,}"
-        accuracy = spread([row["accuracy"] for row in ends])
-        gain = ""
-        if (baseline := baselines.get(s.learner, s)) != s:
-            gains = curve_means(group) - curve_means(groups[baseline])
-            gain = f"{spread(gains, '+')} against {baseline.acq}, paired"
-        table.append([method_name(s), labels, tested, accuracy, spread(curve_means(group)), gain])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in table]
-    lines += ["± is the standard deviation over seeds."] * (seeds > 1)
-    return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])
-
-
-class Watch:
-    """Prints each round once, from the run folders, whichever process has made it."""
-
-    def __init__(self, names: dict[Path, str], length: int, bar: tqdm[Any]) -> None:
-        self.names, self.length, self.bar = names, length, bar
-        self.shown = dict.fromkeys(names, 0)
-
-    def show(self, mark: str = "") -> None:
-        for folder, shown in self.shown.items():
-            for row in read_rows(folder)[shown : self.length] if shown < self.length else ():
-                say(round_line(row, self.names[folder]) + mark)
-                self.shown[folder] += 1
-                self.bar.update()
-
-
-# ---- Many runs
-
-
-def advance(command: str, run: Run, study: Study, each_round: Callable[[], object]) -> bool:
-    """Finish the run, unless another process is at it."""
-    try:
-        lock = filelock.FileLock(run.folder / "lock").acquire(blocking=False)
-    except filelock.Timeout:
-        return False
-    with lock:
-        work = trial if command == "search" else simulation
-        for _ in work(run._replace(rows=read_rows(run.folder)), study):
-            each_round()
-    return True
-
-
-def study_for(runs: list[Settings]) -> Study:
-    raw = any(s.learner != "lstm" or s.adapted for s in runs)
-    return prepare(*load_corpus(runs[0], raw), runs[0])
-
-
-def assist() -> None:
-    """A further process for a command: it takes whichever of its runs are free, and ends when it ends."""
-    command, jobs = json.loads(sys.stdin.readline())
-    threading.Thread(target=lambda: os._exit(len(sys.stdin.read())), daemon=True).start()
-    planned = [replace(stored_settings(values), own=own_functions(values)) for values in jobs.values()]
-    study = study_for(list(map(settle_device, planned)))
-    for s, folder in zip(planned, jobs, strict=True):
-        advance(command, Run(s, Path(folder), []), study, each_round=lambda: None)
-
-
-@contextmanager
-def assistants(command: str, runs: list[Run], processes: int) -> Iterator[None]:
-    """If one of them fails, the command itself comes to that run, and reports what is wrong."""
-    named = [run for run in runs if "own:" not in run.settings.acq + run.settings.learner]
-    jobs = {str(run.folder): run.settings.plain() for run in named}
-    path = [str(Path(__file__).parent), *map(str, sys.path)]
-    program = [sys.executable, "-c", f"import sys; sys.path = {path!r}; import dal; dal.assist()"]
-    with ExitStack() as stack:
-        for _ in range(min(processes - 1, len(runs) - 1, len(jobs))):
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(program, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, text=True)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            print(json.dumps([command, jobs]), file=process.stdin, flush=True)
-        yield
-
-
-def finish(command: str, runs: list[Run], study: Study, watch: Watch, processes: int) -> None:
-    watch.show("  (stored)")
-    with assistants(command, [run for run in runs if len(run.rows) < watch.length], processes):
-        while runs := [run for run in runs if not advance(command, run, study, watch.show)]:
-            time.sleep(0.2)
-            watch.show()
-    watch.show()
-
-
-def join_ranks() -> None:
-    """torchrun's store outlives a command: without its own keys, the next may dial stale addresses."""
-    patience = timedelta(days=30)  # only results are exchanged, perhaps after a long wait
-    store, rank, ranks = next(dist.rendezvous("env://", timeout=patience))
-    commands = store.add(f"dal commands of rank {rank}", 1)
-    own_keys = dist.PrefixStore(f"dal command {commands}", store)
-    dist.init_process_group("gloo", store=own_keys, rank=rank, world_size=ranks, timeout=patience)
-
-
-def from_first_rank(decide: Callable[[], Any]) -> Any:
-    """Under torchrun, what rank 0 decides holds for all: timings could flip a choice of back end."""
-    if not dist.is_initialized():
-        return decide()
-    decision = [decide() if dist.get_rank() == 0 else None]
-    dist.broadcast_object_list(decision)
-    return decision[0]
-
-
-def choose_backend(runs: list[Settings], study: Study) -> str:
-    """`auto` keeps the back end of stored runs."""
-    s = runs[0]
-    if s.backend == "auto":
-        s = replace(s, backend=next((config["backend"] for config in begun(runs)), "auto"))
-    return settle_backend(study.task, s)
-
-
-def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
-    """The runs share the data and the word vectors. Under torchrun, each rank takes every n-th run."""
-    rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    planned = as_begun(list(map(settle_device, planned)), given)
-    study = study_for(planned)
-    backend = from_first_rank(partial(choose_backend, planned, study))
-    planned = [replace(s, backend=backend) for s in planned]
-    s = planned[0]
-    mine = {n: open_run(study, planned[n]) for n in range(rank, len(planned), ranks)}
-    if rank == 0:
-        say(introduction(planned, study.corpus))
-    names = {run.folder: f"{run.name} seed {run.seed}" for run in mine.values()}
-    if command == "search":
-        names = {run.folder: f"trial {n}" for n, run in mine.items()}
-    length = last_round(study, s) + 1
-    cores = torch.get_num_threads() if s.device == "cpu" and ranks == 1 else 1
-    with tqdm(total=len(mine) * length, unit="round", leave=False, disable=rank > 0 or None) as bar:
-        finish(command, list(mine.values()), study, Watch(names, length, bar), s.jobs or cores)
-    shares = [{n: (run.folder, read_rows(run.folder)[:length]) for n, run in mine.items()}] * ranks
-    if ranks > 1:
-        dist.all_gather_object(shares, shares[0])
-    runs = [Run(s, *shares[n % ranks][n]) for n, s in enumerate(planned)]
-    if rank == 0:
-        say("\n" + (search_summary(runs) if command == "search" else summary(runs)))
-    return runs
-
-
-def plan(command: str, given: Values, trials: int = 60) -> list[Settings]:
-    """The Settings of each run. `seed`, `learner` and `acq` may be lists."""
-    given = dict(given)
-    variants: list[Values] = [{}]
-    for name in [name for name in ("seed", "learner", "acq") if name in given]:
-        values = given.pop(name)
-        values = values if isinstance(values, list | tuple | range | np.ndarray) else [values]
-        require(len(values), f"{flag(name)} is empty: give one or more")
-        variants = [variant | {name: value} for variant in variants for value in values]
-    if command == "search":
-        require(trials > 0 and len(variants) == 1, "search needs one seed and at least one trial")
-        require(given.get("split") != "test", "search chooses on validation data: leave out --split")
-        seed = variants[0].get("seed", 0)
-        out = Path(given.pop("out", "runs"))
-        out /= f"{Path(given.get('dataset', 'demo')).stem}-search-{search_key(given, seed)}"
-        fixed = variants[0] | dict(split="validation", out=out)
-        variants = [draw_trial(seed, number) | fixed for number in range(trials)]
-    return list(dict.fromkeys(configure(command, **layered(variant, given)) for variant in variants))
-
-
-def search_key(given: Values, seed: int) -> str:
-    values = {name: " ".join(value) if name in LISTS else value for name, value in given.items()}
-    values.pop("jobs", None)
-    return digest(sorted(values.items()), [seed])[:8]
-
-
-def simulate(**settings: Any) -> list[Run]:
-    """Do what the command does, and return the runs, each with its `name`, `seed`, `folder` and `rows`.
-
-    The settings are the flags, with underscores. `acq`, `learner` and `seeds` may be lists. `acq` also takes
-    a function of probs[T, N, C], and `learner` a function of labelled texts that returns a model.
-    """
-    if "seeds" in settings:
-        settings["seed"] = settings.pop("seeds")
-    return run_all("simulate", plan("simulate", settings), settings)
-
-
-# ---- The command line
-
-COMMANDS = dict(simulate="active learning (the default)", train="all labels", search="tune on validation")
+PLAIN_COMMANDS = dict(simulate="active learning (the default)", train="all labels")
+NOT_ALONE = "needs the package dal_runs: use a whole clone of dal"
 
 
 class Parser(argparse.ArgumentParser):
@@ -2987,60 +2345,96 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}: see --help")
 
 
-def help_text(name: str) -> str:
-    text = FLAGS[name].metadata["help"]
-    if name in CHOICES:
-        text += f": {', '.join(CHOICES[name])}" + ", or your own as file.py:name" * (name in SEAMS)
-    thesis = " ".join(getattr(Settings, name)) if name in LISTS else getattr(Settings, name)
-    fast = (PRESETS["fast"] | dict(preset="fast")).get(name, thesis)
-    if fast != thesis and name != "preset":
-        return f"{text} (fast: {fast}; thesis: {thesis})"
-    return text if fast in ("", None) or name in OWN_TEXTS else f"{text} (default: {fast})"
+def add_flag(flags: Parser, spec: Field[Any], choices: Iterable[str], several: bool) -> None:
+    """Make a setting a flag, whose help gives its value in each preset. With `several` it takes a list."""
+    text = spec.metadata["help"]
+    if choices:
+        text += f": {', '.join(choices)}"
+    thesis = " ".join(spec.default) if isinstance(spec.default, tuple) else spec.default
+    fast = PRESETS["fast"].get(spec.name, thesis)
+    if spec.name == "preset":
+        text += " (default: fast)"
+    elif fast != thesis:
+        text += f" (fast: {fast}; thesis: {thesis})"
+    elif fast not in ("", None):
+        text += f" (default: {fast})"
+    kind = value_type(spec)
+    how: Values = dict(type=str if kind is tuple else kind, nargs="+" if several else None)
+    if kind is bool:
+        how = dict(action=argparse.BooleanOptionalAction)
+    flags.add_argument(flag(spec.name), dest=spec.name, help=text, **how)
 
 
-def parser() -> Parser:
-    about = "Choose the texts that are worth labelling. Each --acq, --learner and seed gets a run.\n"
+def new_parser(about: str, commands: Mapping[str, str]) -> Parser:
+    about = f"Choose the texts that are worth labelling. {about}\n"
     about += "The demo is smaller than these defaults; IMDB and Subj have the thesis's own protocols."
     flags = Parser("dal", description=about, argument_default=argparse.SUPPRESS)
-    commands = "; ".join(map(": ".join, COMMANDS.items()))
-    flags.add_argument("command", nargs="?", default="simulate", help=commands)
-    flags.add_argument("--trials", type=int, help="draws of the search (default: 60)")
-    flags.add_argument("--settings", type=Path, help="a JSON file of settings, such as a search's best.json")
-    for name in FLAGS:
-        how: Values = dict(type=str if name in LISTS else kind(name))
-        if name in ("seed", *SEAMS, *LISTS):
-            how |= dict(nargs="+")
-        if kind(name) is bool:
-            how = dict(action=argparse.BooleanOptionalAction)
-        flags.add_argument(flag(name), dest=name, help=help_text(name), **how)
+    listed = "; ".join(map(": ".join, commands.items()))
+    flags.add_argument("command", nargs="?", default="simulate", help=listed)
     return flags
 
 
-def read_settings(path: Path) -> Values:
-    with reading(path, "give --settings a JSON object of settings"):
-        stored = json.loads(path.read_text("utf-8-sig"))
-        require(isinstance(stored, dict), "it is not an object")
-        return {name: checked(name, value, repr(name)) for name, value in stored.items()}
+def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
+    """The settings of each run that the arguments ask for."""
+    specs = {spec.name: spec for spec in fields(Experiment)}
+    flags = new_parser("Each --acq and seed gets a run.", PLAIN_COMMANDS)
+    for name, spec in specs.items():
+        add_flag(flags, spec, CHOICES.get(name, ()), several=name in ("seed", "acq"))
+    known, unknown = flags.parse_known_args(argv)
+    if unknown:
+        raise UserError(f"{unknown[0]} is unknown, or {NOT_ALONE}, or see --help")
+    given = vars(known)
+    command = given.pop("command")
+    require(command in PLAIN_COMMANDS, f"the command {command!r} is unknown, or {NOT_ALONE}")
+    check_command(command, given)
+    dataset = given.get("dataset", "demo")
+    require(dataset in ("demo", *CORPORA), f"--dataset {dataset} is unknown, or is a file, which {NOT_ALONE}")
+    for acq in given.get("acq", []):
+        require(".py:" not in acq, f"--acq {acq} {NOT_ALONE}")
+    lists = {name: given.pop(name) for name in ("seed", "acq") if name in given}
+    planned = []
+    for combination in itertools.product(*lists.values()):
+        values = given | dict(zip(lists, combination, strict=True))
+        for name, value in values.items():
+            checked_value(specs[name], value, CHOICES.get(name, ()), flag(name))
+        s = Experiment(**with_preset(command, values))
+        check_combination(s)
+        planned.append(settle_device(s))
+    return list(dict.fromkeys(planned))
 
 
-def command_line(argv: Sequence[str] | None) -> None:
-    flags = vars(parser().parse_args(argv))
-    command = flags.pop("command")  # argparse would blame it for the value of a mistyped flag
-    require(command in COMMANDS, f"the command {command!r} is an invalid choice: give {', '.join(COMMANDS)}")
-    if len(flags.get("text_column", ())) > 1 and flags["text_column"][-1] in COMMANDS:  # it came last
-        command = flags["text_column"].pop()
-    require(command == "search" or "trials" not in flags, "--trials is for the command search: leave it out")
-    for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
-        require(name not in flags, f"{command} uses all labels at once: leave out {flag(name)}")
-    trials = flags.pop("trials", 60)
-    stored = read_settings(flags.pop("settings")) if "settings" in flags else {}
-    given = layered(stored, flags)
-    planned = plan(command, given, trials)
-    with ExitStack() as stack:
-        if dist.is_torchelastic_launched():
-            join_ranks()
-            stack.callback(dist.destroy_process_group)
-        run_all(command, planned, given)
+def plain_folder(s: Experiment) -> Path:
+    """The ending keeps it apart from the package's folders, which hold a model and can be resumed."""
+    what = "all-labels" if s.all_labels else f"{s.loop}-{s.posterior}-{s.acq}"
+    key = digest(replace(s, out="", data_dir=""))[:8]
+    return Path(s.out).expanduser() / f"{s.dataset}-{s.preset}-{what}-seed{s.seed}-{key}-alone"
+
+
+def plain_command(argv: Sequence[str] | None) -> None:
+    """Make the runs one after another, and print and store each round's row."""
+    planned = plain_plan(argv)
+    for folder in map(plain_folder, planned):
+        require(not folder.exists(), f"{folder} holds a run already: delete it, or use another --out")
+    first = planned[0]
+    study = new_study(named_corpus(first), load_glove(first), first)
+    backend = settle_backend(study.task, first)
+    say(machine_line(replace(first, backend=backend)))
+    say(corpus_line(study.corpus, first))
+    for s in planned:
+        folder = plain_folder(s)
+        folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
+        s = replace(s, backend=backend)
+        config = vars(s) | provenance(study.corpus, s.device) | dict(scores=acquisition_digest(s.acq))
+        write(folder / "config.json", json.dumps(config, indent=1))
+        learner = lstm_learner(study.task, study.lexicon.idf_V, s)
+        select = selection(scorer(s.acq, s.query), study.embed, s)
+        name = "all labels" if s.all_labels else s.acq
+        rows = []
+        for row, _, _ in measured(study, (learner, select), s):
+            rows.append(row)
+            write_rows(folder, rows)
+            say(round_line(row, f"{name} seed {s.seed}"))
+    say(f"Run folders are in {first.out}")
 
 
 def guarded(program: str, work: Callable[[], object], interrupted: str = "stopped") -> int:
@@ -3059,16 +2453,42 @@ def guarded(program: str, work: Callable[[], object], interrupted: str = "stoppe
         status, problem = 2, str(error)
     except OSError as error:
         status, problem = 2, f"{error}: check the path, its permissions and the free space"
-    print(f"{program}: {printable(problem)}", file=sys.stderr)
+    note(f"{program}: {problem}")
     return status
+
+
+# ---- The way to the package
+
+
+def package() -> Any:
+    """The package's entry points, or None if this file is alone."""
+    if not importlib.util.find_spec("dal_runs"):
+        return None
+    # The package imports `dal`, and must get this file, also when it is a script or has another name.
+    if "dal" not in sys.modules:
+        sys.modules["dal"] = types.ModuleType("dal")
+        vars(sys.modules["dal"]).update(globals())
+    imported = sys.modules["dal"]
+    require(imported.SOURCE == SOURCE, f"another dal is imported, {imported.__file__}: use one in a process")
+    return importlib.import_module("dal_runs.entry")
+
+
+def __getattr__(name: str) -> Any:
+    """Names that are defined in the package, such as `dal.simulate`."""
+    if not name.startswith("_"):  # Python itself asks for such names, and that must import nothing
+        entry = package()
+        if entry and name in entry.NAMES:
+            return entry.find(name)
+        require(name not in NEED_THE_PACKAGE, f"dal.{name} {NOT_ALONE}")
+    raise AttributeError(f"module 'dal' has no attribute {name!r}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv` (default: the program's arguments), and return the exit status."""
-    interrupted = "stopped; the same command resumes after the last finished round"
-    return guarded("dal", partial(command_line, argv), interrupted)
+    if entry := package():
+        return entry.main(argv)
+    return guarded("dal", partial(plain_command, argv))
 
 
 if __name__ == "__main__":
-    sys.modules["dal"] = sys.modules[__name__]  # so that `import dal` elsewhere makes no second copy
     sys.exit(main())

@@ -1,24 +1,19 @@
-"""The tests of dal.py, part by part.
+"""The tests of dal.py, part by part. Those of the package dal_runs are in tests/runs/.
 
 Tests on the real corpora run where $DAL_DATA holds them, and `cuda` tests where there is a GPU.
 """
 
 import ast
-import contextlib
-import errno
 import hashlib
 import http.server
 import io
-import json
 import math
-import os
 import re
-import shutil
+import runpy
 import subprocess
 import sys
 import tarfile
 import threading
-import time
 import types
 import warnings
 import zipfile
@@ -27,7 +22,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pytest
 import torch
@@ -35,15 +29,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dal
-import label
+import plot
+from dal_runs import data
 from helpers import (
     DATA,
     DROPS,
     IN_CI,
     NO_DROPS,
     ROOT,
-    TINY,
     demo,
+    edited_copy,
     flags,
     model_of,
     needs_cuda,
@@ -54,8 +49,8 @@ from helpers import (
     spy,
     stored,
     texts_of,
+    threads,
     tiny,
-    write_tickets,
 )
 
 SOURCE = (ROOT / "dal.py").read_text("utf-8")
@@ -78,14 +73,6 @@ def choose(passes, s):
     model = types.SimpleNamespace(passes=passes)
     last = dal.Round(0, model, ["a", "b"], dict.fromkeys(demo().task.pool[:10], "a"), [], {})
     return dal.choose(demo().task, dal.method_of(demo(), s)[1], last, s)
-
-
-@contextlib.contextmanager
-def threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    yield
-    torch.set_num_threads(before)
 
 
 # ==== Part 1. The thesis
@@ -123,19 +110,13 @@ def test_part_1_runs_alone_and_gives_what_the_whole_file_gives(part_1, monkeypat
     assert [(row["queried"], row["accuracy"]) for row in whole.rows] == [(d.queried, a) for d, a in alone]
 
 
-def test_part_1_is_short_and_no_part_uses_a_later_name():
+def test_no_part_uses_a_later_name():
     starts = [SOURCE.count("\n", 0, found.start()) for found in re.finditer("^# ==== Part", SOURCE, re.M)]
-    assert len(starts) == 4 and starts[1] <= 600
+    assert len(starts) == 4
     for end in starts[1:]:
         Path("cut.py").write_text("\n".join(SOURCE.split("\n")[:end]), "utf-8")
         ast.parse(Path("cut.py").read_text("utf-8"))
         assert python("-m", "ruff", "check", "--isolated", "--select", "F821", "cut.py").wait() == 0
-
-
-def test_without_random_the_summary_compares_with_cover(capsys):
-    run(acq="cover margin", rounds=1)
-    (line,) = [line for line in capsys.readouterr().out.splitlines() if "paired" in line]
-    assert line.startswith("margin") and line.endswith("against cover, paired")
 
 
 def test_thesis_preset_is_the_protocol():
@@ -315,7 +296,7 @@ def test_scrambling_hidden_labels_in_the_corpus_leaves_the_query(monkeypatch):
     (rows,) = run(rounds=1, init=30).values()
     hidden = np.random.RandomState(0).permutation(corpus.labels).tolist()
     labels = [corpus.labels[row] if row in rows[0]["queried"] else other for row, other in enumerate(hidden)]
-    monkeypatch.setattr(dal, "load_corpus", lambda s, raw: (corpus._replace(labels=labels), []))
+    monkeypatch.setattr(data, "load_corpus", lambda s, raw: (corpus._replace(labels=labels), []))
     (again,) = run(rounds=1, init=30, out="other").values()
     assert set(again[0]["queried"]) == set(rows[0]["queried"]) and again[1]["queried"] == rows[1]["queried"]
 
@@ -717,59 +698,6 @@ def test_power_bald_samples_in_proportion_to_bald():
 # ==== Part 4. Experiments
 
 
-@pytest.mark.parametrize("words, cause", [
-    ("--acq bald --passes 1", "one pass"),
-    ("--acq variation-ratio --posterior softmax", "--posterior softmax"),
-    ("--acq mean-std --drop-word 0 --drop-vector 0 --drop-state 0", "no dropout"),
-    ("--acq random batchbald --passes 1", "one pass"),
-    ("--acq power-bald --posterior softmax", "--posterior softmax"),
-    ("--acq random --loop ceal --passes 1", "--loop ceal measures"),
-    ("--acq cover --shortlist 1", "raise --shortlist"),
-    ("--trials -5", "--trials is for"),
-    ("--blocks WARPS=3", "NAME=NUMBER"),
-    ("--acq nowhere.py:score", "nowhere.py"),
-    ("--posterior bbb --tune-vectors", "--no-tune-vectors"),
-    ("--query 0", "--query is 0"),
-    ("--drop-state 1", "--drop-state is 1.0"),
-    ("--lr nan", "--lr is nan"),
-    ("--units 1025", "--units is 1025"),
-    ("--query 5000", "--pool-sample"),
-    ("--steps 0", "--epochs and --steps"),
-    ("--pool-dims 0", "no vectors"),
-    ("--acq best", "invalid choice"),
-    ("--seed 1", "unrecognized arguments: --seed"),
-    ("learn", "the command 'learn'"),
-    ("--dataset imbd", "neither demo, imdb"),
-    ("--vectors nowhere.txt", "not a file"),
-    ("--device cuda:99", "not there"),
-    ("--device cpu --precision float16", "needs CUDA"),
-    ("train --rounds 3", "leave out --rounds"),
-    ("search --split test", "validation"),
-    ("--settings nowhere.json", "nowhere.json"),
-])  # fmt: skip
-def test_an_impossible_setting_is_refused_before_any_work(capsys, words, cause):
-    assert cause in refusal(capsys, words.split())
-    assert not Path("runs").exists()
-
-
-@pytest.mark.parametrize("content, cause", [
-    ('{"unit": 3}', "'unit'"), ('{"units": "3"}', "'units' is '3'"), ('{"units": 2.5}', "'units' is 2.5"),
-    ('{"preset": [1]}', "'preset'"), ('{"steps": true}', "'steps' is True"), ('{"race": 1}', "'race' is 1"),
-    ('{"command": "train"}', "'command'"), ('{"seed": -1}', "'seed' is -1"), ("[1]", "not an object"),
-    ("{", "s.json"), ("[" * 200_000, "s.json"), ('{"blank": [[]]}', "'blank'"),
-], ids=lambda value: value[:20])  # fmt: skip
-def test_a_bad_settings_file_is_refused(capsys, content, cause):
-    Path("s.json").write_text(content)
-    assert cause in refusal(capsys, ["--settings", "s.json"])
-
-
-def test_numpy_numbers_and_paths_are_settings_like_any_other():
-    exotic = dal.configure(query=np.int64(5), lr=np.float64(0.5), race=np.False_, out=Path("a"))
-    assert json.dumps(exotic.plain()) == json.dumps(
-        dal.configure(query=5, lr=0.5, race=False, out="a").plain()
-    )
-
-
 def subj_archive(word=b"caf\xe9"):
     return tar_of({f"{kind}.tok.gt9.5000": b"a %s\x85 b c\n" % word * 5000 for kind in ("quote", "plot")})
 
@@ -844,6 +772,20 @@ def test_the_cache_notices_a_changed_source_or_setting(monkeypatch):
         Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive(word))
         assert [dal.load_corpus(s)[0].vocabulary[1] for _ in range(2)] == [word.decode()] * 2
     assert len(parses) == 2 and dal.load_corpus(replace(s, max_words=2))[0].lengths_N.max() == 2
+
+
+@pytest.mark.parametrize("old, new, probe", [
+    ('text).lower().replace(', 'text).upper().replace(', lambda corpus: corpus.vocabulary[0] == "A"),
+    ("(held_out or size // 10)", "(held_out or size // 5)", lambda corpus: len(corpus.splits["test"]) > 1000),
+    ('"plot": "objective"', '"plot": "plot"', lambda corpus: corpus.labels[0] == "plot"),
+], ids=["tokenise", "split_rows", "read_subj"])  # fmt: skip
+def test_the_cache_notices_an_edit_of_the_code(old, new, probe):
+    Path("data").mkdir()
+    Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive())
+    assert not probe(dal.named_corpus(tiny(dataset="subj")))
+    edited_copy("variant.py", (old, new))
+    variant = runpy.run_path("variant.py")
+    assert probe(variant["named_corpus"](tiny(dataset="subj")))
 
 
 @pytest.mark.parametrize("start, end", [("", "\n"), ("\ufeff", "\r\n"), ("", " \n\n"), ("3 3\n", " \n")])
@@ -922,319 +864,6 @@ def test_acquire_scores_a_tensor_whose_device_has_no_float64():
     assert torch.equal(dal.acquire("bald", probs.as_subclass(Apple)), dal.acquire("bald", probs))
 
 
-# ---- The user's own acquisition or model
-
-SMALL = TINY | dict(init=20, jobs=1)
-OWN = """
-import numpy as np
-import helper
-
-SIGN = 1
-
-def doubt(probs):
-    return SIGN * helper.doubt(probs)
-
-def noise(probs):
-    return np.random.rand(probs.shape[1])
-
-def votes(texts, labels, context):
-    '''Each word votes for the classes that it was seen with, on top of the last round's votes.'''
-    seen = list(zip(texts, labels)) + getattr(context.last, "seen", [])
-
-    def predict(new):
-        counts = np.random.rand(3, len(new), len(context.classes))
-        for n, text in enumerate(new):
-            for old, label in seen:
-                counts[:, n, context.classes.index(label)] += len({*old.split()} & {*text.split()}) ** 3
-        return counts / counts.sum(-1, keepdims=True)
-
-    predict.seen = seen
-    return predict
-"""
-
-
-@pytest.fixture
-def own(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("own.py").write_text(OWN)
-    Path("helper.py").write_text("def doubt(probs):\n    return 1 - probs.mean(0).amax(-1)\n")
-    yield
-    sys.modules.pop("helper", None)
-
-
-def test_simulate_does_what_the_command_does_and_returns_the_runs():
-    runs = dal.simulate(**SMALL, acq=["random", "bald"], seeds=range(2), out=Path("python"))
-    assert [(one.name, one.seed) for one in runs] == [("random", 0), ("bald", 0), ("random", 1), ("bald", 1)]
-    returned = {one.folder.name: [row | {"seconds": None} for row in one.rows] for one in runs}
-    assert returned == stored("python") == run(init=20, acq="random bald", seed="0 1")
-
-
-def test_a_users_copy_of_an_acquisition_gives_its_rows(own):
-    def least_confidence(probs):
-        return (1 - probs.numpy().mean(0).max(-1)).tolist()
-
-    runs = dal.simulate(
-        **SMALL | dict(passes=12), acq=["least-confidence", least_confidence, "own.py:doubt", "cover"]
-    )
-    queried = [[row["queried"] for row in one.rows] for one in runs]
-    assert queried[0] == queried[1] == queried[2] != queried[3] and len({one.folder for one in runs}) == 4
-
-
-def test_changed_code_in_a_file_starts_a_new_run_and_a_comment_does_not(own):
-    def folders(path, old, new):
-        Path(path).write_text(Path(path).read_text().replace(old, new))
-        sys.modules.pop("helper", None)
-        return len(run(acq="own.py:doubt", rounds=0))
-
-    assert folders("own.py", "", "") == folders("own.py", "SIGN = 1", "# Up.\nSIGN = 1") == 1
-    assert folders("own.py", "SIGN = 1", "SIGN = -1") == 2 and folders("helper.py", "amax", "amin") == 3
-
-
-def test_changed_code_or_values_of_a_function_change_its_digest():
-    def code(source):
-        space = dict(__name__="notebook", np=np, torch=torch, partial=partial)
-        exec(source, space)
-        return dal.configure(acq=space["f"]).code
-
-    sources = [
-        "f = lambda p: p[0, :, {}]",
-        "def f(p, k={}): return k",
-        "K = {{'a': [{}]}}\ndef f(p): return [K for _ in p]",
-        "def g(p): return {}\ndef f(p): return g(p) + f(p)",
-        "f = (lambda k: lambda p: k)(torch.arange(9000) == {} + 4000)",
-        "f = partial(lambda p, k: k, k=np.array([{}]))",
-        "class S:\n    def __init__(me, k): me.k = k\n    def __call__(me, p): return me.k\nf = S({})",
-        "class S:\n    @staticmethod\n    def g(): return {}\n    def h(self, p): return S.g()\nf = S().h",
-        "@torch.no_grad()\ndef f(p): return p in {{'a', 'b', {}}}",
-    ]
-    assert len({code(source.format(k)) for source in sources for k in (0, 1, 1)}) == 2 * len(sources)
-
-
-def test_an_edit_of_one_of_our_acquisitions_starts_a_new_run(monkeypatch):
-    before = run(acq="bald", init=20)
-    with monkeypatch.context() as patch:
-        patch.setitem(dal.ACQUISITIONS, "bald", lambda probs: -dal.bald(probs))
-        first, second = run(acq="bald", init=20).values()
-        assert first != second and len(run(acq="bald", init=20)) == 2
-    assert [dal.simulate(**SMALL, acq="bald")[0].folder.name] == list(before)
-
-
-@pytest.mark.parametrize("name", ["retrain", "ceal", "continuous"])
-def test_a_users_learner_gets_raw_texts_and_resumes_to_the_same_rows(own, name):
-    changes = dict(learner="own.py:votes", acq="own.py:noise", loop=name, ceal_delta=0.01)
-    changes |= dict(init=20, pool_sample=30, test_sample=0)
-    run(**changes, rounds=1)
-    (rows,) = run(**changes).values()
-    assert [rows] == list(run(**changes, out="unbroken").values()) and rows[-1]["accuracy"] > 0.5
-    assert name != "ceal" or rows[1]["pseudo_labels"] > 0
-
-
-def test_a_learner_that_has_not_seen_every_class_gives_only_its_columns():
-    def commonest(texts, labels):
-        return lambda new: [[1.0]] * len(new)
-
-    (one,) = dal.simulate(**SMALL | dict(init=1, rounds=0), learner=commonest)
-    seen = demo().corpus.labels[one.rows[0]["queried"][0]]
-    assert one.rows[0]["recall"] == {name: float(name == seen) for name in "abc"}
-
-
-@pytest.mark.parametrize("changes, cause", [
-    (dict(acq=lambda probs: probs.mean(0)), "for each of the N texts"),
-    (dict(acq=lambda probs: probs[0, :, 0] * math.nan), "not NaN"),
-    (dict(acq="own.py:doubts"), "no function called 'doubts'"),
-    (dict(learner=lambda texts, labels: None), "must return a function"),
-    (dict(learner=lambda texts, labels: lambda new: ["a"] * len(new)), "must give probabilities"),
-    (dict(learner=lambda texts, labels: lambda new: np.ones((len(new), 3))), "must give probabilities"),
-    (dict(learner=lambda texts, labels: lambda new: [[1, 0, 0]] * len(new), acq="bald"), "gives one pass"),
-    (dict(learner="own.py:votes", loop="head"), "the LSTM's"),
-    (dict(acq=[]), "is empty"),
-])  # fmt: skip
-def test_a_users_code_that_breaks_its_contract_is_told_how(own, changes, cause):
-    with pytest.raises(dal.UserError, match=cause):
-        dal.simulate(**SMALL | changes)
-
-
-# ---- Run folders
-
-
-def test_a_run_folder_has_the_documented_format(capsys):
-    ((name, rows),) = run(acq="bald", seed=3, test_sample=50).items()
-    config = json.loads(Path("runs", name, "config.json").read_text())
-    assert (config["format"], config["acq"], config["seed"]) == (3, "bald", 3)
-    assert config["versions"]["dal"] == dal.__version__
-    sizes = [(row["round"], row["labels"], len(row["queried"]), row["tested"]) for row in rows]
-    assert sizes == [(0, 10, 10, 50), (1, 15, 5, 50), (2, 20, 5, 400)]
-    first = json.loads(Path("runs", name, "rounds.jsonl").read_text().splitlines()[0])
-    assert first["seconds"].keys() == {"train", "score", "test"}
-    lines = capsys.readouterr().out.splitlines()
-    assert (
-        re.match("preset fast, device cpu, back end torch", lines[0])
-        and "pool-vector" in lines[1]
-        and "synthetic" in lines[2]
-    )
-
-
-def test_folder_names_are_stable():
-    """A change here strands every stored run: a new setting must default to the old behaviour."""
-    s = dal.configure(dataset="imdb", preset="thesis", device="cpu", backend="torch", precision="float32")
-    assert dal.run_folder(s, "data").name == "imdb-thesis-retrain-dropout-bald-seed0-be4af6e3"
-    assert dal.digest(*demo().corpus)[:8] == "072a2996"
-
-
-RELEASES = {"0.1.0": "e9807e0", "0.2.0": "4c76e61", "0.3.0": "4ad1286"}
-
-
-def released(version, program, typed=""):
-    """Run a program beside a release's own code, and return what it prints."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASES[version]], capture_output=True)
-    if archive.returncode:
-        pytest.skip("this copy has no git history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall("release", filter="data")
-    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    process = python("-c", f"import dal, label\n{program}", env={"PYTHONPATH": "release"}, **pipes)
-    output = process.communicate(typed)[0]
-    assert process.returncode == 0
-    return output
-
-
-def outcomes(out):
-    keys = "queried", "accuracy", "calibration", "changed", "pseudo_labels"
-    return {name: [list(map(row.get, keys)) for row in rows] for name, rows in stored(out).items()}
-
-
-@pytest.mark.parametrize("version", RELEASES)
-def test_what_a_release_stored_opens_and_goes_on(monkeypatch, capsys, version):
-    write_tickets(120, lambda n, c: c if n >= 60 else "")
-    Path("small.json").write_text(json.dumps(dict(units=8, steps=6, vectors="none", device="cpu")))
-    labelling = "tickets.csv --out job --settings small.json".split()
-    commands = [dict(acq="random margin"), dict(dataset="tickets.csv", vectors="none")]
-    texts = ["filler1 <b>", "call <PHONE> topic0word1 <PHONE>"]
-    lengths = dict(rounds=1), dict(rounds=3, out="unbroken")
-    program = f"""
-for words in {[flags(**command, **length) for command in commands for length in lengths]}:
-    assert dal.main(words) == 0
-assert label.main({labelling}) == 0
-print(dal.Classifier.load("job").predict({texts}).tolist())"""
-    probs = json.loads(released(version, program, "12121s2q").splitlines()[-1])
-    assert torch.allclose(dal.Classifier.load("job").predict(texts), torch.tensor(probs))
-    monkeypatch.setattr(sys, "stdin", io.StringIO("1q"))
-    assert label.main(labelling) == 0
-    assert list(label.Log(Path("job/answers.jsonl")).answers.values()) == [*"ababa", None, "b", "a"]
-    for command in commands:
-        run(**command, rounds=2)
-        run(**command, rounds=3)
-    assert outcomes("runs") == outcomes("unbroken")
-    told = " ".join(re.findall("so they go on with (.*)\\.", capsys.readouterr().err)[:1]).split()
-    assert ("--window" in told) == (version < "0.3")
-    assert ("--warm-up" in told) == (version == "0.1.0")
-    run(*told, **commands[0], rounds=3, out="anew")
-    assert outcomes("anew").items() <= outcomes("unbroken").items()
-
-
-def test_every_loop_posterior_and_acquisition_gives_the_rows_of_0_2():
-    variants = [
-        dict(acq=" ".join(dal.ACQUISITIONS.keys() - {"cover"})),
-        *(dict(loop=name, acq="random bald", ceal_delta=0.0005) for name in ("ceal", "continuous", "head")),
-        dict(posterior="softmax", acq="entropy", loop="ceal", ceal_delta=1.55),
-        *(dict(posterior=name, members=2, hidden=5, loop="head") for name in ("bbb", "ensemble")),
-        dict(posterior="bbb", clip=0.1), dict(posterior="ensemble", members=2, loop="continuous"),
-    ]  # fmt: skip
-    common = dict(init=15, passes=8, test_sample=100)
-    commands = [flags(preset=preset, **common, **variant) for preset in dal.PRESETS for variant in variants]
-    released("0.2.0", f"for words in {commands}: assert dal.main([*words, '--out', 'then']) == 0")
-    earlier = ["--window", "0", "--warm-up-scores"]
-    assert all(dal.main([*earlier, *words, "--jobs", "1"]) == 0 for words in commands)
-    assert outcomes("runs") == outcomes("then") and len(stored("runs")) == 40
-
-
-def test_a_run_keeps_the_back_end_that_auto_first_chose(monkeypatch):
-    s = replace(tiny(), backend="auto")
-    monkeypatch.setattr(dal, "kernel_fault", lambda task, s: "is slower")
-    dal.open_run(demo(), replace(s, backend=dal.choose_backend([s], demo())))
-    monkeypatch.setattr(dal, "kernel_fault", lambda task, s: None)
-    assert [dal.choose_backend([replace(s, seed=seed)], demo()) for seed in (0, 1)] == ["torch", "triton"]
-
-
-@pytest.mark.parametrize(
-    "changes", [dict(loop="ceal", ceal_delta=9), dict(loop="continuous", preset="thesis")], ids=str
-)
-def test_a_run_stopped_at_any_write_resumes_to_the_same_rows(monkeypatch, changes):
-    writes, real = spy(monkeypatch, "replacing"), dal.replacing
-    unbroken = run(**changes)
-    for number in range(len(writes)):
-        calls = iter(range(99))
-
-        @contextlib.contextmanager
-        def stopping(path, number=number, calls=calls):
-            with real(path) as file:
-                yield file
-                if next(calls) == number:
-                    raise KeyboardInterrupt
-
-        monkeypatch.setattr(dal, "replacing", stopping)
-        assert dal.main(flags(**changes, out=number)) == 130
-        assert run(**changes, out=str(number)) == unbroken
-
-
-def test_a_killed_process_holds_its_folder_until_then_and_resumes(capsys):
-    process = python(ROOT / "dal.py", *flags(rounds=999), stdout=subprocess.PIPE, text=True)
-    try:
-        assert any("round   1" in line for line in process.stdout)
-        assert "in use by another process" in refusal(capsys, flags())
-    finally:
-        process.kill()
-        process.wait()
-    (rows,) = stored("runs").values()
-    assert run(rounds=len(rows) + 1) == run(rounds=len(rows) + 1, out="unbroken")
-
-
-def test_more_rounds_go_on_and_other_settings_never_mix(monkeypatch):
-    run(rounds=1)
-    fits = spy(monkeypatch, "fit", dal.FastLstm)
-    longer = run(rounds=3)
-    assert len(fits) == 2 and run(rounds=2) == longer and len(fits) == 2
-    assert longer == run(rounds=3, out="unbroken") and len(run(lr=0.01)) == 2 and len(run(max_words=3)) == 3
-    assert len(run(warm_up=0, out="both")) == 1 and len(run(out="both")) == 2
-
-
-def test_a_full_disk_loses_nothing(monkeypatch, capsys):
-    before = run(rounds=1)
-
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", full)
-        assert "No space left" in refusal(capsys, flags())
-    assert (
-        stored("runs") == before and not list(Path("runs").rglob("*.part")) and run() == run(out="unbroken")
-    )
-
-
-@pytest.mark.parametrize(
-    "name, content",
-    [("model.pt", "junk"), ("model.pt", None), ("rounds.jsonl", "{"), ("config.json", '{"format": 4}')],
-)
-def test_a_damaged_or_newer_folder_is_refused_and_left_alone(capsys, name, content):
-    folder = Path("runs", *run(rounds=1))
-    (folder / name).write_text(content) if content else (folder / name).unlink()
-    log = (folder / "rounds.jsonl").read_text()
-    assert folder.name in refusal(capsys, flags()) and (folder / "rounds.jsonl").read_text() == log
-
-
-def test_a_damaged_vectors_file_is_the_one_named(capsys):
-    (vectors,) = Path("runs", *run(rounds=1)).glob("vectors-*.pt")
-    vectors.write_bytes(vectors.read_bytes()[: vectors.stat().st_size // 2])
-    assert re.search(f"cannot read {re.escape(str(vectors))} .*damaged; restore it", refusal(capsys, flags()))
-
-
-def test_train_uses_the_whole_pool():
-    assert dal.main("train --units 8 --epochs 1".split()) == 0
-    ((row,),) = stored("runs").values()
-    assert sorted(row["queried"]) == sorted(demo().task.pool) and row["accuracy"] > 0.9
-
-
 def test_metrics_have_known_values():
     probs = torch.tensor([[0.95, 0.05], [0.95, 0.05], [0.35, 0.65]])
     row = dal.metrics(probs, list("abb"), ["a", "b"])
@@ -1258,172 +887,101 @@ def test_stop_ends_a_simulation_when_settled_also_after_resuming():
     assert rows[-1]["tested"] == 400 and list(run("--stop", **changes).values()) == [rows]
 
 
-def test_trials_cover_table_4_3():
-    trials = [dal.draw_trial(0, number) for number in range(300)]
-    for name, low, middle, high in [
-        ("units", 128, 362, 1024),
-        ("hidden", 128, 362, 1024),
-        ("l2", 3.1e-5, 1.8e-4, 1e-3),
-        ("lr", 1e-4, 5e-3, 0.252),
-        *((drop, 0, 0.4, 0.8) for drop in DROPS),
-    ]:
-        values = [trial[name] for trial in trials]
-        assert low <= min(values) and max(values) <= high and 0.4 < np.mean(np.array(values) < middle) < 0.6
-    assert {t["batch"] for t in trials} == {32, 64, 128}
-    assert {t["epochs"] for t in trials} == {4, 8, 10, 12, 14, 16}
-
-
-def test_search_survives_divergence_resumes_and_hands_on_its_winner(monkeypatch):
-    real, bad = dal.Lstm.penalty, dal.draw_trial(0, 1)["lr"]
-    monkeypatch.setattr(dal.Lstm, "penalty", lambda m, n: real(m, n) * (math.nan if m.s.lr == bad else 1))
-    fits = spy(monkeypatch, "fit", dal.FastLstm)
-    words = "search --units 8 --steps 5 --readout last --jobs 1 --trials".split()
-    assert dal.main([*words, "2"]) == dal.main([*words, "4"]) == 0 and len(fits) == 4
-    rows = {
-        json.loads(next(Path("runs").glob(f"*/{name}/config.json")).read_text())["lr"]: rows[0]
-        for name, rows in stored("runs").items()
-    }
-    assert rows[bad]["diverged"] and {row["tested"] for lr, row in rows.items() if lr != bad} == {360}
-    (best,) = Path("runs").glob("*/best.json")
-    assert dal.main(["--settings", str(best), "--rounds", "0"]) == 0
-    assert {(call[0].s.epochs, call[0].s.steps, call[0].s.readout) for call in fits} == {(0, 5, "last")}
-    assert fits[-1][0].s.lr == max(rows, key=lambda lr: rows[lr]["accuracy"]) and fits[-1][0].s.hidden >= 128
-
-
-# ---- Many runs, and the command line
-
-
-def test_a_second_process_takes_the_free_runs_and_changes_no_row(own, monkeypatch, capsys):
-    changes = dict(acq="random own.py:doubt", seed="0 1", init=20)
-    alone, real, deadline = run(**changes, out="alone"), dal.simulation, time.monotonic() + 120
-
-    def slow(one, study):  # this process holds its first run until the other has done the rest
-        while sum(len(rows) == 3 for rows in stored("runs").values()) < 3:
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-        return real(one, study)
-
-    monkeypatch.setattr(dal, "simulation", slow)
-    capsys.readouterr()
-    assert run(**changes, jobs=2) == alone and capsys.readouterr().out.count(" round ") == 12
-
-
-def test_a_killed_command_takes_its_further_processes_with_it():
-    process = python(
-        ROOT / "dal.py", *flags(rounds=999, seed="0 1", jobs=2), stdout=subprocess.PIPE, text=True
-    )
-    try:
-        assert any("seed 1  round   1" in line for line in process.stdout)
-    finally:
-        process.kill()
-        process.wait()
-    for lock in Path("runs").glob("*/lock"):
-        with filelock.FileLock(lock, timeout=10):
-            assert len(dal.read_rows(lock.parent)) < 600
-
-
-def torchrun(*arguments):
-    """What two ranks print. Ranks that miss each other would wait for days, hence the limit."""
-    launcher = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --standalone".split()
-    process = python(*launcher, *arguments, stdout=subprocess.PIPE, text=True, env={"OMP_NUM_THREADS": "1"})
-    try:
-        output = process.communicate(timeout=180)[0]
-    finally:
-        process.terminate()
-    assert process.returncode == 0
-    return output
-
-
-def test_ranks_meet_for_each_command_of_a_program_whichever_comes_late():
-    Path("ranks.py").write_text("""import os, time, dal
-dal.run_all = lambda *_: print("led by " + dal.from_first_rank(lambda: os.environ["RANK"]))
-for late in "010101":
-    time.sleep(0.3 * (os.environ["RANK"] == late))
-    assert dal.main([]) == 0""")
-    assert torchrun("ranks.py").count("led by 0") == 12
-
-
-def test_torchrun_gives_the_same_results_on_the_back_end_of_rank_0():
-    Path("ranks.py").write_text("""import os, sys, dal
-dal.settle_backend = lambda task, s: "reference" if os.environ["RANK"] == "1" else "torch"
-sys.exit(dal.main() or dal.main("search --trials 3 --units 8 --steps 5 --device cpu".split()))""")
-    changes = dict(acq="random bald", seed="0 1 2", rounds=1)
-    shared = torchrun("ranks.py", *flags(**changes))
-    os.rename("runs", "shared")
-    with threads(1), contextlib.redirect_stdout(io.StringIO()) as alone:
-        assert dal.main("search --trials 3 --units 8 --steps 5 --device cpu".split()) == 0
-        assert run(**changes) == stored("shared") and len(stored("runs")) == 9
-    summaries = [sorted(re.findall(".*(?:±|best of).*", output)) for output in (shared, alone.getvalue())]
-    assert shared.count(" round ") == 15 and summaries[0] == summaries[1] != []
-
-
-def test_dal_py_runs_alone_and_says_what_needs_the_package():
-    shutil.copy(ROOT / "dal.py", ".")
-    check = "import torch; a = torch.get_rng_state(); import dal; assert a.equal(torch.get_rng_state())"
-    assert python("-B", "-c", check, env={"PYTHONPATH": ""}).wait() == 0 and os.listdir() == ["dal.py"]
-    Path("own.py").write_text("import dal\ndef score(probs): dal.require(False, 'my own refusal')")
-    alone = python(
-        "dal.py", *flags(acq="bald own.py:score", init=20, jobs=1), env={"PYTHONPATH": ""}, stderr=-1
-    )
-    assert alone.communicate()[1] == b"dal: my own refusal\n"  # one UserError class, and no carriage return
-    assert sorted(map(len, stored("runs").values())) == [1, 3]
-
-
-def test_without_the_package_its_names_say_so(monkeypatch, capsys):
-    write_tickets(30, lambda n, c: c)
-    monkeypatch.setitem(sys.modules, "dal_label", None)
-    assert "needs the package dal_label" in refusal(capsys, flags(dataset="tickets.csv"))
-    with pytest.raises(dal.UserError, match="needs the package dal_label"):
-        dal.Table("tickets.csv")
-
-
-def test_the_command_may_follow_the_text_column():
-    write_tickets(60, lambda n, c: c)
-    assert dal.main("--dataset tickets.csv --vectors none --units 8 --text-column text train".split()) == 0
-    assert "all-labels" in next(iter(stored("runs")))
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="no such file names")
-def test_names_never_steer_the_terminal(capsys):
-    write_tickets(60, lambda n, c: c)
-    os.rename("tickets.csv", "a\x1b[2J.csv")
-    run(dataset="a\x1b[2J.csv", vectors="none", out="b\x1b[2J", rounds=0)
-    assert "\x1b" not in "".join(capsys.readouterr()) + refusal(capsys, ["--dataset", "c\x1b[2J"])
-
-
-def test_an_ascii_terminal_is_no_obstacle(monkeypatch):
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
-    assert len(run(seed="0 1", rounds=0)) == 2
-
-
-def test_the_summary_pairs_by_seed_and_says_what_its_spread_is():
-    curves = {
-        ("random", 0): [0.5, 0.7],
-        ("bald", 0): [0.5, 0.8],
-        ("random", 1): [0.6, 0.8],
-        ("bald", 1): [0.6, 0.9],
-    }
-    runs = [
-        dal.Run(tiny(acq=acq, seed=seed), None, [dict(accuracy=a, labels=20, tested=9) for a in curve])
-        for (acq, seed), curve in curves.items()
-    ]
-    lines = dal.summary(runs).splitlines()
-    assert lines[2].split()[:12] == "bald 20 9 0.8500 ± 0.0707 0.7000 ± 0.0707 +0.0500 ± 0.0000".split()
-    assert "standard deviation" in lines[3]
-
-
-def test_the_python_examples_in_the_docs_run():
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.DOTALL)
-    assert len(examples) >= 4
-    for example in examples:
-        with contextlib.redirect_stdout(io.StringIO()) as output:
-            exec(example, {})
-        promised = re.findall(r"# prints (.*)", example)
-        assert promised and output.getvalue().splitlines()[-len(promised) :] == promised
-
-
 def test_the_audit_guide_names_only_what_part_1_has(part_1):
     guide = (ROOT / "README.md").read_text("utf-8").split("## Audit")[1].split("\n## ")[0]
     cells = [row.split("|")[-2] for row in guide.splitlines() if row.startswith("|")]
     names = {name for cell in cells for name in re.findall(r"`([\w.]+)`", cell)} - {"dal.py"}
     assert len(names) > 15 and all(eval(name, vars(part_1)) for name in names)
+
+
+# ---- This file alone
+
+ALONE = """import sys
+for name in "dal_runs dal_label filelock scipy sklearn matplotlib".split():
+    sys.modules[name] = None  # as if it were not installed
+import dal
+"""
+
+
+@pytest.fixture
+def alone(monkeypatch):
+    """`dal.main` runs the plain command."""
+    monkeypatch.setattr(dal, "package", lambda: None)
+
+
+def test_a_lone_copy_runs_on_torch_numpy_and_tqdm_and_importing_it_does_nothing():
+    edited_copy("dal.py")
+    program = f"""import os, torch
+before = torch.get_rng_state()
+{ALONE}
+assert before.equal(torch.get_rng_state())
+assert os.listdir() == ["dal.py"]
+assert dal.acquire("entropy", [[[1, 0], [0.5, 0.5]]]).argmax() == 1
+sys.exit(dal.main({flags(acq="random bald", seed="0 1", rounds=1)}))"""
+    assert python("-B", "-c", program, env={"PYTHONPATH": ""}).wait() == 0
+    assert [len(rows) for rows in stored("runs").values()] == [2] * 4
+    assert plot.main(["runs"]) == 0
+    assert "bald" in Path("figures/curves.csv").read_text()
+
+
+def test_dal_py_imports_only_what_a_lone_copy_has_and_never_names_the_application():
+    nodes = list(ast.walk(ast.parse(SOURCE)))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    libraries = {name.partition(".")[0] for name in names} - sys.stdlib_module_names
+    assert libraries == {"torch", "numpy", "tqdm", "triton"}
+    assert "dal_label" not in SOURCE
+
+
+@pytest.mark.parametrize("changes", [
+    *(dict(preset=preset, loop=loop, ceal_delta=1) for preset in dal.PRESETS for loop in dal.CHOICES["loop"]),
+    dict(acq=" ".join(dal.ACQUISITIONS), rounds=1), dict(seed="0 1", backend="reference", test_sample=50),
+    dict(posterior="bbb"), dict(posterior="ensemble", members=2), dict(posterior="softmax"),
+    dict(dataset="subj", vectors="v.txt", rounds=1),
+], ids=lambda changes: str(changes)[:50])  # fmt: skip
+def test_the_plain_command_gives_the_rows_of_the_packages(monkeypatch, changes):
+    Path("data").mkdir()
+    Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive())
+    Path("v.txt").write_text("a 1 2\nb 3 5")
+    changes = dict(init=20) | changes
+    full = run(**changes)
+    monkeypatch.setattr(dal, "package", lambda: None)
+    assert dal.main(flags(**changes, out="plain")) == 0
+    assert list(stored("plain").values()) == list(full.values())
+
+
+def test_the_plain_command_trains_on_all_labels_and_never_overwrites(alone, capsys):
+    words = "train --units 8 --steps 2 --seeds 0".split()
+    assert dal.main(words) == 0
+    ((row,),) = stored("runs").values()
+    assert row["labels"] == 3240
+    files = {path: path.read_bytes() for path in Path("runs").glob("*/*")}
+    assert "holds a run already" in refusal(capsys, [*words, "1"])
+    assert {path: path.read_bytes() for path in Path("runs").glob("*/*")} == files
+
+
+@pytest.mark.parametrize(
+    "words", ["search", "--jobs 2", "--dataset a.csv", "--acq own.py:f", "--learner a.py:f"]
+)
+def test_alone_a_flag_that_needs_the_package_says_so(alone, capsys, words):
+    assert "needs the package dal_runs" in refusal(capsys, words.split())
+
+
+@pytest.mark.parametrize("words, cause", [
+    ("--query 0", "--query is 0"), ("--acq best", "invalid choice"), ("--acq bald --passes 1", "one pass"),
+    ("train --rounds 3", "leave out --rounds"),
+])  # fmt: skip
+def test_alone_an_impossible_setting_is_refused(alone, capsys, words, cause):
+    assert cause in refusal(capsys, words.split())
+
+
+def test_alone_a_name_that_needs_the_package_says_so(alone):
+    with pytest.raises(dal.UserError, match="dal.simulate needs the package dal_runs"):
+        dal.simulate()
+
+
+@pytest.mark.parametrize("launcher", [[], ["-m", "cProfile", "-o", "profile"]], ids=["script", "profiled"])
+def test_as_a_script_it_is_the_module_that_others_import(launcher):
+    Path("own.py").write_text("import dal\ndef score(probs): dal.require(False, 'my own refusal')")
+    script = python(*launcher, ROOT / "dal.py", *flags(acq="own.py:score", init=20), stderr=subprocess.PIPE)
+    assert script.communicate()[1] == b"dal: my own refusal\n"  # one UserError class, and no carriage return

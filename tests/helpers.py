@@ -1,5 +1,6 @@
 """What all tests share, as a pytest plug-in. None downloads anything, and each runs in an empty folder."""
 
+import contextlib
 import csv
 import functools
 import importlib.util
@@ -23,6 +24,7 @@ IMPORT_PATH = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
 DATA = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser().resolve()
 DEVICE = "cuda" if CUDA else "cpu"
 TINY = dict(units=8, steps=6, passes=4, pool_sample=60, query=5, rounds=2, pool_dims=8, device="cpu")
+SMALL = TINY | dict(init=20, jobs=1)  # for `simulate`, past the warm-up
 DROPS = ["drop_word", "drop_vector", "drop_state", "drop_output"]
 NO_DROPS = dict.fromkeys(DROPS, 0.0)
 IN_CI = bool(os.environ.get("CI"))
@@ -85,6 +87,23 @@ def refusal(capsys, argv, main=dal.main):
 def python(*words, **options):
     environment = os.environ | {"TRITON_INTERPRET": "0", "PYTHONPATH": IMPORT_PATH} | options.pop("env", {})
     return subprocess.Popen([sys.executable, *map(str, words)], env=environment, **options)
+
+
+def edited_copy(name, *edits):
+    """Write dal.py here under `name`, with each (old, new) replaced."""
+    source = (ROOT / "dal.py").read_text("utf-8")
+    for old, new in edits:
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    Path(name).write_text(source, "utf-8")
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    yield
+    torch.set_num_threads(before)
 
 
 def texts_of(lengths):

@@ -222,8 +222,8 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
     names = subprocess.run(script, capture_output=True, text=True).stderr.split("of: ")[1].split()
     commands = commands_of(names, monkeypatch)
     planned = []
-    monkeypatch.setattr(dal, "run_all", lambda command, runs, given: planned.extend(runs))
-    monkeypatch.setattr(dal, "essence", lambda *_: [])
+    monkeypatch.setattr("dal_runs.command.run_all", lambda command, runs, given: planned.extend(runs))
+    monkeypatch.setattr("dal_runs.fingerprints.fingerprint", lambda *_: [])
     for program, *words in map(str.split, commands):
         assert (ROOT / program).exists()
         if program == "dal.py":

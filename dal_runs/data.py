@@ -1,0 +1,91 @@
+"""Loads the data of a command: a named corpus or a file, with its strings where a model reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from torch import Tensor
+
+import dal
+from dal import CORPORA, Corpus, Examples, Study, Texts, require
+from dal_runs.application import application
+from dal_runs.settings import Settings
+
+
+@dataclass(frozen=True)
+class RawTexts(Texts):
+    """Texts that also carry their strings, for models that read those."""
+
+    strings_N: np.ndarray
+
+    @staticmethod
+    def beside(texts: Texts, strings: Sequence[str]) -> RawTexts:
+        return RawTexts(texts.words, texts.starts_N, texts.lengths_N, np.array(strings, object))
+
+    def __getitem__(self, rows: Tensor | slice | list[int]) -> RawTexts:
+        strings_N = self.strings_N[rows.numpy() if isinstance(rows, Tensor) else rows]
+        return RawTexts(self.words, self.starts_N[rows], self.lengths_N[rows], strings_N)
+
+
+def strings(texts: Any) -> list[str]:
+    return texts.strings_N.tolist()
+
+
+def cache_lock() -> filelock.BaseFileLock:
+    """While one process downloads and parses, the others wait, and then find its result."""
+    return filelock.FileLock(dal.cache_folder("parsed") / "lock")
+
+
+def tokeniser(s: Settings) -> Callable[[str], list[str]]:
+    return application().tokenise if s.tokeniser == "own" else dal.tokenise
+
+
+def parse_examples(examples: Examples, s: Settings) -> Corpus:
+    corpus = dal.parse(dal.progress(examples, "parse"), s.max_words, split=tokeniser(s))
+    require(corpus.vocabulary, "the texts hold no words: check --text-column")
+    return corpus
+
+
+def named_strings(s: Settings) -> list[str]:
+    paths = [dal.fetch(source, s.data_dir) for source in CORPORA[s.dataset]]
+    examples = dal.cached(paths, lambda: dal.named_examples(s), dal.code_digest(dal.named_examples))
+    return [text for text, _ in examples]
+
+
+def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
+    """The parsed corpus, and its strings if `raw` asks for them."""
+    if s.dataset in CORPORA:
+        with cache_lock():
+            return dal.named_corpus(s, tokeniser(s)), named_strings(s) if raw else []
+    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
+    require(s.dataset == "demo" or Path(s.dataset).expanduser().is_file(), missing)
+    examples = dal.demo_examples() if s.dataset == "demo" else application().examples(s)
+    corpus = parse_examples(examples, s)
+    if s.stratify:
+        corpus = corpus._replace(splits=application().split_by_class(corpus.labels))
+    return corpus, [text for text, _ in examples] if raw else []
+
+
+def load_glove(s: Settings) -> dal.Glove:
+    if s.vectors == "none":  # needs no cache folder, which may not be writable
+        return dal.load_glove(s)
+    with cache_lock():
+        return dal.load_glove(s)
+
+
+def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> Study:
+    """The corpus with its word vectors, and with the strings `raw` if there are any."""
+    study = dal.new_study(corpus, load_glove(s), s)
+    if not raw:
+        return study
+    return study._replace(task=study.task._replace(texts=RawTexts.beside(study.task.texts, raw)))
+
+
+def study_for(runs: list[Settings]) -> Study:
+    raw = any(s.learner != "lstm" or s.adapted for s in runs)
+    return prepare(*load_corpus(runs[0], raw), runs[0])

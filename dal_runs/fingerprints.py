@@ -1,0 +1,101 @@
+"""Loads a user's own acquisition or learner, and takes a fingerprint of its code.
+
+The fingerprint is part of a run folder's name, so a change in how it is taken strands stored runs.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import types
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from dal import Values, digest, reading, require
+
+SEAMS = ("acq", "learner")  # the settings that also take the user's own code
+
+
+def load_function(spec: str) -> Any:
+    """The function that `file.py:name` names. The file can import its neighbours, as a script can."""
+    file, _, name = spec.rpartition(":")
+    path = Path(file).expanduser().resolve()
+    module = types.ModuleType(f"dal_own_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    sys.path.append(str(path.parent))
+    with reading(Path(file), "check the path, or run the file by itself to see more"):
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    require(callable(getattr(module, name, None)), f"{file} has no function called {name!r}: check the name")
+    return getattr(module, name)
+
+
+def is_library(name: str) -> bool:
+    """Whether the module of this name is ours, Python's or an installed one, and so not the user's."""
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return name.partition(".")[0] in {"dal", "dal_runs", *sys.stdlib_module_names} or "-packages" in file
+
+
+def fingerprint(value: Any, seen: dict[int, object]) -> Iterator[object]:
+    """All that decides what a user's function does: its code, and the values and functions that it uses."""
+    if isinstance(value, str | bytes | int | float | None):
+        yield value
+        return
+    if id(value) in seen:
+        return
+    seen[id(value)] = value
+    parts: Iterable[object]
+    if isinstance(value, types.ModuleType | type | types.FunctionType):
+        library = is_library(getattr(value, "__module__", value.__name__) or "")
+        wrapped = [getattr(value, "__wrapped__", None), getattr(value, "__code__", None)]
+        parts = [value.__name__, *wrapped] if library else own_parts(value)
+    elif isinstance(value, types.CodeType):
+        parts = [value.co_code, *value.co_names, *value.co_consts]
+    elif isinstance(value, Tensor | np.ndarray):
+        parts = [ascii(value.tolist())]
+    elif isinstance(value, set | frozenset):
+        parts = sorted(map(ascii, value))
+    elif isinstance(value, list | tuple | Mapping):
+        parts = [len(value), *(value.items() if isinstance(value, Mapping) else value)]
+    else:
+        parts = [type(value), getattr(value, "__wrapped__", None), getattr(value, "fget", None)]
+        with suppress(Exception):  # what pickle would store, if it can
+            parts += [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
+    for part in parts:
+        yield from fingerprint(part, seen)
+
+
+def own_parts(value: Any) -> list[object]:
+    """What one of the user's modules, classes or functions is made of."""
+    if not isinstance(value, types.FunctionType):
+        members = {name: part for name, part in vars(value).items() if callable(part) or name[:2] != "__"}
+        return [getattr(value, "__bases__", None), members]
+    codes = [value.__code__]
+    for code in codes:  # with those of its inner functions
+        codes += filter(inspect.iscode, code.co_consts)
+    names = sorted({name for code in codes for name in code.co_names} - {"dal"})
+    neighbours = [Path(value.__code__.co_filename).with_name(f"{name}.py") for name in names]
+    parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *map(value.__globals__.get, names)]
+    parts += [cell.cell_contents for cell in value.__closure__ or ()]
+    return parts + [path.read_bytes() for path in neighbours if path.is_file()]  # it may import them late
+
+
+def own_functions(values: Values) -> Values:
+    """The user's functions among the settings, loaded where a file is named."""
+    own = {seam: values[seam] for seam in SEAMS if seam in values and callable(values[seam])}
+    files = [seam for seam in SEAMS if seam not in own and ".py:" in values.get(seam, "")]
+    return own | {seam: load_function(values[seam]) for seam in files}
+
+
+def with_own_code(values: Values) -> Values:
+    """The settings, with names for the user's functions and a digest of their code."""
+    if not (own := own_functions(values)):
+        return values
+    unnamed = {seam: function for seam, function in own.items() if function is values[seam]}
+    names = {seam: "own:" + getattr(f, "__name__", type(f).__name__) for seam, f in unnamed.items()}
+    return values | names | dict(own=own, code=digest(*fingerprint(own, {}))[:12])

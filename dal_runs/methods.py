@@ -1,0 +1,122 @@
+"""Puts a run's learner and selection together, from dal.py's parts, the user's own code and dal_label's."""
+
+from __future__ import annotations
+
+import inspect
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import dal
+from dal import Lesson, Method, Study, Task, Texts, Values, are_probabilities, as_float64, require
+from dal_runs.application import application
+from dal_runs.data import strings
+from dal_runs.settings import Settings
+
+
+@contextmanager
+def all_seeded() -> Iterator[None]:
+    """The user's code may draw from numpy or `random`, so these follow torch's stream too."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(torch.initial_seed())
+    np.random.seed(torch.initial_seed() % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+def own_score(s: Settings, probs_TNC: Tensor) -> Tensor:
+    """The scores of the user's acquisition, checked."""
+    with all_seeded():
+        scores = s.own["acq"](probs_TNC.clone())
+    problem = f"{s.acq} must return a number, not NaN, for each of the N texts in probs[T, N, C]"
+    scores_N = as_float64(scores, problem).cpu()
+    require(scores_N.shape == probs_TNC.shape[1:2] and not scores_N.isnan().any(), problem)
+    return scores_N
+
+
+class Context(NamedTuple):
+    """What a user's learner gets if it has a parameter called `context`."""
+
+    pool: list[str]  # the texts that may be queried, without their labels
+    classes: list[str]
+    settings: Settings
+    last: Any  # in the continuous loop, what the learner returned the round before
+
+
+class OwnModel(NamedTuple):
+    """What the user's learner returned, as a Model."""
+
+    model: Any
+    lesson: Lesson
+    s: Settings
+
+    def probs(self, method: Any, texts: Texts) -> Tensor:
+        """The checked result of `method`, as [T, N, C].
+
+        It may have a column for every class or, as in scikit-learn, for each that it has seen; both sorted.
+        """
+        shape = f"{len(texts)} texts, {len(self.lesson.classes)} classes"
+        problem = f"the model from {self.s.learner} must give probabilities as [{shape}] or [passes, {shape}]"
+        require(callable(method), f"{self.s.learner} must return a function of texts, or have predict_proba")
+        with all_seeded():
+            given = as_float64(method(strings(texts)), problem).cpu()
+        given_TNC = given[None] if given.ndim == 2 else given
+        require(given_TNC.ndim == 3 and given_TNC.shape[1] == len(texts), problem)
+        probs_TNC = given_TNC.new_zeros(len(given_TNC), len(texts), len(self.lesson.classes))
+        columns_C = torch.arange(probs_TNC.shape[2])
+        if given_TNC.shape != probs_TNC.shape:
+            columns_C = self.lesson.labels_N.unique()
+        require(given_TNC.shape[2] == len(columns_C) and are_probabilities(given_TNC), problem)
+        return probs_TNC.index_copy(2, columns_C, given_TNC)
+
+    def predictor(self) -> Any:
+        return getattr(self.model, "predict_proba", self.model)
+
+    def predict(self, texts: Texts) -> Tensor:
+        return self.probs(self.predictor(), texts).mean(0).float()
+
+    def passes(self, texts: Texts, count: int) -> Tensor:
+        if self.s.posterior == "softmax":
+            return self.predict(texts)[None]
+        return self.probs(self.model.sample if hasattr(self.model, "sample") else self.predictor(), texts)
+
+    def state(self) -> Values:
+        """Nothing: a user's model is not stored, and a run that resumes trains it again."""
+        return {}
+
+
+def own_learner(task: Task, s: Settings, lesson: Lesson) -> OwnModel:
+    learner = s.own["learner"]
+    if "context" in inspect.signature(learner).parameters:
+        last = lesson.last.model if lesson.last and s.loop == "continuous" else None
+        learner = partial(learner, context=Context(strings(task.texts[task.pool]), lesson.classes, s, last))
+    with all_seeded():
+        trained = learner(strings(lesson.texts), [lesson.classes[c] for c in lesson.labels_N])
+    model = OwnModel(trained, lesson._replace(last=None), s)
+    if (needs := dal.disagreement(s)) and not lesson.number:
+        several = len(model.passes(lesson.texts[:2], s.passes)) > 1
+        require(several, f"{needs} measures disagreement, and {s.learner} gives one pass: use --acq margin")
+    return model
+
+
+def learner_of(study: Study, s: Settings) -> dal.Learner:
+    if "learner" in s.own:
+        return partial(own_learner, study.task, s)
+    return dal.lstm_learner(study.task, study.lexicon.idf_V, s)
+
+
+def method_of(study: Study, s: Settings) -> Method:
+    score = partial(own_score, s) if "acq" in s.own else dal.scorer(s.acq, s.query)
+    learner = learner_of(study, s)
+    if s.adapted:
+        return application().adapt(learner, score, study, s)
+    return learner, dal.selection(score, study.embed, s)

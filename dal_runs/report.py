@@ -1,0 +1,114 @@
+"""What the command prints: its introduction, each round as it is stored, and the summary over seeds."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from tqdm import tqdm
+
+import dal
+from dal_runs import gains, tables
+from dal_runs.folders import Run, method_name, read_rows
+from dal_runs.settings import Settings
+
+
+def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
+    """The machine, what the settings add to the thesis, and the corpus."""
+    s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover"))  # `cover` brings its own shortlist
+    to_lstm = {
+        f"{s.pool_dims} pool-vector dimensions": s.pool_dims,
+        "frozen word vectors": not s.tune_vectors,
+        "a max and mean read-out": s.readout == "pooled",
+        "a hidden layer": s.hidden,
+        "a linear path": s.linear,
+        "an annealed learning rate": s.anneal,
+        f"training on windows of {s.window} words": s.window,
+        "label smoothing": s.smoothing,
+    }
+    additions = (to_lstm if s.learner == "lstm" else {"your own learner": True}) | {
+        f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
+        f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
+        "racing where it applies": s.rounds and s.race,
+        f"the encoder {s.encoder}": s.encoder,
+    }
+    added = ", ".join(name for name, on in additions.items() if on) or "nothing"
+    lines = dal.machine_line(s), f"added to the thesis's method: {added}", dal.corpus_line(corpus, s)
+    return "\n".join(lines)
+
+
+def without_seed(s: Settings) -> Settings:
+    """The settings that all runs of one method share."""
+    return replace(s, seed=0)
+
+
+def method_names(planned: list[Settings]) -> dict[Settings, str]:
+    """Each method's name. Those that would share one, as any two lambdas do, are numbered."""
+    names = {without_seed(s): method_name(s) for s in planned}
+    uses = Counter(names.values())
+    numbers: Counter[str] = Counter()
+    for method, name in names.items():
+        numbers[name] += 1
+        if uses[name] > 1:
+            names[method] = f"{name} #{numbers[name]}"
+    return names
+
+
+def learner_key(s: Settings) -> object:
+    """What tells learners apart. A function's name does not: every `partial` has the same."""
+    return id(s.own["learner"]) if s.learner.startswith("own:") else s.learner
+
+
+def summary(runs: list[Run]) -> str:
+    """A table of the methods, with each one's gain over random (or else cover) on the same learner.
+
+    "Over the curve" is the mean accuracy of the rounds that all runs have.
+    """
+    shared = min(len(run.rows) for run in runs)
+    last_rows: dict[Settings, list[dal.Row]] = defaultdict(list)
+    curve_means: dict[Settings, dict[int, float]] = defaultdict(dict)
+    for s, _, rows in runs:
+        last_rows[without_seed(s)].append(rows[-1])
+        curve_means[without_seed(s)][s.seed] = fmean(row["accuracy"] for row in rows[:shared])
+    names = method_names([run.settings for run in runs])
+    baselines = {learner_key(s): s for acq in ("cover", "random") for s in names if s.acq == acq}
+    seeds = len({run.seed for run in runs})
+    corner = f"{dal.title(runs[0].settings)}, {seeds} seed(s)"
+    table = [[corner, "labels", "tested", "accuracy", "over the curve", ""]]
+    for s, rows in last_rows.items():
+        labels = f"{fmean(row['labels'] for row in rows):,.0f}"
+        tested = f"{min(row['tested'] for row in rows):,}"
+        accuracy = gains.format_mean([row["accuracy"] for row in rows])
+        curve = gains.format_mean(list(curve_means[s].values()))
+        baseline = baselines.get(learner_key(s), s)
+        differences = gains.paired(curve_means[s], curve_means[baseline])
+        gain = ""
+        if baseline != s and differences:
+            gain = f"{gains.format_gain(differences)} against {baseline.acq}, paired"
+        table.append([names[s], labels, tested, accuracy, curve, gain])
+    lines = tables.aligned(table)
+    if seeds > 1:
+        lines.append("± is the standard deviation over seeds; a gain has its 95% interval in brackets.")
+    return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])
+
+
+class RoundPrinter:
+    """Prints each round once, from the run folders, whichever process has made it."""
+
+    def __init__(self, names: dict[Path, str], length: int, bar: tqdm[Any]) -> None:
+        self.names = names
+        self.length = length  # the rows of a finished run
+        self.bar = bar
+        self.shown = dict.fromkeys(names, 0)
+
+    def show(self, mark: str = "") -> None:
+        for folder, shown in self.shown.items():
+            if shown == self.length:
+                continue
+            for row in read_rows(folder)[shown : self.length]:
+                dal.say(dal.round_line(row, self.names[folder]) + mark)
+                self.shown[folder] += 1
+                self.bar.update()

@@ -1,0 +1,106 @@
+"""Shares a command's runs among processes on one machine.
+
+Every process goes through the runs in order, and takes each one whose folder is not locked.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import filelock
+
+import dal
+from dal import Study
+from dal_runs.data import study_for
+from dal_runs.fingerprints import own_functions
+from dal_runs.folders import Run, read_rows
+from dal_runs.report import RoundPrinter
+from dal_runs.search import trial
+from dal_runs.settings import stored_settings
+from dal_runs.simulation import simulation
+
+# A worker's `dal` is the file that was started, which may be an edited copy under another name.
+WORKER = """
+import importlib.util, sys
+file, *sys.path = sys.argv[1:]
+spec = importlib.util.spec_from_file_location("dal", file)
+sys.modules["dal"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["dal"])
+from dal_runs.workers import work_for_parent
+work_for_parent()
+"""
+
+
+def advance(command: str, run: Run, study: Study, each_round: Callable[[], object]) -> bool:
+    """Finish the run and return True, or return False if another process holds it."""
+    try:
+        lock = filelock.FileLock(run.folder / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        return False
+    with lock:
+        work = trial if command == "search" else simulation
+        for _ in work(run._replace(rows=read_rows(run.folder)), study):
+            each_round()
+    return True
+
+
+def exit_with_parent() -> None:
+    """End this process as soon as its standard input closes, which it does when the parent ends."""
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # on Windows, a blocked read of 0 hangs scipy's import
+
+    def wait() -> None:
+        os.read(pipe, 1)
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def work_for_parent() -> None:
+    """A worker's program: read the parent's runs from standard input, and finish those that are free."""
+    command, source, jobs = json.loads(sys.stdin.readline())
+    if source != dal.source_digest():  # the file was edited after the parent started
+        return
+    exit_with_parent()
+    planned = [replace(stored_settings(values), own=own_functions(values)) for values in jobs.values()]
+    study = study_for(list(map(dal.settle_device, planned)))
+    for s, folder in zip(planned, jobs, strict=True):
+        advance(command, Run(s, Path(folder), []), study, each_round=lambda: None)
+
+
+@contextmanager
+def workers(command: str, runs: list[Run], processes: int) -> Iterator[None]:
+    """Keep further processes at work. If one fails, the parent comes to that run, and reports the fault."""
+    # A function that was passed from Python has no file that a worker could load it from.
+    loadable = [run for run in runs if "own:" not in run.settings.acq + run.settings.learner]
+    jobs = {str(run.folder): run.settings.plain() for run in loadable}
+    path = [str(Path(__file__).parents[1]), *map(str, sys.path)]
+    program = [sys.executable, "-c", WORKER, dal.__file__, *path]
+    with ExitStack() as stack:
+        for _ in range(min(processes - 1, len(runs) - 1, len(jobs))):
+            quiet = subprocess.DEVNULL
+            process = subprocess.Popen(program, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, text=True)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            print(json.dumps([command, dal.source_digest(), jobs]), file=process.stdin, flush=True)
+        yield
+
+
+def finish(command: str, runs: list[Run], study: Study, printer: RoundPrinter, processes: int) -> None:
+    """Finish all runs, in up to `processes` processes, and print their rounds."""
+    printer.show("  (stored)")
+    unfinished = [run for run in runs if len(run.rows) < printer.length]
+    with workers(command, unfinished, processes):
+        while runs := [run for run in runs if not advance(command, run, study, printer.show)]:
+            time.sleep(0.2)
+            printer.show()
+    printer.show()

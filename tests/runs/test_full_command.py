@@ -1,0 +1,139 @@
+"""The package's command line: its settings, and what it prints."""
+
+import io
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dal
+from helpers import (
+    demo,
+    flags,
+    refusal,
+    run,
+    stored,
+    tiny,
+    write_tickets,
+)
+
+
+@pytest.mark.parametrize("words, cause", [
+    ("--acq bald --passes 1", "one pass"),
+    ("--acq variation-ratio --posterior softmax", "--posterior softmax"),
+    ("--acq mean-std --drop-word 0 --drop-vector 0 --drop-state 0", "no dropout"),
+    ("--acq random batchbald --passes 1", "one pass"),
+    ("--acq power-bald --posterior softmax", "--posterior softmax"),
+    ("--acq random --loop ceal --passes 1", "--loop ceal measures"),
+    ("--acq cover --shortlist 1", "raise --shortlist"),
+    ("--trials -5", "--trials is for"),
+    ("--blocks WARPS=3", "NAME=NUMBER"),
+    ("--acq nowhere.py:score", "nowhere.py"),
+    ("--posterior bbb --tune-vectors", "--no-tune-vectors"),
+    ("--query 0", "--query is 0"),
+    ("--drop-state 1", "--drop-state is 1.0"),
+    ("--lr nan", "--lr is nan"),
+    ("--units 1025", "--units is 1025"),
+    ("--query 5000", "--pool-sample"),
+    ("--steps 0", "--epochs and --steps"),
+    ("--pool-dims 0", "no vectors"),
+    ("--acq best", "invalid choice"),
+    ("--seed 1", "unrecognized arguments: --seed"),
+    ("learn", "the command 'learn'"),
+    ("--dataset imbd", "neither demo, imdb"),
+    ("--vectors nowhere.txt", "not a file"),
+    ("--device cuda:99", "not there"),
+    ("--device cpu --precision float16", "needs CUDA"),
+    ("train --rounds 3", "leave out --rounds"),
+    ("search --split test", "validation"),
+    ("--settings nowhere.json", "nowhere.json"),
+])  # fmt: skip
+def test_an_impossible_setting_is_refused_before_any_work(capsys, words, cause):
+    assert cause in refusal(capsys, words.split())
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("content, cause", [
+    ('{"unit": 3}', "'unit'"), ('{"units": "3"}', "'units' is '3'"), ('{"units": 2.5}', "'units' is 2.5"),
+    ('{"preset": [1]}', "'preset'"), ('{"steps": true}', "'steps' is True"), ('{"race": 1}', "'race' is 1"),
+    ('{"command": "train"}', "'command'"), ('{"seed": -1}', "'seed' is -1"), ("[1]", "not an object"),
+    ("{", "s.json"), ("[" * 200_000, "s.json"), ('{"blank": [[]]}', "'blank'"),
+], ids=lambda value: value[:20])  # fmt: skip
+def test_a_bad_settings_file_is_refused(capsys, content, cause):
+    Path("s.json").write_text(content)
+    assert cause in refusal(capsys, ["--settings", "s.json"])
+
+
+def test_numpy_numbers_and_paths_are_settings_like_any_other():
+    exotic = dal.configure(query=np.int64(5), lr=np.float64(0.5), race=np.False_, out=Path("a"))
+    assert json.dumps(exotic.plain()) == json.dumps(
+        dal.configure(query=5, lr=0.5, race=False, out="a").plain()
+    )
+
+
+@pytest.mark.parametrize("command", ["train", "search"])
+@pytest.mark.parametrize(
+    "setting", [dict(init=10), dict(rounds=1), dict(acq="bald"), dict(loop="ceal")], ids=str
+)
+def test_a_settings_file_is_refused_where_the_same_flags_are(capsys, command, setting):
+    Path("s.json").write_text(json.dumps(setting))
+    assert f"leave out --{next(iter(setting))}" in refusal(capsys, [command, "--settings", "s.json"])
+
+
+def test_train_uses_the_whole_pool():
+    assert dal.main("train --units 8 --epochs 1".split()) == 0
+    ((row,),) = stored("runs").values()
+    assert sorted(row["queried"]) == sorted(demo().task.pool) and row["accuracy"] > 0.9
+
+
+def test_without_dal_label_its_names_say_so(monkeypatch, capsys):
+    write_tickets(30, lambda n, c: c)
+    monkeypatch.setitem(sys.modules, "dal_label", None)
+    assert "needs the package dal_label" in refusal(capsys, flags(dataset="tickets.csv"))
+    with pytest.raises(dal.UserError, match="needs the package dal_label"):
+        dal.Table("tickets.csv")
+
+
+def test_the_command_may_follow_the_text_column():
+    write_tickets(60, lambda n, c: c)
+    assert dal.main("--dataset tickets.csv --vectors none --units 8 --text-column text train".split()) == 0
+    assert "all-labels" in next(iter(stored("runs")))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no such file names")
+def test_names_never_steer_the_terminal(capsys):
+    write_tickets(60, lambda n, c: c)
+    os.rename("tickets.csv", "a\x1b[2J.csv")
+    run(dataset="a\x1b[2J.csv", vectors="none", out="b\x1b[2J", rounds=0)
+    assert "\x1b" not in "".join(capsys.readouterr()) + refusal(capsys, ["--dataset", "c\x1b[2J"])
+
+
+def test_an_ascii_terminal_is_no_obstacle(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert len(run(seed="0 1", rounds=0)) == 2
+
+
+def test_without_random_the_summary_compares_with_cover(capsys):
+    run(acq="cover margin", rounds=1)
+    (line,) = [line for line in capsys.readouterr().out.splitlines() if "paired" in line]
+    assert line.startswith("margin") and line.endswith("against cover, paired")
+
+
+def test_the_summary_pairs_by_seed_and_says_what_its_spread_is():
+    curves = {
+        ("random", 0): [0.5, 0.7],
+        ("bald", 0): [0.5, 0.8],
+        ("random", 1): [0.6, 0.8],
+        ("bald", 1): [0.6, 1.0],
+    }
+    runs = [
+        dal.Run(tiny(acq=acq, seed=seed), None, [dict(accuracy=a, labels=20, tested=9) for a in curve])
+        for (acq, seed), curve in curves.items()
+    ]
+    lines = dal.summary(runs).splitlines()
+    assert lines[2].split()[:9] == "bald 20 9 0.9000 ± 0.1414 0.7250 ± 0.1061".split()
+    assert lines[2].endswith("+0.0750 (-0.2427 to +0.3927) against random, paired")  # 12.706 * 0.025
+    assert "standard deviation" in lines[3]
