@@ -167,6 +167,7 @@ class Session:
             job = Job(folder.stored_texts(log, file, options, sample), log, options.classes)
             session._start(job, settings.layered(log, options.settings))
             session.read_sheets()
+            job.remark_on_unused()
             session._trainer.load(model)
         return session
 

@@ -44,6 +44,10 @@ class MissingColumn(UserError):
     """The file lacks a column that was asked for."""
 
 
+class SeveralWorksheets(UserError):
+    """A workbook has several filled worksheets, and none was named."""
+
+
 class Hint(str):
     """A notice that is only advice, and so is worth giving once."""
 

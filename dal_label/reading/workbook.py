@@ -17,7 +17,7 @@ from openpyxl.utils.cell import coordinate_to_tuple
 
 from dal import MAX_TEXTS, UserError, reading, require
 from dal_label.reading.header import SAMPLE, TOP, filled, find_header, find_text, with_numbers
-from dal_label.reading.source import MAX_CHARACTERS, Row, Source, Uncalculated, Wanted
+from dal_label.reading.source import MAX_CHARACTERS, Row, SeveralWorksheets, Source, Uncalculated, Wanted
 from dal_label.reading.spelling import class_name, quoted
 
 MAX_UNPACKED = 250_000_000  # bytes of XML, and also characters in the cells
@@ -150,7 +150,8 @@ class Workbook(Source):
         shown = [sheet for sheet in used if sheet.sheet_state == "visible"] or used
         require(shown, f"{self.path} has no texts: all its worksheets are empty")
         names = quoted([sheet.title for sheet in shown], 30)
-        require(len(shown) == 1, f"{self.path} has the worksheets {names}: say which with --worksheet")
+        if len(shown) != 1:
+            raise SeveralWorksheets(f"{self.path} has the worksheets {names}: say which with --worksheet")
         return shown[0]
 
     def filled_rows(self, sheet: Any) -> Iterator[Row]:

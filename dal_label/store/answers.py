@@ -8,7 +8,8 @@ answers.jsonl holds an event a line:
     text, label          an answer (null for a skip), from `sheet` if it names one, where it is spelt `cell`
     text, undo           the text has no answer any more
     text, withdraw       the answer of that sheet no longer counts
-    sheet, sha256, ids   a sheet as it was last written or read (null once it has left the folder)
+    sheet, sha256, ids   a sheet as it was last written or read (null once it has left the folder); after a
+                         reading, `unmatched` has the label of each of its ids that the file lacked
     audit                the ids of texts that are kept out of training
     rename, to           classes that take another name
     hint                 advice that has been given once
@@ -21,10 +22,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dal
 from dal import UserError, require
@@ -73,6 +74,12 @@ def unlisted(event: Event) -> Event:
     return event | {"label": name(event["label"]) or None} if event.get("label") else event
 
 
+class WrittenSheet(NamedTuple):
+    name: str
+    ids: frozenset[str]
+    renames: int  # how many came before it
+
+
 class Log:
     """answers.jsonl, replayed. It is only ever added to; unless it is `writable`, only in memory."""
 
@@ -89,6 +96,8 @@ class Log:
         self.renamed: dict[str, str] = {}  # what all of them together make of each old name
         self.from_sheets: dict[tuple[str, str], str] = {}  # what each sheet last said of each text
         self.sheets: dict[str, Event] = {}
+        self.written: list[WrittenSheet] = []
+        self._texts_at: dict[str, str | None] = {}  # the digest of the folder's texts at each sheet's event
         self.audit: dict[str, None] = {}  # ids, in the random order of their drawing
         self.settings: dict[str, Any] = {}
         self.source: dict[str, Any] = {}
@@ -113,8 +122,23 @@ class Log:
     def unread(self, sheet: Path) -> bool:
         return self.sheets.get(sheet.name, {}).get("sha256") != checksum(sheet)
 
-    def may_have_news(self, sheet: Path) -> bool:
-        return self.unread(sheet)
+    def may_have_news(self, sheet: Path, ids: Container[str] | None = None) -> bool:
+        """Whether a sheet has changed, or has rows for which there was no text and now is one among `ids`.
+
+        Without `ids`, any such row counts.
+        """
+        if self.unread(sheet):
+            return True
+        event = self.sheets[sheet.name]
+        if "unmatched" not in event:  # dal 0.3 did not list them
+            return self._texts_at[sheet.name] not in (None, self.source.get("texts"))
+        return any(ids is None or id_ in ids for id_ in event["unmatched"])
+
+    def answers_any(self, texts: Iterable[str]) -> bool:
+        """Whether one of the texts has an answer, here or waiting in a sheet."""
+        rows = (row for sheet in self.sheets.values() for row in sheet.get("unmatched", {}).items())
+        waiting = {id_ for id_, label in rows if label}
+        return any(text in self.votes or text_id(text) in waiting for text in texts)
 
     def add(self, *events: Event) -> None:
         migration = [{"format": FORMAT}] if self.format < FORMAT else []
@@ -138,15 +162,22 @@ class Log:
         self.settings = event.get("settings", self.settings)
         self.source = event.get("source", self.source)
         if "sha256" in event:
-            if self.format == 1 and event["sheet"] not in self.sheets:
-                self.ahead_of_old_model = False  # a new sheet came straight after a training
-            self.sheets[event["sheet"]] = event
+            self._record_sheet(event["sheet"], event)
         if "hint" in event:
             self.hints.add(event["hint"])
         if "rename" in event:
             self._rename(event["rename"], event["to"])
         if "text" in event:
             self._vote(event["text"], event)
+
+    def _record_sheet(self, name: str, event: Event) -> None:
+        if self.format == 1 and name not in self.sheets:
+            self.ahead_of_old_model = False  # a new sheet came straight after a training
+        is_new = event["sha256"] and not self.sheets.get(name, {}).get("sha256")
+        if is_new and "unmatched" not in event:
+            self.written.append(WrittenSheet(name, frozenset(event["ids"]), len(self.renames)))
+        self.sheets[name] = event
+        self._texts_at[name] = self.source.get("texts")
 
     def _vote(self, text: str, event: Event) -> None:
         sheet = event.get("sheet")

@@ -152,6 +152,9 @@ def updated(given: dict[str, str], log: Log, flags: Reading, classes: Sequence[s
     for notice in table.notices:
         if not isinstance(notice, Hint):
             remark(notice)
+    if log.answers_any(now.keys() - given.keys()):  # it had been cut short or replaced, and is back
+        remember(log, table, reading, now)
+        return now
     # The name may have passed to new texts, or to a file without labels: neither changes the model.
     if any(now.get(text) for text in given):
         given = {text: now.get(text, label) for text, label in given.items()}

@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 import dal
 from dal import UserError, require
 from dal_label.messages import announce, remark, shortened, unknown_class
+from dal_label.reading.source import MissingColumn, SeveralWorksheets
 from dal_label.reading.spelling import check_classes, class_name, quoted
 from dal_label.reading.table import JSON, WORKBOOKS, Table, counted, tidy
 from dal_label.store import export
-from dal_label.store.answers import Event, Job, Log, checksum, text_id
+from dal_label.store.answers import Event, Job, Log, WrittenSheet, checksum, text_id
 from dal_label.store.folder import is_source
 from dal_runs.tables import as_text
 
@@ -48,11 +49,10 @@ def open_sheet(path: Path, **reading: Any) -> Table:
     """Of several worksheets, the one that has a sheet's columns."""
     try:
         return Table(path, header="yes", **reading)
-    except UserError as error:
-        require("has no column 'text'" not in str(error), f"{path} has no column 'text': {RESTORE}")
-        if "--worksheet" not in str(error):
-            raise
-    tables = []
+    except MissingColumn as error:
+        raise UserError(f"{path} has no column 'text': {RESTORE}") from error
+    except SeveralWorksheets:
+        tables = []
     for number in range(1, MAX_WORKSHEETS + 1):
         with suppress(UserError):
             table = Table(path, header="yes", worksheet=str(number), **reading)
@@ -100,6 +100,17 @@ def find_sheets(log: Log) -> list[Path]:
     return sorted(found, key=lambda path: (series(path.name), len(path.name), path.name))
 
 
+def renames_before(name: str, ids: set[str], log: Log) -> int:
+    """How many renames came before the writing of a sheet, or of the one that it is a copy of."""
+
+    def likeness(written: WrittenSheet) -> tuple[bool, bool, float]:
+        same_series = series(written.name) == series(name)
+        return same_series, written.name == name, len(written.ids & ids) / len(written.ids | ids)
+
+    originals = [written for written in reversed(log.written) if written.ids & ids]
+    return max(originals, key=likeness).renames if originals else len(log.renames)
+
+
 def withdrawals(name: str, texts: list[str]) -> list[Event]:
     """The sheet now counts as blank for these texts, so a label that returns to it is new."""
     return [{"text": text, "withdraw": name, "sheet": name, "cell": ""} for text in texts]
@@ -119,8 +130,11 @@ class Sheets:
             if name not in present and sheet["sha256"]:
                 self.forget(name)
         for path in self.paths:
-            if self.log.unread(path):
+            if self.log.may_have_news(path, self.job.by_id):
                 self.take(path)
+            if waiting := sum(map(bool, self.log.sheets[path.name].get("unmatched", {}).values())):
+                labels = f"{counted(waiting, 'label')} for texts that are not in your file"
+                remark(f"{path} has {labels}: they count once you label a file that holds those.")
         self.list_disputes()
 
     def forget(self, name: str) -> None:
@@ -135,7 +149,7 @@ class Sheets:
         log, name = self.log, path.name
         sha256 = checksum(path)
         try:
-            entries = self.read(path)
+            entries, unmatched = self.read(path)
         except UserError as error:
             raise UserError(str(error).replace("--encoding", "--sheet-encoding")) from error
         filled = {text: entry for text, entry in entries.items() if entry.label}
@@ -144,9 +158,14 @@ class Sheets:
         }
         cleared = [text for text in entries if text not in filled and name in log.votes.get(text, {})]
         disputed = [text for text in cleared if text not in log.answers]
-        events = [*self.answers(path, new), *withdrawals(name, disputed)]
+        ids = [*map(text_id, entries), *unmatched]
+        labels = self.current_labels(path, new, renames_before(name, set(ids), log))
+        events = [*self.answers(path, new, labels), *withdrawals(name, disputed)]
+        changed = log.unread(path)
         corrections = sum(name in log.votes.get(text, {}) for text in new)
-        log.add(*events, {"sheet": name, "sha256": sha256, "ids": list(map(text_id, entries))})
+        log.add(*events, {"sheet": name, "sha256": sha256, "ids": ids, "unmatched": unmatched})
+        if not (changed or events):
+            return
         among = f", among them {counted(corrections, 'correction')}" if corrections else ""
         announce(f"Read {counted(len(new), 'new answer')} from {path}{among}.")
         if kept := len(cleared) - len(disputed):
@@ -154,9 +173,17 @@ class Sheets:
                 f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give another class."
             )
 
-    def answers(self, path: Path, new: dict[str, Entry]) -> Iterator[Event]:
+    def current_labels(self, path: Path, entries: dict[str, Entry], renames: int) -> dict[str, str]:
+        """A cell names its class as it was called when the sheet was written, after that many renames."""
         classes = self.job.classes()
-        labels = {text: self.job.current_name(entry.label, classes) for text, entry in new.items()}
+        names = {}
+        for cell in sorted({entry.label for entry in entries.values()}):
+            names[cell] = self.job.current_name(self.log.renamed_since(cell, renames), classes)
+            if cell in classes and names[cell] != cell:
+                remark(f"In {path}, which is older than the rename, {cell!r} is read as {names[cell]!r}.")
+        return {text: names[entry.label] for text, entry in entries.items()}
+
+    def answers(self, path: Path, new: dict[str, Entry], labels: dict[str, str]) -> Iterator[Event]:
         lines = {label: new[text].line for text, label in reversed(labels.items())}
         self.check(path, lines, self.respellings(path.name, labels))
         for text, label in labels.items():
@@ -191,17 +218,22 @@ class Sheets:
             for notice in check_classes(path, fresh, classes):
                 remark(notice)
 
-    def read(self, path: Path) -> dict[str, Entry]:
-        """Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number."""
+    def read(self, path: Path) -> tuple[dict[str, Entry], dict[str, str]]:
+        """Each text's row, and by id the label of each row whose text the file lacks.
+
+        Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number.
+        """
         classes = self.job.classes()
-        escaped = {as_text(name): name for name in classes}  # as copied from the suggestions
+        escaped = {
+            as_text(name): name for name in [*classes, *self.log.renamed]
+        }  # as copied from the suggestions
         table = open_sheet(path, encoding=self.encoding, blank=self.blank, classes=classes)
         for column in ("id", "label"):
             missing = table.column(column, needed=False) is None
             require(not missing, f"{path} has no column {column!r}: {RESTORE}")
         id_at = table.column("id") or 0
         entries: dict[str, Entry] = {}
-        strangers = 0
+        unmatched: dict[str, str] = {}
         filled: set[str] = set()
         for line, cells, shown, label in table:
             filled.update(name for name, cell in zip(table.columns, cells, strict=True) if cell.strip())
@@ -214,18 +246,17 @@ class Sheets:
             )
             text = self.job.by_id.get(id_)
             if text is None:
-                strangers += bool(label)
+                if re.fullmatch(ID, id_):
+                    unmatched[id_] = unmatched.get(id_) or label
             elif text not in entries or not entries[text].label:
                 entries[text] = Entry(line, label, shown)
             else:
                 same = label in ("", entries[text].label)
                 require(same, f"{where} gives a text a second, different label: keep one")
-        if strangers:
-            remark(f"{path} has {counted(strangers, 'label')} for texts that are not in your file.")
         if unread := sorted(name for name in filled if class_name(name) not in COLUMNS):
             remark(f"Only the column 'label' of {path} is read, not {quoted(unread)}.")
         check_order(table, entries, self.job)
-        return entries
+        return entries, unmatched
 
     def texts_of(self, path: Path) -> list[str]:
         return [self.job.by_id[id_] for id_ in self.log.sheets[path.name]["ids"] if id_ in self.job.by_id]

@@ -1,22 +1,10 @@
 """The stored answers, also those of earlier releases."""
 
-import csv
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from using import (
-    LABEL,
-    PREDICT,
-    ROOT,
-    SHEET,
-    answer,
-    log,
-    predictions,
-    refusal,
-    run,
     tickets,
     typing,
     write_tickets,
@@ -107,50 +95,3 @@ def test_answers_survive_added_and_reordered_rows(capsys):
     write_tickets(tickets(25), labelled=4)
     typing("")
     assert "Not used: 5 answers for texts that are no longer in the file" in capsys.readouterr().err
-
-
-def test_folders_of_0_2_0_predict_the_same_and_go_on(capsys):
-    Path("old").mkdir()
-    for name in ("dal.py", "label.py"):
-        shown = subprocess.run(["git", "-C", ROOT, "show", f"4c76e61:{name}"], capture_output=True)
-        if shown.returncode:
-            pytest.skip("this copy has no git history")
-        Path("old", name).write_bytes(shown.stdout)
-    truth = tickets(40) | {
-        "call <PHONE> buga": "bug",
-        "送餐很快 billinga": "billing",
-    }  # split otherwise since
-    write_tickets(truth, rounds=2, query=10)
-    script = f"""import contextlib, shutil, sys
-sys.path[:0] = ["old", {str(Path(__file__).parent)!r}]
-from using import *
-run(*SHEET)
-answer("batch-1", {truth}, spelling=dict(billing="biling"))
-run(*SHEET)
-shutil.copytree("job", "trained")
-run(*LABEL[:2], "typed", *LABEL[3:], "--classes", "x", "y", keys="12s21u2q")
-for out in ("trained", "typed"):
-    with open(out + ".csv", "w") as file, contextlib.redirect_stdout(file):
-        run(*PREDICT[:-1], out, "--answers")
-answer("batch-1", {truth})
-run(*SHEET, "--classes", "billing")"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-    for out in ("trained", "typed"):
-        before = {path: path.read_bytes() for path in Path(out).iterdir()}
-        then = csv.DictReader(Path(out + ".csv").read_text().splitlines())
-        for old, new in zip(then, predictions(capsys, *PREDICT[:-1], out, "--answers"), strict=True):
-            assert (old["predicted"], old["answer"]) == (new["predicted"], new["answer"])
-            for column in ("probability", "uncertainty"):
-                assert float(old[column]) == pytest.approx(float(new[column]), abs=2e-4)
-        assert {path: path.read_bytes() for path in Path(out).iterdir()} == before
-    run("tickets.csv", "--out", "typed", keys="1q")
-    assert list(Log(Path("typed/answers.jsonl")).answers.values()) == ["x", "y", None, "y", "y", "x"]
-
-    write_tickets(tickets(9, start=100), labelled=9, path="other.csv")
-    assert "run the labelling command" in refusal(capsys, "report", "other.csv", "--out", "job")
-    assert {row["predicted"] for row in predictions(capsys)} == {"billing", "bug"}
-    answer("batch-2", truth)
-    write_tickets(truth, query=10)
-    run(*SHEET)
-    run(*LABEL, keys="1q")
-    assert len(log().answers) == 21 and log().format == 2

@@ -244,3 +244,30 @@ def test_a_value_that_means_unlabelled_is_refused_until_it_is_declared(capsys, t
     assert "--blank" in refusal(capsys, *SHEET)
     run(*SHEET, "--blank", "N/A")
     assert log().answers == {text: name for _, name, text in rows if name == "billing"}
+
+
+@pytest.mark.parametrize("wrong", [tickets(30, start=100), tickets(3)], ids=["another file", "cut short"])
+@pytest.mark.parametrize("command", [SHEET, PREDICT], ids=["label", "predict"])
+def test_a_run_with_the_wrong_file_loses_none_of_a_sheets_answers(capsys, truth, wrong, command):
+    rows = answer("batch-1", truth)
+    write_tickets(wrong)
+    assert "for texts that are not in your file" in output(capsys, *SHEET).err
+    assert "for texts that are not in your file" in output(capsys, *SHEET).err  # for as long as it holds
+    write_tickets(truth)
+    run(*command)
+    assert log().answers == {text: name for _, name, text in rows}
+    assert "new answer" not in output(capsys, *SHEET).out
+
+
+@pytest.mark.parametrize("copy", ["batch-1", "batch-1 (2)", "anna"])
+def test_a_sheet_keeps_the_names_of_classes_that_it_was_written_with(capsys, copy):
+    truth = write_tickets(tickets(30, ["billing", "bug", "other"]), labelled=6, query=9)
+    now = dict(billing="billing", bug="defect", other="bug")
+    run(*SHEET)
+    rows = answer("batch-1", truth, copy=copy)
+    run("rename", "bug", "defect", "--out", "job")
+    run("rename", "other", "bug", "--out", "job")
+    assert "'bug' is read as 'defect'" in output(capsys, *SHEET).err
+    rows += answer("batch-2", truth, spelling=now)
+    run(*SHEET)
+    assert log().answers == {text: now[truth[text]] for *_, text in rows}

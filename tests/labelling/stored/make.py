@@ -1,0 +1,65 @@
+"""Makes the folders beside it, each with the code of its release: python tests/labelling/stored/make.py
+
+It needs the git history, which the tests do not. Run it only to add a release.
+"""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+COMMITS = {"0.2": "4c76e61", "0.3.1": "e91891c"}
+SPLIT_OTHERWISE_SINCE = {"call <PHONE> buga": "bug", "送餐很快 billinga": "billing"}
+
+
+def work(release):
+    """What a person did, in the current folder. `using` runs whichever label.py comes first on the path."""
+    from using import LABEL, PREDICT, SHEET, answer, run, tickets, write_tickets
+
+    truth = write_tickets(tickets(40) | SPLIT_OTHERWISE_SINCE, query=10, units=4, pool_dims=4)
+    Path("truth.json").write_text(json.dumps(truth))
+    if release == "0.2":  # it also took, and remembered, a simulation's settings
+        write_tickets(truth, query=10, units=4, pool_dims=4, rounds=2)
+    run(*SHEET)
+    answer("batch-1", truth, spelling=dict(billing="biling"))
+    run(*SHEET)
+    shutil.copytree("job", "trained")
+    run(*LABEL[:2], "typed", *LABEL[3:], "--classes", "x", "y", keys="12s21u2q")
+    for out in ("trained", "typed"):
+        with open(out + ".csv", "w", encoding="utf-8") as file, contextlib.redirect_stdout(file):
+            run(*PREDICT[:-1], out, "--answers")
+    answer("batch-1", truth)
+    run(*SHEET, "--classes", "billing")
+    if release == "0.3.1":  # the run with a wrong file loses the answers of batch-2
+        answer("batch-2", truth)
+        run("rename", "bug", "defect", "--out", "job")
+        run("rename", "billing", "bug", "--out", "job")
+        write_tickets(tickets(5, start=100), path="wrong.csv")
+        run("wrong.csv", *LABEL[1:], keys="q")
+        Path("wrong.csv").unlink()
+        write_tickets(truth, query=10, units=4, pool_dims=4)
+        run(*LABEL, keys="q")
+    write_tickets(truth, query=10, units=4, pool_dims=4)
+
+
+def make(release, scratch):
+    code, folder = scratch / "code", scratch / "folder"
+    subprocess.run(["git", "clone", "--quiet", HERE.parents[2], code], check=True)
+    subprocess.run(["git", "-C", code, "checkout", "--quiet", COMMITS[release]], check=True)
+    folder.mkdir()
+    paths = [str(code), str(HERE), str(HERE.parent)]
+    program = f"import sys; sys.path[:0] = {paths}; import make; make.work({release!r})"
+    subprocess.run([sys.executable, "-c", program], cwd=folder, check=True)
+    for log in folder.glob("*/answers.jsonl"):
+        log.write_bytes(log.read_bytes().replace(bytes(folder), b"/moved"))
+    shutil.copytree(folder, HERE / release, ignore=shutil.ignore_patterns("lock"))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or COMMITS:
+        with tempfile.TemporaryDirectory() as scratch:
+            make(name, Path(scratch))

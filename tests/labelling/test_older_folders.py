@@ -1,0 +1,65 @@
+"""Folders that earlier releases left. stored/make.py says what was done in each."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from using import LABEL, PREDICT, SHEET, answer, log, predictions, refusal, run, sheet, tickets, write_tickets
+
+from dal_label.store.answers import Log
+
+STORED = Path(__file__).parent / "stored"
+RELEASES = ["0.2", "0.3.1"]
+
+
+def unpack(release):
+    """Copy a release's files here, and return each text's true class."""
+    shutil.copytree(STORED / release, ".", dirs_exist_ok=True)
+    return json.loads(Path("truth.json").read_text())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.mark.parametrize("out", ["trained", "typed"])
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_folder_predicts_as_it_did_and_stays_unchanged(capsys, release, out):
+    unpack(release)
+    before = contents(out)
+    then = csv.DictReader(Path(out + ".csv").read_text("utf-8").splitlines())
+    for old, new in zip(then, predictions(capsys, *PREDICT[:-1], out, "--answers"), strict=True):
+        assert (old["predicted"], old["answer"]) == (new["predicted"], new["answer"])
+        for column in ("probability", "uncertainty"):
+            assert float(old[column]) == pytest.approx(float(new[column]), abs=2e-4)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_labelling_in_the_terminal_goes_on(release):
+    unpack(release)
+    run("tickets.csv", "--out", "typed", keys="1q")
+    assert list(Log(Path("typed/answers.jsonl")).answers.values()) == ["x", "y", None, "y", "y", "x"]
+
+
+def test_the_sheets_of_0_2_go_on_once_the_folder_has_its_texts(capsys):
+    truth = unpack("0.2")
+    write_tickets(tickets(9, start=100), labelled=9, path="other.csv")
+    assert "run the labelling command" in refusal(capsys, "report", "other.csv", "--out", "job")
+    assert {row["predicted"] for row in predictions(capsys)} == {"billing", "bug"}
+    answer("batch-2", truth)
+    run(*SHEET)
+    run(*LABEL, keys="1q")
+    assert len(log().answers) == 21
+    assert log().format == 2
+
+
+@pytest.mark.parametrize("command", [SHEET, PREDICT], ids=["label", "predict"])
+def test_the_answers_that_0_3_1_passed_over_are_used_under_their_new_names(command):
+    truth = unpack("0.3.1")
+    assert len(log().answers) == 10
+    run(*command)
+    now = dict(bug="defect", billing="bug")
+    assert log().answers == {text: now[truth[text]] for *_, text in sheet("batch-1") + sheet("batch-2")}
