@@ -29,12 +29,12 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import scipy.stats
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 import dal
+from dal_runs import gains, tables
 
 DEFAULTS = {"cpu": dict(texts=200, passes=16, epochs=1), "gpu": dict(texts=2000, passes=100, epochs=25)}
 BUCKETS = {"cpu": (32, 8, 16, 64, 128), "gpu": (512, 128, 256, 1024, 2048, 4096)}
@@ -367,7 +367,7 @@ def watch_memory(s: dal.Settings) -> Callable[[], int | None]:
     return lambda: None
 
 
-def warmed(entry: Entry, work: Work, budget: float) -> tuple[Callable[[], object], Case, Row]:
+def warm_up(entry: Entry, work: Work, budget: float) -> tuple[Callable[[], object], Case, Row]:
     """The call to time, which has now been made once. A peer's passes double until they fill the budget."""
     began = time.perf_counter()
     case = entry.build(work)
@@ -397,7 +397,7 @@ def comparison(row: Row, baseline: Row | None) -> Row:
     ratio = math.exp(statistics.mean(logs))
     if len(logs) == 1:
         return dict(ratio=ratio, interval=None, noisy=True)
-    factor = math.exp(scipy.stats.t.ppf(0.975, len(logs) - 1) * scipy.stats.sem(logs))
+    factor = math.exp(gains.half_interval(logs))
     return dict(ratio=ratio, interval=[ratio / factor, ratio * factor], noisy=len(logs) < 3 or factor > 1.2)
 
 
@@ -406,7 +406,7 @@ def measure(work: Work, entries: dict[str, Entry], args: Namespace) -> Row:
     s, ready, unavailable = work.s, {}, {}
     for key, entry in entries.items():
         try:
-            ready[key] = warmed(entry, work, args.budget)
+            ready[key] = warm_up(entry, work, args.budget)
         except Exception as error:  # memory, Triton and each part of its tool chain raise their own kinds
             unavailable[entry.name] = reason(error)
     seconds: dict[str, list[float]] = {key: [] for key in ready}
@@ -435,7 +435,7 @@ def measure(work: Work, entries: dict[str, Entry], args: Namespace) -> Row:
 
 def profile(work: Work, key: str, entry: Entry, budget: float) -> None:
     try:
-        call, _, _ = warmed(entry, work, budget)
+        call, _, _ = warm_up(entry, work, budget)
     except Exception as error:
         raise dal.UserError(f"{key} cannot run ({reason(error)}): profile another case") from error
     threads = torch.profiler._ExperimentalConfig(profile_all_threads=True)
@@ -456,10 +456,11 @@ class Job(NamedTuple):
 
 
 def numbers(point: str) -> dict[str, int]:
+    """The values of a sweep's point, such as `texts=1,units=512`."""
     return {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", point)}
 
 
-def spelt(values: dict[str, int]) -> str:
+def format_point(values: dict[str, int]) -> str:
     return ",".join(f"{name}={value}" for name, value in values.items())
 
 
@@ -496,19 +497,19 @@ def sweep_job(args: Namespace, point: str, backend: str) -> Job:
             "triton, usual blocks", "baseline", partial(exact, backend="triton", blocks=args.blocks)
         )
         entries = {"usual": usual, "triton": SCORING["triton"]}
-    s = settings(args, "thesis", passes=size["passes"], units=size["units"], blocks=spelt(blocks))
+    s = settings(args, "thesis", passes=size["passes"], units=size["units"], blocks=format_point(blocks))
     return Job(point, partial(synthetic, s, size["texts"], size["length"]), entries, numbers(point))
 
 
 def best_blocks(results: list[Row], usual: str) -> str | None:
     """The fastest block settings, among those that beat the usual ones by more than the noise."""
-    gains = {}
+    ratios = {}
     for result in results:
         if result["point"] and result["point"].keys() <= dal.BLOCKS.keys():
             row = result["cases"][-1]
             if row["interval"] and row["interval"][0] > 1:
-                gains[spelt(numbers(usual) | result["point"])] = row["ratio"]
-    return max(gains, key=gains.__getitem__, default=None)
+                ratios[format_point(numbers(usual) | result["point"])] = row["ratio"]
+    return max(ratios, key=ratios.__getitem__, default=None)
 
 
 # ---- Reporting
@@ -534,10 +535,9 @@ def machine(s: dal.Settings) -> Row:
 
 
 def table(result: Row, matmul: float) -> str:
-    layout = "{:35}{:>6}{:>10}{:>11}{:>10}{:>18}{:>9}{:>8}  {:18}{}"
-    heads = "median s", "warm-up s", "words/s", "GFLOP/s (matmul)", "peak MB", "ratio", "95% interval", ""
-    lines = ["{title}: {texts:,} texts ({words:,} words), {units} units".format(**result)]
-    lines.append(layout.format("case", "steps" if result["steps"] else "passes", *heads))
+    amount = "steps" if result["steps"] else "passes"
+    timings = "median s", "warm-up s", "words/s", "GFLOP/s (matmul)"
+    rows = [["case", amount, *timings, "peak MB", "ratio", "95% interval", ""]]
     for row in result["cases"]:
         rate, peak, ratio = row["flops_per_second"], row["peak_bytes"], row["ratio"]
         interval = "{:.2f} to {:.2f}".format(*row["interval"]) if row["interval"] else "-"
@@ -546,15 +546,17 @@ def table(result: Row, matmul: float) -> str:
             f"{row['warm_up_seconds']:.2f}",
             f"{row['words_per_second']:.2e}",
             f"{rate / 1e9:,.0f} ({rate / matmul:.0%})" if rate else "-",
-            "-" if peak is None else round(peak / 2**20),
+            "-" if peak is None else str(round(peak / 2**20)),
             f"{ratio:.2f}" if ratio else "-",
-            interval + " ?" * row["noisy"],
+            f"{interval} ?" if row["noisy"] else interval,
         ]
-        lines.append(layout.format(row["case"], row["passes"], *cells, row["note"]))
-    lines += [f"{name:35}not timed: {why}" for name, why in result["unavailable"].items()]
+        rows.append([row["case"], str(row["passes"]), *cells, row["note"]])
+    lines = ["{title}: {texts:,} texts ({words:,} words), {units} units".format(**result)]
+    lines += tables.aligned(rows, right=range(1, 8))
+    lines += [f"{name}  not timed: {why}" for name, why in result["unavailable"].items()]
     if result["noisy"]:
         lines.append("? Too noisy to mean much: raise --repeats, or use a quieter machine.")
-    return "\n".join(line.rstrip() for line in lines)
+    return "\n".join(lines)
 
 
 def record(job: Job, args: Namespace, report: Row) -> str:
@@ -570,9 +572,11 @@ def record(job: Job, args: Namespace, report: Row) -> str:
     return "\n" + table(result, report["matmul_flops_per_second"])
 
 
-def completed(args: Namespace, s: dal.Settings) -> Namespace:
-    """With the defaults that depend on the device."""
-    needless = ["triton", "triton-raced"] * (s.device == "cpu") + ["float32"] * (s.precision == "float32")
+def with_defaults(args: Namespace, s: dal.Settings) -> Namespace:
+    """The arguments, with the defaults that depend on the device."""
+    needless = ["triton", "triton-raced"] if s.device == "cpu" else []
+    if s.precision == "float32":  # as the baseline is
+        needless.append("float32")
     values: Row = DEFAULTS[kind(s)] | dict(cases=[key for key in KEYS if key not in needless])
     values["sweep"] = [] if args.cases else SWEEPS[kind(s)]
     values |= {name: value for name, value in vars(args).items() if value is not None or name not in values}
@@ -584,7 +588,7 @@ def completed(args: Namespace, s: dal.Settings) -> Namespace:
 
 def benchmark(args: Namespace) -> None:
     s = settings(args, "thesis")
-    args = completed(args, s)
+    args = with_defaults(args, s)
     if args.profile:
         (job,) = main_jobs(args, [args.profile])
         return profile(job.work(), args.profile, job.entries[args.profile], args.budget)

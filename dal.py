@@ -670,7 +670,7 @@ class Engine(NamedTuple):
         return Engine(s.backend, s.precision, s.readout == "pooled", s.blocks)
 
     def exact(self) -> Engine:
-        """For training and testing, which need gradients and float32."""
+        """The engine for training and testing, which need gradients and float32."""
         return Engine("reference" if self.backend == "reference" else "torch", "float32", self.pooled)
 
 
@@ -708,7 +708,7 @@ def progress(items: Iterable[Any], what: str) -> Any:
 
 
 def packed(texts: Texts) -> Texts:
-    """The same texts in a row that holds only their words, and one more for padding to point at."""
+    """The same texts with only their own words in `words`, and one more word for padding to point at."""
     moved_N = texts.starts_N - (texts.lengths_N.cumsum(0) - texts.lengths_N)
     places = torch.arange(int(texts.lengths_N.sum())) + moved_N.repeat_interleave(texts.lengths_N)
     return Texts.of(texts.words[F.pad(places, (0, 1))], texts.lengths_N)
@@ -750,7 +750,7 @@ def one_core_each() -> Iterator[None]:
     Cores that share a small LSTM wait for each other at every step, and their number changes the rounding.
     """
 
-    def alone() -> None:
+    def use_one_core() -> None:
         torch.get_num_threads()  # a new thread takes torch's defaults now, not over the next line
         torch.set_num_threads(1)
 
@@ -758,8 +758,8 @@ def one_core_each() -> Iterator[None]:
         yield
         return
     try:
-        alone()
-        with ThreadPoolExecutor(threads, initializer=alone) as CORES.pool:
+        use_one_core()
+        with ThreadPoolExecutor(threads, initializer=use_one_core) as CORES.pool:
             CORES.count = threads
             yield
     finally:
@@ -1139,7 +1139,7 @@ BACKENDS = {"reference": stepwise, "torch": vendor, "triton": fused}
 
 
 def networks_at_once(network: Network, count: int) -> list[int]:
-    """`count` in groups that fit in memory. Their size is a power of 2, to divide among cores."""
+    """Split `count` networks into groups that fit in memory. Powers of 2 divide well among cores."""
     weights = sum(tensor[0].numel() for layer in network.layers() for tensor in layer.tensors())
     room = memory(network.table_VD.device) // 4 // (8 * len(network.table_VD) + 16 * weights)
     size = 2 ** int(math.log2(max(1, room)))
@@ -1181,7 +1181,7 @@ class FastLstm(Lstm):
 
     @one_core_each()
     def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
-        """Words that the texts lack get no gradient, so the training leaves them out."""
+        """Train on a table of only the words that the texts use: the others would get no gradient."""
         table_VD = self.network.table_VD
         used_U, texts = compact(texts)
         used_U = send(used_U, table_VD.device)
@@ -1253,7 +1253,7 @@ def race(
 
 
 def raced(query: int, score: Score, candidates: Candidates, count: int) -> list[int]:
-    """`highest`, with most of its passes saved."""
+    """A selection like `highest` that races the candidates, and so runs fewer passes."""
 
     def sample(positions_N: Tensor, passes: int) -> Tensor:
         return candidates.last.model.passes(candidates.texts[positions_N], passes)
@@ -1301,7 +1301,7 @@ class Beyond(Speed):
 
 @dataclass(frozen=True)
 class TunedLstm(FastLstm):
-    """Under the thesis's settings, each method gives what Part 1's does."""
+    """The LSTM with the training options of `Beyond`. With all of them off, it trains as Part 1's does."""
 
     s: Beyond
     head_only: bool = False
@@ -1672,7 +1672,7 @@ def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
 
 
 def selection(score: Score, embed: Callable[[list[int]], Tensor], s: Beyond) -> Selection:
-    """`embed(rows)` places texts in the space that a shortlist is covered in."""
+    """The selection that the settings ask for. `embed(rows)` gives the vectors that covering compares."""
     select: Selection = partial(raced, s.query, score) if s.races else partial(highest, s, score)
     if s.acq == "cover":
         select = unscored
@@ -2180,9 +2180,12 @@ Predictions = list[list[str]]  # the classes that each of the last few rounds pr
 
 
 def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
-    """From each round's predicted classes on one fixed sample: the share that changed in the last round, and
-    whether they have settled, which is when each of the last three rounds agrees with the one before it at a
-    Cohen's kappa of 0.9 or more. Kappa, so that calling everything one class never counts as settled."""
+    """The share of predictions that changed in the last round, and whether the predictions have settled.
+
+    `predictions` holds each round's classes for one fixed sample. They have settled when each of the last
+    three rounds agrees with the one before it at a Cohen's kappa of 0.9 or more. Under kappa, a model that
+    calls everything one class never settles.
+    """
     changed, steady = None, []
     for before, after in itertools.pairwise(map(np.array, predictions[-4:])):
         changed = float((before != after).mean())
@@ -2246,7 +2249,10 @@ def measured(
     last: Round | None = None,
     predictions: Predictions | None = None,
 ) -> Iterator[tuple[Row, Round, Predictions]]:
-    """Run one experiment, and give each round's row. The other two that it gives let a later call go on."""
+    """Run one experiment, and yield each round's row, its Round, and the predictions that `settling` needs.
+
+    To resume, pass the last two back as `last` and `predictions`.
+    """
     corpus, task = study.corpus, study.task
     learner, select = method
     seconds = {"score": 0.0}
@@ -2404,7 +2410,7 @@ def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
 
 
 def plain_folder(s: Experiment) -> Path:
-    """The ending keeps it apart from the package's folders, which hold a model and can be resumed."""
+    """A run's folder. Its ending sets it apart from the package's, which hold a model and can be resumed."""
     what = "all-labels" if s.all_labels else f"{s.loop}-{s.posterior}-{s.acq}"
     key = digest(replace(s, out="", data_dir=""))[:8]
     return Path(s.out).expanduser() / f"{s.dataset}-{s.preset}-{what}-seed{s.seed}-{key}-alone"

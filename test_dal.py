@@ -101,7 +101,8 @@ def test_part_1_runs_alone_and_gives_what_the_whole_file_gives(part_1, monkeypat
     values |= changes
     corpus, glove = part_1.parse(examples, 20), part_1.read_glove(lines)
     alone = list(part_1.experiment(corpus, glove, part_1.Thesis(**values)))
-    assert [len(done.labels) for done, _ in alone] == [10, 15, 20] and alone[-1][1] > 0.7
+    assert [len(done.labels) for done, _ in alone] == [10, 15, 20]
+    assert alone[-1][1] > 0.7
     assert any(done.guesses for done, _ in alone) == (changes.get("loop") == "ceal")
 
     Path("v.txt").write_text("\n".join(lines))
@@ -174,7 +175,8 @@ def test_imdb_is_read_in_name_order_with_training_texts_first():
 )
 def test_splits_are_table_4_1(size, held_out, sizes):
     splits = dal.split_rows(size, held_out)
-    assert list(map(len, splits.values())) == sizes and sorted(sum(splits.values(), [])) == list(range(size))
+    assert list(map(len, splits.values())) == sizes
+    assert sorted(sum(splits.values(), [])) == list(range(size))
     assert not held_out or min(splits["test"]) == size - held_out
 
 
@@ -216,7 +218,8 @@ def test_testing_has_no_noise_and_scoring_changes_nothing(posterior):
     assert torch.equal(model.predict(texts), before)
     plain = dal.TunedLstm(model.network, tiny(acq="entropy", **NO_DROPS))
     assert torch.allclose(plain.passes(texts, 1)[0], before)
-    assert torch.is_grad_enabled() and torch.get_num_threads() == threads
+    assert torch.is_grad_enabled()
+    assert torch.get_num_threads() == threads
 
 
 @pytest.mark.parametrize("readout", ["last", "pooled"])
@@ -229,7 +232,8 @@ def test_empty_texts_get_finite_scores(readout):
 def test_an_epoch_holds_each_text_once(sort):
     model, texts = model_of(tiny(batch=32, sort_batches=sort)), texts_of(list(range(70)))
     epochs = [torch.cat(model.epoch(texts)).tolist() for _ in range(2)]
-    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(70)) and epochs[0] != epochs[1]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(70))
+    assert epochs[0] != epochs[1]
 
 
 def test_tuning_moves_only_the_vectors_of_labelled_words():
@@ -272,7 +276,8 @@ def test_known_values(at, name):
 def test_scores_are_finite_at_extreme_logits_and_bald_is_not_negative(logits):
     probs = torch.tensor(logits).float().view(4, 2, 3).softmax(-1)
     assert all(dal.acquire(name, probs).isfinite().all() for name in dal.ACQUISITIONS)
-    assert dal.acquire("bald", probs).min() >= 0 and dal.acquire("bald", probs[[0] * 7]).min() >= 0
+    assert dal.acquire("bald", probs).min() >= 0
+    assert dal.acquire("bald", probs[[0] * 7]).min() >= 0
 
 
 @pytest.mark.parametrize("changes", [
@@ -284,7 +289,8 @@ def test_only_new_pool_rows_are_queried_and_hidden_labels_have_no_effect(changes
     s, (corpus, task, *_) = tiny(**dict(warm_up=15) | changes), demo()
     done = loop(s)
     asked = [row for one in done for row in one.queried]
-    assert len(asked) == len(set(asked)) == 20 and set(asked) <= set(task.pool)
+    assert len(asked) == len(set(asked)) == 20
+    assert set(asked) <= set(task.pool)
     assert done[-1].labels == {row: corpus.labels[row] for row in asked}
     hidden = np.random.RandomState(0).permutation(corpus.labels).tolist()
     scrambled = [done[1].labels.get(row, other) for row, other in enumerate(hidden)]
@@ -298,7 +304,8 @@ def test_scrambling_hidden_labels_in_the_corpus_leaves_the_query(monkeypatch):
     labels = [corpus.labels[row] if row in rows[0]["queried"] else other for row, other in enumerate(hidden)]
     monkeypatch.setattr(data, "load_corpus", lambda s, raw: (corpus._replace(labels=labels), []))
     (again,) = run(rounds=1, init=30, out="other").values()
-    assert set(again[0]["queried"]) == set(rows[0]["queried"]) and again[1]["queried"] == rows[1]["queried"]
+    assert set(again[0]["queried"]) == set(rows[0]["queried"])
+    assert again[1]["queried"] == rows[1]["queried"]
 
 
 def test_methods_with_one_seed_share_round_0():
@@ -328,7 +335,8 @@ def test_one_class_at_first_and_a_new_class_later(name):
     done = list(dal.rounds(task, method, task.pool[:4], lambda q: dict.fromkeys(q, next(answers)), s))
     assert [one.classes for one in done] == [["a", "b"], ["a", "b"], ["a", "b", "z"]]
     probs = done[-1].model.predict(task.texts[:5])
-    assert probs.shape == (5, 3) and probs.isfinite().all()
+    assert probs.shape == (5, 3)
+    assert probs.isfinite().all()
 
 
 @pytest.mark.parametrize("race", [False, True])
@@ -336,7 +344,9 @@ def test_ties_are_broken_by_the_seed(race):
     s = tiny(acq="variation-ratio", pool_sample=9999, passes=20, race=race, shortlist=1)
     even = partial(choose, lambda texts, count: torch.full((count, len(texts), 2), 0.5))
     picks = [even(replace(s, seed=seed))[0] for seed in (0, 0, 1)]
-    assert picks[0] == picks[1] and not set(picks[0]) & set(picks[2]) and picks[0] != sorted(picks[0])
+    assert picks[0] == picks[1]
+    assert not set(picks[0]) & set(picks[2])
+    assert picks[0] != sorted(picks[0])
 
 
 @pytest.mark.parametrize("acq", ["random", "bald", "batchbald"])
@@ -351,7 +361,8 @@ def test_retrain_starts_afresh_and_continuous_goes_on_with_the_new_rows(monkeypa
     done = loop(tiny(loop=name, rounds=1))
     start, texts, _, *rest = fits[1]
     assert torch.equal(start.network.lstm.weight, network(done[0]).lstm.weight) == kept
-    assert torch.equal(texts.starts_N, demo().task.texts.starts_N[list(done[1].labels)]) and rest == share
+    assert torch.equal(texts.starts_N, demo().task.texts.starts_N[list(done[1].labels)])
+    assert rest == share
     assert not torch.equal(start.network.lstm.weight, network(done[1]).lstm.weight)
 
 
@@ -359,7 +370,8 @@ def test_ceal_takes_texts_under_the_threshold_in_bits():
     first = torch.tensor([[0.1, 0.4], [0.1, 0.6]]).repeat_interleave(30, 1)  # BALD: 0, and 0.029 bits
     s, probs = tiny(loop="ceal", acq="entropy", warm_up=0), torch.stack([first, 1 - first], -1)
     guesses = [choose(lambda *_: probs, replace(s, ceal_delta=delta))[1] for delta in (0.025, 0.03)]
-    assert list(guesses[0].values()) == ["b"] * 30 and len(guesses[1]) == 55
+    assert list(guesses[0].values()) == ["b"] * 30
+    assert len(guesses[1]) == 55
 
 
 def test_ceals_threshold_falls_by_eq_3_62(monkeypatch):
@@ -369,14 +381,16 @@ def test_ceals_threshold_falls_by_eq_3_62(monkeypatch):
         around = math.log(2) * torch.tensor([delta - 1e-9, delta + 1e-9], dtype=torch.float64)
         monkeypatch.setattr(dal, "bald", lambda probs, around=around: around)
         candidates = dal.Candidates([7, 8], None, dal.Round(t, model, ["a", "b"], {}, [], {}), 2)
-        assert list(dal.pseudo_labels(candidates, tiny())) == [7] and (delta > 0) == (t < 100)
+        assert list(dal.pseudo_labels(candidates, tiny())) == [7]
+        assert (delta > 0) == (t < 100)
 
 
 def test_ceal_pseudo_labels_last_one_round_and_never_count(monkeypatch):
     fits = spy(monkeypatch, "fit", dal.FastLstm)
     (rows,) = run(loop="ceal", ceal_delta=9).values()
     assert [(row["labels"], row["pseudo_labels"]) for row in rows] == [(10, 0), (15, 55), (20, 55)]
-    assert [len(call[1]) for call in fits] == [10, 70, 75] and 0 <= rows[1]["pseudo_accuracy"] <= 1
+    assert [len(call[1]) for call in fits] == [10, 70, 75]
+    assert 0 <= rows[1]["pseudo_accuracy"] <= 1
 
 
 def test_ceal_without_pseudo_labels_is_bald():
@@ -435,7 +449,8 @@ def test_the_reference_back_end_trains_and_tests(monkeypatch):
     (vendors,) = run(backend="torch", precision="float32", rounds=0, out="torch").values()
     monkeypatch.setitem(dal.BACKENDS, "torch", None)
     (references,) = run(backend="reference").values()
-    assert references[0]["accuracy"] == vendors[0]["accuracy"] and len(references) == 3
+    assert references[0]["accuracy"] == vendors[0]["accuracy"]
+    assert len(references) == 3
 
 
 @pytest.mark.parametrize("changes", [dict(preset="thesis"), dict(posterior="bbb", window=0)], ids=str)
@@ -448,7 +463,9 @@ def test_two_cores_that_share_a_minibatch_get_the_references_gradient(monkeypatc
         with dal.stream(0), threads(2), dal.one_core_each():
             replace(model, s=replace(model.s, backend=backend)).backward(texts, labels)
         gradients.append(torch.cat([weight.grad.flatten() for weight in model.weights()]))
-    assert len(halved) == 1 and torch.allclose(*gradients, atol=1e-6) and gradients[0].abs().max() > 0.01
+    assert len(halved) == 1
+    assert torch.allclose(*gradients, atol=1e-6)
+    assert gradients[0].abs().max() > 0.01
 
 
 def test_the_number_of_cores_changes_no_bit():
@@ -458,7 +475,8 @@ def test_the_number_of_cores_changes_no_bit():
         with threads(count), dal.stream(0):
             trained = model.fit(texts, labels)
             results.append(torch.cat([trained.passes(texts, 4), trained.predict(texts)[None]]))
-    assert torch.equal(results[0], results[1]) and torch.equal(results[0], results[2])
+    assert torch.equal(results[0], results[1])
+    assert torch.equal(results[0], results[2])
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -548,13 +566,16 @@ def test_racing_finds_the_best_with_far_fewer_passes():
         return torch.stack([logits, -logits], -1).softmax(-1)
 
     chosen = dal.race(sample, dal.bald, 2000, 100, 10, 10)
-    assert sum(spent) < 200_000 / 6 and len(set(chosen.tolist())) == 10
+    assert sum(spent) < 200_000 / 6
+    assert len(set(chosen.tolist())) == 10
     truth = dal.bald(sample(torch.arange(2000), 2000))
     assert truth[chosen].sum() > 0.9 * truth.topk(10).values.sum()
 
 
 def test_racing_is_off_where_every_score_matters():
-    assert tiny(acq="bald").races and not tiny(preset="thesis").races and not tiny(race=False).races
+    assert tiny(acq="bald").races
+    assert not tiny(preset="thesis").races
+    assert not tiny(race=False).races
     off = [dict(loop="ceal"), dict(acq="power-bald"), dict(acq="batchbald"), dict(posterior="ensemble")]
     assert not any(tiny(**changes).races for changes in off)
 
@@ -598,7 +619,8 @@ def test_ensemble_members_differ_and_are_the_passes():
     s, texts = tiny(posterior="ensemble", members=3, rounds=0), demo().task.texts[:9]
     model = loop(s)[0].model
     probs = model.passes(texts, s.passes)
-    assert len(probs) == 3 and dal.bald(probs).min() > 0
+    assert len(probs) == 3
+    assert dal.bald(probs).min() > 0
     assert torch.allclose(probs.mean(0), model.predict(texts))
 
 
@@ -671,7 +693,8 @@ def test_sampled_batchbald_is_near_the_exact_one_and_avoids_copies():
     exact, sampled = (
         dal.batchbald(kirsch_probs(), 12, samples).topk(12).values.sum() for samples in (4096, 256)
     )
-    assert sampled != exact and float(sampled) == pytest.approx(float(exact), rel=0.05)
+    assert sampled != exact
+    assert float(sampled) == pytest.approx(float(exact), rel=0.05)
     first = torch.tensor([[1, 1, 0.9], [1, 1, 0.1], [0, 0, 0.9], [0, 0, 0.1]])
     probs = torch.stack([first, 1 - first], -1)
     assert dal.best(dal.acquire("batchbald", probs, query=2), 2).tolist() == [0, 2]
@@ -737,8 +760,10 @@ def test_a_download_is_checked_and_made_once(server, monkeypatch, capsys, checks
         assert not list(Path("data").iterdir())
     server.body, server.missing, server.requests = whole, 0, 0
     corpora = [dal.load_corpus(tiny(dataset="subj"))[0] for _ in range(2)]
-    assert server.requests == 1 and Path("data/rotten_imdb.tar.gz").read_bytes() == whole
-    assert corpora[1].vocabulary == ["a", "café", "b", "c"] and corpora[1].labels[4999:5001] == [
+    assert server.requests == 1
+    assert Path("data/rotten_imdb.tar.gz").read_bytes() == whole
+    assert corpora[1].vocabulary == ["a", "café", "b", "c"]
+    assert corpora[1].labels[4999:5001] == [
         "objective",
         "subjective",
     ]
@@ -750,11 +775,9 @@ def test_no_network_names_the_file_its_address_and_the_folder(monkeypatch, capsy
 
     monkeypatch.setattr(dal.urllib.request, "urlopen", offline)
     line = refusal(capsys, ["--dataset", "imdb"])
-    assert (
-        "download aclImdb_v1.tar.gz" in line
-        and dal.CORPORA["imdb"][0].url in line
-        and str(tmp_path / "data") in line
-    )
+    assert "download aclImdb_v1.tar.gz" in line
+    assert dal.CORPORA["imdb"][0].url in line
+    assert str(tmp_path / "data") in line
 
 
 @pytest.mark.parametrize("content", [subj_archive()[:200], b"", b"junk", tar_of({"other": b"x"})], ids=len)
@@ -771,7 +794,8 @@ def test_the_cache_notices_a_changed_source_or_setting(monkeypatch):
     for word in (b"old", b"new"):
         Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive(word))
         assert [dal.load_corpus(s)[0].vocabulary[1] for _ in range(2)] == [word.decode()] * 2
-    assert len(parses) == 2 and dal.load_corpus(replace(s, max_words=2))[0].lengths_N.max() == 2
+    assert len(parses) == 2
+    assert dal.load_corpus(replace(s, max_words=2))[0].lengths_N.max() == 2
 
 
 @pytest.mark.parametrize("old, new, probe", [
@@ -801,7 +825,8 @@ def test_any_vector_file_is_read(start, end, name):
     assert glove.words == ["filler0", ". . .", "a\x85b"]
     assert glove.table_VD.flatten().tolist() == list(range(1, 10))
     table = dal.prepare(demo().corpus, [], s).task.table_VD
-    assert table[demo().corpus.vocabulary.index("filler0")].tolist() == [1, 2, 3] and table.sum() == 6
+    assert table[demo().corpus.vocabulary.index("filler0")].tolist() == [1, 2, 3]
+    assert table.sum() == 6
 
 
 def test_a_word_with_capitals_stands_in_only_where_its_lower_case_is_missing():
@@ -883,15 +908,18 @@ def test_settling_needs_three_steady_rounds_and_more_than_one_class():
 def test_stop_ends_a_simulation_when_settled_also_after_resuming():
     changes = dict(init=1500, rounds=9, steps=80, lr=0.03, pool_dims=64, test_sample=50)
     (rows,) = run("--stop", **changes).values()
-    assert [row["settled"] for row in rows] == [False] * (len(rows) - 1) + [True] and len(rows) < 9
-    assert rows[-1]["tested"] == 400 and list(run("--stop", **changes).values()) == [rows]
+    assert [row["settled"] for row in rows] == [False] * (len(rows) - 1) + [True]
+    assert len(rows) < 9
+    assert rows[-1]["tested"] == 400
+    assert list(run("--stop", **changes).values()) == [rows]
 
 
 def test_the_audit_guide_names_only_what_part_1_has(part_1):
     guide = (ROOT / "README.md").read_text("utf-8").split("## Audit")[1].split("\n## ")[0]
     cells = [row.split("|")[-2] for row in guide.splitlines() if row.startswith("|")]
     names = {name for cell in cells for name in re.findall(r"`([\w.]+)`", cell)} - {"dal.py"}
-    assert len(names) > 15 and all(eval(name, vars(part_1)) for name in names)
+    assert len(names) > 15
+    assert all(eval(name, vars(part_1)) for name in names)
 
 
 # ---- This file alone

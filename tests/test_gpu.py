@@ -241,7 +241,8 @@ def test_cuda_runs_repeat_and_resume(gpu, changes):
 @needs_triton
 def test_cuda_run_on_the_kernel(gpu, capsys):
     (rows,) = run(device="cuda", backend="triton", precision="float16", passes=2, rounds=1, init=20).values()
-    assert len(rows) == 2 and "device cuda, back end triton in float16" in capsys.readouterr().out
+    assert len(rows) == 2
+    assert "device cuda, back end triton in float16" in capsys.readouterr().out
 
 
 def test_cuda_model_predicts_the_same_on_a_cpu(gpu):
@@ -298,7 +299,8 @@ def test_standin_sees_the_thesis_workload_as_one_launch_and_one_wait(gpu, launch
     gpu.clear()
     assert model.passes(texts_of([600] * 2000), 100).shape == (100, 2000, 2)
     (launch,) = launches
-    assert launch["grid"] == (1600,) and len(gpu) == 1
+    assert launch["grid"] == (1600,)
+    assert len(gpu) == 1
 
 
 @standin_only
@@ -306,7 +308,8 @@ def test_standin_refuses_and_counts_as_torch_does():
     with standin.cuda() as waits:
         host = torch.arange(4)
         there = host.pin_memory().to("cuda", non_blocking=True)
-        assert (there[1:] * torch.tensor(2)).device == torch.device("cuda:0") and not waits
+        assert (there[1:] * torch.tensor(2)).device == torch.device("cuda:0")
+        assert not waits
         for wrong in (there.numpy, there.pin_memory, lambda: there + host, lambda: host[there]):
             with pytest.raises((RuntimeError, TypeError)):
                 wrong()
@@ -441,12 +444,16 @@ def test_bench_reports_every_case_and_sweep(small_bench):
     assert ours["ratio"] == pytest.approx(math.sqrt(math.prod(dense["seconds"]) / math.prod(ours["seconds"])))
     assert dense["words_per_second"] == pytest.approx(4 * 9 / dense["median"])
     assert dense["flops_per_second"] == pytest.approx(8 * 8 * 108 * dense["words_per_second"])
-    assert raced["bald_kept"] == pytest.approx(1) and ours["difference_from_reference"] < 1e-5
-    assert report["versions"]["dal"] == dal.__version__ and re.match(r"\d{4}-\d\d-\d\dT", report["date"])
-    assert whole["noisy"] and "Too noisy" in tables  # two repeats cannot tell
+    assert raced["bald_kept"] == pytest.approx(1)
+    assert ours["difference_from_reference"] < 1e-5
+    assert report["versions"]["dal"] == dal.__version__
+    assert re.match(r"\d{4}-\d\d-\d\dT", report["date"])
+    assert whole["noisy"]
+    assert "Too noisy" in tables  # two repeats cannot tell
     assert {"hardware", "processor", "precision", "matmul_flops_per_second", "failed"} <= report.keys()
     Path("bench.json").write_text(json.dumps(report))
-    assert plot.main(["bench.json"]) == 0 and Path("figures/bench.png").exists()
+    assert plot.main(["bench.json"]) == 0
+    assert Path("figures/bench.png").exists()
     assert {"title", "blocks", "texts", "passes"} <= whole.keys()
     assert {"note", "warm_up_seconds", "text_passes_per_second", "peak_bytes"} <= ours.keys()
 
@@ -486,8 +493,10 @@ def test_bench_survives_a_bucket_or_a_case_that_fails(small_bench, monkeypatch):
     monkeypatch.setattr(torch.nn.LSTM, "forward", forward)
     report, tables = small_bench("--texts 40 --cases torch triton --sweep units=65 UNITS=32")
     whole, wide = report["results"]
-    assert by_key(whole)["dense"]["note"].endswith("bucket 8") and list(whole["unavailable"]) == ["triton"]
-    assert by_key(wide)["torch"]["ratio"] is None and "not timed: OutOfMemoryError: too large" in tables
+    assert by_key(whole)["dense"]["note"].endswith("bucket 8")
+    assert list(whole["unavailable"]) == ["triton"]
+    assert by_key(wide)["torch"]["ratio"] is None
+    assert "not timed: OutOfMemoryError: too large" in tables
     assert "the kernel needs" in report["failed"]["UNITS=32"]
 
 
@@ -537,7 +546,7 @@ def test_standin_runs_the_benchmark_with_triton_broken(gpu, small_bench, monkeyp
 @needs_triton
 @standin_only
 def test_standin_compiles_nothing_in_a_timed_repeat(gpu, launches, small_bench, monkeypatch):
-    real, warm = bench.warmed, set()
+    real, warm = bench.warm_up, set()
 
     def variants():
         return {str([launch[name] for name in ("D", "H", *dal.BLOCKS)]) for launch in launches}
@@ -548,12 +557,14 @@ def test_standin_compiles_nothing_in_a_timed_repeat(gpu, launches, small_bench, 
         warm.update(variants())
         return result
 
-    monkeypatch.setattr(bench, "warmed", warmed)
+    monkeypatch.setattr(bench, "warm_up", warmed)
     monkeypatch.setattr(bench, "difference", lambda work: 0.0)
     words = "--device cuda --units 64 --passes 2 --repeats 8 --cases triton --sweep units=96 TEXTS=64"
     report, tables = small_bench(words)
-    assert variants() == warm and {launch["TEXTS"] for launch in launches} == {64, 128}
-    assert list(by_key(report["results"][-1])) == ["usual", "triton"] and "block" in tables.splitlines()[-1]
+    assert variants() == warm
+    assert {launch["TEXTS"] for launch in launches} == {64, 128}
+    assert list(by_key(report["results"][-1])) == ["usual", "triton"]
+    assert "block" in tables.splitlines()[-1]
 
 
 @functools.cache
@@ -568,4 +579,5 @@ def speed_work():
 def test_speed(benchmark, key):
     case = bench.SCORING[key].build(speed_work())
     result = benchmark.pedantic(case.run, [speed_work().amount], rounds=3, warmup_rounds=1)
-    assert len(result) and result.isfinite().all()
+    assert len(result)
+    assert result.isfinite().all()

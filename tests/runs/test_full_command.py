@@ -86,7 +86,8 @@ def test_a_settings_file_is_refused_where_the_same_flags_are(capsys, command, se
 def test_train_uses_the_whole_pool():
     assert dal.main("train --units 8 --epochs 1".split()) == 0
     ((row,),) = stored("runs").values()
-    assert sorted(row["queried"]) == sorted(demo().task.pool) and row["accuracy"] > 0.9
+    assert sorted(row["queried"]) == sorted(demo().task.pool)
+    assert row["accuracy"] > 0.9
 
 
 def test_without_dal_label_its_names_say_so(monkeypatch, capsys):
@@ -119,7 +120,8 @@ def test_an_ascii_terminal_is_no_obstacle(monkeypatch):
 def test_without_random_the_summary_compares_with_cover(capsys):
     run(acq="cover margin", rounds=1)
     (line,) = [line for line in capsys.readouterr().out.splitlines() if "paired" in line]
-    assert line.startswith("margin") and line.endswith("against cover, paired")
+    assert line.startswith("margin")
+    assert line.endswith("against cover, paired")
 
 
 def test_the_summary_pairs_by_seed_and_says_what_its_spread_is():

@@ -75,7 +75,8 @@ def test_a_users_copy_of_an_acquisition_gives_its_rows(own):
         **SMALL | dict(passes=12), acq=["least-confidence", least_confidence, "own.py:doubt", "cover"]
     )
     queried = [[row["queried"] for row in one.rows] for one in runs]
-    assert queried[0] == queried[1] == queried[2] != queried[3] and len({one.folder for one in runs}) == 4
+    assert queried[0] == queried[1] == queried[2] != queried[3]
+    assert len({one.folder for one in runs}) == 4
 
 
 def test_changed_code_in_a_file_starts_a_new_run_and_a_comment_does_not(own):
@@ -85,7 +86,8 @@ def test_changed_code_in_a_file_starts_a_new_run_and_a_comment_does_not(own):
         return len(run(acq="own.py:doubt", rounds=0))
 
     assert folders("own.py", "", "") == folders("own.py", "SIGN = 1", "# Up.\nSIGN = 1") == 1
-    assert folders("own.py", "SIGN = 1", "SIGN = -1") == 2 and folders("helper.py", "amax", "amin") == 3
+    assert folders("own.py", "SIGN = 1", "SIGN = -1") == 2
+    assert folders("helper.py", "amax", "amin") == 3
 
 
 def test_changed_code_or_values_of_a_function_change_its_digest():
@@ -113,7 +115,8 @@ def test_an_edit_of_one_of_our_acquisitions_starts_a_new_run(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(dal.ACQUISITIONS, "bald", lambda probs: -dal.bald(probs))
         first, second = run(acq="bald", init=20).values()
-        assert first != second and len(run(acq="bald", init=20)) == 2
+        assert first != second
+        assert len(run(acq="bald", init=20)) == 2
     assert [dal.simulate(**SMALL, acq="bald")[0].folder.name] == list(before)
 
 
@@ -123,7 +126,8 @@ def test_a_users_learner_gets_raw_texts_and_resumes_to_the_same_rows(own, name):
     changes |= dict(init=20, pool_sample=30, test_sample=0)
     run(**changes, rounds=1)
     (rows,) = run(**changes).values()
-    assert [rows] == list(run(**changes, out="unbroken").values()) and rows[-1]["accuracy"] > 0.5
+    assert [rows] == list(run(**changes, out="unbroken").values())
+    assert rows[-1]["accuracy"] > 0.5
     assert name != "ceal" or rows[1]["pseudo_labels"] > 0
 
 
@@ -164,7 +168,8 @@ def test_a_second_process_takes_the_free_runs_and_changes_no_row(own, monkeypatc
 
     monkeypatch.setattr(workers, "simulation", slow)
     capsys.readouterr()
-    assert run(**changes, jobs=2) == alone and capsys.readouterr().out.count(" round ") == 12
+    assert run(**changes, jobs=2) == alone
+    assert capsys.readouterr().out.count(" round ") == 12
 
 
 def test_learners_of_one_name_are_each_paired_with_their_own_baseline(capsys):
@@ -186,4 +191,5 @@ def test_the_python_examples_in_the_docs_run():
         with contextlib.redirect_stdout(io.StringIO()) as output:
             exec(example, {})
         promised = re.findall(r"# prints (.*)", example)
-        assert promised and output.getvalue().splitlines()[-len(promised) :] == promised
+        assert promised
+        assert output.getvalue().splitlines()[-len(promised) :] == promised

@@ -92,6 +92,8 @@ sys.exit(dal.main() or dal.main("search --trials 3 --units 8 --steps 5 --device 
     os.rename("runs", "shared")
     with threads(1), contextlib.redirect_stdout(io.StringIO()) as alone:
         assert dal.main("search --trials 3 --units 8 --steps 5 --device cpu".split()) == 0
-        assert run(**changes) == stored("shared") and len(stored("runs")) == 9
+        assert run(**changes) == stored("shared")
+        assert len(stored("runs")) == 9
     summaries = [sorted(re.findall(".*(?:±|best of).*", output)) for output in (shared, alone.getvalue())]
-    assert shared.count(" round ") == 15 and summaries[0] == summaries[1] != []
+    assert shared.count(" round ") == 15
+    assert summaries[0] == summaries[1] != []

@@ -98,9 +98,14 @@ def test_more_rounds_go_on_and_other_settings_never_mix(monkeypatch):
     run(rounds=1)
     fits = spy(monkeypatch, "fit", dal.FastLstm)
     longer = run(rounds=3)
-    assert len(fits) == 2 and run(rounds=2) == longer and len(fits) == 2
-    assert longer == run(rounds=3, out="unbroken") and len(run(lr=0.01)) == 2 and len(run(max_words=3)) == 3
-    assert len(run(warm_up=0, out="both")) == 1 and len(run(out="both")) == 2
+    assert len(fits) == 2
+    assert run(rounds=2) == longer
+    assert len(fits) == 2
+    assert longer == run(rounds=3, out="unbroken")
+    assert len(run(lr=0.01)) == 2
+    assert len(run(max_words=3)) == 3
+    assert len(run(warm_up=0, out="both")) == 1
+    assert len(run(out="both")) == 2
 
 
 def test_a_full_disk_loses_nothing(monkeypatch, capsys):
@@ -112,9 +117,9 @@ def test_a_full_disk_loses_nothing(monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
         assert "No space left" in refusal(capsys, flags())
-    assert (
-        stored("runs") == before and not list(Path("runs").rglob("*.part")) and run() == run(out="unbroken")
-    )
+    assert stored("runs") == before
+    assert not list(Path("runs").rglob("*.part"))
+    assert run() == run(out="unbroken")
 
 
 @pytest.mark.parametrize(
@@ -125,7 +130,8 @@ def test_a_damaged_or_newer_folder_is_refused_and_left_alone(capsys, name, conte
     folder = Path("runs", *run(rounds=1))
     (folder / name).write_text(content) if content else (folder / name).unlink()
     log = (folder / "rounds.jsonl").read_text()
-    assert folder.name in refusal(capsys, flags()) and (folder / "rounds.jsonl").read_text() == log
+    assert folder.name in refusal(capsys, flags())
+    assert (folder / "rounds.jsonl").read_text() == log
 
 
 def test_a_damaged_vectors_file_is_the_one_named(capsys):

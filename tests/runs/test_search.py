@@ -26,7 +26,9 @@ def test_trials_cover_table_4_3():
         *((drop, 0, 0.4, 0.8) for drop in DROPS),
     ]:
         values = [trial[name] for trial in trials]
-        assert low <= min(values) and max(values) <= high and 0.4 < np.mean(np.array(values) < middle) < 0.6
+        assert low <= min(values)
+        assert max(values) <= high
+        assert 0.4 < np.mean(np.array(values) < middle) < 0.6
     assert {t["batch"] for t in trials} == {32, 64, 128}
     assert {t["epochs"] for t in trials} == {4, 8, 10, 12, 14, 16}
 
@@ -36,16 +38,19 @@ def test_search_survives_divergence_resumes_and_hands_on_its_winner(monkeypatch)
     monkeypatch.setattr(dal.Lstm, "penalty", lambda m, n: real(m, n) * (math.nan if m.s.lr == bad else 1))
     fits = spy(monkeypatch, "fit", dal.FastLstm)
     words = "search --units 8 --steps 5 --readout last --jobs 1 --trials".split()
-    assert dal.main([*words, "2"]) == dal.main([*words, "4"]) == 0 and len(fits) == 4
+    assert dal.main([*words, "2"]) == dal.main([*words, "4"]) == 0
+    assert len(fits) == 4
     rows = {
         json.loads(next(Path("runs").glob(f"*/{name}/config.json")).read_text())["lr"]: rows[0]
         for name, rows in stored("runs").items()
     }
-    assert rows[bad]["diverged"] and {row["tested"] for lr, row in rows.items() if lr != bad} == {360}
+    assert rows[bad]["diverged"]
+    assert {row["tested"] for lr, row in rows.items() if lr != bad} == {360}
     (best,) = Path("runs").glob("*/best.json")
     assert dal.main(["--settings", str(best), "--rounds", "0"]) == 0
     assert {(call[0].s.epochs, call[0].s.steps, call[0].s.readout) for call in fits} == {(0, 5, "last")}
-    assert fits[-1][0].s.lr == max(rows, key=lambda lr: rows[lr]["accuracy"]) and fits[-1][0].s.hidden >= 128
+    assert fits[-1][0].s.lr == max(rows, key=lambda lr: rows[lr]["accuracy"])
+    assert fits[-1][0].s.hidden >= 128
 
 
 SEARCH = "search --units 8 --hidden 4 --steps 2 --jobs 1 --trials 1".split()
