@@ -361,7 +361,7 @@ def test_standin_notices_a_transfer_that_is_removed(gpu, monkeypatch, function):
         assert len(training_waits(gpu, mutant, steps=6)) > len(training_waits(gpu, mutant, steps=1))
     else:
         with pytest.raises(RuntimeError, match="same device"):
-            mutant.simulate(**TINY | dict(device="cuda", backend="torch", rounds=0))
+            mutant.plain_command(flags(device="cuda", backend="torch", rounds=0))
 
 
 @needs_cuda
