@@ -121,7 +121,7 @@ class Session:
         session = cls(options, listener)
         with session._opening():
             before = folder.read_only(out)
-            chosen = settings.over_remembered(before, options.settings)
+            chosen = settings.checked_over_folder(before, options.settings)
             reading = folder.reading_of(file, options.reading, before)
             table = folder.open_table(file, reading, before, options.classes)
             given = table.labels()
@@ -165,7 +165,7 @@ class Session:
                 log = folder.read_only(out)
             sample = model.notes.get("sample", []) if model else []
             job = Job(folder.stored_texts(log, file, options, sample), log, options.classes)
-            session._start(job, settings.layered(log, options.settings))
+            session._start(job, settings.over_folder(log, options.settings))
             session.read_sheets()
             job.remark_on_unused()
             session._trainer.load(model)
@@ -179,8 +179,8 @@ class Session:
         with session._opening():
             log = session._exit.enter_context(folder.locked(out))
             copy = folder.copied_texts(log)
-            given = folder.updated(copy, log, {}, []) if copy else dict.fromkeys(log.votes, "")
-            session._start(Job(given, log), settings.layered(log, {}))
+            given = folder.with_current_labels(copy, log, {}, []) if copy else dict.fromkeys(log.votes, "")
+            session._start(Job(given, log), settings.over_folder(log, {}))
         return session
 
     @contextmanager
@@ -189,7 +189,7 @@ class Session:
             yield
             self._exit = self._exit.pop_all()  # only a failure lets go of the folder
 
-    def _start(self, job: Job, chosen: settings.Settings) -> None:
+    def _start(self, job: Job, chosen: dal.Values) -> None:
         self._job, self._log = job, job.log
         self._trainer = Trainer(job, chosen, self._lock)
         self._random_order = [job.texts[row] for row in start_order(len(job.texts), chosen.get("seed", 0))]

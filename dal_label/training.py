@@ -12,7 +12,7 @@ from dal_label.messages import SHOWN, working
 from dal_label.model.classifier import Classifier
 from dal_label.model.rounds import Rounds
 from dal_label.store.answers import Job, Log
-from dal_label.store.settings import Settings, lasting
+from dal_label.store.settings import to_remember
 
 WATCHED = 1000  # texts in the fixed sample whose predictions are compared from round to round
 
@@ -38,7 +38,7 @@ def is_current(model: Classifier, log: Log) -> bool:
     """Whether the model has learnt from just the answers that the log holds now."""
     if "lesson" in model.notes:
         return bool(model.notes["lesson"] == log.fingerprint())
-    return not log.ahead_of_old_model and not log.source
+    return not log.outran_old_model and not log.source
 
 
 class Trainer:
@@ -48,7 +48,7 @@ class Trainer:
     threads. `model`, `notes` and `chosen` are replaced and never changed, so any thread may read them.
     """
 
-    def __init__(self, job: Job, settings: Settings, answers_lock: threading.RLock) -> None:
+    def __init__(self, job: Job, settings: dal.Values, answers_lock: threading.RLock) -> None:
         self.job = job
         self.settings = settings
         self.answers_lock = answers_lock
@@ -76,7 +76,7 @@ class Trainer:
             return self.model is not None and self.notes["lesson"] == self._fingerprint()
 
     def _fingerprint(self) -> str:
-        return self.job.log.fingerprint(lasting(self.settings))
+        return self.job.log.fingerprint(to_remember(self.settings))
 
     def _prepared(self) -> Rounds:
         if self._rounds is None or self._rounds.settings != self.settings:
@@ -89,8 +89,8 @@ class Trainer:
     def _remember_settings(self) -> None:
         """Call this only once the settings are known to work."""
         with self.answers_lock:
-            if lasting(self.settings) != self.job.log.settings:
-                self.job.log.add({"settings": lasting(self.settings)})
+            if to_remember(self.settings) != self.job.log.settings:
+                self.job.log.add({"settings": to_remember(self.settings)})
 
     def update(self) -> Trained | None:
         """Train and save a model, unless the last one is current or fewer than two classes have labels."""
@@ -104,7 +104,7 @@ class Trainer:
         rounds = self._prepared()
         with self.answers_lock:
             trainable, labels, count = job.trainable(), job.labels(), job.count()
-            fingerprint = job.log.fingerprint(lasting(rounds.settings))
+            fingerprint = job.log.fingerprint(to_remember(rounds.settings))
             renames = len(job.log.renames)
             notes = self._renamed_notes()
             notes.update(lesson=fingerprint, renames=renames)

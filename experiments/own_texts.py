@@ -28,6 +28,8 @@ import peers  # noqa: E402
 
 import dal  # noqa: E402
 from dal_label.model.encoder import SUGGESTED, encoder_for  # noqa: E402
+from dal_runs.data import load_corpus  # noqa: E402
+from dal_runs.settings import configure  # noqa: E402
 
 COLUMNS = ["corpus", "split", "method", "labels", "metric", "seed", "value"]
 IMDB_POOL, IMDB_TEST = 5000, 2500  # long texts are slow to encode
@@ -66,7 +68,7 @@ def load(corpus: str, split: str) -> Data:
             return Data(train, read("banking77_test.csv", ["text"], "category"), query=100)
         train = [train[row] for row in dal.shuffled(list(range(len(train))), "validation")]
         return Data(train[2000:], train[:2000], query=100)
-    parsed, texts = dal.load_corpus(dal.configure(dataset=corpus), raw=True)
+    parsed, texts = load_corpus(configure(dataset=corpus), raw=True)
     pool, test = (
         [(texts[at], parsed.labels[at].lower()) for at in parsed.splits[s]] for s in ("pool", split)
     )
@@ -93,7 +95,7 @@ def classify(data: Data, method: str, seed: int) -> Figures:
     start = dal.shuffled(list(range(len(data.pool))), seed, "start")[:10]
     texts = [text for text, _ in data.test]
     if method == "peer":
-        encode = encoder_for(SUGGESTED, dal.settle_device(dal.configure())).encode
+        encode = encoder_for(SUGGESTED, dal.settle_device(configure())).encode
         rounds = peers.margin_sampling(encode(data.texts).numpy(), data.truth, start, data.query)
         rows, model = next(done for done in rounds if len(done[0]) == 1010)
         classes = model.classes_.tolist()

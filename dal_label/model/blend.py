@@ -15,6 +15,9 @@ from dal_label.model.calibration import StandIn, early_counts, logits_of
 from dal_label.model.encoder import Encoder, encoder_for
 from dal_label.model.ridge import Points, Ridge
 from dal_label.model.tfidf import Wording
+from dal_runs import models
+from dal_runs.data import strings
+from dal_runs.settings import Settings
 
 ENCODER_SHARE = 0.85  # of the similarity of two texts; their wording has the rest
 SHARPNESS = 1.5
@@ -44,7 +47,7 @@ class Reader:
         return dict(wording=self.wording.state(), encoder=encoder, share=self.share)
 
     @staticmethod
-    def restore(stored: dal.Values, s: dal.Settings) -> Reader:
+    def restore(stored: dal.Values, s: Settings) -> Reader:
         encoder = None
         if stored["encoder"]:
             name, identity = stored["encoder"]
@@ -56,17 +59,17 @@ class Reader:
 
 @dataclass(frozen=True)
 class Blend:
-    """Its logits are a weighted sum of the regression's scores and of the LSTM's logits."""
+    """A model whose logits are a weighted sum of the regression's scores and of the LSTM's logits."""
 
     reader: Reader
     ridge: Ridge
     ridge_factor: float
     lstm: dal.Model | None
     lstm_factor: float
-    s: dal.Settings
+    s: Settings
 
     def scores(self, texts: dal.Texts) -> Tensor:
-        return self.ridge.scores(self.reader.points(dal.strings(texts)))
+        return self.ridge.scores(self.reader.points(strings(texts)))
 
     def predict(self, texts: dal.Texts) -> Tensor:
         logits_NC = self.ridge_factor * self.scores(texts)
@@ -79,7 +82,7 @@ class Blend:
         if self.s.posterior == "softmax":
             return self.predict(texts)[None]
         count = self.s.members if self.s.posterior == "ensemble" else count
-        points = self.reader.points(dal.strings(texts))
+        points = self.reader.points(strings(texts))
         masks_TD = (torch.rand(count, points.dense_ND.shape[1]) < KEEP) / KEEP
         logits_TNC = self.ridge_factor * self.ridge.masked_scores(points, masks_TD)
         if self.lstm:
@@ -93,13 +96,13 @@ class Blend:
             ridge=(self.ridge.weight_MC, self.ridge.sharpness),
             factors=(self.ridge_factor, self.lstm_factor),
         )
-        return (dal.state(self.lstm) if self.lstm else {}) | {"blend": own}
+        return (models.state(self.lstm) if self.lstm else {}) | {"blend": own}
 
     @staticmethod
-    def restore(stored: dal.Values, s: dal.Settings) -> Blend:
+    def restore(stored: dal.Values, s: Settings) -> Blend:
         own = stored["blend"]
         regression = Ridge(Points.restore(own["labelled"]), *own["ridge"])
-        lstm = dal.restore(stored, s) if "layers" in stored else None
+        lstm = models.restore(stored, s) if "layers" in stored else None
         ridge_factor, lstm_factor = own["factors"]
         return Blend(Reader.restore(own["reader"], s), regression, ridge_factor, lstm, lstm_factor, s)
 
@@ -109,11 +112,11 @@ def spread(scores_NC: Tensor) -> float:
 
 
 def with_encoder(
-    learner: dal.Learner, reader: Reader, stand_in: StandIn, s: dal.Settings, lesson: dal.Lesson
+    learner: dal.Learner, reader: Reader, stand_in: StandIn, s: Settings, lesson: dal.Lesson
 ) -> Blend:
     """Weigh the encoder against the LSTM by their held-out scores, for which the LSTM has its stand-in."""
     labels_M = lesson.labels_N
-    points = reader.points(dal.strings(lesson.texts))
+    points = reader.points(strings(lesson.texts))
     regression, encoder_MC = ridge.fit(points, labels_M, len(lesson.classes), SHARPNESS, NOISE)
     words, words_MC = stand_in.fit(lesson)
     ours, theirs = ridge.factors([encoder_MC, words_MC], labels_M, usual=(5, 3))

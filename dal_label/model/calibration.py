@@ -18,6 +18,7 @@ from torch import Tensor
 import dal
 from dal_label.model import ridge
 from dal_label.model.ridge import Points, Ridge
+from dal_runs import models
 
 PROBE = 500  # texts on which confidence is measured
 VECTOR_SHARE = 0.3  # of the similarity of two texts; their words have the rest
@@ -93,7 +94,7 @@ class Calibrated:
         return (self.factor * logits_of(self.model.predict(texts))).softmax(-1)
 
     def state(self) -> dal.Values:
-        return dal.state(self.model) | {"calibration": self.factor}
+        return models.state(self.model) | {"calibration": self.factor}
 
 
 def calibrated(learner: dal.Learner, stand_in: StandIn, lesson: dal.Lesson) -> Calibrated:

@@ -19,6 +19,10 @@ from dal_label.model import method, ridge, tokeniser
 from dal_label.model.tfidf import Wording
 from dal_label.reading.in_memory import Rows, as_strings
 from dal_label.reading.spelling import class_name
+from dal_runs import data, models
+from dal_runs.data import RawTexts
+from dal_runs.methods import method_of
+from dal_runs.settings import Settings, configure
 
 __all__ = ["Classifier", "learn"]
 
@@ -28,7 +32,7 @@ NOT_STORED = "a model from your own learner is not stored: keep its labels, and 
 class Classifier:
     """A trained model with all that it needs for new texts. `learn` yields them, and run folders hold one."""
 
-    def __init__(self, model: dal.Model, classes: list[str], lexicon: dal.Lexicon, s: dal.Settings) -> None:
+    def __init__(self, model: dal.Model, classes: list[str], lexicon: dal.Lexicon, s: Settings) -> None:
         self._model = model
         self._lexicon = lexicon
         self._settings = s
@@ -42,7 +46,7 @@ class Classifier:
     @cached_property
     def _whole(self) -> dal.Model:
         """The model with the spare words in its table, and a last, zero row for every other word."""
-        stored = dal.state(self._model)
+        stored = models.state(self._model)
         if "table" not in stored:
             return self._model
         table_VD = stored["table"]
@@ -57,7 +61,7 @@ class Classifier:
         unknown = len(self._lexicon.words)
         ids = [[self._ids.get(word, unknown) for word in split(text)[: s.max_words]] for text in texts]
         flat = torch.tensor([*itertools.chain(*ids), unknown])
-        return dal.RawTexts.beside(dal.Texts.of(flat, torch.tensor(list(map(len, ids)))), texts)
+        return RawTexts.beside(dal.Texts.of(flat, torch.tensor(list(map(len, ids)))), texts)
 
     def predict(self, texts: Sequence[str]) -> Tensor:
         """Probabilities [N, C] with dropout off, in the order of `classes`."""
@@ -79,12 +83,12 @@ class Classifier:
             torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
         except Exception as error:
             raise dal.UserError("the notes could not be loaded again: use plain Python values") from error
-        content = dal.state(self._model) | dict(classes=self.classes, notes=self.notes)
-        dal.save_model(Path(folder).expanduser(), content, self._lexicon, self._settings)
+        content = models.state(self._model) | dict(classes=self.classes, notes=self.notes)
+        models.save_model(Path(folder).expanduser(), content, self._lexicon, self._settings)
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Classifier:
-        stored = dal.load_model(Path(folder).expanduser())
+        stored = models.load_model(Path(folder).expanduser())
         dal.require(stored["settings"].learner == "lstm", f"{folder}: {NOT_STORED}")
         s = replace(stored["settings"], device=str(device), backend="torch", precision="float32")
         s = dal.settle_device(s)
@@ -96,7 +100,7 @@ class Classifier:
 class Asking:
     """The user's oracle as the loop needs it: its answers are checked, and always leave two classes."""
 
-    def __init__(self, oracle: dal.Oracle, rows: Rows, known: dal.Labels, s: dal.Settings) -> None:
+    def __init__(self, oracle: dal.Oracle, rows: Rows, known: dal.Labels, s: Settings) -> None:
         self.oracle = oracle
         self.rows = rows
         self.known = known
@@ -129,11 +133,11 @@ def start_order(count: int, seed: int) -> list[int]:
     return dal.shuffled(pool_of(count), seed, 0, "start")
 
 
-def prepare(texts: list[str], s: dal.Settings) -> tuple[dal.Study, dal.Settings]:
+def prepare(texts: list[str], s: Settings) -> tuple[dal.Study, Settings]:
     """The texts as an unlabelled pool with its word vectors, and the settings with their back end."""
     method.check(s)
-    corpus = dal.parse_examples([(text, "") for text in texts], s)
-    study = dal.prepare(corpus._replace(splits={"pool": pool_of(len(texts))}), texts, s)
+    corpus = data.parse_examples([(text, "") for text in texts], s)
+    study = data.prepare(corpus._replace(splits={"pool": pool_of(len(texts))}), texts, s)
     return study, replace(s, backend=dal.settle_backend(study.task, s))
 
 
@@ -152,14 +156,14 @@ def learn(
     settings = {name: value for name, value in settings.items() if name not in unset}
     if "find" in settings:
         settings["find"] = class_name(settings["find"])  # a class may be given as a number
-    s = dal.settle_device(dal.configure(**{"dataset": "own texts"} | settings))
+    s = dal.settle_device(configure(**{"dataset": "own texts"} | settings))
     dal.require(not s.stop, "`stop` is for simulations: leave the loop when `settling` says so")
     dal.require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
     strings = as_strings(texts)
     rows = Rows(texts, len(strings), s)
     asking = Asking(oracle, rows, rows.known(labels), s)
     study, s = prepare(strings, s)
-    for done in dal.rounds(study.task, dal.method_of(study, s), [], asking, s):
+    for done in dal.rounds(study.task, method_of(study, s), [], asking, s):
         yield Classifier(done.model, done.classes, study.lexicon, s)
 
 
@@ -167,7 +171,7 @@ def held_out(texts: Sequence[str], labels: Sequence[str]) -> Tensor:
     """Probabilities [N, C] for the sorted classes, each from a model that lacks that text's label."""
     places = {name: at for at, name in enumerate(sorted(set(labels)))}
     labels_N = torch.tensor([places[label] for label in labels])
-    points = Wording.fit(texts, dal.Settings.max_words).points(texts)
+    points = Wording.fit(texts, Settings.max_words).points(texts)
     _, scores_NC = ridge.fit(points, labels_N, len(places), 1, 0.2)
     (factor,) = ridge.factors([scores_NC], labels_N, [5])
     return (factor * scores_NC).softmax(-1)

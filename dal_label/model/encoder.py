@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
-import os
 import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
@@ -19,6 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
+from dal_runs.settings import Settings
 
 SUGGESTED = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
@@ -63,16 +63,14 @@ class Encoder:
 
     @cached_property
     def model(self) -> Any:
-        """It takes seconds to load, so it is not loaded while all texts are in the cache."""
+        """Loading takes seconds, so it waits until a text is missing from the cache."""
         fix = f"give --encoder a sentence-transformers folder or name, such as {SUGGESTED}"
         with dal.reading(Path(self.name), fix), dal.stream("encoder"):  # loading draws random numbers
             return load(self.name, self.device, self.precision)
 
     @contextmanager
     def cache(self) -> Iterator[sqlite3.Connection]:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / "encoded"
-        folder.mkdir(parents=True, exist_ok=True)
-        path = folder / f"{dal.digest(self.identity)[:16]}.sqlite"
+        path = dal.cache_folder("encoded") / f"{dal.digest(self.identity)[:16]}.sqlite"
         try:
             with closing(sqlite3.connect(path, timeout=60)) as cache:
                 cache.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
@@ -110,6 +108,6 @@ def shared(name: str, device: str, precision: str, working_folder: Path) -> Enco
     return Encoder(name, device, precision)
 
 
-def encoder_for(name: str, s: dal.Settings) -> Encoder:
+def encoder_for(name: str, s: Settings) -> Encoder:
     """The runs and the rounds of one process share the loaded model."""
     return shared(name, s.device, s.precision, Path.cwd())

@@ -13,6 +13,8 @@ from dal_label.model import ridge
 from dal_label.model.blend import Blend, Reader
 from dal_label.model.ridge import Points
 from dal_label.reading.spelling import class_name
+from dal_runs.data import strings
+from dal_runs.settings import Settings
 
 __all__ = ["dried_up", "status"]
 
@@ -22,11 +24,11 @@ NOISE = 0.5
 TYPICAL = 4  # the bonus for being typical, in standard deviations of the scores, times the number of labels
 
 
-def learner(reader: Reader, s: dal.Settings, lesson: dal.Lesson) -> Blend:
+def learner(reader: Reader, s: Settings, lesson: dal.Lesson) -> Blend:
     """Ridge regression in which every class counts alike, however few its labels."""
     labels_M = lesson.labels_N
     noise_M = NOISE * labels_M.bincount()[labels_M] * len(labels_M.unique()) / len(labels_M)
-    points = reader.points(dal.strings(lesson.texts))
+    points = reader.points(strings(lesson.texts))
     regression, held_out_MC = ridge.fit(points, labels_M, len(lesson.classes), 1, noise_M)
     (factor,) = ridge.factors([held_out_MC], labels_M, [5])
     return Blend(reader, regression, factor, None, 0.0, s)
@@ -43,7 +45,7 @@ def typicality(points: Points) -> Tensor:
 
 
 def likeliest(
-    reader: Reader, task: dal.Task, s: dal.Settings, candidates: dal.Candidates, count: int
+    reader: Reader, task: dal.Task, s: Settings, candidates: dal.Candidates, count: int
 ) -> list[int]:
     """Random rows until the class has been met. While labels are few, typical texts get a bonus: the
     likeliest are then just the neighbours of one or two finds, and teach little about the rest."""
@@ -53,7 +55,7 @@ def likeliest(
         return candidates.rows[:count]
     free = [row for row in task.pool if row not in last.labels]
     rows = dal.shuffled(free, s.seed, last.number, "find")[: max(RANKED, s.pool_sample)]
-    points = reader.points(dal.strings(task.texts[rows]))
+    points = reader.points(strings(task.texts[rows]))
     assert isinstance(last.model, Blend)
     scores_N = last.model.ridge.scores(points)[:, names.index(class_name(s.find))]
     scores_N = standardised(scores_N) + TYPICAL / len(last.labels) * standardised(typicality(points))
@@ -76,4 +78,5 @@ def status(name: str, hits: Sequence[bool], left: int) -> str:
     line = f"Found {sum(hits):,} of {name!r} in {len(hits):,} texts"
     if len(recent(hits)) < len(hits):
         line += f", {sum(recent(hits)):,} of them in the last {len(recent(hits)):,}"
-    return f"{line}; {left:,} texts are left." + " The finds have dried up." * dried_up(hits, left)
+    line += f"; {left:,} texts are left."
+    return line + " The finds have dried up." if dried_up(hits, left) else line

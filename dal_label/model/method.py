@@ -12,11 +12,14 @@ from dal_label.model.calibration import Calibrated, StandIn, calibrated, uncalib
 from dal_label.model.encoder import Encoder, encoder_for
 from dal_label.model.tfidf import Wording
 from dal_label.reading.spelling import class_name, quoted
+from dal_runs import models
+from dal_runs.data import strings
+from dal_runs.settings import Settings
 
 ENCODED = 5  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
 
 
-def check(s: dal.Settings) -> None:
+def check(s: Settings) -> None:
     """Refuse what cannot work, before any other work is done."""
     for name in ("encoder", "find"):
         dal.require(
@@ -44,25 +47,25 @@ def among_encoded(
     select: dal.Selection,
     encoder: Encoder,
     task: dal.Task,
-    s: dal.Settings,
+    s: Settings,
     candidates: dal.Candidates,
     count: int,
 ) -> list[int]:
     """Encoding is dear, so a large pool is used from its front, and all the wait is in the first round."""
     free = [row for row in task.pool if row not in candidates.last.labels][: ENCODED * s.pool_sample]
     if s.acq != "random":
-        encoder.encode(dal.strings(task.texts[free]))
+        encoder.encode(strings(task.texts[free]))
         candidates.rows = dal.shuffled(free, s.seed, candidates.last.number, "sample")[: s.pool_sample]
         candidates.texts = task.texts[candidates.rows]
     return select(candidates, count)
 
 
-def reader_for(task: dal.Task, texts: int, share: float, s: dal.Settings) -> blend.Reader:
-    wording = Wording.fit(dal.strings(task.texts[task.pool[:texts]]), s.max_words)
+def reader_for(task: dal.Task, texts: int, share: float, s: Settings) -> blend.Reader:
+    wording = Wording.fit(strings(task.texts[task.pool[:texts]]), s.max_words)
     return blend.Reader(wording, encoder_for(s.encoder, s) if s.encoder else None, share)
 
 
-def finding(study: dal.Study, s: dal.Settings) -> dal.Method:
+def finding(study: dal.Study, s: Settings) -> dal.Method:
     known = {class_name(study.corpus.labels[row]) for row in study.task.pool} - {""}
     lacks = f"--find {s.find} is no class of the pool: choose among {quoted(sorted(known))}"
     dal.require(class_name(s.find) in known or not known, lacks)
@@ -70,16 +73,16 @@ def finding(study: dal.Study, s: dal.Settings) -> dal.Method:
     return partial(find.learner, reader, s), partial(find.likeliest, reader, study.task, s)
 
 
-def encoding(learner: dal.Learner, score: dal.Score, study: dal.Study, s: dal.Settings) -> dal.Method:
+def encoding(learner: dal.Learner, score: dal.Score, study: dal.Study, s: Settings) -> dal.Method:
     task = study.task
     encoder = encoder_for(s.encoder, s)
     reader = reader_for(task, (ENCODED + 1) * s.pool_sample, blend.ENCODER_SHARE, s)
-    select = dal.selection(score, lambda rows: encoder.encode(dal.strings(task.texts[rows])), s)
+    select = dal.selection(score, lambda rows: encoder.encode(strings(task.texts[rows])), s)
     learner = partial(blend.with_encoder, learner, reader, StandIn(study), s)
     return learner, partial(among_encoded, select, encoder, task, s)
 
 
-def adapt(learner: dal.Learner, score: dal.Score, study: dal.Study, s: dal.Settings) -> dal.Method:
+def adapt(learner: dal.Learner, score: dal.Score, study: dal.Study, s: Settings) -> dal.Method:
     """The models of --find and --encoder are calibrated by the way that they are fitted."""
     check(s)
     if s.find:
@@ -94,7 +97,7 @@ def adapt(learner: dal.Learner, score: dal.Score, study: dal.Study, s: dal.Setti
     return learner, select
 
 
-def restore(stored: dal.Values, s: dal.Settings) -> dal.Model:
+def restore(stored: dal.Values, s: Settings) -> dal.Model:
     """The model whose `state` this is."""
-    model = blend.Blend.restore(stored, s) if "blend" in stored else dal.restore(stored, s)
+    model = blend.Blend.restore(stored, s) if "blend" in stored else models.restore(stored, s)
     return Calibrated(model, stored["calibration"]) if "calibration" in stored else model

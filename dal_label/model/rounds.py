@@ -6,6 +6,8 @@ from typing import Any
 
 import dal
 from dal_label.model.classifier import Classifier, prepare
+from dal_runs.methods import method_of
+from dal_runs.settings import configure
 
 
 class Rounds:
@@ -14,8 +16,8 @@ class Rounds:
     def __init__(self, texts: list[str], settings: dict[str, Any]) -> None:
         self.settings = settings
         schedule = dict(dataset="own texts", init=settings["query"], rounds=len(texts))
-        self.study, self.s = prepare(texts, dal.settle_device(dal.configure(**settings | schedule)))
-        self.learner, self.select = dal.method_of(self.study, self.s)
+        self.study, self.s = prepare(texts, dal.settle_device(configure(**settings | schedule)))
+        self.learner, self.select = method_of(self.study, self.s)
         self.last: dal.Round | None = None
         self.adopted = False  # whether the last round's model was loaded, and not trained here
         self.guesses: dal.Labels = {}  # CEAL's pseudo-labels for the next training

@@ -61,7 +61,7 @@ def vectoriser(kind: Callable[[list[str]], list[str]], terms: Terms | None = Non
 
 @dataclass
 class Wording:
-    """It is fitted on texts without their labels, and remembers those texts' points."""
+    """TF-IDF features, fitted on texts without their labels. The points of those texts are kept."""
 
     terms: list[Terms]
     topics_VD: Tensor

@@ -11,6 +11,7 @@ import numpy as np
 
 import dal
 from dal_label.reading.spelling import class_name, class_names, quoted, seems_blank
+from dal_runs.settings import Settings
 
 
 def as_strings(texts: Any) -> list[str]:
@@ -41,7 +42,7 @@ class Rows:
     """Turns the keys of given labels into positions among the texts. A Series has two kinds of key, its
     positions and its index, and wherever it is unclear which is meant the labels are refused."""
 
-    def __init__(self, texts: Any, count: int, s: dal.Settings) -> None:
+    def __init__(self, texts: Any, count: int, s: Settings) -> None:
         self.count = count
         self.blank = class_names(s.blank)
         self.vouched = class_names(s.classes)

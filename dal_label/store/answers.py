@@ -12,7 +12,7 @@ answers.jsonl holds an event a line:
                          reading, `unmatched` has the label of each of its ids that the file lacked
     audit                the ids of texts that are kept out of training
     rename, to           classes that take another name
-    hint                 advice that has been given once
+    hint                 the key of advice that has been given once
 
 In format 1 a text's last answer won. Since then a sheet corrects only itself, and may disagree with others.
 """
@@ -64,7 +64,7 @@ def append_whole(path: Path, content: bytes) -> None:
         ) from error
 
 
-def unlisted(event: Event) -> Event:
+def without_list_spelling(event: Event) -> Event:
     """Format 1 took a file's label ["bug"] for a class of that spelling, which is now read as bug."""
 
     def name(label: str) -> str:
@@ -81,7 +81,7 @@ class WrittenSheet(NamedTuple):
 
 
 class Log:
-    """answers.jsonl, replayed. It is only ever added to; unless it is `writable`, only in memory."""
+    """answers.jsonl, replayed. Events are only ever added, and reach the file if it is `writable`."""
 
     def __init__(self, path: Path, writable: bool = True) -> None:
         self.path = path
@@ -102,7 +102,7 @@ class Log:
         self.settings: dict[str, Any] = {}
         self.source: dict[str, Any] = {}
         self.hints: set[str] = set()
-        self.ahead_of_old_model = False  # format 1's models do not say which answers they have seen
+        self.outran_old_model = False  # format 1's models do not say which answers they have seen
         whole, newline, self.torn = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
         self.size = len(whole + newline)
         for number, line in enumerate(whole.splitlines(), 1):
@@ -155,7 +155,7 @@ class Log:
         self.format = event.get("format", self.format)
         if self.format > FORMAT:
             raise ValueError("a newer dal wrote it")
-        event = unlisted(event) if self.format == 1 else event
+        event = without_list_spelling(event) if self.format == 1 else event
         self.declared += event.get("classes", [])
         self.listed |= dict.fromkeys(event.get("classes", []) + event.get("seen", []))
         self.audit |= dict.fromkeys(event.get("audit", []))
@@ -172,7 +172,7 @@ class Log:
 
     def _record_sheet(self, name: str, event: Event) -> None:
         if self.format == 1 and name not in self.sheets:
-            self.ahead_of_old_model = False  # a new sheet came straight after a training
+            self.outran_old_model = False  # a new sheet came straight after a training
         is_new = event["sha256"] and not self.sheets.get(name, {}).get("sha256")
         if is_new and "unmatched" not in event:
             self.written.append(WrittenSheet(name, frozenset(event["ids"]), len(self.renames)))
@@ -194,32 +194,33 @@ class Log:
         if sheet:
             self.from_sheets[sheet, text] = event["cell" if "cell" in event else "label"]
         self.typed |= dict.fromkeys(filter(None, votes.values()))
-        self.ahead_of_old_model = self.format > 1 or bool(sheet)
+        self.outran_old_model = self.format > 1 or bool(sheet)
         self.answers.pop(text, None)
         if votes:
             self.votes[text] = votes
             self._tally(text)
 
     def _tally(self, text: str) -> None:
+        """A text has an answer if all of its votes agree."""
         labels = set(self.votes[text].values())
         if len(labels) == 1:
             self.answers[text] = labels.pop()
 
     def _rename(self, old: list[str], new: str) -> None:
-        def spelt(name: Any) -> Any:
+        def now_called(name: Any) -> Any:
             return new if name in old else name
 
         self.renames.append((old, new))
-        self.renamed = dict.fromkeys(old, new) | {name: spelt(now) for name, now in self.renamed.items()}
-        self.declared = list(map(spelt, self.declared))
-        self.listed = dict.fromkeys(map(spelt, self.listed))
-        self.typed = dict.fromkeys(map(spelt, self.typed))
+        self.renamed = dict.fromkeys(old, new) | {name: now_called(now) for name, now in self.renamed.items()}
+        self.declared = list(map(now_called, self.declared))
+        self.listed = dict.fromkeys(map(now_called, self.listed))
+        self.typed = dict.fromkeys(map(now_called, self.typed))
         if self.settings.get("find") in old:
             self.settings = self.settings | {"find": new}
         for text, votes in self.votes.items():
-            self.votes[text] = {place: spelt(label) for place, label in votes.items()}
+            self.votes[text] = {place: now_called(label) for place, label in votes.items()}
             self._tally(text)
-        self.ahead_of_old_model = True
+        self.outran_old_model = True
 
     def renamed_since(self, name: str, start: int = 0, stop: int | None = None) -> str:
         """What became of the class that had this name after the first `start` renames."""
@@ -255,14 +256,15 @@ class Job:
 
     def _declare(self, names: Iterable[str]) -> None:
         known = self.classes()
-        spelt = dict.fromkeys(self.current_name(name, known) for name in map(class_name, names) if name)
-        self.admit(spelt, "--classes and the labels")
-        if new := [name for name in spelt if name not in self.log.declared]:
+        current = dict.fromkeys(self.current_name(name, known) for name in map(class_name, names) if name)
+        self.admit(current, "--classes and the labels")
+        if new := [name for name in current if name not in self.log.declared]:
             self.log.add({"classes": new})
         if new := [name for name in self.given_classes if name not in self.log.listed]:
             self.log.add({"seen": new})
 
     def admit(self, names: Iterable[str], where: str) -> None:
+        """Refuse names that would pass the limit on classes."""
         count = len({*self.classes(), *names})
         problem = f"{where} would make {count:,} classes, past the limit of {MAX_CLASSES}"
         require(count <= MAX_CLASSES, f"{problem}: use fewer, or merge some with `rename`")
@@ -277,6 +279,7 @@ class Job:
         ]
 
     def current_name(self, name: str, classes: list[str]) -> str:
+        """The class that a person means today by `name`, which may be an old one."""
         return name if name in classes else self.log.renamed.get(name, name)
 
     def rename(self, old: list[str], new: str) -> None:
@@ -310,6 +313,7 @@ class Job:
         return {self.rows[text]: label for text, label in known.items()}
 
     def taught(self) -> dict[str, str]:
+        """The texts and labels that a model learns from."""
         return {self.texts[row]: label for row, label in self.labels().items() if label}
 
     def trainable(self) -> bool:

@@ -116,6 +116,7 @@ def remark_on_reading(table: Table, log: Log) -> list[Event]:
 
 
 def remember(log: Log, table: Table, reading: Reading, given: dict[str, str]) -> None:
+    """Make the table's file the folder's, and store a copy of its texts and labels, `given`."""
     path = relative = str(table.path.resolve())
     with suppress(ValueError):  # on another drive
         relative = Path(os.path.relpath(path, log.path.parent.resolve())).as_posix()
@@ -137,7 +138,9 @@ def copied_texts(log: Log) -> dict[str, str] | None:
         return dict(json.loads(gzip.decompress(copy.read_bytes())))
 
 
-def updated(given: dict[str, str], log: Log, flags: Reading, classes: Sequence[str]) -> dict[str, str]:
+def with_current_labels(
+    given: dict[str, str], log: Log, flags: Reading, classes: Sequence[str]
+) -> dict[str, str]:
     """`given`, with the labels that the folder's file has now."""
     path = source_of(log)
     if path is None or not source_changed(log):
@@ -168,6 +171,7 @@ def updated(given: dict[str, str], log: Log, flags: Reading, classes: Sequence[s
 
 
 def holds_most(given: dict[str, str], texts: list[str]) -> bool:
+    """Whether more than half of `texts` are among `given`, going by the part of each that is shown."""
     starts = {text[:SHOWN] for text in given}
     return 2 * sum(text[:SHOWN] in starts for text in texts) > len(texts)
 
@@ -191,7 +195,7 @@ def stored_texts(log: Log, file: Path | None, options: Options, sample: list[str
     given = copied_texts(log)
     if given is not None:
         flags = options.reading if file is None or is_source(file, log) else {}
-        return updated(given, log, flags, options.classes)
+        return with_current_labels(given, log, flags, options.classes)
     problem = f"{log.path.parent} has no copy of its texts yet: run the labelling command on their file once"
     if file is None:
         raise UserError(problem)

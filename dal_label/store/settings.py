@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import dal
-from dal import require
+from dal import Values, require
 from dal_label.messages import unknown_class
 from dal_label.reading.spelling import class_name
 from dal_label.store.answers import Job, Log
+from dal_runs.settings import Settings, checked, configure, read_settings
 
-Settings = dict[str, Any]
 Reading = dict[str, Any]  # Table's arguments
 BATCH = 20
 READING = ("text_column", "label_column", "encoding", "worksheet", "header", "blank")
-SIMULATIONS = tuple("dataset init rounds stop split stratify test_sample jobs out learner classes".split())
-PASSING = ("query", "device")
+SIMULATION_ONLY = tuple(
+    "dataset init rounds stop split stratify test_sample jobs out learner classes".split()
+)
+PER_COMMAND = ("query", "device")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Options:
 
     reading: Reading = field(default_factory=dict)
     classes: Sequence[str] = ()  # beyond those in the file
-    settings: Settings = field(default_factory=dict)  # dal.py's, with `query` as the size of a batch
+    settings: Values = field(default_factory=dict)  # dal.py's, with `query` as the size of a batch
     sheet_encoding: str = "utf-8"
 
     @property
@@ -36,14 +38,16 @@ class Options:
         return str(self.settings.get("device", "auto"))
 
 
-def from_file(path: Path | None) -> Settings:
-    stored = dal.read_settings(path) if path else {}
-    for name in SIMULATIONS:
+def from_file(path: Path | None) -> Values:
+    """The settings in the file of --settings."""
+    stored = read_settings(path) if path else {}
+    for name in SIMULATION_ONLY:
         require(name not in stored, f"{name!r} in {path} is for dal.py's simulations: take it out")
     return stored
 
 
-def normalised(settings: Settings) -> Settings:
+def normalised(settings: Values) -> Values:
+    """With absolute paths, and with "" for no encoder."""
     settings = dict(settings)
     if settings.get("encoder") == "none":
         settings["encoder"] = ""
@@ -54,27 +58,27 @@ def normalised(settings: Settings) -> Settings:
     return settings
 
 
-def lasting(settings: Settings) -> Settings:
-    """Those that a folder remembers. They name no code, so that a colleague's folder cannot run any."""
-    ignored = SIMULATIONS + READING + PASSING  # format 1 also remembered settings that had no effect
+def to_remember(settings: Values) -> Values:
+    """The settings that a folder remembers. They name no code, so a colleague's folder cannot run any."""
+    ignored = SIMULATION_ONLY + READING + PER_COMMAND  # format 1 also remembered settings that had no effect
     kept = {name: value for name, value in settings.items() if name not in ignored and value != ""}
     return {name: value for name, value in kept.items() if ".py:" not in str(value)}
 
 
-def layered(log: Log, settings: Settings) -> Settings:
+def over_folder(log: Log, settings: Values) -> Values:
     """`settings` over the folder's, with the size of a batch."""
-    chosen = dal.layered(lasting(log.settings), normalised(settings))
+    chosen = dal.layered(to_remember(log.settings), normalised(settings))
     chosen.setdefault("query", min(BATCH, chosen.get("pool_sample", BATCH)))
     return chosen
 
 
-def over_remembered(log: Log, settings: Settings) -> Settings:
-    """As `layered`, but bad settings are refused, before any work."""
-    chosen = layered(log, {name: dal.checked(name, value) for name, value in settings.items()})
-    scored = chosen.get("pool_sample", dal.Settings.pool_sample)
+def checked_over_folder(log: Log, settings: Values) -> Values:
+    """As `over_folder`, but bad settings are refused, before any work."""
+    chosen = over_folder(log, {name: checked(name, value) for name, value in settings.items()})
+    scored = chosen.get("pool_sample", Settings.pool_sample)
     problem = f"a batch of {chosen['query']:,} is more than the {scored:,} texts that a round scores"
     require(chosen["query"] <= scored, f"{problem}: lower --query, or raise pool_sample in --settings")
-    dal.configure(**chosen, dataset="own texts")
+    configure(**chosen, dataset="own texts")
     return chosen
 
 

@@ -63,6 +63,7 @@ def open_sheet(path: Path, **reading: Any) -> Table:
 
 
 def first_bytes(path: Path) -> bytes:
+    """The start of a text file, or of each part of a workbook that holds cells."""
     if path.suffix.lower() not in WORKBOOKS:
         with path.open("rb") as file:
             return file.read(PEEK).replace(b"\0", b"")  # ids are ASCII in any encoding
@@ -86,7 +87,7 @@ def is_copy(path: Path) -> bool:
 
 
 def find_sheets(log: Log) -> list[Path]:
-    """By series, each original before its copies."""
+    """The folder's sheets by series, each original before its copies."""
     found = []
     for path in log.path.parent.iterdir():
         ending = path.suffix.lower()
@@ -131,7 +132,7 @@ class Sheets:
                 self.forget(name)
         for path in self.paths:
             if self.log.may_have_news(path, self.job.by_id):
-                self.take(path)
+                self.record(path)
             if waiting := sum(map(bool, self.log.sheets[path.name].get("unmatched", {}).values())):
                 labels = f"{counted(waiting, 'label')} for texts that are not in your file"
                 remark(f"{path} has {labels}: they count once you label a file that holds those.")
@@ -144,7 +145,7 @@ class Sheets:
         if lost:
             announce(f"{name} is gone, so its side of {counted(len(lost), 'disagreement')} is withdrawn.")
 
-    def take(self, path: Path) -> None:
+    def record(self, path: Path) -> None:
         """Record the labels that are new in a sheet, so an old one never overrides a later answer."""
         log, name = self.log, path.name
         sha256 = checksum(path)
@@ -262,6 +263,7 @@ class Sheets:
         return [self.job.by_id[id_] for id_ in self.log.sheets[path.name]["ids"] if id_ in self.job.by_id]
 
     def asked(self, kind: str | None = None) -> set[str]:
+        """The texts on the sheets of one kind, or on all."""
         paths = [path for path in self.paths if kind in (None, series(path.name)[0])]
         return {text for path in paths for text in self.texts_of(path)}
 

@@ -28,6 +28,7 @@ from dal_label.reading.table import MAX_CLASSES, class_name
 from dal_label.store import settings
 from dal_label.store.settings import READING, Options
 from dal_label.ui.commands import audit, label, predict, rename, report
+from dal_runs.settings import FLAGS, LISTS, Settings, checked, choices_of
 
 COMMANDS = {"audit": audit, "report": report, "rename": rename, "predict": predict}
 MODEL_FLAGS = ("query", "acq", "seed", "vectors", "data_dir", "device", "encoder", "find")
@@ -40,17 +41,14 @@ def path(word: str) -> Path:
 
 def add_reading(flags: argparse.ArgumentParser) -> None:
     flags.add_argument(
-        "file", nargs="?", help="CSV, TSV, JSON, a workbook, or plain text with one text a line"
+        "file", nargs="?", help="CSV, TSV, JSON, a workbook, a list of papers, or one text a line"
     )
     add = flags.add_argument_group("reading the file").add_argument
-    add("--text-column", nargs="+", action="extend", metavar="NAME", help="names or numbers (default: text)")
-    add("--label-column", metavar="NAME", help="a name or number (default: label)")
-    add("--encoding", help="of the file (default: utf-8)")
-    add("--worksheet", metavar="NAME", help="which one of a workbook")
-    add("--header", choices=("auto", "yes", "no"), help="whether a row names the columns")
-    add(
-        "--blank", nargs="+", action="extend", metavar="VALUE", help="labels that mean unlabelled, such as NA"
-    )
+    for name in READING:  # as in dal.py, but a list's flag may be repeated
+        several: dict[str, Any] = dict(nargs="+", action="extend") if name in LISTS else {}
+        default = "".join(getattr(Settings, name))
+        about = FLAGS[name].metadata["help"] + (f" (default: {default})" if default else "")
+        add(dal.flag(name), choices=choices_of(name) or None, help=about, **several)
     add("--classes", nargs="+", action="extend", metavar="NAME", help="classes beyond those in the file")
     add("--classes-file", type=path, metavar="FILE", help="a text file of classes, one a line")
     add("--sheet-encoding", default="utf-8", metavar="ENCODING", help="of the sheets, as you saved them")
@@ -162,7 +160,7 @@ def options_of(args: argparse.Namespace, labelling: bool) -> Options:
     if labelling and args.sheet:
         model.setdefault("query", SHEET_BATCH)
     for name, value in given_flags(args, MODEL_FLAGS).items():
-        model[name] = dal.checked(name, value, "--" + name.replace("_", "-"))
+        model[name] = checked(name, value, "--" + name.replace("_", "-"))  # dal.py's flag is --seeds
     return Options(reading | given_flags(args, READING), classes, model, args.sheet_encoding)
 
 

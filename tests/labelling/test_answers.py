@@ -36,7 +36,8 @@ def test_format_1_opens_whole_and_is_only_added_to():
     path = stored(OLD)
     before = path.read_bytes()
     old = Log(path).reopen()
-    assert old.answers == {"a": "x", "b": None, "d": "y"} and path.read_bytes() == before
+    assert old.answers == {"a": "x", "b": None, "d": "y"}
+    assert path.read_bytes() == before
     old.add({"text": "d", "label": "x", "sheet": "batch-1.csv"})
     assert path.read_bytes().startswith(before + b'{"format": 2}\n')
     assert Log(path).answers == {"a": "x", "b": None}
@@ -81,7 +82,8 @@ def test_the_audit_sample_is_hidden_from_the_loop_and_changes_no_model():
     answers.add({"text": "a", "label": "x"})
     lesson = answers.lesson()
     answers.add({"audit": [text_id("b"), text_id("c")]}, {"text": "b", "label": "y"})
-    assert Job({"a": "", "b": "", "c": "y"}, answers).taught() == {"a": "x"} and answers.lesson() == lesson
+    assert Job({"a": "", "b": "", "c": "y"}, answers).taught() == {"a": "x"}
+    assert answers.lesson() == lesson
 
 
 def test_answers_survive_added_and_reordered_rows(capsys):
@@ -91,7 +93,8 @@ def test_answers_survive_added_and_reordered_rows(capsys):
     header, *rows = Path("tickets.csv").read_text().splitlines()
     Path("tickets.csv").write_text("\n".join([header, *reversed(rows)]))
     after = typing("1" * 99, "--query", 20)
-    assert before.items() <= after.items() and len(after) == 30 - 4
+    assert before.items() <= after.items()
+    assert len(after) == 30 - 4
     write_tickets(tickets(25), labelled=4)
     typing("")
     assert "Not used: 5 answers for texts that are no longer in the file" in capsys.readouterr().err

@@ -39,7 +39,9 @@ from using import (
 def test_a_bad_flag_is_refused_in_its_own_name_and_leaves_nothing(capsys, words, cause):
     write_tickets(tickets(10))
     message = refusal(capsys, *LABEL, *words.split())
-    assert cause in message and "\x1b" not in message and not Path("job").exists()
+    assert cause in message
+    assert "\x1b" not in message
+    assert not Path("job").exists()
 
 
 @pytest.mark.parametrize("content, cause", [
@@ -51,7 +53,8 @@ def test_a_bad_flag_is_refused_in_its_own_name_and_leaves_nothing(capsys, words,
 def test_a_bad_settings_file_is_refused(capsys, content, cause):
     write_tickets(tickets(10))
     Path("small.json").write_text(content)
-    assert cause in refusal(capsys, *LABEL, "--vectors", "none") and not Path("job").exists()
+    assert cause in refusal(capsys, *LABEL, "--vectors", "none")
+    assert not Path("job").exists()
 
 
 def test_settings_are_remembered_and_steps_override_epochs():
@@ -113,7 +116,8 @@ def test_the_manuals_commands_end_in_a_report_and_a_labelled_file(capsys):
     rows = predictions(capsys, *predict)
     assert list(rows[0]) == ["id", "text", "label", "predicted", "probability", "uncertainty", "answer"]
     assert [int(row["id"]) for row in rows] == list(range(402))
-    assert rows[400]["text"] == "'=1+1" and not rows[401]["predicted"]
+    assert rows[400]["text"] == "'=1+1"
+    assert not rows[401]["predicted"]
     assert all(row["predicted"] == truth[row["text"]] for row in rows[:400])
     assert sum(bool(row["answer"]) for row in rows) == len(answered) > 150
 

@@ -35,9 +35,9 @@ def test_files_for_excel_keep_text_as_text(trained, capsys):
     rows = predictions(capsys)
     run(*PREDICT, "--output", "p.csv")
     content = Path("p.csv").read_bytes()
-    assert (
-        content.startswith(b"\xef\xbb\xbfid,text") and ",café,".encode() in content and b",'=1+1," in content
-    )
+    assert content.startswith(b"\xef\xbb\xbfid,text")
+    assert ",café,".encode() in content
+    assert b",'=1+1," in content
     run(*PREDICT, "--output", "p.xlsx")
     page = openpyxl.load_workbook("p.xlsx").active
     assert [(cell.value, cell.data_type) for cell in page["B"][-3:]] == [
@@ -53,7 +53,8 @@ def test_output_never_overwrites_texts_or_answers_and_is_whole_or_absent(trained
     assert "named like a sheet" in refusal(capsys, *PREDICT, "--output", "job/batch-1.csv")
     assert ".csv or .xlsx" in refusal(capsys, *PREDICT, "--output", "p.xls")
     monkeypatch.setattr(export, "MAX_ROWS", 9)
-    assert "only 9 rows" in refusal(capsys, *PREDICT, "--output", "p.xlsx") and not list(Path().glob("p.*"))
+    assert "only 9 rows" in refusal(capsys, *PREDICT, "--output", "p.xlsx")
+    assert not list(Path().glob("p.*"))
 
 
 @pytest.mark.parametrize("flags", ["", "--preset thesis", "--posterior ensemble --members 2"])

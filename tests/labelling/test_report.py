@@ -40,11 +40,14 @@ def test_the_audit_is_never_trained_on_or_asked_again(capsys):
     assert "accuracy is unknown" in output(capsys, *REPORT).out
     run(*AUDIT, "--size", 10, "--sheet")
     rows = answer("audit-1", truth)
-    assert len(rows) == 10 and not {text for *_, text in rows} & set(list(truth)[:12])
+    assert len(rows) == 10
+    assert not {text for *_, text in rows} & set(list(truth)[:12])
     run(*SHEET)
     assert len(answer("batch-1", truth)) == 18
     shown = output(capsys, "report", "tickets.csv", "--out", "job").out
-    assert "learnt from 30 labels" in shown and "10 texts of the audit" in shown and ": 10 of 10." in shown
+    assert "learnt from 30 labels" in shown
+    assert "10 texts of the audit" in shown
+    assert ": 10 of 10." in shown
 
 
 def test_the_audit_also_draws_the_hard_texts_that_wait_on_a_sheet(capsys):
@@ -53,7 +56,8 @@ def test_the_audit_also_draws_the_hard_texts_that_wait_on_a_sheet(capsys):
     run(*AUDIT, "--size", 14, "--sheet")
     audited = {text for *_, text in answer("audit-1", truth)}
     waiting = {text for _, _, text in sheet("batch-1")}
-    assert len(audited) == 14 and len(audited & waiting) >= 6
+    assert len(audited) == 14
+    assert len(audited & waiting) >= 6
     assert "batch-1.csv has no answers yet" in output(capsys, *SHEET).out
     answer("batch-1", truth)
     assert f"learnt from {12 + len(waiting - audited)} labels" in output(capsys, *REPORT).out
@@ -78,7 +82,8 @@ def test_a_labelled_file_is_tested_without_the_texts_that_were_trained_on(capsys
     overlapping = {text.upper(): name for text, name in list(truth.items())[15:]}
     write_tickets(overlapping | tickets(2, ["other"], start=50), labelled=17, path="test.csv")
     shown = output(capsys, "report", "test.csv", "--out", "job")
-    assert "12 labelled texts of test.csv, leaving out 5" in shown.out and ": 10 of 12." in shown.out
+    assert "12 labelled texts of test.csv, leaving out 5" in shown.out
+    assert ": 10 of 12." in shown.out
     assert "does not know these classes of test.csv: other" in shown.err
     write_tickets(truth, labelled=20, path="copy.csv")
     assert "accuracy is unknown" in output(capsys, "report", "copy.csv", "--out", "job").out
@@ -94,4 +99,5 @@ def test_wrong_answers_are_doubted_and_a_review_sheet_corrects_them(capsys):
     assert shown.count("bug (in batch-1.csv), perhaps billing") == 3
     assert {text for *_, text in sheet("review-1")} == set(wrong)
     answer("review-1", truth)
-    assert "second look" not in output(capsys, *REPORT).out and log().answers == truth
+    assert "second look" not in output(capsys, *REPORT).out
+    assert log().answers == truth

@@ -53,13 +53,15 @@ def test_a_sheet_comes_back_sorted_partly_filled_and_with_another_separator(caps
     run(*words)
     assert "no answers yet" in output(capsys, *words).out
     rows = sorted(sheet("batch-1"), key=lambda row: row[2])
-    assert not any(row[2][0] in "=+-@" for row in rows) and sum(row[2][0] == "'" for row in rows) >= 3
+    assert not any(row[2][0] in "=+-@" for row in rows)
+    assert sum(row[2][0] == "'" for row in rows) >= 3
     expected = {row[2].lstrip("'"): "xy"[n % 2] for n, row in enumerate(rows[:8])}
     filled = [(id_, expected.get(text.lstrip("'"), "").upper(), text.lstrip("'0")) for id_, _, text in rows]
     fill("batch-1", filled, separator=";")
     run(*words)
     assert log().answers == expected
-    assert len(sheet("batch-2")) == 1 and sheet("batch-2")[0][0] not in [row[0] for row in rows]
+    assert len(sheet("batch-2")) == 1
+    assert sheet("batch-2")[0][0] not in [row[0] for row in rows]
     fill("batch-1", [(rows[0][0], "y", "é")], encoding="cp1252")
     assert "--sheet-encoding" in refusal(capsys, *words)
     run(*words, "--sheet-encoding", "cp1252")
@@ -77,7 +79,8 @@ def test_a_sheet_comes_back_sorted_partly_filled_and_with_another_separator(caps
 ])  # fmt: skip
 def test_an_ambiguous_sheet_is_refused(capsys, truth, edit, cause):
     fill("batch-1", edit(*sheet("batch-1")[:2]))
-    assert cause in refusal(capsys, *SHEET) and not log().answers
+    assert cause in refusal(capsys, *SHEET)
+    assert not log().answers
 
 
 @pytest.mark.parametrize(
@@ -87,7 +90,8 @@ def test_a_first_sheet_cannot_bring_too_many_classes_or_a_blank_as_one(capsys, n
     write_tickets(tickets(250), query=250, pool_sample=250)
     run(*SHEET)
     fill("batch-1", [(id_, name(n), text) for n, (id_, _, text) in enumerate(sheet("batch-1"))])
-    assert cause in refusal(capsys, *SHEET) and not log().answers
+    assert cause in refusal(capsys, *SHEET)
+    assert not log().answers
 
 
 @pytest.mark.parametrize("name", ["batch-1.xlsx", "Batch-1 (2).XLSX", "anna.xlsx"])
@@ -96,13 +100,15 @@ def test_a_sheet_saved_as_a_workbook_is_read(truth, name):
     save_workbook(f"job/{name}", **{"notes": [["mine"]], "batch-1": [("id", "label", "text"), *rows]})
     Path("job", "~$" + name).write_bytes(b"Excel's lock")
     run(*SHEET)
-    assert log().answers == {text: name for _, name, text in rows} and len(sheet("batch-2")) == 6
+    assert log().answers == {text: name for _, name, text in rows}
+    assert len(sheet("batch-2")) == 6
 
 
 def test_other_files_in_the_folder_are_left_alone_and_an_unreadable_sheet_is_named(capsys, truth):
     write_tickets(truth, labelled=30, path="job/predicted.csv")
     Path("job/batch-1.ods").touch()
-    assert "batch-1.ods is not read" in output(capsys, *SHEET).err and not log().answers
+    assert "batch-1.ods is not read" in output(capsys, *SHEET).err
+    assert not log().answers
 
 
 def test_a_workbook_has_a_drop_down_of_200_classes_and_only_text():
@@ -140,7 +146,9 @@ def test_a_suggestion_is_shown_with_many_classes_and_is_never_an_answer(capsys):
     with open("job/batch-1.csv", "a") as file:
         file.write("\n")
     again = output(capsys, *SHEET)
-    assert "no answers yet" in again.out and "--encoder" not in again.err and not log().answers
+    assert "no answers yet" in again.out
+    assert "--encoder" not in again.err
+    assert not log().answers
 
 
 @pytest.mark.parametrize("copy", ["batch-1-second", "batch-9", "Copy of batch-1", "anna"])
@@ -152,7 +160,9 @@ def test_a_colleagues_copy_is_read_and_its_disagreements_are_listed_and_not_trai
     fill(copy, [(id_, SWAPPED[ours], text), *rows[1:]])
     listed = f"{id_}  {ours} in batch-1.csv, {SWAPPED[ours]} in {copy}.csv"
     shown = output(capsys, *SHEET).out
-    assert listed in shown and "Trained on 5 labels" in shown and "disagree on 1 text," in shown
+    assert listed in shown
+    assert "Trained on 5 labels" in shown
+    assert "disagree on 1 text," in shown
     assert listed in output(capsys, *PREDICT).err
     assert log().answers == {text: name for _, name, text in rows[1:]}
 
@@ -173,7 +183,8 @@ def test_a_disagreement_is_settled(capsys, truth, way):
     else:
         run("report", "--out", "job", "--sheet", "--doubts", 0)
         answer("review-1", truth)
-    assert "The answers disagree" not in output(capsys, *SHEET).out and log().answers[text] == right
+    assert "The answers disagree" not in output(capsys, *SHEET).out
+    assert log().answers[text] == right
 
 
 def test_a_sheet_that_is_read_again_does_not_override_a_later_answer(truth):
@@ -228,8 +239,10 @@ def test_what_a_sheet_says_in_vain_is_pointed_out(capsys, truth):
     write_rows("job/batch-1.csv", [("id", "label", "text", "Anna"), *((a, "", c, b) for a, b, c in rows)])
     Path("job/anna.xls").touch()
     shown = output(capsys, *SHEET)
-    assert "Kept: 6 answers now blank in batch-1.csv" in shown.out and len(log().answers) == 6
-    assert "is read, not 'Anna'" in shown.err and "anna.xls is not read" in shown.err
+    assert "Kept: 6 answers now blank in batch-1.csv" in shown.out
+    assert len(log().answers) == 6
+    assert "is read, not 'Anna'" in shown.err
+    assert "anna.xls is not read" in shown.err
 
 
 @pytest.mark.parametrize("column", ["id", "label", "text"])

@@ -30,7 +30,8 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
     assert list(second.items())[:4] == [*list(first.items())[:3], (list(first)[3], "bug")]
     assert len(second) == 14
     shown = capsys.readouterr().out
-    assert "Predictions changed for" in shown and "accura" not in shown
+    assert "Predictions changed for" in shown
+    assert "accura" not in shown
     assert Path("tickets.csv").read_bytes() == original
     assert Classifier.load("job").classes == ["bill", "bug"]
 
@@ -38,7 +39,8 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
 def test_a_mistyped_class_leaves_the_menu_and_the_model_when_undone(capsys):
     write_tickets(tickets(30))
     shown = output(capsys, *LABEL, "--classes", "x", "y", keys="1212ntypo\nu1q").out
-    assert "[3] typo" in shown and "typo" not in shown.partition("undo\n")[2]
+    assert "[3] typo" in shown
+    assert "typo" not in shown.partition("undo\n")[2]
     assert Classifier.load("job").classes == ["x", "y"]
 
 
@@ -46,7 +48,8 @@ def test_duplicates_are_asked_once_and_control_characters_never_shown(capsys):
     write_tickets(dict.fromkeys(["a b", "a  b", " a b", "\x1b[2Jb \x9b\u202ec", "c a"], ""))
     assert len(typing("121212", "--classes", "x", "\x07y")) == 3
     shown = capsys.readouterr()
-    assert shown.out.count("left in this batch") == 3 and "No text is left" in shown.out
+    assert shown.out.count("left in this batch") == 3
+    assert "No text is left" in shown.out
     assert not re.search("[\x1b\x9b\x07\u202e\r]", shown.out + shown.err)
 
 
@@ -126,7 +129,8 @@ def test_a_real_terminal_ranks_and_completes_many_classes():
     with pseudo_terminal(*LABEL) as press:
         screen = press("")
         text = re.search(r"batch ---\s+(.*?)\r", screen)[1]
-        assert f"[1] {truth[text]}" in screen and "[a]" not in screen
+        assert f"[1] {truth[text]}" in screen
+        assert "[a]" not in screen
         press("1")
         press("n", until="class:")
         press("cbn", until="topicbn")

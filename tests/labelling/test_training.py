@@ -39,7 +39,8 @@ def test_a_correction_in_an_old_sheet_retrains_while_the_last_is_blank(command):
     assert Classifier.load("job").classes == ["biling", "bug"]
     answer("batch-1", truth)
     run(*command, "--classes", "billing")
-    assert Classifier.load("job").classes == ["billing", "bug"] and not Path("job/batch-3.csv").exists()
+    assert Classifier.load("job").classes == ["billing", "bug"]
+    assert not Path("job/batch-3.csv").exists()
 
 
 def test_a_model_that_is_up_to_date_is_not_trained_again(capsys):
@@ -79,7 +80,8 @@ def test_merging_reaches_the_file_the_sheets_and_the_command_line(capsys):
     assert "'crash' merged into 'bug'" in output(capsys, *RENAME, "Crash", "bug").out
     assert "texts; billing, bug)" in output(capsys, *words).out
     rows = [row for row in predictions(capsys, *PREDICT, "--answers") if row["answer"]]
-    assert len(rows) == 18 and Classifier.load("job").classes == ["billing", "bug"]
+    assert len(rows) == 18
+    assert Classifier.load("job").classes == ["billing", "bug"]
     assert all(row["answer"] == truth[row["text"]].replace("crash", "bug") for row in rows)
 
 
@@ -91,7 +93,8 @@ def test_find_asks_for_the_rare_class_counts_it_and_is_remembered(capsys):
     run(*SHEET, "--find", "Rare")
     assert [row[1] for row in answer("batch-1", truth)] == ["rare"] * 6
     shown = output(capsys, *SHEET).out
-    assert "Found 6 " in shown and "8 are known" in shown
+    assert "Found 6 " in shown
+    assert "8 are known" in shown
     assert "Found" not in output(capsys, *LABEL, "--no-find").out
 
 
@@ -149,7 +152,9 @@ def test_a_file_that_is_cut_in_half_is_named_and_the_advice_works(capsys, patter
     (path,) = Path("job").glob(pattern)
     os.truncate(path, path.stat().st_size // 2)
     message = refusal(capsys, "report", "--out", "job")
-    assert path.name in message and "damaged" in message and "delet" in message
+    assert path.name in message
+    assert "damaged" in message
+    assert "delet" in message
     for named in Path("job").iterdir():
         if named.name in message:
             named.unlink()
@@ -163,8 +168,10 @@ def test_find_says_when_the_finds_have_dried_up(capsys):
     for number in range(1, 5):
         lines.append(output(capsys, *SHEET, "--find", "rare", "--classes", "common").out)
         answer(f"batch-{number}", truth)
-    assert "Found 7 of 'rare' in 120 texts" in lines[2] and "8 are known" in lines[2]
-    assert "dried up" not in lines[1] and "dried up" in lines[3]
+    assert "Found 7 of 'rare' in 120 texts" in lines[2]
+    assert "8 are known" in lines[2]
+    assert "dried up" not in lines[1]
+    assert "dried up" in lines[3]
 
 
 def test_an_encoder_is_remembered_encodes_each_text_once_and_can_be_turned_off(capsys, model):  # noqa: F811
@@ -177,4 +184,5 @@ def test_an_encoder_is_remembered_encodes_each_text_once_and_can_be_turned_off(c
     run(*SHEET, "--encoder", "none")
     write_tickets(tickets(5, start=100), path="new.csv")
     seen = len(model.seen)
-    assert len(predictions(capsys, "predict", "new.csv", "--out", "job")) == 5 and len(model.seen) == seen
+    assert len(predictions(capsys, "predict", "new.csv", "--out", "job")) == 5
+    assert len(model.seen) == seen
