@@ -15,6 +15,8 @@ from typing import Literal, NamedTuple
 from dal import printable
 
 SHOWN = 4000  # characters of a text, in the terminal or a sheet
+# Text that was once misread as Latin-1 has control characters in place of Windows's quotes and dashes.
+WINDOWS_PUNCTUATION = {code: bytes([code]).decode("cp1252", "replace") for code in range(0x80, 0xA0)}
 
 
 class Notice(NamedTuple):
@@ -68,7 +70,7 @@ def working(text: str) -> Iterator[None]:
 
 
 def shortened(text: str, limit: int = SHOWN) -> str:
-    start = printable(text[:limit])
+    start = printable(text[:limit].translate(WINDOWS_PUNCTUATION))
     return start + " […]" if len(text) > limit else start
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from dal_label.messages import remark, shortened
 from dal_label.model.classifier import Classifier, held_out
 from dal_label.predictions import CHUNK
+from dal_label.reading.source import Files
 from dal_label.store import folder
 from dal_label.store.answers import Job, text_id
 from dal_label.store.settings import Options
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     """Labelled texts that the model has not learnt from."""
 
     truth: dict[str, str]
-    file: Path | None  # None for the audit
+    file: Files | None  # None for the audit
     left_out: int  # the file's texts that were trained on, or the audit's that have no label
 
 
@@ -106,7 +106,7 @@ def score_model(model: Classifier, sample: Sample) -> Scores:
     return scores(list(sample.truth.values()), predicted)
 
 
-def file_sample(file: Path, options: Options, job: Job) -> Sample | None:
+def file_sample(file: Files, options: Options, job: Job) -> Sample | None:
     """The labelled texts of a file that were not trained on."""
     own_file = folder.is_source(file, job.log)
     if own_file and not options.reading:

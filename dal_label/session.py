@@ -28,6 +28,7 @@ from dal_label import predictions, report
 from dal_label.background import Background
 from dal_label.messages import Listener, Notice, listening, remark, unknown_class, working
 from dal_label.model.classifier import Classifier, start_order
+from dal_label.reading.source import Files
 from dal_label.reading.spelling import class_name
 from dal_label.store import folder, settings
 from dal_label.store.answers import Job, Log, text_id
@@ -111,7 +112,7 @@ class Session:
     def open(
         cls,
         out: Path,
-        file: Path,
+        file: Files,
         options: Options = NO_OPTIONS,
         listener: Listener | None = None,
         *,
@@ -147,7 +148,7 @@ class Session:
     def resume(
         cls,
         out: Path,
-        file: Path | None = None,
+        file: Files | None = None,
         options: Options = NO_OPTIONS,
         listener: Listener | None = None,
     ) -> Session:
@@ -485,7 +486,7 @@ class Session:
                 raise dal.UserError(f"{self.folder} has no model yet: label texts of at least two classes")
             return trainer.model
 
-    def report(self, file: Path | None = None, doubts: int = 20) -> report.Report:
+    def report(self, file: Files | None = None, doubts: int = 20) -> report.Report:
         """Test the model on a labelled `file`, or else on the audit, and find the labels most in doubt."""
         with self._using_model():
             with self._lock:
@@ -500,15 +501,14 @@ class Session:
             return report.Report(len(taught), sample, scores, doubted)
 
     def export(self, output: Path) -> None:
-        """Write the folder's file as .csv or .xlsx, with the predictions and the person's own labels."""
+        """Write the folder's file as .csv, .xlsx or .ris, with the predictions and the person's labels."""
         with self._using_model():
             with self._lock:
                 file = folder.source_of(self._log)
             if file is None:
                 raise dal.UserError(f"the file that {self.folder} was labelled from is gone: put it back")
             table = predictions.open_file(file, self.options, self._log, output)
-            rows = predictions.predicted_rows(table, self.model(), self._log, answers=True)
-            predictions.save(rows, table, output)
+            predictions.save(table, self.model(), self._log, answers=True, output=output)
 
     def _mention_encoder(self) -> None:
         with self._lock:
@@ -553,7 +553,7 @@ class Session:
             self._background.request()
 
 
-def current_model(out: Path, file: Path, options: Options, listener: Listener) -> tuple[Classifier, Log]:
+def current_model(out: Path, file: Files, options: Options, listener: Listener) -> tuple[Classifier, Log]:
     """The model of any folder, with its answers. The folder is locked and written to only if it has news."""
     log = folder.read_only(out)
     if not log.path.exists():  # a simulation's

@@ -85,7 +85,7 @@ def names_columns(header: list[str], body: list[list[str]]) -> bool:
 def survey_rows(header: list[str], body: list[list[str]]) -> int:
     """How many rows below a survey's header still belong to it: Qualtrics has two, SurveyMonkey one."""
     for count, cells in enumerate(body[:2], 1):
-        if filled(cells) and all(re.match(r"""\{["']ImportId["']|\s*$""", cell) for cell in cells):
+        if any(re.match(r"""\s*\{["']ImportId["']""", cell) for cell in cells):
             return count
     first = body[0] if body else []
     return int(("ResponseId" in header and "Response ID" in first) or "Open-Ended Response" in first)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -16,6 +16,24 @@ ENCODING_FIX = "give its encoding with --encoding, such as cp1252, or utf-16 for
 
 Column = str | int  # a name, or a number from 1
 Row = tuple[int, list[str]]  # its number in the file, and its cells
+
+
+class Several(tuple[Path, ...]):
+    """Files that are read as one."""
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self))
+
+
+Files = Path | Several
+
+
+def each(files: Files) -> tuple[Path, ...]:
+    return files if isinstance(files, Several) else (files,)
+
+
+def as_one(paths: Sequence[Path]) -> Files:
+    return paths[0] if len(paths) == 1 else Several(paths)
 
 
 class Wanted(NamedTuple):
@@ -65,6 +83,7 @@ class Source:
         self.header_line = 0  # 0 if no row names the columns
         self.remarks: list[str] = []  # choices made in reading, for the summary
         self.notices: list[str] = []
+        self.found_text: list[str] = []  # the columns that were taken as the text without being named
         self.merged = 0  # records that `rows` leaves out, as they are copies of others
 
     def rows(self) -> Iterator[Row]:
@@ -76,6 +95,7 @@ class Source:
     def use_text(self, names: tuple[str, ...]) -> None:
         """Take these columns as the text, in a file that has none called `text`."""
         if names:
+            self.found_text = list(names)
             self.wanted = self.wanted._replace(text=names)
             self.remarks.append(f"text from {quoted(names)}")
 

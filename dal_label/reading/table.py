@@ -120,6 +120,7 @@ class Table:
         self._source = open_source(self.paths, wanted, encoding, str(worksheet), is_known)
         self.columns = self._source.columns
         self.unit = self._source.unit
+        self.found_text = self._source.found_text
         self._find_columns(self._source.wanted)
         self._survey_end = self._skip_survey_rows() if self._source.header_line else 0
 
@@ -325,7 +326,7 @@ class Table:
         require(tally.classes, "the counts are known once `labels` has read the file")
         records = {str(self.path): tally.rows + tally.textless}
         if isinstance(self._source, Papers):
-            records = dict(self._source.records)
+            records = {str(path): self._source.records[str(path)] for path in self.paths}
         texts = tally.classes.total()
         return Counts(records, tally.rows - texts + self._source.merged, tally.textless, texts)
 

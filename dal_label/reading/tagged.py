@@ -75,16 +75,21 @@ class Format:
     def ends(self, line: str, previous: str) -> bool:
         """Without ER, a record ends at a new paragraph that is neither tagged nor indented."""
         if self.closed:
-            return bool(re.fullmatch(r"ER\s*-?", line))
+            return bool(re.fullmatch(r"ER\s*[-–—]?", line))
         if line.startswith("FN "):  # an export of Web of Science was joined on
             return True
         return not previous and bool(line[:1].strip()) and not self.tag.match(line)
 
 
 FORMATS = (
-    Format(re.compile(r"TY\s{2,}-"), re.compile(r"([A-Z][A-Z0-9]{1,4})\s{2,}-"), from_ris),
-    Format(re.compile(r"TY\s?- ?[A-Z]+$"), re.compile(r"([A-Z][A-Z0-9])\s*-(?= |$)"), from_ris),
-    Format(re.compile(r"PMID ?- *\d+$"), re.compile(r"([A-Z]{2,4}) *-(?= |$)"), from_pubmed, closed=False),
+    Format(re.compile(r"TY\s{2,}[-–—]"), re.compile(r"([A-Z][A-Z0-9]{1,4})\s{2,}[-–—]"), from_ris),
+    Format(re.compile(r"TY\s?- ?[A-Z]+$"), re.compile(r"([A-Z][A-Z0-9])\s*[-–—](?=\s|$)"), from_ris),
+    Format(
+        re.compile(r"PMID\s?[-–—]\s*\d+$"),
+        re.compile(r"([A-Z]{2,4})\s*[-–—](?=\s|$)"),
+        from_pubmed,
+        closed=False,
+    ),
     Format(re.compile(r"PT\s+[A-Z]$"), re.compile(r"([A-Z][A-Z0-9])(?=\s|$)"), from_wos),
 )
 

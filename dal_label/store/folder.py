@@ -14,10 +14,10 @@ import filelock
 import dal
 from dal import UserError, require
 from dal_label.messages import SHOWN, remark
-from dal_label.reading.source import Hint
+from dal_label.reading.source import Files, Hint, MissingColumn, as_one, each
 from dal_label.reading.spelling import counted
-from dal_label.reading.table import Table, as_columns
-from dal_label.store.answers import Event, Log, checksum
+from dal_label.reading.table import Counts, Table, as_columns
+from dal_label.store.answers import Event, Log, checksum, text_id
 from dal_label.store.settings import Options, Reading
 
 ANSWERS = "answers.jsonl"
@@ -59,32 +59,60 @@ def require_answers(folder: Path) -> None:
     )
 
 
-def source_of(log: Log) -> Path | None:
-    """The file that was labelled. It may have moved along with the folder, or stayed behind."""
-    places = [log.path.parent.resolve() / log.source[key] for key in ("relative", "path") if log.source]
+def noted_files(log: Log) -> list[Event]:
+    """What the log says of each file that was labelled."""
+    return [log.source, *log.source.get("more", [])] if log.source else []
+
+
+def place_of(noted: Event, log: Log) -> Path | None:
+    """A file may have moved along with the folder, or stayed behind."""
+    places = [log.path.parent.resolve() / noted[key] for key in ("relative", "path")]
     return next((path.resolve() for path in places if path.is_file()), None)
 
 
-def is_source(path: Path, log: Log) -> bool:
-    return path.resolve() == source_of(log)
+def source_of(log: Log) -> Files | None:
+    """The file or files that were labelled, unless one is gone."""
+    places = [place_of(noted, log) for noted in noted_files(log)]
+    return as_one([path for path in places if path]) if places and all(places) else None
+
+
+def is_source(files: Files, log: Log) -> bool:
+    return {path.resolve() for path in each(files)} == {place_of(noted, log) for noted in noted_files(log)}
+
+
+def is_among_sources(path: Path, log: Log) -> bool:
+    return any(path.resolve() == place_of(noted, log) for noted in noted_files(log))
 
 
 def source_changed(log: Log) -> bool:
-    path = source_of(log)
-    return path is not None and checksum(path) != log.source["checksum"]
+    files = source_of(log)
+    sums = [noted["checksum"] for noted in noted_files(log)]
+    return files is not None and list(map(checksum, each(files))) != sums
 
 
-def reading_of(path: Path, flags: Reading, log: Log) -> Reading:
+def counts_of(log: Log) -> Counts | None:
+    """What became of the records of the folder's files. Folders of dal 0.3 and before did not note it."""
+    if "counts" not in log.source:
+        return None
+    return Counts({noted["relative"]: noted["records"] for noted in noted_files(log)}, **log.source["counts"])
+
+
+def reading_of(path: Files, flags: Reading, log: Log) -> Reading:
     """The flags, over those that the folder's file was last read with."""
     remembered = dict(log.source.get("reading", {}))
     if not is_source(path, log):
         return shared_columns(path, flags, remembered) | flags
     if source_changed(log):  # it may have been saved in another encoding, which could misread silently
         remembered.pop("encoding", None)
+    elif "text_column" in remembered and "counts" not in log.source:
+        try:
+            Table(path, **remembered)
+        except MissingColumn:  # dal 0.3 let any name pass for a file that has no columns
+            del remembered["text_column"]
     return remembered | flags
 
 
-def shared_columns(path: Path, flags: Reading, remembered: Reading) -> Reading:
+def shared_columns(path: Files, flags: Reading, remembered: Reading) -> Reading:
     """Another file is read like the folder's, as far as it has columns of the same names."""
     shared = {"blank": remembered["blank"]} if "blank" in remembered else {}
     for option in ("text_column", "label_column"):
@@ -97,9 +125,15 @@ def shared_columns(path: Path, flags: Reading, remembered: Reading) -> Reading:
     return shared
 
 
-def open_table(path: Path, reading: Reading, log: Log, classes: Sequence[str]) -> Table:
+def open_table(path: Files, reading: Reading, log: Log, classes: Sequence[str]) -> Table:
     """A label such as `na` needs no explanation once the folder knows it as a class."""
-    return Table(path, **reading, classes=[*classes, *log.listed, *log.typed, *log.renamed], quiet=True)
+    classes = [*classes, *log.listed, *log.typed, *log.renamed]
+    asked = {*log.audit, *(id_ for sheet in log.sheets.values() for id_ in sheet["ids"])}
+
+    def is_known(text: str) -> bool:
+        return text in log.votes or text_id(text) in asked
+
+    return Table(path, **reading, classes=classes, quiet=True, is_known=is_known)
 
 
 def remark_on_reading(table: Table, log: Log) -> list[Event]:
@@ -115,12 +149,23 @@ def remark_on_reading(table: Table, log: Log) -> list[Event]:
     return events
 
 
-def remember(log: Log, table: Table, reading: Reading, given: dict[str, str]) -> None:
-    """Make the table's file the folder's, and store a copy of its texts and labels, `given`."""
-    path = relative = str(table.path.resolve())
+def note_on(path: Path, records: int, log: Log) -> Event:
+    whole = relative = str(path.resolve())
     with suppress(ValueError):  # on another drive
-        relative = Path(os.path.relpath(path, log.path.parent.resolve())).as_posix()
-    source = dict(path=path, relative=relative, checksum=checksum(table.path), reading=reading)
+        relative = Path(os.path.relpath(whole, log.path.parent.resolve())).as_posix()
+    return dict(path=whole, relative=relative, checksum=checksum(path), records=records)
+
+
+def remember(log: Log, table: Table, reading: Reading, given: dict[str, str]) -> None:
+    """Make the table's files the folder's, and store a copy of their texts and labels, `given`."""
+    counts = table.counts()._asdict()
+    records = counts.pop("records")
+    source, *more = (note_on(path, records[str(path)], log) for path in table.paths)
+    if more:
+        source["more"] = more
+    if table.found_text:  # so that it stays the text when another column fills with prose
+        reading = reading | {"text_column": table.found_text}
+    source.update(reading=reading, counts=counts)
     source["texts"] = dal.digest(*sorted(given.items()))
     if log.writable:
         with dal.replacing(log.path.with_name(TEXTS)) as file:
@@ -176,21 +221,21 @@ def holds_most(given: dict[str, str], texts: list[str]) -> bool:
     return 2 * sum(text[:SHOWN] in starts for text in texts) > len(texts)
 
 
-def require_own_texts(file: Path, given: dict[str, str], log: Log) -> None:
+def require_own_texts(file: Files, given: dict[str, str], log: Log) -> None:
     if not is_source(file, log):
         stored = copied_texts(log) or log.votes
         problem = f"{log.path.parent} was not labelled from {file}: audit that folder's own file"
         require(not stored or holds_most(given, list(stored)), problem)
 
 
-def remark_on_lost_labels(file: Path, given: dict[str, str], log: Log) -> None:
+def remark_on_lost_labels(file: Files, given: dict[str, str], log: Log) -> None:
     """Another file takes the place of the folder's, and so of its labels."""
     earlier = {} if is_source(file, log) else copied_texts(log) or {}
     if lost := sum(bool(label) and not given.get(text) for text, label in earlier.items()):
         remark(f"Not used: {counted(lost, 'label')} of the folder's earlier file, which this one lacks.")
 
 
-def stored_texts(log: Log, file: Path | None, options: Options, sample: list[str]) -> dict[str, str]:
+def stored_texts(log: Log, file: Files | None, options: Options, sample: list[str]) -> dict[str, str]:
     """The folder's texts. If it has no copy, those of `file`, which must hold the `sample`."""
     given = copied_texts(log)
     if given is not None:

@@ -23,6 +23,7 @@ from typing import Any
 
 import dal
 from dal import require
+from dal_label.reading.source import as_one
 from dal_label.reading.spelling import quoted
 from dal_label.reading.table import MAX_CLASSES, class_name
 from dal_label.store import settings
@@ -40,9 +41,8 @@ def path(word: str) -> Path:
 
 
 def add_reading(flags: argparse.ArgumentParser) -> None:
-    flags.add_argument(
-        "file", nargs="?", help="CSV, TSV, JSON, a workbook, a list of papers, or one text a line"
-    )
+    formats = "CSV, TSV, JSON, a workbook, one text a line, or one or more exports of papers, such as RIS"
+    flags.add_argument("file", nargs="*", help=formats)
     add = flags.add_argument_group("reading the file").add_argument
     for name in READING:  # as in dal.py, but a list's flag may be repeated
         several: dict[str, Any] = dict(nargs="+", action="extend") if name in LISTS else {}
@@ -91,7 +91,7 @@ def parser(command: str) -> dal.Parser:
             "--output",
             type=path,
             metavar="FILE",
-            help="write a .csv or .xlsx file that Excel opens correctly",
+            help="write a .csv or .xlsx file that Excel opens correctly, or papers as .ris",
         )
     elif command == "audit":
         add("--size", type=int, help="texts in the whole sample (default: 100)")
@@ -108,13 +108,16 @@ def parser(command: str) -> dal.Parser:
     return flags
 
 
-def swallowed_file(args: argparse.Namespace, needed: bool) -> str | None:
+def swallowed_files(args: argparse.Namespace, needed: bool) -> list[str]:
     """In `--text-column body tickets.csv`, the flag's list has taken the file's name."""
     lists = [words for words in (args.text_column, args.blank, args.classes) if words and len(words) > 1]
     for words in lists:
         if os.path.isfile(path(words[-1])):
-            return str(words.pop())
-    return str(args.text_column.pop()) if needed and args.text_column in lists else None
+            files = [words.pop()]
+            while len(words) > 1 and path(words[-1]).suffix and os.path.isfile(path(words[-1])):
+                files.insert(0, words.pop())
+            return files
+    return [args.text_column.pop()] if needed and args.text_column in lists else []
 
 
 def listed_classes(file: Path) -> list[str]:
@@ -170,9 +173,9 @@ def run(argv: Sequence[str]) -> None:
     options = Options()
     if command != "rename":
         needed = command != "report"
-        file = args.file or swallowed_file(args, needed)
-        require(file or not needed, "the file of texts is missing: see --help")
-        args.file = path(file) if file else None
+        files = args.file or swallowed_files(args, needed)
+        require(files or not needed, "the file of texts is missing: see --help")
+        args.file = as_one(list(map(path, files))) if files else None
         args.sheet = getattr(args, "sheet", False) or getattr(args, "workbook", False)
         options = options_of(args, labelling=not command)
     COMMANDS.get(command, label)(args, options)

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dal import printable, require
 from dal_label import predictions
 from dal_label.messages import remark
+from dal_label.reading.source import each
 from dal_label.session import Session, current_model
 from dal_label.store import folder
 from dal_label.store.settings import Options
@@ -85,7 +86,8 @@ def audit(args: Namespace, options: Options) -> None:
 def report(args: Namespace, options: Options) -> None:
     """Accuracy on the audit sample, or on a labelled file's unseen texts; and the labels most in doubt."""
     require(args.doubts >= 0, f"--doubts is {args.doubts}: give 0 or more")
-    require(args.file is None or args.file.is_file(), f"{args.file} is not a file: check the path")
+    for path in each(args.file) if args.file else ():
+        require(path.is_file(), f"{path} is not a file: check the path")
     with Session.resume(args.out, args.file, options, Console(results=False)) as session:
         require(session.writable or not args.sheet, f"{args.out} is in use or read-only: leave out --sheet")
         found = session.report(args.file, args.doubts)
@@ -111,12 +113,11 @@ def predict(args: Namespace, options: Options) -> None:
     """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
     table = predictions.open_file(args.file, options, folder.read_only(args.out), args.output)
     model, log = current_model(args.out, args.file, options, Console(results=False))
-    rows = predictions.predicted_rows(table, model, log, args.answers)
     if args.output:
-        predictions.save(rows, table, args.output)
+        predictions.save(table, model, log, args.answers, args.output)
         remark(f"The predictions are in {args.output}.")
     else:
-        print_rows(rows)
+        print_rows(predictions.predicted_rows(table, model, log, args.answers))
 
 
 def print_rows(rows: Iterable[list[str]]) -> None:

@@ -120,7 +120,9 @@ def test_a_paper_is_one_text_under_any_ending(name, content):
     RIS.replace("\nUK", " UK").replace("  - ", " - "),
     RIS.replace("ER  - \n", "", 1),
     PUBMED + WOS + RIS,
-], ids=range(10))  # fmt: skip
+    RIS.replace("AB  -", "AB  –"),
+    PUBMED.replace("AB  - ", "AB\xa0 –\xa0"),
+], ids=range(12))  # fmt: skip
 def test_ris_as_databases_save_it(content):
     assert table({"a.txt": content}).labels() == {BEES: "", ANTS: ""}
 
