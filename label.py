@@ -8,7 +8,7 @@ from dal_label.predictions import CHUNK, chunks
 from dal_label.store.answers import FORMAT, Answers, Job, Log, checksum, text_id
 from dal_label.store.settings import from_file as read_settings
 from dal_label.ui.arguments import main
-from dal_label.ui.terminal import KEYS
+from dal_label.ui.menu import KEYS
 from dal_runs.tables import as_text
 
 __all__ = ["Answers", "Job", "Log", "Parser", "UserError", "main"]

@@ -28,6 +28,7 @@ from dal_label import predictions, report
 from dal_label.background import Background
 from dal_label.messages import Listener, Notice, listening, remark, unknown_class, working
 from dal_label.model.classifier import Classifier, start_order
+from dal_label.reading.origins import Origin, Origins
 from dal_label.reading.source import Files
 from dal_label.reading.spelling import class_name
 from dal_label.store import folder, settings
@@ -105,6 +106,7 @@ class Session:
         self._failure = ""
         self._unlearnt = 0  # answers since a training in the background was last asked for
         self._undone: list[str] = []
+        self._origins: Origins | None = None
 
     # ---- Opening and closing
 
@@ -125,7 +127,8 @@ class Session:
             chosen = settings.checked_over_folder(before, options.settings)
             reading = folder.reading_of(file, options.reading, before)
             table = folder.open_table(file, reading, before, options.classes)
-            given = table.labels()
+            session._origins = Origins(table)
+            given = table.labels(session._origins.add)
             hints = folder.remark_on_reading(table, before)
             if for_audit:
                 folder.require_own_texts(file, given, before)
@@ -246,6 +249,10 @@ class Session:
         with self._lock:
             return self._items([self._text(id_)])[0]
 
+    def origin(self, item: Item) -> Origin:
+        """A text's title, line breaks and other columns. Only a session from `open` has read them."""
+        return self._origins.of(item.text) if self._origins else Origin("", [item.text], [])
+
     def next_batch(self) -> list[Item]:
         """The texts to ask about, at once, and the same until answers or a new choice change them.
 
@@ -316,10 +323,11 @@ class Session:
                     return name
             return self._job.current_name(class_name(dal.printable(typed)), classes)
 
-    def answer(self, id_: str, label: str | None) -> Item:
+    def answer(self, id_: str, label: str | None, seen: dict[str, str | None] | None = None) -> Item:
         """Give a text a class, old or new, or skip it with None. This replaces all of its earlier answers.
 
-        The answer is on disk when this returns. If it raises, nothing has changed.
+        The answer is on disk when this returns. If it raises, nothing has changed. `seen` is the `votes` that
+        the person was shown: no other label that has come since, as from a second window, is replaced.
         """
         with self._changing():
             text = self._text(id_)
@@ -328,9 +336,16 @@ class Session:
                 label = self.class_for(label)
                 require(label, "the class is blank: give it a name, or skip the text")
                 self._job.admit([label], repr(label))
+            if seen is not None:
+                self._require_seen(text, {label, *seen.values()})
             self._log.add({"text": text, "label": label})
             self._count_answer()
             return self.item(id_)
+
+    def _require_seen(self, text: str, labels: Container[str | None]) -> None:
+        for label in self._log.votes.get(text, {}).values():
+            problem = f"this text has been labelled {label!r} since it was shown"
+            require(label is None or label in labels, f"{problem}: answer again to replace that")
 
     def undo(self, audit: bool = False) -> Item | None:
         """Take back the last answer or skip, of the audit or of the labelling. Its text is asked next."""

@@ -138,14 +138,12 @@ class Table:
 
     def _find_columns(self, wanted: Wanted) -> None:
         lone = wanted.header == "no" and wanted.text == ("text",) and len(self.columns) == 1
-        self._text_ats = [0] if lone else [self.column(column) or 0 for column in wanted.text]
-        require(
-            len(set(self._text_ats)) == len(self._text_ats), "--text-column repeats a column: give it once"
-        )
-        self.text_at = self._text_ats[0]
+        self.text_ats = [0] if lone else [self.column(column) or 0 for column in wanted.text]
+        require(len(set(self.text_ats)) == len(self.text_ats), "--text-column repeats a column: give it once")
+        self.text_at = self.text_ats[0]
         chosen = wanted.label != "label"
         self.label_at = self.column(wanted.label, needed=chosen)
-        if self.label_at in self._text_ats:
+        if self.label_at in self.text_ats:
             require(not chosen, "--text-column and --label-column give the same column: change one")
             self.label_at = None
 
@@ -189,7 +187,7 @@ class Table:
         tally = self._tally = Tally()
         width = len(self.columns)
         label_of = lru_cache(4 * MAX_CLASSES)(self._label)
-        short_rows = ShortRows(self._source, text_first=0 in self._text_ats)
+        short_rows = ShortRows(self._source, text_first=0 in self.text_ats)
         for number, row in self._source.rows():
             if number <= self._survey_end:
                 continue
@@ -205,7 +203,7 @@ class Table:
                 continue
             if self._source.delimited:
                 short_rows.add(number, row)
-            text = tidy(" ".join([cells[at] for at in self._text_ats]))
+            text = tidy(" ".join([cells[at] for at in self.text_ats]))
             cell = self._label_cell(cells)
             label = "" if isinstance(cell, Disputed | Ignored) else label_of(cell)
             tally.unaccepted += isinstance(cell, Ignored) and bool(label_of(cell))
@@ -225,13 +223,13 @@ class Table:
         """As it does where files were joined, or where a header is merged over two rows."""
         if self.label_at is None:
             return cells == self.columns
-        for at in (self.label_at, *self._text_ats):
+        for at in (self.label_at, *self.text_ats):
             if cells[at].strip().lower() != self.columns[at].strip().lower():
                 return False
         return True
 
     def _check_calculated(self, number: int, cells: list[str]) -> None:
-        for at in (*self._text_ats, self.label_at):
+        for at in (*self.text_ats, self.label_at):
             if at is not None and isinstance(cells[at], Uncalculated):
                 cause = f"has a formula with no stored result under {quoted([self.columns[at]])}"
                 fix = "open the workbook in a spreadsheet and save it, or store the cell as text"
@@ -243,8 +241,11 @@ class Table:
             pass
         self._notify(self._layout_notices())
 
-    def labels(self) -> dict[str, str]:
-        """Each distinct text with its class: "" if it has none, or if its copies disagree."""
+    def labels(self, visit: Callable[[Record], None] = lambda record: None) -> dict[str, str]:
+        """Each distinct text with its class: "" if it has none, or if its copies disagree.
+
+        `visit` is called with each record that has a text.
+        """
         given: dict[str, str] = {}
         torn: set[str] = set()
         firsts: dict[str, Record] = {}
@@ -254,6 +255,7 @@ class Table:
             _, cells, text, label = record
             if not text:
                 continue
+            visit(record)
             if label and label not in firsts:
                 firsts[label] = record
                 self._check_new_class(record, len(firsts))
@@ -289,7 +291,7 @@ class Table:
     def _spare_positions(self) -> set[int]:
         if isinstance(self._source, Papers):
             return set()
-        return {at for at in range(len(self.columns)) if at not in (*self._text_ats, self.label_at)}
+        return {at for at in range(len(self.columns)) if at not in (*self.text_ats, self.label_at)}
 
     def _as_written(self, record: Record) -> str:
         cell = record.cells[self.label_at or 0].strip()
@@ -310,8 +312,8 @@ class Table:
         tally = self._tally
         notices = [*self._source.notices, *tally.hints]
         if tally.textless:
-            names = quoted(self.columns[at] for at in self._text_ats)
-            joined = len(self._text_ats) > 1
+            names = quoted(self.columns[at] for at in self.text_ats)
+            joined = len(self.text_ats) > 1
             fix = "they are left out" if joined else "--text-column takes several columns, and joins them"
             notices.append(f"No text under {names} in {counted(tally.textless, 'filled row')}: {fix}.")
         if tally.unaccepted:

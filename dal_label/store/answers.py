@@ -34,7 +34,7 @@ from dal_label.reading.spelling import class_in, class_name
 from dal_label.reading.table import MAX_CLASSES, counted
 
 FORMAT = 2
-TERMINAL = "the terminal"
+TERMINAL = "the page or terminal"
 Answers = dict[int, str | None]
 Event = dict[str, Any]
 

@@ -13,6 +13,7 @@ from prompt_toolkit.input import Input, create_input
 from prompt_toolkit.keys import Keys
 
 from dal import printable
+from dal_label.ui.menu import matches
 
 END = ""  # of the input
 
@@ -54,13 +55,6 @@ def terminal_keys(prompt: str) -> Iterator[str]:
 
 def burst(keyboard: Input) -> list[str]:
     return [press.key for press in keyboard.read_keys() + keyboard.flush_keys()]
-
-
-def matches(typed: str, classes: list[str]) -> list[str]:
-    """The classes that hold every word typed so far. Those that start so come first, then the given order."""
-    typed = typed.lower()
-    found = [name for name in classes if all(word in name for word in typed.split())]
-    return sorted(found, key=lambda name: (name != typed, not name.startswith(typed)))
 
 
 class Classes(Completer):

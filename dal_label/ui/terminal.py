@@ -4,26 +4,38 @@ from __future__ import annotations
 
 import shutil
 
+import wcwidth
+
 from dal import printable
-from dal_label.messages import nearest, shortened
+from dal_label.messages import SHOWN, shortened
+from dal_label.reading.origins import Origin
+from dal_label.reading.spelling import tidy
 from dal_label.reading.table import MAX_CLASSES
 from dal_label.session import MANY_CLASSES, Item, Session
 from dal_label.ui import keyboard
 from dal_label.ui.console import say
+from dal_label.ui.menu import DIGITS, key_menu, perhaps_meant
 
-KEYS = "123456789abcdefghijklmoprtvwxyz"  # n, q, s and u are commands
-DIGITS = KEYS[:9]
+DETAIL = 200  # characters that are shown of another column's cell
 
 
-def key_menu(classes: list[str], likeliest: list[str]) -> dict[str, str]:
-    """Each class keeps its key while there are keys for all. Past that, digits go to the likeliest."""
-    order = [*likeliest, *(name for name in classes if name not in likeliest)]
-    if len(classes) > len(KEYS) and likeliest and keyboard.interactive():
-        return dict(zip(DIGITS, order, strict=False))
-    keys = dict(zip(classes, KEYS, strict=False))
-    if len(classes) <= len(DIGITS):  # a short menu is quickest to use if it keeps still
-        order = classes
-    return {keys[name]: name for name in order if name in keys}
+def wrapped(text: str) -> list[str]:
+    """A text's own lines, which a terminal breaks further at spaces."""
+    lines = [printable(tidy(line)) for line in text[:SHOWN].splitlines() if line.strip()]
+    if len(text) > SHOWN:
+        lines[-1] += " […]"
+    if not keyboard.interactive():
+        return lines
+    width = shutil.get_terminal_size().columns
+    return [part for line in lines for part in wcwidth.wrap(line, width, break_on_hyphens=False)]
+
+
+def shown(origin: Origin) -> list[str]:
+    """The row's other columns, the title and the text, with an empty line after each."""
+    details = [tidy(f"{name}: {cell}") for name, cell in origin.details]
+    line = " | ".join(shortened(detail, DETAIL) for detail in details)
+    blocks = filter(None, [line, origin.title, *origin.parts])
+    return [line for block in blocks for line in (*wrapped(block), "")]
 
 
 def laid_out(menu: dict[str, str]) -> str:
@@ -68,13 +80,13 @@ class Terminal:
             title = f"--- {self.session.status().labelled:,} labelled, {left} left in this batch ---"
         votes = [f"{label} in {place}" for place, label in item.votes.items()]
         disagreement = [printable("The answers disagree: " + ", ".join(votes))] if votes else []
-        return ["", title, shortened(item.text), "", *disagreement]
+        return ["", title, *shown(self.session.origin(item)), *disagreement]
 
     def question(self, item: Item, left: int) -> tuple[str, str | None]:
         """The key that was pressed, and the class that it led to, if any."""
         classes = self.session.classes()
         likeliest = self.session.likeliest(item) if len(classes) >= MANY_CLASSES else []
-        menu = key_menu(classes, likeliest)
+        menu = key_menu(classes, likeliest, keys_may_move=keyboard.interactive())
         lines = self.heading(item, left)
         if not set(likeliest[:5]) <= set(menu.values()):
             lines.append(printable("Likeliest: " + ", ".join(likeliest[:5])))
@@ -95,9 +107,7 @@ class Terminal:
         full = len(classes) >= MAX_CLASSES
         if full:
             say(f"{name!r} would pass the limit of {MAX_CLASSES} classes.")
-        meant = keyboard.matches(name, classes)
-        if len(classes) > len(DIGITS):  # among many, an unknown name is more often a slip than a new class
-            meant = meant or nearest(name, classes, 5)
+        meant = perhaps_meant(name, classes)
         if not meant or not keyboard.interactive():
             return None if full else name
         menu = dict(zip(DIGITS, meant, strict=False))

@@ -195,3 +195,17 @@ def test_a_hint_about_the_file_is_given_once():
     for expected in (1, 0):
         with opened() as session:
             assert sum("values under 'team'" in notice.text for notice in session.notices) == expected
+
+
+@pytest.mark.parametrize("late", ["billing", None])
+def test_an_answer_does_not_replace_a_label_that_the_person_has_not_seen(late):
+    write_tickets(tickets(10))
+    with opened() as session:
+        item = session.next_batch()[0]
+        session.answer(item.id, "bug", item.votes)
+        session.answer(item.id, "Bug", item.votes)
+        with pytest.raises(dal.UserError, match="labelled 'bug' since it was shown"):
+            session.answer(item.id, late, item.votes)
+        assert log().answers == {item.text: "bug"}
+        session.answer(item.id, late, session.item(item.id).votes)
+        assert log().answers == {item.text: late}

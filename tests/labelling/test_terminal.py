@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
-from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_tickets
+from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_rows, write_tickets
 
 from dal_label.model.classifier import Classifier
 from dal_label.ui import keyboard, terminal
+from dal_label.ui.menu import key_menu
 
 MANY = [f"topic{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(40)]
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="no pseudo-terminals")
@@ -59,16 +60,40 @@ def test_a_typed_class_past_the_limit_is_refused(capsys):
     assert "'new' would pass the limit of 200" in capsys.readouterr().out
 
 
-def test_the_likeliest_come_first_and_keys_move_only_in_a_terminal_with_too_few(monkeypatch):
-    assert terminal.key_menu(list("abc"), list("cab")) == {"1": "a", "2": "b", "3": "c"}
+def test_the_likeliest_come_first_and_keys_move_only_where_there_are_too_few():
+    assert key_menu(list("abc"), list("cab")) == {"1": "a", "2": "b", "3": "c"}
     likeliest = [MANY[11], MANY[2]]
     fixed = [("c", MANY[11]), ("3", MANY[2]), ("1", MANY[0])]
-    assert list(terminal.key_menu(MANY, likeliest).items())[:3] == fixed
+    assert list(key_menu(MANY, likeliest, keys_may_move=False).items())[:3] == fixed
+    assert list(key_menu(MANY[:31], likeliest).items())[:3] == fixed
+    assert key_menu(MANY, likeliest[:1]) == dict(zip("123456789", [MANY[11], *MANY[:8]], strict=True))
+
+
+def test_a_text_is_shown_with_its_title_its_line_breaks_and_its_other_columns(capsys):
+    others = [["", "", "", text, "", "bug"] for text in write_tickets(tickets(6))]
+    row = ["T-7", "", "Sleep in bees", "We kept them\tawake.\r\n\r\nThey danced badly.", "in\n2010\x1b", ""]
+    write_rows("tickets.csv", [["id", "owner", "title", "abstract", "year", "label"], row, *others])
+    lines = output(capsys, *LABEL, keys="q").out.splitlines()
+    expected = [
+        "id: T-7 | year: in 2010\ufffd",
+        "",
+        "Sleep in bees",
+        "",
+        "We kept them awake.",
+        "They danced badly.",
+    ]
+    assert lines[2:8] == expected
+
+
+@pytest.mark.parametrize("text, lines", [
+    ("the well-known parcel never came", ["the", "well-known", "parcel never", "came"]),
+    ("荷物がまだ届いていません", ["荷物がまだ届", "いていません"]),
+    ("see abcdefghijklmnop", ["see abcdefgh", "ijklmnop"]),
+])  # fmt: skip
+def test_a_terminal_wraps_at_spaces_and_counts_wide_characters_twice(monkeypatch, text, lines):
     monkeypatch.setattr(keyboard, "interactive", lambda: True)
-    assert list(terminal.key_menu(MANY[:31], likeliest).items())[:3] == fixed
-    assert terminal.key_menu(MANY, likeliest[:1]) == dict(
-        zip("123456789", [MANY[11], *MANY[:8]], strict=True)
-    )
+    monkeypatch.setenv("COLUMNS", "12")
+    assert terminal.wrapped(text) == lines
 
 
 @pytest.mark.parametrize("typed, offered", [
@@ -128,7 +153,7 @@ def test_a_real_terminal_ranks_and_completes_many_classes():
     truth = write_tickets(tickets(200, MANY), labelled=160, **ABLE)
     with pseudo_terminal(*LABEL) as press:
         screen = press("")
-        text = re.search(r"batch ---\s+(.*?)\r", screen)[1]
+        text = re.search(r"batch ---\s+id: \d+\s+(.*?)\r", screen)[1]
         assert f"[1] {truth[text]}" in screen
         assert "[a]" not in screen
         press("1")

@@ -1,0 +1,39 @@
+"""How the terminal and the page offer classes: which key gives which, and what typing finds."""
+
+from __future__ import annotations
+
+from dal_label.messages import nearest
+
+KEYS = "123456789abcdefghijklmoprtvwxyz"  # n, q, s and u are commands
+DIGITS = KEYS[:9]
+
+
+def ranked(classes: list[str], likeliest: list[str]) -> list[str]:
+    """The likeliest first, unless the menu is short: that is quickest to use if it keeps still."""
+    if len(classes) <= len(DIGITS):
+        return classes
+    return list(dict.fromkeys(likeliest + classes))
+
+
+def key_menu(classes: list[str], likeliest: list[str], keys_may_move: bool = True) -> dict[str, str]:
+    """Each class keeps its key while there are keys for all. Past that, digits go to the likeliest."""
+    order = ranked(classes, likeliest)
+    if len(classes) > len(KEYS) and likeliest and keys_may_move:
+        return dict(zip(DIGITS, order, strict=False))
+    keys = dict(zip(classes, KEYS, strict=False))
+    return {keys[name]: name for name in order if name in keys}
+
+
+def matches(typed: str, classes: list[str]) -> list[str]:
+    """The classes that hold every word typed so far. Those that start so come first, then the given order."""
+    typed = typed.lower()
+    found = [name for name in classes if all(word in name for word in typed.split())]
+    return sorted(found, key=lambda name: (name != typed, not name.startswith(typed)))
+
+
+def perhaps_meant(name: str, classes: list[str]) -> list[str]:
+    """What to offer before `name` becomes a new class. Among many, an unknown name is more often a slip."""
+    found = matches(name, classes)
+    if not found and len(classes) > len(DIGITS):
+        return nearest(name, classes, 5)
+    return found
