@@ -571,11 +571,12 @@ class Session:
 def current_model(out: Path, file: Files, options: Options, listener: Listener) -> tuple[Classifier, Log]:
     """The model of any folder, with its answers. The folder is locked and written to only if it has news."""
     log = folder.read_only(out)
+    encoder = options.settings.get("encoder")
     if not log.path.exists():  # a simulation's
-        return Classifier.load(out, options.device), log
+        return Classifier.load(out, options.device, encoder), log
     with listening(listener):
         news = folder.source_changed(log) or log.disputes() or any(map(log.may_have_news, find_sheets(log)))
-    model = None if news else stored_model(out, options.device)
+    model = None if news else stored_model(out, options.device, encoder)
     if model and is_current(model, log):
         return model, log
     del model

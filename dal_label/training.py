@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import dal
 from dal_label.messages import SHOWN, working
 from dal_label.model.classifier import Classifier
+from dal_label.model.encoder import OtherEncoder
 from dal_label.model.rounds import Rounds
 from dal_label.store.answers import Job, Log
 from dal_label.store.settings import to_remember
@@ -30,8 +32,13 @@ class Trained(NamedTuple):
     settling: Settling | None  # None if this round is the first or does not count, and under --find
 
 
-def stored_model(folder: Path, device: str) -> Classifier | None:
-    return Classifier.load(folder, device) if (folder / "model.pt").exists() else None
+def stored_model(folder: Path, device: str, encoder: str | None = None) -> Classifier | None:
+    """None too if its encoder has changed or gone, as the model can be trained again."""
+    if not (folder / "model.pt").exists():
+        return None
+    with suppress(OtherEncoder):
+        return Classifier.load(folder, device, encoder)
+    return None
 
 
 def is_current(model: Classifier, log: Log) -> bool:

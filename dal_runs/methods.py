@@ -58,11 +58,13 @@ class OwnModel(NamedTuple):
     model: Any
     lesson: Lesson
     s: Settings
+    columns_C: Tensor | None = None  # the class of each of its columns
 
     def probs(self, method: Any, texts: Texts) -> Tensor:
         """The checked result of `method`, as [T, N, C].
 
-        It may have a column for every class or, as in scikit-learn, for each that it has seen; both sorted.
+        It may have a column for every class or, as in scikit-learn, for each that it has seen; both sorted,
+        unless `columns_C` gives their order.
         """
         shape = f"{len(texts)} texts, {len(self.lesson.classes)} classes"
         problem = f"the model from {self.s.learner} must give probabilities as [{shape}] or [passes, {shape}]"
@@ -73,7 +75,9 @@ class OwnModel(NamedTuple):
         require(given_TNC.ndim == 3 and given_TNC.shape[1] == len(texts), problem)
         probs_TNC = given_TNC.new_zeros(len(given_TNC), len(texts), len(self.lesson.classes))
         columns_C = torch.arange(probs_TNC.shape[2])
-        if given_TNC.shape != probs_TNC.shape:
+        if self.columns_C is not None:
+            columns_C = self.columns_C
+        elif given_TNC.shape != probs_TNC.shape:
             columns_C = self.lesson.labels_N.unique()
         require(given_TNC.shape[2] == len(columns_C) and are_probabilities(given_TNC), problem)
         return probs_TNC.index_copy(2, columns_C, given_TNC)
@@ -83,6 +87,10 @@ class OwnModel(NamedTuple):
 
     def predict(self, texts: Texts) -> Tensor:
         return self.probs(self.predictor(), texts).mean(0).float()
+
+    def fit_to_lesson(self) -> float:
+        """The sum of the probabilities that it gives its training labels."""
+        return float(self.predict(self.lesson.texts).gather(1, self.lesson.labels_N[:, None]).sum())
 
     def passes(self, texts: Texts, count: int) -> Tensor:
         if self.s.posterior == "softmax":
@@ -94,6 +102,34 @@ class OwnModel(NamedTuple):
         return {}
 
 
+def spelt(name: object) -> object:
+    """One spelling for a class that a learner may have turned into a number, or into another letter case."""
+    try:
+        return float(str(name))
+    except ValueError:
+        return str(name).strip().lower()
+
+
+def in_declared_order(model: OwnModel) -> OwnModel:
+    """The model with its columns in the order of scikit-learn's `classes_`, if that names the classes.
+
+    The classes 0 to 10 are also what a LabelEncoder makes of the sorted strings "0", "1", "10", "2"...
+    So between two orders, the one that fits the training labels is taken.
+    """
+    lesson = model.lesson
+    estimator = getattr(model.model, "__self__", model.model)  # the learner may return `predict_proba` itself
+    places = {spelt(name): c for c, name in enumerate(lesson.classes)}
+    declared = list(getattr(estimator, "classes_", ()))
+    columns = [places.get(spelt(name), -1) for name in declared]
+    names_them = sorted(columns) in (lesson.labels_N.unique().tolist(), list(range(len(lesson.classes))))
+    if not names_them or columns == sorted(columns):
+        return model
+    reordered = model._replace(columns_C=torch.tensor(columns))
+    if declared != list(range(len(declared))):
+        return reordered
+    return max(reordered, model, key=OwnModel.fit_to_lesson)
+
+
 def own_learner(task: Task, s: Settings, lesson: Lesson) -> OwnModel:
     learner = s.own["learner"]
     if "context" in inspect.signature(learner).parameters:
@@ -101,7 +137,7 @@ def own_learner(task: Task, s: Settings, lesson: Lesson) -> OwnModel:
         learner = partial(learner, context=Context(strings(task.texts[task.pool]), lesson.classes, s, last))
     with all_seeded():
         trained = learner(strings(lesson.texts), [lesson.classes[c] for c in lesson.labels_N])
-    model = OwnModel(trained, lesson._replace(last=None), s)
+    model = in_declared_order(OwnModel(trained, lesson._replace(last=None), s))
     if (needs := dal.disagreement(s)) and not lesson.number:
         several = len(model.passes(lesson.texts[:2], s.passes)) > 1
         require(several, f"{needs} measures disagreement, and {s.learner} gives one pass: use --acq margin")

@@ -27,7 +27,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import peers  # noqa: E402
 
 import dal  # noqa: E402
-from dal_label.model.encoder import SUGGESTED, encoder_for  # noqa: E402
+from dal_label.model.encoder import encoder_for  # noqa: E402
+from dal_label.model.pretrained import SUGGESTED  # noqa: E402
 from dal_runs.data import load_corpus  # noqa: E402
 from dal_runs.settings import configure  # noqa: E402
 

@@ -12,7 +12,7 @@ from torch import Tensor
 import dal
 from dal_label.model import ridge
 from dal_label.model.calibration import StandIn, early_counts, logits_of
-from dal_label.model.encoder import Encoder, encoder_for
+from dal_label.model.encoder import Encoder, stored_encoder
 from dal_label.model.ridge import Points, Ridge
 from dal_label.model.tfidf import Wording
 from dal_runs import models
@@ -51,9 +51,7 @@ class Reader:
         encoder = None
         if stored["encoder"]:
             name, identity = stored["encoder"]
-            encoder = encoder_for(name, s)
-            changed = f"the encoder in {name} has changed or gone: put it back, or train anew"
-            dal.require(encoder.identity == identity, changed)
+            encoder = stored_encoder(name, identity, s)
         return Reader(Wording(**stored["wording"]), encoder, stored["share"])
 
 
@@ -105,6 +103,15 @@ class Blend:
         lstm = models.restore(stored, s) if "layers" in stored else None
         ridge_factor, lstm_factor = own["factors"]
         return Blend(Reader.restore(own["reader"], s), regression, ridge_factor, lstm, lstm_factor, s)
+
+
+def with_encoder_at(stored: dal.Values, place: str) -> dal.Values:
+    """A stored model whose encoder, if it has one, is sought in another place."""
+    if "blend" not in stored or not stored["blend"]["reader"]["encoder"]:
+        return stored
+    reader = stored["blend"]["reader"]
+    _, identity = reader["encoder"]
+    return stored | {"blend": stored["blend"] | {"reader": reader | {"encoder": (place, identity)}}}
 
 
 def spread(scores_NC: Tensor) -> float:

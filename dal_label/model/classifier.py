@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_label.model import method, ridge, tokeniser
+from dal_label.model import blend, method, ridge, tokeniser
 from dal_label.model.tfidf import Wording
 from dal_label.reading.in_memory import Rows, as_strings
 from dal_label.reading.spelling import class_name
@@ -87,8 +87,11 @@ class Classifier:
         models.save_model(Path(folder).expanduser(), content, self._lexicon, self._settings)
 
     @classmethod
-    def load(cls, folder: str | Path, device: str = "auto") -> Classifier:
+    def load(cls, folder: str | Path, device: str = "auto", encoder: str | Path | None = None) -> Classifier:
+        """`encoder` is the new place of the model's encoder, if that has moved."""
         stored = models.load_model(Path(folder).expanduser())
+        if encoder:
+            stored = blend.with_encoder_at(stored, str(encoder))
         dal.require(stored["settings"].learner == "lstm", f"{folder}: {NOT_STORED}")
         s = replace(stored["settings"], device=str(device), backend="torch", precision="float32")
         s = dal.settle_device(s)

@@ -61,8 +61,11 @@ def among_encoded(
 
 
 def reader_for(task: dal.Task, texts: int, share: float, s: Settings) -> blend.Reader:
-    wording = Wording.fit(strings(task.texts[task.pool[:texts]]), s.max_words)
-    return blend.Reader(wording, encoder_for(s.encoder, s) if s.encoder else None, share)
+    sample = strings(task.texts[task.pool[:texts]])
+    encoder = encoder_for(s.encoder, s) if s.encoder else None
+    if encoder:
+        encoder.remark_on_long(sample)
+    return blend.Reader(Wording.fit(sample, s.max_words), encoder, share)
 
 
 def finding(study: dal.Study, s: Settings) -> dal.Method:

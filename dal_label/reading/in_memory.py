@@ -31,10 +31,17 @@ def is_series(value: Any) -> bool:
 
 def single(label: Any) -> str:
     """A label's class. As in files, a list of one stands for its member, and an empty one for no label."""
-    if not isinstance(label, list | set | np.ndarray):
+    if getattr(label, "ndim", 0) or isinstance(label, np.ndarray):  # also a tensor, or a row of a data frame
+        label = label.tolist()
+    if not isinstance(label, list | tuple | set | frozenset):
         return class_name(label)
-    names = class_names(label.tolist() if isinstance(label, np.ndarray) else label) - {""}
-    dal.require(len(names) < 2, f"a label lists {quoted(sorted(names))}: dal takes one class for a text")
+    names = set(map(single, label)) - {""}
+    fix = "dal takes one class for a text"
+    vector = len(label) > 1 and all(isinstance(member, numbers.Number) for member in label)
+    dal.require(
+        not vector, f"a label lists {len(label)} numbers: {fix}, so take the argmax of one-hot labels"
+    )
+    dal.require(len(names) < 2, f"a label lists {quoted(sorted(names))}: {fix}")
     return "".join(names)
 
 

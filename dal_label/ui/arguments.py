@@ -85,6 +85,8 @@ def parser(command: str) -> dal.Parser:
         return flags
     add("--device", help="auto, cpu, cuda or cuda:N")
     add_reading(flags)
+    if command in ("predict", "report"):
+        add("--encoder", metavar="FOLDER", help="the new place of the model's encoder, if it has moved")
     if command == "predict":
         add("--answers", action="store_true", help="add a column with your own labels")
         add(

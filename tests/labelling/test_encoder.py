@@ -1,13 +1,18 @@
+import hashlib
+import shutil
 import sys
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import torch
+import using
 
 import dal
-from dal_label.model import blend, encoder
+from dal_label.model import blend, encoder, pretrained
 from helpers import TINY, flags, refusal, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
@@ -20,6 +25,16 @@ class Mock:
     def __init__(self):
         self.seen = []
         self.hint = lambda text: 0
+        self.commit = "a" * 40  # the hub's latest
+        self.loads = []
+        self.max_seq_length = 1000
+
+    def tokenizer(self, texts, max_length, **options):
+        return {"input_ids": [text.split()[:max_length] for text in texts]}
+
+    def load(self, name, revision, device, precision):
+        self.loads.append((name, revision))
+        return self
 
     def encode(self, texts, show_progress_bar):
         self.seen += texts
@@ -32,7 +47,8 @@ def model(monkeypatch, tmp_path):
     mock = Mock()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(encoder, "is_installed", lambda: True)
-    monkeypatch.setattr(encoder, "load", lambda *arguments: mock)
+    monkeypatch.setattr(pretrained, "load", mock.load)
+    monkeypatch.setattr(pretrained, "commit_of", lambda name, revision: mock.commit)
     encoder.shared.cache_clear()
     yield mock
     encoder.shared.cache_clear()
@@ -92,15 +108,135 @@ def test_huge_and_broken_texts_reach_the_model_short_and_valid(model):
 
 def test_a_damaged_cache_is_named(model):
     fresh().encode(["a"])
-    (path,) = Path("cache").rglob("*.sqlite")
-    path.write_text("no database " * 100)
-    with pytest.raises(dal.UserError, match=f"{path.name}.*delete it"):
+    for path in Path("cache").rglob("*.sqlite"):
+        path.write_text("no database " * 100)
+    with pytest.raises(dal.UserError, match="sqlite.*delete it"):
         fresh().encode(["a"])
 
 
 def test_a_missing_model_is_one_line(model, small_demo, monkeypatch, capsys):
-    monkeypatch.setattr(encoder, "load", lambda name, *rest: Path(name).read_bytes())
-    assert encoder.SUGGESTED in refusal(capsys, flags(encoder="mistyped", jobs=1))
+    monkeypatch.setattr(pretrained, "load", lambda name, *rest: Path(name).read_bytes())
+    assert "cannot read mistyped" in refusal(capsys, flags(encoder="mistyped", jobs=1))
+
+
+def hub_error(kind):
+    """As transformers wraps it."""
+    error = OSError("We couldn't load it. Check your connection.")
+    error.__cause__ = type(kind, (Exception,), {})()
+    return error
+
+
+@pytest.mark.parametrize("step", ["commit_of", "load"])
+@pytest.mark.parametrize("error, cause", [
+    (ValueError("It has custom code. Please pass `trust_remote_code=True`."), "needs code of its own"),
+    (hub_error("LocalEntryNotFoundError"), "not downloaded yet, and huggingface.co cannot be reached"),
+    (hub_error("RepositoryNotFoundError"), "neither a folder nor a public model"),
+    (hub_error("GatedRepoError"), "is gated"),
+])  # fmt: skip
+def test_the_cause_of_an_unusable_encoder_is_named(model, monkeypatch, step, error, cause):
+    def fail(*arguments):
+        raise error
+
+    monkeypatch.setattr(pretrained, step, fail)
+    with pytest.raises(dal.UserError, match=cause):
+        fresh().encode(["a"])
+
+
+def test_an_encoder_that_cannot_tell_words_apart_is_refused(monkeypatch):
+    blind = SimpleNamespace(encode=lambda texts, **options: np.ones((len(texts), 4)))
+    library = SimpleNamespace(SentenceTransformer=lambda name, **options: blind)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    monkeypatch.setitem(sys.modules, "transformers.utils", MagicMock())
+    with pytest.raises(dal.UserError, match="knows no words.*tokenizer.json"):
+        pretrained.load("mine", None, "cpu", "float32")
+    blind.encode = lambda texts, **options: np.eye(len(texts))
+    assert pretrained.load("mine", None, "cpu", "float32") is blind
+
+
+def test_a_name_keeps_to_its_first_revision_and_a_stored_model_to_its_own(model):
+    first(TRUTH[:30]).save("model")
+    model.commit = "b" * 40
+    fresh().encode(["new"])
+    shutil.rmtree("cache")
+    encoder.shared.cache_clear()
+    dal.Classifier.load("model").predict(["newer"])
+    assert set(model.loads) == {("mock", "a" * 40)}
+    fresh().encode(["newer"])
+    assert model.loads[-1] == ("mock", "b" * 40)
+    assert model.seen.count("newer") == 2
+
+
+def test_one_line_says_how_many_texts_are_cut(model, capsys):
+    model.max_seq_length = limit = min(len(text.split()) for text in TEXTS)
+    long = sum(len(text.split()) > limit for text in TEXTS)
+    assert 0 < long < len(TEXTS)
+    line = f"The encoder reads only the first {limit} word pieces of {long} of 300 texts.\n"
+    first(TRUTH[:30], pool_sample=100)
+    first(TRUTH[:30], pool_sample=100)
+    assert capsys.readouterr().err == line
+    encoder.shared.cache_clear()
+    first(TRUTH[:30], pool_sample=100)
+    assert capsys.readouterr().err == line
+    assert len(model.loads) == 1
+
+
+def test_a_folder_that_changes_is_loaded_anew(model):
+    dal.write(Path("mine/weights"), "first")
+    unloaded = fresh("mine")
+    first(TRUTH[:30], encoder="mine")
+    dal.write(Path("mine/weights"), "second")
+    first(TRUTH[:30], encoder="mine")
+    assert len(model.loads) == 2
+    assert model.seen.count(TEXTS[0]) == 2
+    with pytest.raises(dal.UserError, match="changed while it was in use"):
+        unloaded.encode(["new"])
+
+
+def test_an_edited_readme_or_a_move_keeps_the_model(model):
+    dal.write(Path("mine/weights"), "first")
+    trained = first(TRUTH[:30], encoder="mine")
+    trained.save("model")
+    before = trained.predict(TEXTS[:5])
+    dal.write(Path("mine/README.md"), "notes")
+    dal.Classifier.load("model")
+    Path("mine").rename("moved")
+    with pytest.raises(dal.UserError, match="give its new place"):
+        dal.Classifier.load("model")
+    loaded = dal.Classifier.load("model", encoder="moved")
+    assert torch.allclose(loaded.predict(TEXTS[:5]), before, atol=1e-5)
+
+
+def test_the_encoders_that_dal_0_3_stored_are_found(model):
+    s = dal.configure(device="cpu")
+    dal.write(Path("mine/README.md"), "notes")
+    dal.write(Path("mine/weights"), "first")
+    stored = hashlib.sha256(hashlib.sha256(b"notes").digest() + hashlib.sha256(b"first").digest()).hexdigest()
+    assert encoder.stored_encoder("mine", stored, s).name == str(Path("mine").resolve())
+    assert encoder.stored_encoder("mock", "mock", s).commit == model.commit
+
+
+def test_a_labelled_folder_follows_its_encoder(model, capsys):
+    dal.write(Path("mine/weights"), "first")
+    using.write_tickets(using.tickets(30), labelled=10)
+    using.run(*using.LABEL, "--encoder", "mine", keys="q")
+    before = using.predictions(capsys)
+    Path("mine").rename("moved")
+    assert "give its place with --encoder" in using.refusal(capsys, *using.PREDICT)
+    assert using.predictions(capsys, *using.PREDICT, "--encoder", "moved") == before
+    using.run(*using.LABEL, "--encoder", "moved", keys="q")
+    dal.write(Path("moved/weights"), "second")
+    assert "Training" in using.output(capsys, *using.PREDICT).err
+
+
+@pytest.mark.parametrize("form", [tuple, list, np.array, torch.tensor, lambda row: [row]])
+@pytest.mark.parametrize("row", [[0, 0, 1], [0, 0]])
+def test_one_hot_labels_are_refused(form, row):
+    with pytest.raises(dal.UserError, match="one class for a text"):
+        first([form(row)], encoder=None)
+
+
+def test_a_tuple_or_tensor_of_one_is_its_member():
+    assert first([(0,), torch.tensor([1]), torch.tensor(2)], encoder=None).classes == ["0", "1", "2"]
 
 
 def test_without_the_extra_only_the_encoder_is_refused(small_demo, monkeypatch, capsys):
@@ -179,7 +315,6 @@ def test_a_stored_model_finds_its_encoders_folder_from_elsewhere_and_notices_a_c
     monkeypatch.chdir("model")
     assert dal.Classifier.load(".").predict(["a"]).shape == (1, 3)
     dal.write(weights, "second")
-    encoder.shared.cache_clear()
     with pytest.raises(dal.UserError, match="has changed"):
         dal.Classifier.load(".")
 

@@ -193,3 +193,23 @@ def test_the_python_examples_in_the_docs_run():
         promised = re.findall(r"# prints (.*)", example)
         assert promised
         assert output.getvalue().splitlines()[-len(promised) :] == promised
+
+
+@pytest.mark.parametrize("recode", ["int", "float", "encoded", "method"])
+def test_a_models_classes_say_the_order_of_its_columns(recode):
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+    from sklearn.pipeline import make_pipeline
+
+    def learner(texts, labels):
+        number = {"float": float, "encoded": sorted(set(labels)).index}.get(recode, int)
+        model = make_pipeline(CountVectorizer(), MultinomialNB(alpha=0.01)).fit(
+            texts, list(map(number, labels))
+        )
+        return model.predict_proba if recode == "method" else model
+
+    rows = [f"class{n % 12} text {n},{n % 12}\n" for n in range(120)]
+    Path("a.csv").write_text("text,label\n" + "".join(rows))
+    settings = dict(dataset="a.csv", vectors="none", learner=learner, acq="margin", init=48, rounds=1)
+    (done,) = dal.simulate(**SMALL | settings)
+    assert [row["accuracy"] for row in done.rows] == [1, 1]
