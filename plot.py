@@ -148,6 +148,8 @@ class Run(NamedTuple):
     settings: dal.Settings
     corpus: str  # a digest
     rows: list[dict[str, Any]]
+    release: str = ""  # the versions of dal and of Python that began it
+    source: str = ""  # a short digest of dal.py's code; runs of dal 0.3.1 and earlier have none
 
 
 Names = dict[tuple[Key, Method], Method]  # for each recipe, the shorter form that tables and legends show
@@ -230,6 +232,30 @@ def recipe_of(s: dal.Settings, config: dict[str, Any]) -> Method:
     return Method.of(Path(s.acq).name, **settings)
 
 
+def apart_by_source(runs: list[Run]) -> list[Run]:
+    """If one release has run a recipe with an edited and an unedited dal.py, each is a recipe of its own."""
+    sources = defaultdict(set)
+    for run in runs:
+        if run.source:
+            sources[run.key, run.recipe, run.release].add(run.source)
+    marked = []
+    for run in runs:
+        if run.source and len(sources[run.key, run.recipe, run.release]) > 1:
+            recipe = Method.of(run.recipe.acq, **dict(run.recipe.settings), source=run.source)
+            run = run._replace(recipe=recipe)
+        marked.append(run)
+    return marked
+
+
+def note_sources(runs: list[Run]) -> None:
+    """Say so wherever a panel compares or averages the results of different code."""
+    for key in sorted({run.key for run in runs}):
+        makers = Counter(f"{run.source or 'no digest'} in {run.release}" for run in runs if run.key == key)
+        if len({run.source for run in runs if run.key == key}) > 1:
+            listed = "; ".join(f"{count} by {maker}" for maker, count in sorted(makers.items()))
+            note(f"The runs of {title(key)} were made by different code in dal.py: {listed}.")
+
+
 def read_runs(folders: list[Path]) -> list[Run]:
     """Every run under the folders, except the trials of a search. None of the user's code is run."""
     runs = []
@@ -242,9 +268,12 @@ def read_runs(folders: list[Path]) -> list[Run]:
             intact = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
             dal.require(all(intact), "a round is damaged")
             trial = s.all_labels and s.split == "validation" and not all(row["queried"] for row in rows)
+            versions = config.get("versions", {})
+            release = f"dal {versions.get('dal')} on Python {versions.get('python')}"
+            source = versions.get("source", "")[:6]
             if not trial:
-                runs.append(Run(key, recipe_of(s, config), s, config["corpus"], rows))
-    return runs
+                runs.append(Run(key, recipe_of(s, config), s, config["corpus"], rows, release, source))
+    return apart_by_source(runs)
 
 
 def metrics_of(row: dict[str, Any]) -> dict[str, float]:
@@ -908,6 +937,7 @@ def show_benchmarks(benches: list[Bench], args: argparse.Namespace) -> None:
 def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
     """Programs 1 and 2, on run folders and stored tables. Only run folders say which texts were queried."""
     runs = read_runs([path for path in paths if path.is_dir()])
+    note_sources(runs)
     points = [point for run in runs for point in points_of(run)]
     points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")

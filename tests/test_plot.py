@@ -233,6 +233,32 @@ def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
     )
 
 
+def made_by(source, version="0.4.0"):
+    return dict(versions=dict(dal=version, python="3.12.1", source=source))
+
+
+def test_an_edited_dal_py_is_never_averaged_with_the_unedited(capsys, figures):
+    forge({10: 0.5}, config=made_by("aaaaaa00"))
+    forge({10: 0.6}, acq="bald", config=made_by("aaaaaa00"))
+    assert "different code" not in plotted(capsys, "runs").err
+    forge({10: 0.8}, 1, acq="bald", config=made_by("bbbbbb00"))
+    out, err = plotted(capsys, "runs")
+    means = {name: row["at 10"] for name, row in table(out).items()}
+    assert means == {"random": "0.500", "bald source=aaaaaa": "0.600", "bald source=bbbbbb": "0.800"}
+    assert table(out)["bald source=aaaaaa"]["gain over random"] == "+0.1000 (one seed)"
+    assert "different code in dal.py: 2 by aaaaaa in dal 0.4.0 on Python 3.12.1; 1 by bbbbbb" in err
+    assert table(plotted(capsys, "figures/curves.csv").out) == table(out)
+
+
+@pytest.mark.parametrize("acq, seed, version", [("bald", 0, "0.4.0"), ("random", 1, "0.5.0")])
+def test_other_code_in_another_method_or_release_gets_a_note(capsys, figures, acq, seed, version):
+    forge({10: 0.5}, config=made_by("aaaaaa00"))
+    forge({10: 0.7}, seed, acq=acq, config=made_by("bbbbbb00", version))
+    out, err = plotted(capsys, "runs")
+    assert set(table(out)) == {"random", acq}
+    assert "different code in dal.py" in err
+
+
 def test_cover_is_a_baseline_under_the_thesis_preset_too(capsys, figures):
     forge({10: 0.5}, preset="thesis", acq="cover")
     forge({10: 0.75}, preset="thesis", acq="bald")
