@@ -24,6 +24,7 @@ HOMES = dict(
     class_name="reading.spelling",
     tokenise="model.tokeniser",
     examples="reading.corpus",
+    held_out_examples="reading.corpus",
     split_by_class="reading.corpus",
     adapt="model.method",
     restore="model.method",

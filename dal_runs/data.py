@@ -57,6 +57,26 @@ def named_strings(s: Settings) -> list[str]:
     return [text for text, _ in examples]
 
 
+def with_test_file(examples: Examples, s: Settings) -> tuple[Corpus, Examples]:
+    """The corpus of a training file and a test file, and its examples: the test file's come last."""
+    tests = application().held_out_examples(s)
+    texts = {text for text, _ in examples}
+    classes = {label for _, label in examples}
+    copies = sum(text in texts for text, _ in tests)
+    strangers = sum(label not in classes for _, label in tests)
+    require(copies < len(tests), "every text of --test-file is in --dataset too: give two separate files")
+    require(strangers < len(tests), "--test-file has none of the classes of --dataset: spell them alike")
+    if copies:
+        dal.note(f"{copies:,} test text(s) are in the training file too, and stay in both.")
+    if strangers:
+        dal.note(f"{strangers:,} test text(s) have a class that the training file lacks.")
+    splits = dal.split_rows(len(examples) + len(tests), held_out=len(tests))
+    if s.stratify:
+        by_class = application().split_by_class([label for _, label in examples])
+        splits |= dict(pool=by_class["pool"] + by_class["test"], validation=by_class["validation"])
+    return parse_examples(examples + tests, s)._replace(splits=splits), examples + tests
+
+
 def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
     """The parsed corpus, and its strings if `raw` asks for them."""
     if s.dataset in CORPORA:
@@ -65,9 +85,12 @@ def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
     missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
     require(s.dataset == "demo" or Path(s.dataset).expanduser().is_file(), missing)
     examples = dal.demo_examples() if s.dataset == "demo" else application().examples(s)
-    corpus = parse_examples(examples, s)
-    if s.stratify:
-        corpus = corpus._replace(splits=application().split_by_class(corpus.labels))
+    if s.test_file:
+        corpus, examples = with_test_file(examples, s)
+    else:
+        corpus = parse_examples(examples, s)
+        if s.stratify:
+            corpus = corpus._replace(splits=application().split_by_class(corpus.labels))
     return corpus, [text for text, _ in examples] if raw else []
 
 

@@ -93,8 +93,8 @@ def read_rows(folder: Path) -> list[Row]:
 def stored_configs(runs: list[Settings]) -> list[Values]:
     """The configs of those runs that are stored already, on whichever back end."""
 
-    def identity(s: Settings) -> tuple[str, Values]:
-        return Path(s.dataset).name, departures(replace(s, backend="auto"))
+    def identity(s: Settings) -> tuple[str, str, Values]:
+        return Path(s.dataset).name, Path(s.test_file).name, departures(replace(s, backend="auto"))
 
     wanted = list(map(identity, runs))
     configs = []

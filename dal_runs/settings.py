@@ -20,6 +20,7 @@ from dal_runs.fingerprints import SEAMS, with_own_code
 class Settings(dal.Experiment):
     learner: str = setting("lstm", "the model")
     jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
+    test_file: str = setting("", "the test set of a --dataset that is a file; else a tenth of that is tested")
 
     # The package dal_label acts on these.
     encoder: str = setting("", "add a pretrained sentence encoder, by its name or folder")
@@ -58,7 +59,7 @@ class Settings(dal.Experiment):
 FLAGS = {spec.name: spec for spec in fields(Settings) if spec.metadata}
 LISTS = [name for name, spec in FLAGS.items() if isinstance(spec.default, tuple)]
 # These change no result, or only through the data, which has a digest of its own.
-NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "dataset", "vectors", "stratify"}
+NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "dataset", "test_file", "vectors", "stratify"}
 NEUTRAL |= {"text_column", "label_column", "encoding", "worksheet", "header", "blank", "classes"}
 OWN_TEXTS = dict(calibrate=True, balance=True, stratify=True, tokeniser="own")
 CHOICES: dict[str, Iterable[str]] = dal.CHOICES | dict(
@@ -92,6 +93,8 @@ def configure(command: str = "simulate", /, **given: Any) -> Settings:
     given = {name: checked(name, value) for name, value in given.items()}
     if given.get("dataset", "demo") not in ("demo", *dal.CORPORA):
         given = OWN_TEXTS | given
+    else:
+        require(not given.get("test_file"), "--test-file goes with a training file: give --dataset that file")
     if given.get("learner", "lstm") != "lstm":
         given |= dict(race=False)  # a user's model gives all its passes at once
     s = Settings(**with_own_code(dal.with_preset(command, given)))

@@ -16,19 +16,34 @@ LEAST_TEXTS = 20
 SHARES = {"test": 0.10, "validation": 0.09}
 
 
+def labelled_table(path: str, s: Any) -> Table:
+    options = dict(worksheet=s.worksheet, header=s.header, blank=s.blank, classes=s.classes)
+    table = Table(path, s.text_column, s.label_column, s.encoding, **options)
+    if table.label_at is None:
+        table.column(s.label_column)
+    return table
+
+
 def examples(s: Any) -> list[tuple[str, str]]:
     """The distinct labelled texts of `s.dataset` with their classes, in the file's order."""
     missing = f"--dataset {s.dataset} is neither demo, imdb, subj, trec nor a file: check the name"
     require(Path(s.dataset).expanduser().is_file(), missing)
-    options = dict(worksheet=s.worksheet, header=s.header, blank=s.blank, classes=s.classes)
-    table = Table(s.dataset, s.text_column, s.label_column, s.encoding, **options)
-    if table.label_at is None:
-        table.column(s.label_column)
+    table = labelled_table(s.dataset, s)
     labelled = [(text, label) for text, label in table.labels().items() if label]
     print(table.summary(), file=sys.stderr)
     enough = len(labelled) >= LEAST_TEXTS and len({label for _, label in labelled}) > 1
     fix = "label.py can label it"
     require(enough, f"{s.dataset} needs {LEAST_TEXTS} labelled texts in 2 classes or more: {fix}")
+    return labelled
+
+
+def held_out_examples(s: Any) -> list[tuple[str, str]]:
+    """Every labelled row of `s.test_file`. Duplicates stay, so that accuracy is that of the published set."""
+    table = labelled_table(s.test_file, s)
+    table.labels()  # checks the classes and the limits
+    print(table.summary(), file=sys.stderr)
+    labelled = [(record.text, record.label) for record in table if record.text and record.label]
+    require(labelled, f"--test-file {s.test_file} has no labelled text: check --label-column")
     return labelled
 
 

@@ -19,7 +19,7 @@ Reading = dict[str, Any]  # Table's arguments
 BATCH = 20
 READING = ("text_column", "label_column", "encoding", "worksheet", "header", "blank")
 SIMULATION_ONLY = tuple(
-    "dataset init rounds stop split stratify test_sample jobs out learner classes".split()
+    "dataset init rounds stop split stratify test_file test_sample jobs out learner classes".split()
 )
 PER_COMMAND = ("query", "device")
 
