@@ -21,7 +21,7 @@ DETAIL = 200  # characters that are shown of another column's cell
 
 def wrapped(text: str) -> list[str]:
     """A text's own lines, which a terminal breaks further at spaces."""
-    lines = [printable(tidy(line)) for line in text[:SHOWN].splitlines() if line.strip()]
+    lines = [shortened(tidy(line)) for line in text[:SHOWN].splitlines() if line.strip()]
     if len(text) > SHOWN:
         lines[-1] += " […]"
     if not keyboard.interactive():
