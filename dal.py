@@ -1705,6 +1705,7 @@ __all__ += NEED_THE_PACKAGE
 # ---- Settings and presets
 
 MAX_TEXTS = 1_000_000
+STEADY_KAPPA, STEADY_ROUNDS = 0.9, 3  # when the predictions have settled
 Values = dict[str, Any]  # settings by their names
 
 
@@ -2179,19 +2180,23 @@ Row = dict[str, Any]  # one round's results: a line of rounds.jsonl
 Predictions = list[list[str]]  # the classes that each of the last few rounds predicted for one fixed sample
 
 
+def kappa(before_N: np.ndarray, after_N: np.ndarray) -> float:
+    """Cohen's agreement beyond chance. It is 0 for a model that calls everything one class."""
+    by_chance = 1 - sum((before_N == name).mean() * (after_N == name).mean() for name in set(after_N))
+    return float(1 - (before_N != after_N).mean() / by_chance) if by_chance > 0 else 0.0
+
+
 def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
     """The share of predictions that changed in the last round, and whether the predictions have settled.
 
     `predictions` holds each round's classes for one fixed sample. They have settled when each of the last
-    three rounds agrees with the one before it at a Cohen's kappa of 0.9 or more. Under kappa, a model that
-    calls everything one class never settles.
+    three rounds agrees with the one before it at a kappa of 0.9 or more.
     """
     changed, steady = None, []
-    for before, after in itertools.pairwise(map(np.array, predictions[-4:])):
+    for before, after in itertools.pairwise(map(np.array, predictions[-STEADY_ROUNDS - 1 :])):
         changed = float((before != after).mean())
-        by_chance = 1 - sum((before == name).mean() * (after == name).mean() for name in set(after))
-        steady.append(by_chance > 0 and 1 - changed / by_chance >= 0.9)
-    return changed, len(steady) == 3 and all(steady)
+        steady.append(kappa(before, after) >= STEADY_KAPPA)
+    return changed, len(steady) == STEADY_ROUNDS and all(steady)
 
 
 def macro_f1(truth: Sequence[str], predicted: Sequence[str]) -> float:

@@ -1,4 +1,4 @@
-"""How good a model is on texts that it has not learnt from, and which labels are in doubt. All is data."""
+"""How good a model is, how large the classes are, and which labels are in doubt. All is data."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from typing import NamedTuple
 from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_fscore_support
 
+from dal_label.counts import ClassCount, class_counts
 from dal_label.messages import remark, shortened
 from dal_label.model.classifier import Classifier, held_out
 from dal_label.predictions import CHUNK
 from dal_label.reading.source import Files
+from dal_label.reading.table import Counts
 from dal_label.store import folder
 from dal_label.store.answers import Job, text_id
 from dal_label.store.settings import Options
@@ -35,6 +37,8 @@ class ClassScores(NamedTuple):
     texts: int
     precision: float | None  # None if the class was never predicted
     recall: float | None  # None if no text has the class
+    precision_interval: tuple[float, float] | None  # at 95%
+    recall_interval: tuple[float, float] | None
 
 
 class Confusion(NamedTuple):
@@ -64,11 +68,44 @@ class Doubt(NamedTuple):
         return text_id(self.text)
 
 
+class Census(NamedTuple):
+    """What the answers say of the file's texts, for counting the classes."""
+
+    labels: dict[str, str]
+    unlabelled: list[str]
+    audit: list[str]  # its texts that have a label
+    later_labels: list[str]  # of the texts that were chosen after the audit was drawn
+    added: int  # texts that the file has gained since then
+
+
+class Sizes(NamedTuple):
+    """How many of the file's distinct texts each class has."""
+
+    classes: list[ClassCount]  # the largest first
+    audited: int  # texts behind the correction and the intervals
+    added: int  # texts that the file has gained since the audit was drawn, and that it says nothing about
+
+
+class Flow(NamedTuple):
+    """The counts of a PRISMA diagram."""
+
+    read: Counts | None  # records and duplicates; None until a folder of dal 0.3 is labelled in again
+    included: int
+    excluded: int
+    unread: int  # with the skipped and the disputed
+
+    @property
+    def screened(self) -> int:
+        return self.included + self.excluded
+
+
 class Report(NamedTuple):
     labels: int  # that the model has learnt from
     sample: Sample | None
     scores: Scores | None  # on that sample
     doubts: list[Doubt]  # the least likely label first
+    sizes: Sizes | None  # None under --find
+    flow: Flow | None  # only under --find
 
 
 def wilson(right: int, count: int) -> tuple[float, float]:
@@ -87,10 +124,12 @@ def scores(truth: Sequence[str], predicted: Sequence[str]) -> Scores:
     precisions, recalls, f1s, _ = precision_recall_fscore_support(
         truth, predicted, labels=names, zero_division=math.nan
     )
-    classes = [
-        ClassScores(name, counts[name], defined(precision), defined(recall))
-        for name, precision, recall in zip(names, precisions, recalls, strict=True)
-    ]
+    guesses = Counter(predicted)
+    hits = Counter(label for label, guess in zip(truth, predicted, strict=True) if label == guess)
+    classes = []
+    for name, precision, recall in zip(names, precisions, recalls, strict=True):
+        intervals = [wilson(hits[name], count) if count else None for count in (guesses[name], counts[name])]
+        classes.append(ClassScores(name, counts[name], defined(precision), defined(recall), *intervals))
     mistakes = Counter(pair for pair in zip(truth, predicted, strict=True) if pair[0] != pair[1])
     confusions = [Confusion(count, *pair) for pair, count in mistakes.items()]
     confusions.sort(key=lambda one: (-one.texts, one.label, one.predicted))
@@ -98,12 +137,40 @@ def scores(truth: Sequence[str], predicted: Sequence[str]) -> Scores:
     return Scores(right, len(truth), wilson(right, len(truth)), fmean(f1s), classes, confusions)
 
 
-def score_model(model: Classifier, sample: Sample) -> Scores:
-    texts = list(sample.truth)
+def classify(model: Classifier, texts: list[str]) -> list[str]:
     predicted = []
     for start in range(0, len(texts), CHUNK):
         predicted += [model.classes[c] for c in model.predict(texts[start : start + CHUNK]).argmax(-1)]
-    return scores(list(sample.truth.values()), predicted)
+    return predicted
+
+
+def score_model(model: Classifier, sample: Sample) -> Scores:
+    return scores(list(sample.truth.values()), classify(model, list(sample.truth)))
+
+
+def census(job: Job) -> Census:
+    log = job.log
+    labels = {text: label for text, label in job.known().items() if label}
+    unlabelled = [text for text in job.texts if text not in labels]
+    audit = [text for text in job.audited() if text in labels]
+    taught = job.taught()
+    later = [taught[text] for text in taught if text not in job.given and text not in log.before_audit]
+    added = max(0, len(job.texts) - log.audit_among) if log.audit_among else 0
+    return Census(labels, unlabelled, audit, later, added)
+
+
+def count_classes(model: Classifier, census: Census) -> Sizes:
+    truth = [census.labels[text] for text in census.audit]
+    audit = list(zip(truth, classify(model, census.audit), strict=True))
+    predictions = classify(model, census.unlabelled)
+    classes = class_counts(census.labels.values(), predictions, audit, census.later_labels)
+    return Sizes(classes, len(audit), census.added)
+
+
+def flow(job: Job, wanted: str) -> Flow:
+    labels = list(filter(None, job.known().values()))
+    included = labels.count(wanted)
+    return Flow(folder.counts_of(job.log), included, len(labels) - included, len(job.texts) - len(labels))
 
 
 def file_sample(file: Files, options: Options, job: Job) -> Sample | None:

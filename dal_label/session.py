@@ -31,6 +31,7 @@ from dal_label.model.classifier import Classifier, start_order
 from dal_label.reading.origins import Origin, Origins
 from dal_label.reading.source import Files
 from dal_label.reading.spelling import class_name
+from dal_label.stopping import Stopping, stopping
 from dal_label.store import folder, settings
 from dal_label.store.answers import Job, Log, text_id
 from dal_label.store.settings import Options
@@ -58,6 +59,10 @@ class Finds(NamedTuple):
     wanted: str
     hits: list[bool]  # whether each answer, in the order of asking, was a find
     known: int  # all texts of the class, with the file's and the audit's
+    unread: int  # texts without a label, skipped and disputed ones too
+
+    def stopping(self) -> Stopping:
+        return stopping(tuple(self.hits), self.known, self.unread)
 
 
 class Status(NamedTuple):
@@ -79,6 +84,13 @@ class Status(NamedTuple):
     @property
     def trainable(self) -> bool:
         return sum(count > 0 for count in self.labels.values()) > 1
+
+    @property
+    def label_more(self) -> bool:
+        """Until the predictions have settled or, under --find, screening may stop."""
+        if self.finds:
+            return not self.finds.stopping().may_stop
+        return self.left > 0 and not (self.settling and self.settling.settled)
 
 
 class Renamed(NamedTuple):
@@ -382,8 +394,9 @@ class Session:
             counts = Counter(taught.values())
             finds = None
             if wanted := self._trainer.settings.get("find"):
-                hits = [label == wanted for text, label in taught.items() if text not in job.given]
-                finds = Finds(wanted, hits, list(known.values()).count(wanted))
+                hits = [label == wanted for label in job.chosen_labels()]
+                labels = list(filter(None, known.values()))
+                finds = Finds(wanted, hits, labels.count(wanted), len(job.texts) - len(labels))
             return Status(
                 texts=len(job.texts),
                 left=len(job.texts) - len(known.keys() | audited),
@@ -412,7 +425,7 @@ class Session:
             count = min((size or len(audited) or AUDIT_SIZE) - len(audited), len(free))
             if count > 0:
                 generator = random.Random(f"audit {self._log.settings.get('seed', 0)} {len(self._log.audit)}")
-                self._log.add({"audit": generator.sample(free, count)})
+                self._log.add({"audit": generator.sample(free, count), "among": len(self._job.texts)})
 
     def audit_batch(self) -> list[Item]:
         """The audit's texts that are unanswered or disputed."""
@@ -502,18 +515,22 @@ class Session:
             return trainer.model
 
     def report(self, file: Files | None = None, doubts: int = 20) -> report.Report:
-        """Test the model on a labelled `file`, or else on the audit, and find the labels most in doubt."""
+        """Test the model on a labelled `file`, or else on the audit; count the classes; doubt labels."""
         with self._using_model():
             with self._lock:
                 sample = report.file_sample(file, self.options, self._job) if file else None
                 sample = sample or report.audit_sample(self._job)
                 taught = self._job.taught()
                 places = {text: list(self._log.votes[text]) for text in taught if text not in self._job.given}
+                census = report.census(self._job)
+                finds = self.status().finds
+                flow = report.flow(self._job, finds.wanted) if finds else None
             model = self.model()
             with working("Testing"):
                 scores = report.score_model(model, sample) if sample else None
                 doubted = report.doubts(taught, places)[:doubts] if doubts else []
-            return report.Report(len(taught), sample, scores, doubted)
+                sizes = None if flow else report.count_classes(model, census)
+            return report.Report(len(taught), sample, scores, doubted, sizes, flow)
 
     def export(self, output: Path) -> None:
         """Write the folder's file as .csv, .xlsx or .ris, with the predictions and the person's labels."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import dal
 from dal_label.messages import SHOWN, working
@@ -25,6 +28,8 @@ class Settling(NamedTuple):
     sample: int  # its number of texts
     changed: float  # the share of them
     settled: bool
+    kappa: float  # the agreement with the round before
+    steady: int  # the last rounds in a row with `dal.STEADY_KAPPA` or more; `dal.STEADY_ROUNDS` settle it
 
 
 class Trained(NamedTuple):
@@ -160,7 +165,10 @@ class Trainer:
         changed, settled = dal.settling(notes.get("predictions", []))
         if changed is None or self.settings.get("find"):
             return None
-        return Settling(len(notes["sample"]), changed, settled)
+        rounds = [np.array(predictions) for predictions in notes["predictions"]]
+        kappas = [dal.kappa(before, after) for before, after in itertools.pairwise(rounds)]
+        steady = list(itertools.takewhile(lambda kappa: kappa >= dal.STEADY_KAPPA, reversed(kappas)))
+        return Settling(len(notes["sample"]), changed, settled, kappas[-1], len(steady))
 
     def choose(self, batches: int = 1, without: Iterable[str] = ()) -> None:
         """Replace `chosen`, by the latest model. Each batch can be asked as soon as it is chosen."""

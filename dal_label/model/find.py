@@ -1,9 +1,6 @@
-"""--find: ask for the likeliest texts of one class, and say when the finds have dried up."""
+"""--find: ask for the likeliest texts of one class."""
 
 from __future__ import annotations
-
-import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -15,8 +12,6 @@ from dal_label.model.ridge import Points
 from dal_label.reading.spelling import class_name
 from dal_runs.data import strings
 from dal_runs.settings import Settings
-
-__all__ = ["dried_up", "status"]
 
 RANKED = 20_000  # a larger pool is ranked on a fresh sample of this size in each round
 ENCODER_SHARE = 0.5
@@ -60,23 +55,3 @@ def likeliest(
     scores_N = last.model.ridge.scores(points)[:, names.index(class_name(s.find))]
     scores_N = standardised(scores_N) + TYPICAL / len(last.labels) * standardised(typicality(points))
     return [rows[at] for at in dal.best(scores_N, count)]
-
-
-def recent(hits: Sequence[bool]) -> Sequence[bool]:
-    return hits[-max(100, math.ceil(len(hits) / 4)) :]
-
-
-def dried_up(hits: Sequence[bool], left: int) -> bool:
-    """Whether the last quarter of the answers, and at least the last 100, hold at most 2% of the finds.
-
-    `hits` says of each answer, in the order of asking, whether it was a find. `left` texts are unlabelled.
-    """
-    return not left or (any(hits) and sum(recent(hits)) <= 0.02 * sum(hits))
-
-
-def status(name: str, hits: Sequence[bool], left: int) -> str:
-    line = f"Found {sum(hits):,} of {name!r} in {len(hits):,} texts"
-    if len(recent(hits)) < len(hits):
-        line += f", {sum(recent(hits)):,} of them in the last {len(recent(hits)):,}"
-    line += f"; {left:,} texts are left."
-    return line + " The finds have dried up." if dried_up(hits, left) else line

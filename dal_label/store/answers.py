@@ -10,7 +10,7 @@ answers.jsonl holds an event a line:
     text, withdraw       the answer of that sheet no longer counts
     sheet, sha256, ids   a sheet as it was last written or read (null once it has left the folder); after a
                          reading, `unmatched` has the label of each of its ids that the file lacked
-    audit                the ids of texts that are kept out of training
+    audit, among         the ids of texts that are kept out of training; how many texts the file then had
     rename, to           classes that take another name
     hint                 the key of advice that has been given once
 
@@ -99,6 +99,9 @@ class Log:
         self.written: list[WrittenSheet] = []
         self._texts_at: dict[str, str | None] = {}  # the digest of the folder's texts at each sheet's event
         self.audit: dict[str, None] = {}  # ids, in the random order of their drawing
+        self.before_audit: set[str] = set()  # the texts that had an answer when the audit was first drawn
+        self.audit_among: int | None = None  # and the number of all texts then; dal 0.3 did not note it
+        self.asked: dict[str, None] = {}  # ids in the order of asking, which no correction or sort changes
         self.settings: dict[str, Any] = {}
         self.source: dict[str, Any] = {}
         self.hints: set[str] = set()
@@ -158,6 +161,8 @@ class Log:
         event = without_list_spelling(event) if self.format == 1 else event
         self.declared += event.get("classes", [])
         self.listed |= dict.fromkeys(event.get("classes", []) + event.get("seen", []))
+        if "audit" in event and not self.audit:
+            self.before_audit, self.audit_among = set(self.votes), event.get("among")
         self.audit |= dict.fromkeys(event.get("audit", []))
         self.settings = event.get("settings", self.settings)
         self.source = event.get("source", self.source)
@@ -176,11 +181,13 @@ class Log:
         is_new = event["sha256"] and not self.sheets.get(name, {}).get("sha256")
         if is_new and "unmatched" not in event:
             self.written.append(WrittenSheet(name, frozenset(event["ids"]), len(self.renames)))
+        self.asked |= dict.fromkeys(event["ids"])
         self.sheets[name] = event
         self._texts_at[name] = self.source.get("texts")
 
     def _vote(self, text: str, event: Event) -> None:
         sheet = event.get("sheet")
+        self.asked[text_id(text)] = None
         votes = self.votes.pop(text, {})
         if "withdraw" in event:
             votes.pop(event["withdraw"], None)
@@ -315,6 +322,11 @@ class Job:
     def taught(self) -> dict[str, str]:
         """The texts and labels that a model learns from."""
         return {self.texts[row]: label for row, label in self.labels().items() if label}
+
+    def chosen_labels(self) -> list[str]:
+        """The answers that a model learns from, in the order of asking."""
+        texts = (self.by_id[id_] for id_ in self.log.asked if id_ in self.by_id and id_ not in self.log.audit)
+        return [label for text in texts if text not in self.given and (label := self.log.answers.get(text))]
 
     def trainable(self) -> bool:
         return len(set(self.taught().values())) > 1

@@ -84,14 +84,14 @@ def audit(args: Namespace, options: Options) -> None:
 
 
 def report(args: Namespace, options: Options) -> None:
-    """Accuracy on the audit sample, or on a labelled file's unseen texts; and the labels most in doubt."""
+    """Whether to label more, the size of each class, accuracy on the audit or a file, and doubtful labels."""
     require(args.doubts >= 0, f"--doubts is {args.doubts}: give 0 or more")
     for path in each(args.file) if args.file else ():
         require(path.is_file(), f"{path} is not a file: check the path")
     with Session.resume(args.out, args.file, options, Console(results=False)) as session:
         require(session.writable or not args.sheet, f"{args.out} is in use or read-only: leave out --sheet")
         found = session.report(args.file, args.doubts)
-        for line in lines.of_report(found):
+        for line in lines.of_report(found, session.status()):
             say(line)
         if args.sheet:
             sheet = session.write_review_sheet(found.doubts, args.workbook)

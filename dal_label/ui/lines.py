@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import dal
 from dal_label.messages import shortened
-from dal_label.model import find
 from dal_label.reading.table import counted
-from dal_label.report import Report, Sample, Scores
-from dal_label.session import Renamed, Sheet, Status
-from dal_label.training import Trained
+from dal_label.report import Flow, Report, Sample, Scores, Sizes
+from dal_label.session import Finds, Renamed, Sheet, Status
+from dal_label.stopping import LEVEL, RECALL
+from dal_label.training import Settling, Trained
 from dal_runs.tables import aligned
 
 CONFUSIONS = 10  # that are listed
@@ -18,16 +19,52 @@ CONFUSIONS = 10  # that are listed
 def after_training(trained: Trained | None, status: Status) -> str:
     start = "Trained on" if trained else "The model has learnt from"
     parts = [f"{start} {status.labelled:,} labels."]
-    if finds := status.finds:
-        parts.append(find.status(finds.wanted, finds.hits, status.left))
-        if finds.known > sum(finds.hits):
-            parts.append(f"With the file's labels and the audit, {finds.known:,} are known.")
-    if trained and trained.settling:
-        sample, changed, settled = trained.settling
-        parts.append(f"Predictions changed for {changed:.1%} of a fixed sample of {sample:,} texts.")
-        if settled:
-            parts.append("They have settled: more labels are unlikely to change much.")
+    if status.finds:
+        parts.append(of_finds(status.finds))
+    if status.finds or (trained and trained.settling):
+        parts.append(advice(status))
     return " ".join(parts)
+
+
+def of_finds(finds: Finds) -> str:
+    found = sum(finds.hits)
+    read = counted(len(finds.hits), "text")
+    line = f"Found {found:,} of {finds.wanted!r} in {read}; {finds.unread:,} unread."
+    if finds.known > found:
+        line += f" With the file's labels and the audit, {finds.known:,} are known."
+    return line
+
+
+def advice(status: Status) -> str:
+    """The answer to "Should I label more?", with its reason."""
+    if status.finds:
+        reason = of_stopping(status.finds)
+    elif not status.left:
+        reason = "no text is left to ask about"
+    elif status.settling:
+        reason = of_settling(status.settling)
+    else:
+        reason = "it takes another batch to see how much the predictions still change"
+    return f"Label more? {'Yes' if status.label_more else 'No'}: {reason}."
+
+
+def of_stopping(finds: Finds) -> str:
+    if not finds.unread:
+        return "every text has been read"
+    stopping = finds.stopping()
+    claim = f"{RECALL}% of the wanted texts are found, at {1 - LEVEL:.0%} confidence"
+    p = f"p = {stopping.p:.3f}" if stopping.p >= 0.001 else "p < 0.001"
+    if stopping.may_stop:
+        return f"at least {claim} ({p})"
+    return f"it takes {counted(stopping.more, 'more text')} without a find to say that {claim} ({p})"
+
+
+def of_settling(settling: Settling) -> str:
+    changed = f"changed for {settling.changed:.1%} of a fixed sample of {settling.sample:,} texts"
+    if settling.settled:
+        return f"the predictions have settled, and last {changed}"
+    rule = f"They settle after {dal.STEADY_ROUNDS} rounds in a row at {dal.STEADY_KAPPA} or more"
+    return f"the predictions {changed} (kappa {settling.kappa:.3f}). {rule}: {settling.steady} so far"
 
 
 def fill_in(sheet: Sheet, status: Status) -> str:
@@ -69,8 +106,8 @@ def origin(sample: Sample) -> str:
     return line + caveat if sample.left_out else line
 
 
-def share(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
+def share(value: float | None, interval: tuple[float, float] | None) -> str:
+    return f"{value:.3f} ({interval[0]:.2f} to {interval[1]:.2f})" if interval else "-"
 
 
 def of_scores(scores: Scores) -> Iterator[str]:
@@ -81,8 +118,11 @@ def of_scores(scores: Scores) -> Iterator[str]:
     yield f"Accuracy {scores.right / scores.texts:.3f} ({interval}): {scores.right:,} of {scores.texts:,}."
     yield f"Always answering {commonest.name!r} would give {majority:.3f}. Macro-F1 {scores.macro_f1:.3f}."
     yield ""
-    rows = [[one.name, f"{one.texts:,}", share(one.precision), share(one.recall)] for one in scores.classes]
-    yield from aligned([["class", "count", "precision", "recall"], *rows], right=(1, 2, 3))
+    rows = [["class", "tested", "precision (95%)", "recall (95%)"]]
+    for one in scores.classes:
+        shares = share(one.precision, one.precision_interval), share(one.recall, one.recall_interval)
+        rows.append([one.name, f"{one.texts:,}", *shares])
+    yield from aligned(rows, right=(1, 2, 3))
     if scores.confusions:
         yield ""
         yield "Commonest confusions:"
@@ -90,13 +130,55 @@ def of_scores(scores: Scores) -> Iterator[str]:
         yield f"{texts:6,}  {label} predicted as {predicted}"
 
 
-def of_report(report: Report) -> Iterator[str]:
+def of_sizes(sizes: Sizes) -> Iterator[str]:
+    texts = counted(sum(one.estimate for one in sizes.classes), "distinct text")
+    if sizes.audited:
+        yield f"The classes of your file's {texts}, with the predictions corrected by the audit:"
+    elif any(one.predicted for one in sizes.classes):
+        yield f"The classes of your file's {texts}. The predictions may be far off: `audit` corrects them."
+    else:
+        yield f"The classes of your file's {texts}:"
+    rows = [["class", "labelled", "predicted", "in all", "95% interval" if sizes.audited else ""]]
+    for name, labelled, predicted, estimate, interval in sizes.classes:
+        ends = f"{interval[0]:,} to {interval[1]:,}" if interval else ""
+        rows.append([name, f"{labelled:,}", f"{predicted:,}", f"{estimate:,}", ends])
+    yield from aligned(rows, right=(1, 2, 3, 4))
+    if sizes.audited and sizes.added:
+        gained = f"The file has gained {counted(sizes.added, 'text')} since the audit was drawn"
+        yield f"{gained}: the intervals hold only if those are like the others."
+
+
+def of_flow(flow: Flow) -> Iterator[str]:
+    counts = {}
+    if flow.read:
+        counts["Records"] = sum(flow.read.records.values())
+        if len(flow.read.records) > 1:
+            counts |= {f"  in {file}": records for file, records in flow.read.records.items()}
+        counts["Duplicates removed"] = flow.read.duplicates
+        if flow.read.textless:
+            counts["Removed for having no text"] = flow.read.textless
+    counts |= {"Screened": flow.screened, "  included": flow.included, "  excluded": flow.excluded}
+    counts["Unread"] = flow.unread
+    yield "For a PRISMA diagram:"
+    yield from aligned([[name, f"{count:,}"] for name, count in counts.items()], right=(1,))
+    if not flow.read:
+        yield "For the records and duplicates, run the labelling command once more."
+
+
+def of_report(report: Report, status: Status) -> Iterator[str]:
     yield f"The model has learnt from {counted(report.labels, 'label')}."
+    yield advice(status)
+    yield ""
+    if report.flow:
+        yield from of_flow(report.flow)
+    if report.sizes:
+        yield from of_sizes(report.sizes)
+    yield ""
     if report.sample and report.scores:
         yield f"Tested on {origin(report.sample)}."
         yield from of_scores(report.scores)
     else:
-        yield "Its accuracy is unknown: run `audit`, or give `report` another labelled file."
+        yield "The model's accuracy is unknown: run `audit`, or give `report` another labelled file."
     if report.doubts:
         yield ""
         yield "Labels worth a second look, with their probability under a model that did not see them:"

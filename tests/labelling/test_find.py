@@ -1,5 +1,6 @@
 import csv
 
+import dal_label.find as released
 import pytest
 import torch
 
@@ -97,9 +98,9 @@ def test_find_takes_no_other_learner():
     ([True] * 5, 0, True),
 ])  # fmt: skip
 def test_when_the_finds_have_dried_up(hits, left, dry):
-    assert find.dried_up(hits, left) == dry == ("dried up" in find.status("keep", hits, left))
+    assert released.dried_up(hits, left) == dry == ("dried up" in released.status("keep", hits, left))
 
 
 def test_the_status_gives_the_counts():
-    line = find.status("keep", [True] * 30 + [False] * 100 + [True] * 2, 1500)
+    line = released.status("keep", [True] * 30 + [False] * 100 + [True] * 2, 1500)
     assert line == "Found 32 of 'keep' in 132 texts, 2 of them in the last 100; 1,500 texts are left."

@@ -111,7 +111,7 @@ def test_the_first_model_comes_with_the_second_class_and_follows_a_renamed_find(
         assert Path("job/model.pt").exists()
         session.rename(["bug"], "defect")
         session.wait()
-        assert session.status().finds == ("defect", [False, True], 1)
+        assert session.status().finds == ("defect", [False, True], 1, 58)
         assert session.status().failure == ""
     assert log().settings["find"] == "defect"
 

@@ -31,7 +31,7 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
     assert list(second.items())[:4] == [*list(first.items())[:3], (list(first)[3], "bug")]
     assert len(second) == 14
     shown = capsys.readouterr().out
-    assert "Predictions changed for" in shown
+    assert "Label more? Yes: the predictions changed for" in shown
     assert "accura" not in shown
     assert Path("tickets.csv").read_bytes() == original
     assert Classifier.load("job").classes == ["bill", "bug"]

@@ -162,18 +162,6 @@ def test_a_file_that_is_cut_in_half_is_named_and_the_advice_works(capsys, patter
     assert "from 20 labels" in output(capsys, "report", "--out", "job").out
 
 
-def test_find_says_when_the_finds_have_dried_up(capsys):
-    truth = write_tickets(tickets(8, ["rare"]) | tickets(200, ["common"], start=8), labelled=1, query=60)
-    lines = []
-    for number in range(1, 5):
-        lines.append(output(capsys, *SHEET, "--find", "rare", "--classes", "common").out)
-        answer(f"batch-{number}", truth)
-    assert "Found 7 of 'rare' in 120 texts" in lines[2]
-    assert "8 are known" in lines[2]
-    assert "dried up" not in lines[1]
-    assert "dried up" in lines[3]
-
-
 def test_an_encoder_is_remembered_encodes_each_text_once_and_can_be_turned_off(capsys, model):  # noqa: F811
     truth = write_tickets(tickets(60, [letter * 3 for letter in "abcdefghij"]), labelled=30)
     model.hint = lambda text: ord(text[0]) - ord("a")

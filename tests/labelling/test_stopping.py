@@ -1,0 +1,91 @@
+"""When screening may stop, and what `report` and `predict` give a reviewer."""
+
+import math
+import random
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+from scipy.stats import hypergeom
+from using import SHEET, answer, fill, output, run, sheet, tickets, write_rows, write_tickets
+
+from dal_label.session import Session
+from dal_label.stopping import p_value, stopping
+from dal_label.store.answers import text_id
+
+START = [True, False] * 20
+FIND = [*SHEET, "--find", "rare", "--classes", "common"]
+
+
+@pytest.mark.parametrize("hits, p", [
+    (START + [False] * 200, 0.625260),
+    (START + [False] * 800, 0.027575),
+    (START + [False] * 300 + [True] + [False] * 500, 0.057935),
+    ([True] * 100 + [False] * 400, 0.029010),
+])  # fmt: skip
+def test_p_is_that_of_the_authors_package(hits, p):
+    assert p_value(hits, sum(hits), 1000 - len(hits)) == pytest.approx(p, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_p_is_the_least_over_all_runs_of_last_texts(seed):
+    draw = random.Random(seed)
+    hits = [draw.random() < 0.9 * math.exp(-at / 120) + 0.01 for at in range(draw.randrange(200, 700))]
+    found, unread = sum(hits) + draw.randrange(5), draw.randrange(50, 400)
+    fewest = math.floor(found / Fraction(95, 100)) + 1
+    drawn = range(1, len(hits) + 1)
+    finds = [sum(hits[-i:]) for i in drawn]
+    wanted = [fewest - (found - k) for k in finds]
+    least = hypergeom.cdf(finds, [unread + i for i in drawn], wanted, drawn).min()
+    assert p_value(hits, found, unread) == pytest.approx(least)
+
+
+def test_the_distance_is_the_number_of_misses_that_would_stop_it():
+    more = stopping(tuple(START), 20, 960).more
+    assert not stopping(tuple(START + [False] * (more - 1)), 20, 960 - more + 1).may_stop
+    there = stopping(tuple(START + [False] * more), 20, 960 - more)
+    assert there.may_stop
+    assert there.more == 0
+
+
+@pytest.mark.parametrize("hits, found, unread, p", [
+    ([], 1, 50, 1),
+    ([False] * 90, 0, 10, 0.1),  # one wanted text would be among the last tenth that often
+    ([True] * 5, 5, 0, 0),
+    ([True] * 40, 40, 2, 0),  # 40 of 42 is over 95%
+    ([True] * 38, 38, 2, 0),  # and 38 of 40 is just that
+    ([True] * 37, 37, 2, 1),
+])  # fmt: skip
+def test_the_ends_of_a_search(hits, found, unread, p):
+    assert p_value(hits, found, unread) == pytest.approx(p)
+
+
+def test_each_batch_says_how_far_off_the_stop_is_and_the_report_has_the_flow(capsys):
+    truth = tickets(8, ["rare"]) | tickets(200, ["common"], start=8)
+    write_tickets(truth, query=100, pool_sample=100)
+    rows = [(text, "rare" if at == 0 else "") for at, text in enumerate(truth)]
+    write_rows("tickets.csv", [("text", "label"), *rows, *rows[-3:], ("", "common")])
+    shown = []
+    for number in (1, 2, 3):
+        shown.append(output(capsys, *FIND).out)
+        if number < 3:
+            answer(f"batch-{number}", truth)
+    assert "of 'rare' in 100 texts; 107 unread" in shown[1]
+    assert "Label more? Yes: it takes " in shown[1]
+    assert "Found 7 of 'rare' in 200 texts; 7 unread" in shown[2]
+    assert "8 are known. Label more? " in shown[2]
+    report = " ".join(output(capsys, "report", "--out", "job").out.split())
+    removed = "Records 212 Duplicates removed 3 Removed for having no text 1"
+    assert f"{removed} Screened 201 included 8 excluded 193 Unread 7" in report
+
+
+def test_a_sorted_sheet_or_a_second_answer_fakes_no_run_of_misses():
+    truth = write_tickets(tickets(60, ["rare", "common"]), labelled=2, query=20)
+    run(*FIND)
+    asked = [text for _, _, text, *_ in sheet("batch-1")]
+    labels = dict(zip(asked, ["common", "rare"] * 10, strict=True))
+    fill("batch-1", [(text_id(text), labels[text], text) for text in sorted(asked, key=labels.get)[::-1]])
+    with Session.resume(Path("job")) as session:
+        session.answer(text_id(asked[0]), "common")
+        session.answer(session.next_batch()[0].id, None)
+        assert session.status().finds == ("rare", [False, True] * 10, 11, len(truth) - 22)
