@@ -576,7 +576,9 @@ class Session:
         if not self._background:
             return
         first_model = self._trainer.model is None and not self._failure and not self._background.busy
-        if self._unlearnt >= self._trainer.settings["query"] or (first_model and self._job.trainable()):
+        first_find = self._trainer.settings.get("find") and not self._trainer.chosen
+        can_choose = first_model and (first_find or self._job.trainable())
+        if self._unlearnt >= self._trainer.settings["query"] or can_choose:
             self._request_training()
 
     def _request_training(self) -> None:

@@ -15,6 +15,7 @@ import dal
 from dal_label.messages import SHOWN, working
 from dal_label.model.classifier import Classifier
 from dal_label.model.encoder import OtherEncoder
+from dal_label.model.find import only_finds
 from dal_label.model.rounds import Rounds
 from dal_label.store.answers import Job, Log
 from dal_label.store.settings import to_remember
@@ -173,6 +174,7 @@ class Trainer:
     def choose(self, batches: int = 1, without: Iterable[str] = ()) -> None:
         """Replace `chosen`, by the latest model. Each batch can be asked as soon as it is chosen."""
         if self.model is None:
+            self._choose_like_the_finds(without)
             return
         job = self.job
         rounds = self._prepared()
@@ -189,6 +191,16 @@ class Trainer:
                 taken += rows
                 chosen = chosen | dict(zip(texts, self.rank(texts), strict=True))
                 self.chosen = chosen
+
+    def _choose_like_the_finds(self, without: Iterable[str]) -> None:
+        """Under --find, one known text is enough to choose by."""
+        job = self.job
+        with self.answers_lock:
+            labels = dict.fromkeys(job.rows[text] for text in without) | job.labels()
+        if only_finds(labels, self.settings.get("find", "")):
+            rounds = self._prepared()
+            with working("Choosing texts"):
+                self.chosen = {job.texts[row]: [] for row in rounds.like_the_finds(labels)}
 
     def rank(self, texts: list[str]) -> list[list[str]]:
         """Each text's classes, the likeliest first, by the names that the model knows."""

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_label.model import blend, method, ridge, tokeniser
+from dal_label.model import blend, find, method, ridge, tokeniser
 from dal_label.model.tfidf import Wording
 from dal_label.reading.in_memory import Rows, as_strings
 from dal_label.reading.spelling import class_name
@@ -103,10 +103,20 @@ class Classifier:
 class Asking:
     """The user's oracle as the loop needs it: its answers are checked, and always leave two classes."""
 
-    def __init__(self, oracle: dal.Oracle, rows: Rows, known: dal.Labels, s: Settings) -> None:
+    def __init__(
+        self,
+        oracle: dal.Oracle,
+        rows: Rows,
+        known: dal.Labels,
+        task: dal.Task,
+        select: dal.Selection,
+        s: Settings,
+    ) -> None:
         self.oracle = oracle
         self.rows = rows
         self.known = known
+        self.task = task
+        self.select = select
         self.s = s
 
     def __call__(self, queried: list[int]) -> dal.Labels:
@@ -114,11 +124,15 @@ class Asking:
         if queried and not self.ask(queried):
             return {}
         while len(set(filter(None, self.known.values()))) < 2:
-            order = start_order(self.rows.count, self.s.seed)
-            free = [row for row in order if row not in self.known]
-            if not free or not self.ask(free[: self.s.init]):
+            if len(self.known) == self.rows.count or not self.ask(self.without_a_model()):
                 return {}
         return self.known
+
+    def without_a_model(self) -> list[int]:
+        if find.only_finds(self.known, self.s.find):
+            return find.like_the_finds(self.task, self.select, self.known, self.s)
+        order = start_order(self.rows.count, self.s.seed)
+        return [row for row in order if row not in self.known][: self.s.init]
 
     def ask(self, queried: list[int]) -> bool:
         answers = self.rows.answered(self.oracle(queried))
@@ -152,8 +166,8 @@ def learn(
     `oracle(rows)` is given positions in `texts` and returns {row: class}. It may correct earlier rows; None
     passes on a row for good; an empty answer ends the loop. `labels` are the answers known beforehand, in the
     order of asking; NaN there means not labelled yet. Beside texts in a pandas Series, labels and answers may
-    be Series too, which are matched by their index. Until two classes are known, rows are chosen at random.
-    `settings` are the command line's.
+    be Series too, which are matched by their index. Until two classes are known, rows are chosen at random,
+    or under `find` by their likeness to the finds. `settings` are the command line's.
     """
     unset = {name for name in ("encoder", "find") if settings.get(name) is None}
     settings = {name: value for name, value in settings.items() if name not in unset}
@@ -164,9 +178,11 @@ def learn(
     dal.require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
     strings = as_strings(texts)
     rows = Rows(texts, len(strings), s)
-    asking = Asking(oracle, rows, rows.known(labels), s)
+    known = rows.known(labels)
     study, s = prepare(strings, s)
-    for done in dal.rounds(study.task, method_of(study, s), [], asking, s):
+    learner, select = method_of(study, s)
+    asking = Asking(oracle, rows, known, study.task, select, s)
+    for done in dal.rounds(study.task, (learner, select), [], asking, s):
         yield Classifier(done.model, done.classes, study.lexicon, s)
 
 

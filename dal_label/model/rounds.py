@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import dal
+from dal_label.model import find
 from dal_label.model.classifier import Classifier, prepare
 from dal_runs.methods import method_of
 from dal_runs.settings import configure
@@ -40,6 +41,13 @@ class Rounds:
         self.last = dal.Round(0, model._model, model.classes, labels, [], {})
         self.adopted = True
         return True
+
+    def like_the_finds(self, labels: dal.Labels) -> list[int]:
+        """The next batch while the only labels are finds, and so there is no model."""
+        if len(labels) == len(self.study.task.pool):
+            return []
+        dal.settle_device(self.s)
+        return find.like_the_finds(self.study.task, self.select, labels, self.s)
 
     def choose(self, taken: list[int]) -> list[int]:
         """The next batch by the last round's model, from the rows that are not `taken`."""

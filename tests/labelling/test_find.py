@@ -53,6 +53,22 @@ def test_rows_are_random_until_the_class_is_met():
     assert search(labels, rounds=1)[0] == search(labels, rounds=1, find=None, acq="random")[0]
 
 
+def test_one_known_text_is_enough_to_start():
+    asked, _ = search({WANTED[0]: "1"}, rounds=1)
+    assert len(set(asked[:5]) & set(WANTED)) >= 3
+
+
+def test_a_search_that_meets_only_finds_ends_with_the_pool():
+    asked = []
+
+    def oracle(rows):
+        asked.extend(rows)
+        return dict.fromkeys(rows, "1")
+
+    assert not list(dal.learn(TEXTS[:13], oracle, {0: "1"}, **TINY | dict(vectors="none", find=1)))
+    assert sorted(asked) == list(range(1, 13))
+
+
 def test_the_rare_class_is_predicted_and_the_model_is_stored():
     _, classifier = search(START, rounds=8)
     probs = classifier.predict(TEXTS)

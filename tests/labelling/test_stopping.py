@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 from scipy.stats import hypergeom
-from using import SHEET, answer, fill, output, run, sheet, tickets, write_rows, write_tickets
+from using import SHEET, SMALL, answer, fill, output, run, sheet, tickets, write_rows, write_tickets
 
 from dal_label.session import Session
 from dal_label.stopping import p_value, stopping
 from dal_label.store.answers import text_id
+from dal_label.store.settings import Options
 
 START = [True, False] * 20
 FIND = [*SHEET, "--find", "rare", "--classes", "common"]
@@ -70,7 +71,8 @@ def test_each_batch_says_how_far_off_the_stop_is_and_the_report_has_the_flow(cap
         shown.append(output(capsys, *FIND).out)
         if number < 3:
             answer(f"batch-{number}", truth)
-    assert "of 'rare' in 100 texts; 107 unread" in shown[1]
+    assert {truth[text] for _, _, text, *_ in sheet("batch-1")[:5]} == {"rare"}  # from the one that is known
+    assert "Found 7 of 'rare' in 100 texts; 107 unread" in shown[1]
     assert "Label more? Yes: it takes " in shown[1]
     assert "Found 7 of 'rare' in 200 texts; 7 unread" in shown[2]
     assert "8 are known. Label more? " in shown[2]
@@ -89,3 +91,16 @@ def test_a_sorted_sheet_or_a_second_answer_fakes_no_run_of_misses():
         session.answer(text_id(asked[0]), "common")
         session.answer(session.next_batch()[0].id, None)
         assert session.status().finds == ("rare", [False, True] * 10, 11, len(truth) - 22)
+
+
+def test_in_the_background_the_first_find_brings_its_like():
+    truth = write_tickets(tickets(8, ["rare"]) | tickets(100, ["common"], start=8))
+    with Session.open(
+        Path("job"), Path("tickets.csv"), Options(settings=SMALL | dict(find="rare"))
+    ) as session:
+        session.train_in_background()
+        session.wait()
+        session.answer(text_id(next(iter(truth))), "rare")
+        session.wait()
+        assert [truth[item.text] for item in session.next_batch()] == ["rare"] * 5
+        assert session.likeliest(session.next_batch()[0]) == []
