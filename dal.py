@@ -1264,6 +1264,8 @@ def raced(query: int, score: Score, candidates: Candidates, count: int) -> list[
 
 # ==== Part 3. Beyond the thesis =============================================================================
 
+import warnings
+
 
 @dataclass(frozen=True)
 class Beyond(Speed):
@@ -1275,6 +1277,7 @@ class Beyond(Speed):
     pool_dims: int = setting(0, "dimensions learnt from the unlabelled pool for each word", below=1025)
     tune_vectors: bool = setting(True, "train the word vectors; otherwise they are standardised and frozen")
     linear: bool = setting(False, "add a linear path: logistic regression on TF-IDF, with its own loss")
+    tail: int = setting(0, "beside a linear path, the LSTM reads this many last words of a text; 0 for all")
     steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
     window: int = setting(0, "train on a random stretch of this many words of each text; 0 for all")
     sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
@@ -1456,6 +1459,11 @@ def word_counts(texts: Texts, words: int) -> Tensor:
     return sparse(cells // words, cells % words, counts.float(), len(texts), words)
 
 
+def idf(texts_V: Tensor, total: int) -> Tensor:
+    """The inverse document frequency of words that are each in `texts_V` of `total` texts."""
+    return ((1 + total) / (1 + texts_V)).log() + 1
+
+
 def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
     """Sparse rows of (1 + log count) * idf, each of length 1."""
     counts_NV = word_counts(texts, len(idf_V))
@@ -1477,7 +1485,7 @@ def word_vectors(corpus: Corpus, glove: Glove, s: Beyond) -> tuple[Tensor, Lexic
     pool = corpus.texts()[corpus.splits["pool"]]
     size = len(corpus.vocabulary)
     texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
-    idf_V = (((1 + len(pool)) / (1 + texts_V)).log() + 1) * (texts_V > 1)
+    idf_V = idf(texts_V, len(pool)) * (texts_V > 1)
     in_glove = set(glove.words)
     seen = [word for word in itertools.compress(corpus.vocabulary, texts_V.tolist()) if word in in_glove]
     require(seen or s.pool_dims, "the --vectors have none of the texts' words: add --pool-dims 64")
@@ -1493,73 +1501,154 @@ def word_vectors(corpus: Corpus, glove: Glove, s: Beyond) -> tuple[Tensor, Lexic
 
 
 # ---- The linear path
+# It sees a text's terms: its pairs of neighbouring words, and its words. Axes: P pairs, F terms, K features.
+
+
+def pair_keys(texts: Texts) -> Tensor:
+    """A number for each word of `packed(texts)` together with the word before it."""
+    texts = packed(texts)
+    before = F.pad(texts.words[:-1].long() + 1, (1, 0))
+    before[texts.starts_N] = 0  # a text's first word follows none
+    return before * 2**31 + texts.words
+
+
+class Terms(NamedTuple):
+    pairs_P: Tensor  # sorted keys
+    idf_F: Tensor  # of the pairs, then of the vocabulary
+
+    def tfidf(self, texts: Texts) -> Tensor:
+        keys = pair_keys(texts)
+        places = torch.searchsorted(self.pairs_P, keys)
+        known = F.pad(self.pairs_P, (0, 1), value=-1)[places] == keys
+        pairs = places.where(known, len(self.idf_F))  # `tfidf` ignores ids past the last term
+        words = len(self.pairs_P) + keys % 2**31
+        return tfidf(Texts.of(torch.stack([pairs, words], 1).flatten(), 2 * texts.lengths_N), self.idf_F)
 
 
 class Linear(NamedTuple):
-    """Logistic regression on a text's TF-IDF vector."""
-
-    idf_V: Tensor
-    weight_VC: Tensor
+    terms: Terms
+    weight_FC: Tensor
     bias_C: Tensor
 
-    def logits(self, texts: Texts) -> Tensor:
-        return tfidf(texts, self.idf_V) @ self.weight_VC + self.bias_C
+    def logits(self, texts: Texts, passes: int = 1, drop: float = 0) -> Tensor:
+        """[T, N, C]. As in the LSTM, a pass drops the same terms from all texts."""
+        tfidf_NF = self.terms.tfidf(texts)
+        masks = (F.dropout(torch.ones(len(self.weight_FC), 1), drop) for _ in range(passes))
+        return torch.stack([tfidf_NF @ (mask_F1 * self.weight_FC) for mask_F1 in masks]) + self.bias_C
+
+
+def csr(matrix: Tensor) -> Tensor:
+    """A sparse matrix in the layout that multiplies fastest."""
+    with warnings.catch_warnings(action="ignore"):  # torch warns that the layout is in beta
+        return matrix.to_sparse_csr()
+
+
+class Pool:
+    """What the linear path takes from the pool's texts, once for all rounds. It holds no label."""
+
+    def __init__(self, task: Task, idf_V: Tensor) -> None:
+        self.texts = task.texts[task.pool[:25_000]]  # the limit bounds the memory
+        keys, counts = pair_keys(self.texts)[:-1].unique(return_counts=True)
+        idf_P = idf(counts[counts >= 5].clamp(max=len(self.texts)), len(self.texts))
+        self.terms = Terms(keys[counts >= 5], torch.cat([idf_P, idf_V]))
+        tfidf_NF = self.terms.tfidf(self.texts)
+        self.tfidf_NF, self.tfidf_FN = csr(tfidf_NF), csr(tfidf_NF.T)
+        self.table_FD = self.scaled(F.pad(task.table_VD.cpu(), (0, 0, len(idf_P), 0)))  # pairs get zeros
+
+    def scaled(self, table_FD: Tensor) -> Tensor:
+        """Vectors of the terms, scaled so that their sum over a text has a total variance of 1."""
+        return table_FD / (self.tfidf_NF @ table_FD).var(0, correction=0).sum().sqrt().clamp(min=1e-3)
+
+
+def logistic_regression(features_NK: Tensor, labels_N: Tensor, classes: int) -> Tensor:
+    """Weights [K, C] for sparse features. More classes need larger logits, so their L2 penalty is lower."""
+    l2 = classes**-0.5
+    features_NK, features_KN = csr(features_NK), csr(features_NK.T)
+    weight_KC = torch.zeros(len(features_KN), classes)
+
+    def loss() -> Tensor:  # it sets the gradient itself, as autograd would transpose the features each time
+        logits_NC = features_NK @ weight_KC
+        errors_NC = logits_NC.softmax(-1) - F.one_hot(labels_N, classes)
+        weight_KC.grad = features_KN @ errors_NC + l2 * weight_KC
+        return F.cross_entropy(logits_NC, labels_N, reduction="sum") + l2 / 2 * weight_KC.square().sum()
+
+    torch.optim.LBFGS([weight_KC], max_iter=25, history_size=10, line_search_fn="strong_wolfe").step(loss)
+    return weight_KC
+
+
+def fit_linear(lesson: Lesson, terms: Terms, table_FD: Tensor) -> Linear:
+    """Logistic regression on a text's TF-IDF vector, and on the sum of its terms' vectors under those
+    weights. Both are linear in the TF-IDF vector, so they fold into one weight for each term and class."""
+    tfidf_NF = terms.tfidf(lesson.texts)
+    used_U = tfidf_NF.indices()[1].unique()
+    summed_ND = tfidf_NF @ table_FD
+    centre_D = summed_ND.mean(0)
+    parts = [tfidf_NF.index_select(1, used_U), summed_ND - centre_D, torch.ones(len(summed_ND), 1)]
+    features_NK = torch.cat([part.to_sparse() for part in parts], 1)
+    weight_KC = logistic_regression(features_NK, lesson.labels_N, len(lesson.classes))
+    term_UC, vector_DC, bias_1C = weight_KC.split([part.shape[1] for part in parts])
+    weight_FC = (table_FD @ vector_DC).index_add(0, used_U, term_UC)
+    return Linear(terms, weight_FC, bias_1C[0] - centre_D @ vector_DC)
+
+
+def logit_scale(logits: Tensor) -> float:
+    """How far a text's logits lie from their mean, as a root mean square over the texts."""
+    return max(float(logits.var(-1, correction=0).mean().sqrt()), 1e-6)
+
+
+def self_trained(lesson: Lesson, pool: Pool) -> Linear:
+    """A first fit gives the pool soft pseudo-labels. From those, naive Bayes finds each term's log ratio for
+    each class, also if no labelled text has the term. A second fit has the ratios in the terms' vectors."""
+    first = fit_linear(lesson, pool.terms, pool.table_FD)
+    logits_NC = pool.tfidf_NF @ first.weight_FC + first.bias_C
+    counts_FC = pool.tfidf_FN @ (2 * logits_NC / logit_scale(logits_NC)).softmax(-1)
+    counts_FC += 2 * counts_FC.mean(0) + 1e-9  # with less smoothing, rare terms such as names would decide
+    ratios_FC = (counts_FC / counts_FC.sum(0)).log()
+    ratios_FC -= ratios_FC.mean(1, keepdim=True)
+    return fit_linear(lesson, pool.terms, torch.cat([pool.table_FD, pool.scaled(ratios_FC)], 1))
+
+
+def tails(texts: Texts, size: int) -> Texts:
+    """The last `size` words of each text, or all if `size` is 0."""
+    lengths_N = texts.lengths_N.clamp(max=size) if size else texts.lengths_N
+    return Texts(texts.words, texts.starts_N + texts.lengths_N - lengths_N, lengths_N)
 
 
 class WithLinear(NamedTuple):
-    """A model whose logits are the mean of an LSTM's and the linear path's, which is alike in all passes."""
+    """A model whose logits are the linear path's plus a multiple of the LSTM's. A pass samples both."""
 
-    lstm: FastLstm
+    lstm: TunedLstm
     linear: Linear
+    lstm_factor: float
+    drop: float  # the rate at which a pass drops the linear path's terms
 
-    def joined(self, logits_TNC: Tensor, texts: Texts) -> Tensor:
-        return ((logits_TNC.cpu() + self.linear.logits(texts)) / 2).softmax(-1)
+    def joined(self, lstm_TNC: Tensor, texts: Texts, drop: float = 0) -> Tensor:
+        linear_TNC = self.linear.logits(texts, len(lstm_TNC), drop)
+        return (self.lstm_factor * lstm_TNC.cpu() + linear_TNC).softmax(-1)
 
     def passes(self, texts: Texts, count: int) -> Tensor:
-        return self.joined(self.lstm.pass_logits(texts, count), texts)
+        lstm_TNC = self.lstm.pass_logits(tails(texts, self.lstm.s.tail), count)
+        return self.joined(lstm_TNC, texts, self.drop)
 
     @torch.no_grad()
     def predict(self, texts: Texts) -> Tensor:
-        return self.joined(self.lstm.forward(self.lstm.whole(), texts), texts).mean(0)
-
-
-def fit_linear(lesson: Lesson, probe: Texts, table_VD: Tensor, idf_V: Tensor) -> Linear:
-    """It sees a text's TF-IDF vector, and the sum of its word vectors under those weights. Both are linear in
-    the TF-IDF vector, so they fold into one weight for each word and class."""
-    size = (tfidf(probe, idf_V) @ table_VD).var(0, correction=0).sum().sqrt()
-    table_VD = table_VD / size.clamp(min=1e-3)  # so that one penalty suits both
-    tfidf_NV = tfidf(lesson.texts, idf_V)
-    rows, words = tfidf_NV.indices()
-    used_U, columns = words.unique(return_inverse=True)
-    tfidf_NU = sparse(rows, columns, tfidf_NV.values(), len(tfidf_NV), len(used_U))
-    summed_ND = tfidf_NV @ table_VD
-    widths = len(used_U), table_VD.shape[1], 1
-    weights = [torch.zeros(width, len(lesson.classes), requires_grad=True) for width in widths]
-    word_UC, vector_DC, bias_1C = weights
-    lbfgs = torch.optim.LBFGS(weights, max_iter=40, history_size=10, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        lbfgs.zero_grad()
-        logits_NC = torch.sparse.mm(tfidf_NU, word_UC) + summed_ND @ vector_DC + bias_1C
-        penalty = 0.15 * torch.cat(weights).square().sum() / len(logits_NC)
-        value = F.cross_entropy(logits_NC, lesson.labels_N) + penalty
-        value.backward()
-        return value
-
-    lbfgs.step(loss)
-    weight_VC = (table_VD @ vector_DC).index_add(0, used_U, word_UC)
-    return Linear(idf_V, weight_VC.detach(), bias_1C[0].detach())
+        lstm_TNC = self.lstm.forward(self.lstm.whole(), tails(texts, self.lstm.s.tail))
+        return self.joined(lstm_TNC, texts).mean(0)
 
 
 @one_core_each()
-def with_linear(learner: Callable[[Lesson], Any], task: Task, idf_V: Tensor, lesson: Lesson) -> WithLinear:
-    """Fit the linear path with its own loss, and scale its logits to the spread of the LSTM's on the pool."""
-    lstm = learner(lesson._replace(last=lesson.last and lesson.last.lstm))
-    probe = task.texts[task.pool[:500]]
-    linear = fit_linear(lesson, probe, task.table_VD.cpu(), idf_V)
-    lstm_variance = float(lstm.forward(lstm.whole(), probe).var(-1).mean())
-    scale = math.sqrt(lstm_variance / max(float(linear.logits(probe).var(-1).mean()), 1e-6))
-    return WithLinear(lstm, Linear(idf_V, scale * linear.weight_VC, scale * linear.bias_C))
+def with_linear(learner: Callable[[Lesson], Any], pool: Pool, s: Beyond, lesson: Lesson) -> WithLinear:
+    """Train both parts, each with its own loss, and mix their logits at one scale. Chosen labels are hard,
+    and can leave either part too unsure of other texts, so that scale is the larger of the two."""
+    lstm = learner(lesson._replace(texts=tails(lesson.texts, s.tail), last=lesson.last and lesson.last.lstm))
+    linear = self_trained(lesson, pool)
+    lstm_scale = logit_scale(lstm.forward(lstm.whole(), tails(pool.texts[:200], s.tail)))
+    linear_scale = logit_scale(linear.logits(pool.texts[:200]))
+    share = 0.5 * 64 / max(64, float(pool.texts.lengths_N.float().mean()))  # the LSTM is weak on long texts
+    lstm_factor = share * max(lstm_scale, linear_scale) / lstm_scale
+    linear_factor = (1 - share) * max(lstm_scale, linear_scale) / linear_scale
+    linear = Linear(pool.terms, linear_factor * linear.weight_FC, linear_factor * linear.bias_C)
+    return WithLinear(lstm, linear, lstm_factor, drop=0.0 if s.posterior == "softmax" else s.drop_word)
 
 
 # ---- Covering
@@ -1667,7 +1756,7 @@ def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
     if s.posterior == "ensemble":
         learner = partial(ensemble, learner, s)
     if s.linear:
-        learner = partial(with_linear, learner, task, idf_V)
+        learner = partial(with_linear, learner, Pool(task, idf_V), s)
     return learner
 
 
@@ -1733,7 +1822,7 @@ PRESETS: dict[str, Values] = {
     "fast": dict(
         acq="margin", rounds=10, query=100, passes=8, race=True, test_sample=2500,
         shortlist=5, warm_up=20, warm_up_scores=False,
-        max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True,
+        max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True, tail=128,
         drop_word=0.1, drop_vector=0.25, drop_state=0.25,
         epochs=0, steps=250, batch=32, window=64, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
     ),
@@ -2282,7 +2371,7 @@ def measured(
 
 # ---- Storing and printing rows
 
-FORMAT = 3  # of run folders and models. Each format only adds to the one before it
+FORMAT = 4  # of run folders and models
 
 
 def acquisition_digest(acq: str) -> str:

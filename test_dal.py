@@ -508,8 +508,8 @@ def test_scores_ignore_neighbours_padding_chunks_and_back_end(monkeypatch, backe
         assert torch.allclose(alone[:, 0], together[:, row], atol=1e-5)
     with dal.stream(1):
         nets = lstm.noisy(4)
-    monkeypatch.setattr(dal, "memory", lambda device: 100_000)
-    assert torch.allclose(model.joined(lstm.forward(nets, texts), texts), together, atol=1e-5)
+        monkeypatch.setattr(dal, "memory", lambda device: 100_000)
+        assert torch.allclose(model.joined(lstm.forward(nets, texts), texts, model.drop), together, atol=1e-5)
 
 
 def test_memory_is_bounded_by_the_chunk(monkeypatch):
@@ -609,7 +609,7 @@ def test_after_training_on_windows_whole_texts_get_each_class_as_often_as_the_la
 def test_the_head_loop_keeps_the_lstm_between_refreshes_and_refits_the_linear_path():
     done = loop(tiny(loop="head", refresh=2, rounds=3))
     tensors = [
-        (network(one).lstm.weight, network(one).head[0].weight, one.model.linear.weight_VC) for one in done
+        (network(one).lstm.weight, network(one).head[0].weight, one.model.linear.weight_FC) for one in done
     ]
     same = [list(map(torch.equal, a, b)) for a, b in zip(tensors, tensors[1:], strict=False)]
     assert same == [[True, False, False], [False] * 3, [True, False, False]]
@@ -621,7 +621,7 @@ def test_ensemble_members_differ_and_are_the_passes():
     probs = model.passes(texts, s.passes)
     assert len(probs) == 3
     assert dal.bald(probs).min() > 0
-    assert torch.allclose(probs.mean(0), model.predict(texts))
+    assert torch.allclose(model._replace(drop=0.0).passes(texts, s.passes).mean(0), model.predict(texts))
 
 
 def test_tfidf_has_known_values():
@@ -640,16 +640,85 @@ def test_pool_vectors_have_length_8_and_never_see_other_texts():
     assert torch.equal(dal.prepare(corpus._replace(words=words), [], tiny()).task.table_VD, task.table_VD)
 
 
-def test_the_linear_path_learns_alone_and_has_the_lstms_spread():
+def task_of(texts):
+    """A pool of these texts, in which no word has a vector, with its idf."""
+    corpus = dal.parse([(text, "") for text in texts], 600)
+    table = torch.zeros(len(corpus.vocabulary), 1)
+    return dal.Task(corpus.texts(), list(range(len(texts))), ["a", "b"], table), torch.ones(len(table))
+
+
+def test_terms_are_the_words_and_the_pairs_that_the_pool_has_five_times():
+    task, idf = task_of(["x y"] * 5 + ["y x"] * 4 + ["", "y y"])
+    terms = dal.Pool(task._replace(pool=list(range(9))), idf).terms
+    assert terms.idf_F.tolist() == pytest.approx([math.log(10 / 6) + 1] * 2 + [1, 1])
+    present = terms.tfidf(task.texts[[0, 5, 9, 10]]).to_dense() > 0  # "x" first, "x y", "x", "y"
+    assert present.int().tolist() == [[1, 1, 1, 1], [0, 0, 1, 1], [0, 0, 0, 0], [0, 0, 0, 1]]
+    later = dal.Texts.of(torch.tensor([2, 400_000, 0, 1]), torch.tensor([3, 1]))  # with words from elsewhere
+    assert (terms.tfidf(later).to_dense() > 0).int().tolist() == [[0, 0, 1, 0], [0, 0, 0, 1]]
+
+
+def test_logistic_regression_reaches_the_minimum_of_its_loss():
+    features, labels = torch.randn(30, 5).relu(), torch.arange(30) % 4
+    weight = dal.logistic_regression(features.to_sparse(), labels, 4).clone().requires_grad_()
+    loss = torch.nn.functional.cross_entropy(features @ weight, labels, reduction="sum")
+    (loss + 0.25 * weight.square().sum()).backward()
+    assert weight.abs().max() > 0.3
+    assert weight.grad.abs().max() < 0.01
+
+
+def test_self_training_gives_a_class_to_words_that_no_labelled_text_has():
+    task, idf = task_of(["good", "bad"] + ["good fine", "bad poor"] * 4 + ["fine", "poor"])
+    pool = dal.Pool(task, idf)
+    lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
+    first = dal.fit_linear(lesson, pool.terms, pool.table_FD).logits(task.texts[-2:])[0].softmax(-1)
+    second = dal.self_trained(lesson, pool).logits(task.texts[-2:])[0].softmax(-1)
+    assert first.diag().tolist() == pytest.approx([0.5, 0.5], abs=1e-3)
+    assert second.diag().min() > 0.55
+
+
+def test_the_linear_path_never_sees_a_text_outside_the_pool():
+    corpus, task, lexicon, *_ = demo()
+    words = corpus.words.clone()
+    words[corpus.texts().starts_N[corpus.splits["test"] + corpus.splits["validation"]]] = 3
+    other = task._replace(texts=corpus._replace(words=words).texts())
+    same, changed = (dal.Pool(one, lexicon.idf_V) for one in (task, other))
+    assert torch.equal(same.tfidf_NF.to_dense(), changed.tfidf_NF.to_dense())
+
+
+@pytest.mark.parametrize("posterior, sampled", [("dropout", True), ("bbb", True), ("softmax", False)])
+def test_a_pass_samples_the_linear_path_too(posterior, sampled):
+    model = loop(tiny(init=100, rounds=0, posterior=posterior))[0].model._replace(lstm_factor=0.0)
+    texts = demo().task.texts[:20]
+    probs = model.passes(texts, 4)
+    assert (dal.bald(probs).max() > 1e-3) == sampled
+    assert torch.allclose(probs[0], model.predict(texts)) != sampled
+    assert torch.equal(model.predict(texts), model.predict(texts))
+
+
+@pytest.mark.parametrize("words, share", [(4, 0.5), (64, 0.5), (256, 0.125)])
+def test_the_lstms_share_falls_with_the_length_of_the_texts(words, share):
+    task, idf = task_of(["good fine " * (words // 2), "bad poor " * (words // 2)] * 5)
+    task = task._replace(table_VD=torch.randn(4, 3))
+    lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
+    lstm, linear, factor, _ = dal.lstm_learner(task, idf, tiny())(lesson)
+    lstms = factor * lstm.forward(lstm.whole(), task.texts).diff().square().mean().sqrt()
+    linears = linear.logits(task.texts).diff().square().mean().sqrt()
+    assert lstms / (lstms + linears) == pytest.approx(share, rel=1e-3)
+
+
+def test_the_linear_path_learns_with_a_loss_of_its_own():
     corpus, task, *_ = demo()
-    lstm, linear = loop(tiny(init=300, rounds=0, steps=1))[0].model
-    probe = task.texts[task.pool[:500]]
-    logits = linear.logits(probe)
-    assert torch.allclose(lstm.forward(lstm.whole(), probe).var(-1).mean(), logits.var(1).mean(), rtol=1e-3)
-    right = [
-        task.classes[c] == corpus.labels[row] for c, row in zip(logits.argmax(1), task.pool, strict=False)
-    ]
-    assert np.mean(right) > 0.85
+    linear = loop(tiny(init=300, rounds=0, steps=1))[0].model.linear
+    probs = linear.logits(task.texts[task.pool])[0].softmax(-1)
+    assert dal.metrics(probs, [corpus.labels[row] for row in task.pool], task.classes)["accuracy"] > 0.9
+
+
+def test_beside_the_linear_path_the_lstm_reads_only_the_tail(monkeypatch):
+    texts = dal.tails(dal.Texts.of(torch.arange(7), torch.tensor([5, 0, 2])), 3)
+    assert dal.packed(texts).words[:-1].tolist() == [2, 3, 4, 5, 6]
+    read = spy(monkeypatch, "chunked_logits")
+    loop(tiny(init=20, rounds=1, tail=2))[-1].model.predict(demo().task.texts[:9])
+    assert {int(call[1].lengths_N.max()) for call in read} == {2}
 
 
 def test_cover_takes_one_text_of_each_group_and_the_largest_first():

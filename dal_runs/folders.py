@@ -42,11 +42,16 @@ def method_name(s: Settings) -> str:
 
 
 def departures(s: Settings) -> Values:
-    """Each setting that can change this run's rows, and is not at its default."""
+    """Each setting that can change this run's rows, and is not at its default.
+
+    The old linear path counts as the default here, so that the folders of its time keep their names.
+    """
     s = replace(s, device=s.device.partition(":")[0], race=s.races)
     if not s.warms_up:
         s = replace(s, warm_up=0, warm_up_scores=True)
-    changed = s.plain().items() - Settings(preset="fast").plain().items()
+    if s.old_linear or not s.has_linear_path:
+        s = replace(s, old_linear=True, tail=0)
+    changed = s.plain().items() - Settings(preset="fast", old_linear=True).plain().items()
     return {name: value for name, value in changed if name not in NEUTRAL}
 
 

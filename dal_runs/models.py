@@ -19,6 +19,7 @@ from dal import (
     Lstm,
     Model,
     Network,
+    Terms,
     TunedLstm,
     Values,
     WithLinear,
@@ -27,6 +28,7 @@ from dal import (
     require,
     save,
 )
+from dal_runs import old_linear
 from dal_runs.settings import Settings, stored_settings
 
 SUFFIXES = ("", "_bias", "_log_std")  # of a layer's tensors
@@ -35,7 +37,9 @@ SUFFIXES = ("", "_bias", "_log_std")  # of a layer's tensors
 def state(model: Any) -> Values:
     """A model's tensors, by the names that they are stored under."""
     if isinstance(model, WithLinear):
-        return state(model.lstm) | {"linear": tuple(model.linear)}
+        lstm, linear, lstm_factor, drop = model
+        path = dict(terms=tuple(linear.terms), weight=linear.weight_FC, bias=linear.bias_C)
+        return state(lstm) | {"linear": path | dict(lstm_factor=lstm_factor, drop=drop)}
     if not isinstance(model, Lstm):
         return model.state()
     layers: Values = {}
@@ -55,7 +59,13 @@ def restore(stored: Values, s: Settings) -> Model:
     head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
     network = Network(stored["table"].to(s.device), layer("lstm"), head)
     lstm = {"bbb": BayesLstm, "ensemble": Ensemble}.get(s.posterior, TunedLstm)(network, s)
-    return WithLinear(lstm, Linear(*stored["linear"])) if stored["linear"] else lstm
+    path = stored["linear"]
+    if not path:
+        return lstm
+    if isinstance(path, tuple):  # up to format 3
+        return old_linear.as_model(lstm, *path)
+    linear = Linear(Terms(*path["terms"]), path["weight"], path["bias"])
+    return WithLinear(lstm, linear, path["lstm_factor"], path["drop"])
 
 
 def save_model(folder: Path, content: Values, lexicon: Lexicon, s: Settings) -> None:

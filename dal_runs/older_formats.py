@@ -10,6 +10,7 @@ from dal_runs.folders import stored_configs
 from dal_runs.settings import FLAGS, OWN_TEXTS, Settings
 
 EARLIER: dict[int, Values] = {  # what `fast` and OWN_TEXTS were before each format, the latest first
+    4: dict(old_linear=True),
     3: dict(passes=16, window=0, warm_up_scores=True) | {name: getattr(Settings, name) for name in OWN_TEXTS},
     2: dict(warm_up=0),
 }
@@ -24,7 +25,7 @@ def as_flag(name: str, value: Any) -> str:
 
 def resume_with_old_preset(runs: list[Settings], given: Values) -> list[Settings]:
     """The runs under the preset, today's or an earlier release's, of which most are stored."""
-    implied = (PRESETS[runs[0].preset] | OWN_TEXTS).keys() - given.keys()
+    implied = {*PRESETS[runs[0].preset], *OWN_TEXTS, "old_linear"} - given.keys()
     chosen, most = runs, len(stored_configs(runs))
     earlier = runs
     for added_in, values in EARLIER.items():

@@ -20,6 +20,7 @@ from dal_runs.fingerprints import SEAMS, with_own_code
 class Settings(dal.Experiment):
     learner: str = setting("lstm", "the model")
     jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
+    old_linear: bool = setting(False, "use the linear path of dal 0.3 and earlier")
     test_file: str = setting("", "the test set of a --dataset that is a file; else a tenth of that is tested")
 
     # The package dal_label acts on these.
@@ -44,6 +45,10 @@ class Settings(dal.Experiment):
     def plain(self) -> Values:
         """The settings that can be stored as JSON."""
         return {name: value for name, value in vars(self).items() if name != "own"}
+
+    @property
+    def has_linear_path(self) -> bool:
+        return self.linear and self.learner == "lstm" and not self.find
 
     @property
     def warms_up(self) -> bool:
@@ -109,6 +114,7 @@ def configure(command: str = "simulate", /, **given: Any) -> Settings:
 def stored_settings(stored: Mapping[str, Any]) -> Settings:
     """The Settings in a config.json or a model.pt of any format. It runs none of the user's code."""
     values = {name: stored[name] for name in (*FLAGS, "code") if name in stored}
+    values.setdefault("old_linear", stored.get("format", 0) < 4)  # a lone dal.py does not store it either
     return Settings(**values | {name: checked(name, values[name]) for name in values.keys() & LISTS})
 
 

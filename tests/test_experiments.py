@@ -12,8 +12,8 @@ import torch
 
 import dal
 import plot
-from experiments import all_labels, asked, author, claims, no_lstm, stored
-from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
+from experiments import all_labels, asked, author, claims, stored
+from helpers import NO_DROPS, ROOT, demo, model_of, run, texts_of, tiny
 
 
 def authors(s, **mended):
@@ -70,16 +70,6 @@ def test_his_head_reads_the_masked_state_whatever_the_output_rate():
     texts, s = ["good", "bad"], tiny(preset="thesis", vectors="v.txt", steps=1, drop_output=0.3)
     nets = author.recipe(texts, texts, dal.Context(texts, texts, s, None)).lstm.noisy(20)
     assert nets.state_TH.eq(0).any() and torch.equal(nets.output_TH, nets.state_TH)
-
-
-def test_the_linear_path_alone_is_the_one_in_fast():
-    (alone,) = dal.simulate(**TINY | dict(learner=no_lstm.linear_path, init=100, rounds=0, pool_dims=64))
-    (whole,) = dal.simulate(**TINY | dict(init=100, rounds=0, pool_dims=64))
-    stored = dal.load_model(whole.folder)
-    corpus, test = demo().corpus, demo().corpus.splits["test"]
-    logits = dal.restore(stored, stored["settings"]).linear.logits(corpus.texts()[test])
-    expected = dal.metrics(logits.softmax(-1), [corpus.labels[row] for row in test], stored["classes"])
-    assert alone.rows[0]["accuracy"] == pytest.approx(expected["accuracy"], abs=0.02)
 
 
 THREE_SEEDS = claims.Runs("curves", claims.TEXT, 3, "")

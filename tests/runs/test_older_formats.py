@@ -51,6 +51,7 @@ def test_a_releases_runs_go_on_in_their_folders(release, capsys):
     notes = capsys.readouterr().err
     assert notes.count(f"were begun by dal {release.name}") == 3
     told = " ".join(re.findall(r"so they go on with (.*)\.", notes)[:1]).split()
+    assert "--old-linear" in told
     assert ("--window" in told) == (release.name < "0.3")
     assert ("--warm-up" in told) == (release.name == "0.1")
     assert dal.main([*told, *release.commands[0].split(), "--rounds", "0", "--out", "anew"]) == 0
@@ -89,6 +90,6 @@ def test_every_preset_loop_posterior_and_acquisition_gives_the_rows_and_folders_
     commands = [flags(preset=preset, **common, **variant) for preset in dal.PRESETS for variant in variants]
     program = f"import dal\nfor words in {commands}: assert dal.main([*words, '--out', 'then']) == 0"
     assert python("-c", program, env={"PYTHONPATH": "release"}).wait() == 0
-    assert all(dal.main(words) == 0 for words in commands)
+    assert all(dal.main([*words, "--old-linear"]) == 0 for words in commands)
     assert stored("runs") == stored("then")
     assert len(stored("runs")) == 46
