@@ -1287,7 +1287,7 @@ class Beyond(Speed):
     @property
     def ranks(self) -> bool:
         """Whether each text has a fixed score of its own, so that texts can be raced and shortlisted."""
-        return self.acq not in ("random", "power-bald", "batchbald")
+        return self.acq not in ("random", "power-bald", "batchbald", *FROM_FEATURES)
 
     @property
     def shortlists(self) -> bool:
@@ -1341,6 +1341,16 @@ class TunedLstm(FastLstm):
             some = slice(None, None, math.ceil(len(texts) / 2000))
             refit_bias(trained, texts[some], labels_N[some])
         return trained
+
+    @torch.no_grad()
+    def features(self, texts: Texts) -> Tensor:
+        """What the output layer reads, with dropout off: [N, F]. An ensemble's members stand side by side."""
+        *hidden, output = self.network.head
+        count, _, width = output.weight.shape
+        identity_TFF = torch.eye(width, device=output.weight.device).expand(count, -1, -1)
+        head = (*hidden, Layer(identity_TFF, torch.zeros_like(identity_TFF[:, 0])))
+        features_TNF = self.forward(self.whole()._replace(network=self.network._replace(head=head)), texts)
+        return torch.cat(features_TNF.cpu().unbind(), 1)
 
 
 def windows(texts: Texts, size: int) -> Texts:
@@ -1635,6 +1645,9 @@ class WithLinear(NamedTuple):
         lstm_TNC = self.lstm.forward(self.lstm.whole(), tails(texts, self.lstm.s.tail))
         return self.joined(lstm_TNC, texts).mean(0)
 
+    def features(self, texts: Texts) -> Tensor:
+        return self.lstm.features(tails(texts, self.lstm.s.tail))
+
 
 @one_core_each()
 def with_linear(learner: Callable[[Lesson], Any], pool: Pool, s: Beyond, lesson: Lesson) -> WithLinear:
@@ -1738,6 +1751,38 @@ def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
     return scores_N.clamp(max=ceiling).where(free_N, scores_N)
 
 
+def badge(probs_NC: Tensor, features_NF: Tensor, count: int) -> list[int]:
+    """Ash et al. 2020: k-means++ seeding on the output layer's gradients, were the predicted classes right.
+
+    A gradient is the outer product of errors and features. It is never built, as dot products of such factor.
+    """
+    errors_NC = probs_NC - F.one_hot(probs_NC.argmax(-1), probs_NC.shape[-1])
+    squares_N = errors_NC.square().sum(1) * features_NF.square().sum(1)
+    nearest_N = torch.full_like(squares_N, math.inf)  # the squared distance to the nearest pick
+    picks = [int(squares_N.argmax())]  # the longest gradient, as in the authors' code
+    while len(picks) < count:
+        dots_N = (errors_NC @ errors_NC[picks[-1]]) * (features_NF @ features_NF[picks[-1]])
+        nearest_N = nearest_N.minimum(squares_N + squares_N[picks[-1]] - 2 * dots_N)
+        odds_N = nearest_N.clamp(min=1e-30)  # only copies of the picks may be left
+        odds_N[picks] = 0
+        picks.append(int(odds_N.multinomial(1)))
+    return picks
+
+
+def coreset(features_NF: Tensor, labelled_MF: Tensor, count: int) -> list[int]:
+    """Sener and Savarese 2018, k-center greedy: pick the text farthest from all those labelled or picked."""
+    nearest_N = features_NF.new_full((len(features_NF),), math.inf)
+    for at in range(0, len(labelled_MF), 500):  # in chunks, to bound the memory
+        nearest_N = nearest_N.minimum(torch.cdist(features_NF, labelled_MF[at : at + 500]).amin(1))
+    picks = []
+    for _ in range(count):
+        picks.append(int(nearest_N.argmax()))
+        nearest_N = nearest_N.minimum((features_NF - features_NF[picks[-1]]).norm(dim=1))
+        nearest_N[picks[-1]] = -1
+    return picks
+
+
+FROM_FEATURES = ("badge", "coreset")  # these choose a batch as a whole, and give no scores
 ACQUISITIONS |= {"cover": no_score, "margin": margin, "power-bald": power_bald, "batchbald": batchbald}
 DISAGREEMENTS = ("variation-ratio", "bald", "mean-std", "power-bald", "batchbald")  # 0 if all passes agree
 
@@ -1760,6 +1805,18 @@ def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
     return learner
 
 
+def by_features(s: Beyond, texts: Texts, candidates: Candidates, count: int) -> list[int]:
+    """The selection of BADGE or core-set. `texts` are the task's, and so include the labelled ones."""
+    model: Any = candidates.last.model
+    features_NF = model.features(candidates.texts).double()
+    count = min(count, len(features_NF))
+    if s.acq == "badge":
+        picks = badge(model.predict(candidates.texts).double(), features_NF, count)
+    else:
+        picks = coreset(features_NF, model.features(texts[list(candidates.last.labels)]).double(), count)
+    return [candidates.rows[at] for at in picks]
+
+
 def selection(score: Score, embed: Callable[[list[int]], Tensor], s: Beyond) -> Selection:
     """The selection that the settings ask for. `embed(rows)` gives the vectors that covering compares."""
     select: Selection = partial(raced, s.query, score) if s.races else partial(highest, s, score)
@@ -1779,7 +1836,7 @@ import json
 import types
 import urllib.request
 import zipfile
-from collections import Counter
+from collections import ChainMap, Counter
 from dataclasses import Field, fields
 from typing import NoReturn, TypeVar
 
@@ -1836,7 +1893,7 @@ FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these ar
 }
 CHOICES: dict[str, Iterable[str]] = dict(
     preset=PRESETS,
-    acq=ACQUISITIONS,
+    acq=ChainMap(dict.fromkeys(FROM_FEATURES), ACQUISITIONS),
     loop=("retrain", "ceal", "continuous", "head"),
     posterior=("dropout", "softmax", "ensemble", "bbb"),
     readout=("last", "pooled"),
@@ -2253,7 +2310,8 @@ def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
     Takes tensors, arrays or nested lists, and returns float64 `scores[N]`; entropies are in nats.
     `query`, the number of texts that will be taken, matters only to batchbald.
     """
-    require(name in ACQUISITIONS, f"acquisition {name!r} is unknown: choose from {', '.join(ACQUISITIONS)}")
+    why = "needs features" if name in FROM_FEATURES else "is unknown"
+    require(name in ACQUISITIONS, f"acquisition {name!r} {why}: choose from {', '.join(ACQUISITIONS)}")
     problem = "probs is no block of numbers of the right shape: give [passes, texts, 2 or more classes]"
     probs_TNC = as_float64(probs, problem)
     require(probs_TNC.ndim == 3 and probs_TNC.shape[2] > 1, problem)
@@ -2342,6 +2400,7 @@ def measured(
     s: Experiment,
     last: Round | None = None,
     predictions: Predictions | None = None,
+    oracle: Oracle | None = None,
 ) -> Iterator[tuple[Row, Round, Predictions]]:
     """Run one experiment, and yield each round's row, its Round, and the predictions that `settling` needs.
 
@@ -2353,7 +2412,7 @@ def measured(
     method = partial(timed, seconds, "train", learner), partial(timed, seconds, "score", select)
     start = start_set(task.pool, corpus.labels, s.init, s.seed)
     predictions = predictions or []
-    for done in rounds(task, method, start, corpus.oracle, s, last):
+    for done in rounds(task, method, start, oracle or corpus.oracle, s, last):
         with stream(s.seed, done.number, "test"):
             class_N = done.model.predict(task.texts[task.pool[:1000]]).argmax(-1)
             predictions = [*predictions[-3:], [done.classes[c] for c in class_N]]
@@ -2372,13 +2431,6 @@ def measured(
 # ---- Storing and printing rows
 
 FORMAT = 4  # of run folders and models
-
-
-def acquisition_digest(acq: str) -> str:
-    """A digest of an acquisition's scores on fixed probabilities. An edit that changes scores changes it."""
-    with stream("known scores"):
-        probs_TNC = (3 * torch.randn(8, 32, 3, dtype=torch.float64)).softmax(-1)
-        return digest(scorer(acq, 2)(probs_TNC).round(decimals=6).tolist())[:12]
 
 
 def provenance(corpus: Corpus, device: str) -> Values:
@@ -2489,6 +2541,7 @@ def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
     check_command(command, given)
     dataset = given.get("dataset", "demo")
     require(dataset in ("demo", *CORPORA), f"--dataset {dataset} is unknown, or is a file, which {NOT_ALONE}")
+    require(given.get("init") != 0, f"--init 0 {NOT_ALONE}")
     for acq in given.get("acq", []):
         require(".py:" not in acq, f"--acq {acq} {NOT_ALONE}")
     lists = {name: given.pop(name) for name in ("seed", "acq") if name in given}
@@ -2524,10 +2577,11 @@ def plain_command(argv: Sequence[str] | None) -> None:
         folder = plain_folder(s)
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
         s = replace(s, backend=backend)
-        config = vars(s) | provenance(study.corpus, s.device) | dict(scores=acquisition_digest(s.acq))
-        write(folder / "config.json", json.dumps(config, indent=1))
+        write(folder / "config.json", json.dumps(vars(s) | provenance(study.corpus, s.device), indent=1))
         learner = lstm_learner(study.task, study.lexicon.idf_V, s)
-        select = selection(scorer(s.acq, s.query), study.embed, s)
+        select: Selection = partial(by_features, s, study.task.texts)
+        if s.acq not in FROM_FEATURES:
+            select = selection(scorer(s.acq, s.query), study.embed, s)
         name = "all labels" if s.all_labels else s.acq
         rows = []
         for row, _, _ in measured(study, (learner, select), s):

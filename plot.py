@@ -207,6 +207,7 @@ def departures_from_preset(s: dal.Settings) -> dict[str, Any]:
     acq = "cover" if s.acq == "cover" else "random"  # cover implies a shortlist
     usual = dal.configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=preset, acq=acq)
     usual = replace(usual, preset=s.preset, acq=s.acq, seed=s.seed, race=usual.race and s.learner == "lstm")
+    usual = replace(usual, takes_context=s.takes_context)
     own = dal.departures(s)
     changed = [
         name for name, value in usual.plain().items() if dal.departures(replace(s, **{name: value})) != own
@@ -757,30 +758,60 @@ def draw_selection(key: Key, runs: dict[Method, list[Run]], corpus: dal.Corpus) 
     return figure
 
 
-def queried_rows(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | None) -> list[list[str]]:
+def shortened_text(text: str, words: int) -> str:
+    parts = text.split(maxsplit=words)
+    return " ".join(parts[:words]) + (" …" if len(parts) > words else "")
+
+
+def queries_of(row: dict[str, Any], corpus: dal.Corpus, texts: list[str], words: int) -> list[list[str]]:
+    """For each text that a round queried: its class, the predicted one, its score, and its first words.
+
+    A start set, a run of a lone dal.py and one of dal 0.3.1 or earlier have no predictions or scores.
+    """
+    blanks = [None] * len(row["queried"])
+    queries = zip(row["queried"], row.get("predicted", blanks), row.get("scores", blanks), strict=True)
+    return [
+        [corpus.labels[id_], predicted or "", score_cell(score), shortened_text(texts[id_], words)]
+        for id_, predicted, score in queries
+    ]
+
+
+def score_cell(score: float | None) -> str:
+    """Never with an exponent, which a table would take for text after a minus sign."""
+    return "" if score is None else np.format_float_positional(score, trim="-")
+
+
+def queried_rows(
+    runs: dict[Method, list[Run]], corpus: dal.Corpus, texts: list[str], number: int | None
+) -> list[list[str]]:
     """The three texts that each method ranked first in a round, in its run with the lowest seed."""
     firsts = {method: min(group, key=lambda run: run.settings.seed) for method, group in runs.items()}
     if number is None:
         warm_up = max(run.settings.warm_up for run in firsts.values())
         longest = max((run.rows for run in firsts.values()), key=len)
         number = next((row["round"] + 1 for row in longest[:-1] if row["labels"] >= warm_up), 1)
-    texts = corpus.texts()
-    rows = [["method", "class", f"text queried for round {number}"]]
+    rows = [["method", "class", "predicted", "score", f"text queried for round {number}"]]
     for method, run in firsts.items():
-        if number >= len(run.rows):
-            continue
-        for id_ in run.rows[number]["queried"][:3]:
-            words = texts.words[texts.starts_N[id_] :][: int(texts.lengths_N[id_])]
-            text = " ".join(corpus.vocabulary[word] for word in words[:30])
-            if len(words) > 30:
-                text += " …"
-            rows.append([str(method), corpus.labels[id_], text])
+        if number < len(run.rows):
+            rows += [[str(method), *cells] for cells in queries_of(run.rows[number], corpus, texts, 30)[:3]]
     return rows
+
+
+def write_queries(path: Path, runs: dict[Method, list[Run]], corpus: dal.Corpus, texts: list[str]) -> None:
+    """Every text that was queried after a start set."""
+    lines = [["method", "seed", "round", "row", "class", "predicted", "score", "text"]]
+    for method, group in runs.items():
+        for run in group:
+            for row in run.rows[1:]:
+                about = [str(method), str(run.settings.seed), str(row["round"])]
+                for id_, cells in zip(row["queried"], queries_of(row, corpus, texts, 100), strict=True):
+                    lines.append([*about, str(id_), *cells])
+    dal.write(path, as_csv(Table(path.stem, "", lines, "")))
 
 
 def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Namespace) -> None:
     try:
-        corpus, _ = dal.load_corpus(runs[0].settings)
+        corpus, texts = dal.load_corpus(runs[0].settings, raw=True)
         same = {run.corpus for run in runs} == {dal.digest(*corpus)}
         dal.require(same, "its texts are not those that all these runs saw")
     except dal.UserError as error:
@@ -790,7 +821,8 @@ def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Names
     for run in runs:
         by_method[names[key, run.recipe]].append(run)
     save(draw_selection(key, by_method, corpus), "-".join(["selection", *key]), args)
-    rows = queried_rows(by_method, corpus, args.round)
+    write_queries(output_path(args.out, "-".join(["queries", *key]), "csv"), by_method, corpus, texts)
+    rows = queried_rows(by_method, corpus, texts, args.round)
     caption = "The three texts that each method ranked first, in its run with the lowest seed."
     show_table(Table("-".join(["queried", *key]), f"{title(key)}: queried texts", rows, caption), args)
 
@@ -1019,7 +1051,10 @@ def results_table(
 
 
 def top_texts(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | None) -> str:
-    return markdown(queried_rows(runs, corpus, number))
+    ids = corpus.words.split(corpus.lengths_N.tolist())
+    texts = [" ".join(corpus.vocabulary[word] for word in words[:31].tolist()) for words in ids]
+    rows = queried_rows(runs, corpus, texts, number)
+    return markdown([[method, label, text] for method, label, _, _, text in rows])
 
 
 def bench_tables(benches: list[Bench]) -> str:

@@ -51,6 +51,7 @@ from helpers import (
     texts_of,
     threads,
     tiny,
+    without_records,
 )
 
 SOURCE = (ROOT / "dal.py").read_text("utf-8")
@@ -281,7 +282,7 @@ def test_scores_are_finite_at_extreme_logits_and_bald_is_not_negative(logits):
 
 
 @pytest.mark.parametrize("changes", [
-    *(dict(acq=name) for name in dal.ACQUISITIONS), *(dict(loop=name) for name in dal.CHOICES["loop"]),
+    *(dict(acq=name) for name in dal.CHOICES["acq"]), *(dict(loop=name) for name in dal.CHOICES["loop"]),
     dict(posterior="softmax", acq="entropy"), dict(posterior="ensemble", members=2), dict(posterior="bbb"),
     dict(posterior="ensemble", members=2, loop="continuous"), dict(preset="thesis"), dict(hidden=5),
 ], ids=str)  # fmt: skip
@@ -349,7 +350,7 @@ def test_ties_are_broken_by_the_seed(race):
     assert picks[0] != sorted(picks[0])
 
 
-@pytest.mark.parametrize("acq", ["random", "bald", "batchbald"])
+@pytest.mark.parametrize("acq", ["random", "bald", "batchbald", "badge", "coreset"])
 def test_a_small_pool_is_used_up(acq):
     study = demo()._replace(task=demo().task._replace(pool=demo().task.pool[:17]))
     assert [len(one.labels) for one in loop(tiny(acq=acq, rounds=9, passes=20), study=study)] == [10, 15, 17]
@@ -787,6 +788,78 @@ def test_power_bald_samples_in_proportion_to_bald():
     assert wins.tolist() == pytest.approx((dal.bald(probs) / dal.bald(probs).sum()).tolist(), abs=0.015)
 
 
+def test_badge_starts_at_the_longest_gradient_and_samples_by_squared_distance(monkeypatch):
+    """The gradients are (-.8, 0, .8, 0), (0, -.2, 0, .2), (.3, 0, -.3, 0), and the first again."""
+    probs = torch.tensor([[0.6, 0.4], [0.9, 0.1], [0.3, 0.7], [0.6, 0.4]]).double()
+    features = torch.tensor([[2, 0], [0, 2], [1, 0], [2, 0]]).double()
+    seconds = [dal.badge(probs, features, 2)[1] for _ in range(2000)]
+    assert seconds.count(1) / 2000 == pytest.approx(1.36 / (1.36 + 2.42), abs=0.03)
+    odds = []
+    monkeypatch.setattr(torch.Tensor, "multinomial", lambda p, _: odds.append(p.tolist()) or p.argmax())
+    assert dal.badge(probs, features, 4) == [0, 2, 1, 3]
+    assert odds[0] == pytest.approx([0, 1.36, 2.42, 0], abs=1e-6)
+    assert odds[1] == pytest.approx([0, 0.26, 0, 0], abs=1e-6)
+
+
+def test_badges_distances_are_those_of_autograds_gradients(monkeypatch):
+    weight, features = torch.randn(5, 3).double().requires_grad_(), torch.randn(9, 3).double()
+    logits = features @ weight.T
+    losses = torch.nn.functional.cross_entropy(logits, logits.argmax(1), reduction="none")
+    gradients = torch.stack([torch.autograd.grad(loss, weight, retain_graph=True)[0] for loss in losses])
+    draws = spy(monkeypatch, "multinomial", torch.Tensor)
+    picks = dal.badge(logits.softmax(1).detach(), features, 4)
+    assert picks[0] == gradients.flatten(1).norm(dim=1).argmax()
+    nearest = torch.cdist(gradients.flatten(1), gradients[picks[:3]].flatten(1)).amin(1)
+    assert torch.allclose(draws[-1][0], nearest.square())
+
+
+def test_coreset_takes_the_text_farthest_from_those_labelled_or_picked():
+    points = torch.tensor([[1.0], [4], [10], [9], [-3], [20]])
+    labelled = torch.tensor([[0.0]] * 600 + [[19]])  # the last is in a second chunk
+    assert dal.coreset(points, labelled, 4) == [2, 1, 4, 0]  # at 9, 4, 3 and 1
+    assert dal.coreset(points, labelled[:0], 3) == [0, 5, 2]
+
+
+def test_badge_and_coreset_pick_no_text_twice_among_copies_and_certain_texts():
+    features, probs = torch.ones(5, 2).double(), torch.eye(2)[[0] * 5].double()
+    assert sorted(dal.badge(probs, features, 5)) == dal.coreset(features, features, 5) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
+def test_badge_builds_no_gradient_and_coreset_no_matrix_of_all_pairs():
+    program = r"""import re, torch, dal
+peak = lambda: int(re.search(r"VmHWM:\s+(\d+)", open("/proc/self/status").read())[1])
+probs, features = torch.randn(2000, 77).double().softmax(-1), torch.randn(2000, 512).double()
+before = peak()
+dal.badge(probs, features, 10)
+dal.coreset(features[:, :4], torch.randn(30_000, 4).double(), 10)
+print(peak() - before)"""
+    assert int(python("-c", program, stdout=subprocess.PIPE).communicate()[0]) < 150_000  # not 630 or 480 MB
+
+
+@pytest.mark.parametrize("changes", [
+    dict(), dict(preset="thesis", hidden=5), dict(posterior="softmax"), dict(posterior="bbb"),
+    dict(posterior="ensemble", members=2), dict(backend="reference", loop="head"),
+], ids=str)  # fmt: skip
+def test_features_are_what_the_output_layer_reads_and_both_acquisitions_use_them(changes):
+    runs = [loop(tiny(acq=acq, rounds=1, **changes)) for acq in ("badge", "coreset", "random")]
+    assert len({tuple(done[1].queried) for done in runs}) == 3
+    model, texts = runs[0][0].model, demo().task.texts[:9]
+    lstm = getattr(model, "lstm", model)
+    output = lstm.network.head[-1]
+    members = torch.stack(model.features(texts).chunk(len(output.weight), 1))
+    logits = members @ output.weight.mT + output.bias[:, None]
+    assert torch.allclose(logits.softmax(-1).mean(0), lstm.predict(texts), atol=1e-6)
+
+
+def test_coreset_chooses_from_the_whole_sample_and_keeps_away_from_the_labelled(monkeypatch):
+    calls = spy(monkeypatch, "coreset")
+    first, _ = loop(tiny(acq="coreset", rounds=1))
+    ((features, labelled, count),) = calls
+    assert (len(features), count) == (60, 5)
+    assert torch.equal(labelled.float(), first.model.features(demo().task.texts[first.queried]))
+
+
 # ==== Part 4. Experiments
 
 
@@ -937,7 +1010,8 @@ def test_acquire_takes_a_tensor_for_each_pass():
 @pytest.mark.parametrize("name, probs, cause", [
     ("bald", [[[0.5, 0.5]]], "1 pass"), ("entropy", [[0.5, 0.5]], "passes, texts"),
     ("entropy", [[[2.0, -1.0]]], "softmax"), ("entropy", [[[math.nan, 1]]], "softmax"),
-    ("best", [], "unknown"), ("entropy", [[[1, 0], [1]]], "no block"), ("entropy", None, "no block"),
+    ("best", [], "unknown"), ("badge", [[[1, 0]]], "needs features"),
+    ("entropy", [[[1, 0], [1]]], "no block"), ("entropy", None, "no block"),
 ])  # fmt: skip
 def test_acquire_refuses_what_it_cannot_score(name, probs, cause):
     with pytest.raises(ValueError, match=cause):
@@ -1032,7 +1106,7 @@ def test_dal_py_imports_only_what_a_lone_copy_has_and_never_names_the_applicatio
 
 @pytest.mark.parametrize("changes", [
     *(dict(preset=preset, loop=loop, ceal_delta=1) for preset in dal.PRESETS for loop in dal.CHOICES["loop"]),
-    dict(acq=" ".join(dal.ACQUISITIONS), rounds=1), dict(seed="0 1", backend="reference", test_sample=50),
+    dict(acq=" ".join(dal.CHOICES["acq"]), rounds=1), dict(seed="0 1", backend="reference", test_sample=50),
     dict(posterior="bbb"), dict(posterior="ensemble", members=2), dict(posterior="softmax"),
     dict(dataset="subj", vectors="v.txt", rounds=1),
 ], ids=lambda changes: str(changes)[:50])  # fmt: skip
@@ -1044,7 +1118,7 @@ def test_the_plain_command_gives_the_rows_of_the_packages(monkeypatch, changes):
     full = run(**changes)
     monkeypatch.setattr(dal, "package", lambda: None)
     assert dal.main(flags(**changes, out="plain")) == 0
-    assert list(stored("plain").values()) == list(full.values())
+    assert list(stored("plain").values()) == list(without_records(full).values())
 
 
 def test_the_plain_command_trains_on_all_labels_and_never_overwrites(alone, capsys):
@@ -1058,7 +1132,7 @@ def test_the_plain_command_trains_on_all_labels_and_never_overwrites(alone, caps
 
 
 @pytest.mark.parametrize(
-    "words", ["search", "--jobs 2", "--dataset a.csv", "--acq own.py:f", "--learner a.py:f"]
+    "words", ["search", "--jobs 2", "--dataset a.csv", "--acq own.py:f", "--learner a.py:f", "--init 0"]
 )
 def test_alone_a_flag_that_needs_the_package_says_so(alone, capsys, words):
     assert "needs the package dal_runs" in refusal(capsys, words.split())

@@ -110,5 +110,5 @@ def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> Study:
 
 
 def study_for(runs: list[Settings]) -> Study:
-    raw = any(s.learner != "lstm" or s.adapted for s in runs)
+    raw = any(s.learner != "lstm" or s.adapted or s.takes_context for s in runs)
     return prepare(*load_corpus(runs[0], raw), runs[0])

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from dal import Values, digest, reading, require
+from dal import UserError, Values, digest, reading, require
 
 SEAMS = ("acq", "learner")  # the settings that also take the user's own code
 
@@ -92,10 +92,26 @@ def own_functions(values: Values) -> Values:
     return own | {seam: load_function(values[seam]) for seam in files}
 
 
+def takes_context(acquisition: Any, name: str) -> bool:
+    """Whether the user's acquisition needs a second argument. One that can do without it gets none."""
+    try:
+        signature = inspect.signature(acquisition, follow_wrapped=False)
+    except ValueError:  # some built-in functions have none
+        return False
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in signature.parameters.values()):
+        signature = inspect.signature(acquisition)  # a decorator that passes its arguments on
+    for arguments in (["probs"], ["probs", "context"]):
+        with suppress(TypeError):
+            signature.bind(*arguments)
+            return len(arguments) == 2
+    raise UserError(f"{name} takes ({', '.join(signature.parameters)}): make it (probs) or (probs, context)")
+
+
 def with_own_code(values: Values) -> Values:
     """The settings, with names for the user's functions and a digest of their code."""
     if not (own := own_functions(values)):
         return values
     unnamed = {seam: function for seam, function in own.items() if function is values[seam]}
     names = {seam: "own:" + getattr(f, "__name__", type(f).__name__) for seam, f in unnamed.items()}
-    return values | names | dict(own=own, code=digest(*fingerprint(own, {}))[:12])
+    values = values | names | dict(own=own, code=digest(*fingerprint(own, {}))[:12])
+    return values | dict(takes_context="acq" in own and takes_context(own["acq"], values["acq"]))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import filelock
+import torch
 
 import dal
 from dal import FORMAT, Row, Study, UserError, Values, digest, reading, require
@@ -68,7 +69,7 @@ def find_folder(study: Study, s: Settings) -> Path:
 
     Up to 0.3.1, `l2=0` and `l2=0.0` named different folders. Of such, the one with most rounds is taken.
     """
-    reads_strings = s.learner != "lstm" or s.encoder
+    reads_strings = s.learner != "lstm" or s.encoder or s.takes_context
     data = digest(study.data, *strings(study.task.texts)) if reads_strings else study.data
     floats = {name: value for name, value in departures(s).items() if isinstance(value, float)}
     spellings = {name: (value, int(value)) for name, value in floats.items() if value.is_integer()}
@@ -136,10 +137,19 @@ def note_other_releases(runs: list[Run]) -> None:
         dal.note(f"{begun}, whose code may differ from this. To run them anew, use another --out.")
 
 
+def acquisition_digest(s: Settings) -> str:
+    """A digest of an acquisition's scores on fixed probabilities. An edit that changes scores changes it."""
+    if s.acq not in dal.ACQUISITIONS:
+        return ""
+    with dal.stream("known scores"):
+        probs_TNC = (3 * torch.randn(8, 32, 3, dtype=torch.float64)).softmax(-1)
+        return digest(dal.scorer(s.acq, 2)(probs_TNC).round(decimals=6).tolist())[:12]
+
+
 def open_run(study: Study, s: Settings) -> Run:
     """Find or make the folder of these settings."""
     folder = find_folder(study, s)
-    scores = "" if "acq" in s.own else dal.acquisition_digest(s.acq)
+    scores = acquisition_digest(s)
     config: Values = s.plain() | dal.provenance(study.corpus, s.device) | dict(scores=scores)
     if (folder / "config.json").exists():
         config = read_config(folder)

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import inspect
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,30 +14,9 @@ from dal import Lesson, Method, Study, Task, Texts, Values, are_probabilities, a
 from dal_runs import old_linear
 from dal_runs.application import application
 from dal_runs.data import strings
+from dal_runs.seeding import all_seeded
+from dal_runs.selections import Scores, selection_of
 from dal_runs.settings import Settings
-
-
-@contextmanager
-def all_seeded() -> Iterator[None]:
-    """The user's code may draw from numpy or `random`, so these follow torch's stream too."""
-    before = random.getstate(), np.random.get_state()
-    random.seed(torch.initial_seed())
-    np.random.seed(torch.initial_seed() % 2**32)
-    try:
-        yield
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])
-
-
-def own_score(s: Settings, probs_TNC: Tensor) -> Tensor:
-    """The scores of the user's acquisition, checked."""
-    with all_seeded():
-        scores = s.own["acq"](probs_TNC.clone())
-    problem = f"{s.acq} must return a number, not NaN, for each of the N texts in probs[T, N, C]"
-    scores_N = as_float64(scores, problem).cpu()
-    require(scores_N.shape == probs_TNC.shape[1:2] and not scores_N.isnan().any(), problem)
-    return scores_N
 
 
 class Context(NamedTuple):
@@ -98,6 +73,19 @@ class OwnModel(NamedTuple):
             return self.predict(texts)[None]
         return self.probs(self.model.sample if hasattr(self.model, "sample") else self.predictor(), texts)
 
+    def features(self, texts: Texts) -> Tensor:
+        lacks = f"--acq {self.s.acq} needs features, and the model from {self.s.learner} has none"
+        fix = "give it a method features(texts), or use --acq margin"
+        require(callable(getattr(self.model, "features", None)), f"{lacks}: {fix}")
+        problem = (
+            f"features(texts) from {self.s.learner} must give a dense row of finite numbers for each text"
+        )
+        with all_seeded():
+            features_NF = as_float64(self.model.features(strings(texts)), problem).cpu()
+        require(features_NF.ndim == 2 and len(features_NF) == len(texts), problem)
+        require(features_NF.isfinite().all(), problem)
+        return features_NF
+
     def state(self) -> Values:
         """Nothing: a user's model is not stored, and a run that resumes trains it again."""
         return {}
@@ -139,7 +127,10 @@ def own_learner(task: Task, s: Settings, lesson: Lesson) -> OwnModel:
     with all_seeded():
         trained = learner(strings(lesson.texts), [lesson.classes[c] for c in lesson.labels_N])
     model = in_declared_order(OwnModel(trained, lesson._replace(last=None), s))
-    if (needs := dal.disagreement(s)) and not lesson.number:
+    first = lesson.number == s.first_trained
+    if first and s.acq in dal.FROM_FEATURES:
+        model.features(lesson.texts[:2])  # refuses a model without them, before a round is stored
+    if first and (needs := dal.disagreement(s)):
         several = len(model.passes(lesson.texts[:2], s.passes)) > 1
         require(several, f"{needs} measures disagreement, and {s.learner} gives one pass: use --acq margin")
     return model
@@ -153,9 +144,10 @@ def learner_of(study: Study, s: Settings) -> dal.Learner:
     return dal.lstm_learner(study.task, study.lexicon.idf_V, s)
 
 
-def method_of(study: Study, s: Settings) -> Method:
-    score = partial(own_score, s) if "acq" in s.own else dal.scorer(s.acq, s.query)
+def method_of(study: Study, s: Settings, scores: Scores | None = None) -> Method:
+    """The run's learner and selection. The selection puts the scores that it goes by into `scores`."""
+    selection = partial(selection_of, study.task, s, {} if scores is None else scores)
     learner = learner_of(study, s)
     if s.adapted:
-        return application().adapt(learner, score, study, s)
-    return learner, dal.selection(score, study.embed, s)
+        return application().adapt(learner, selection, study, s)
+    return learner, selection(study.embed)

@@ -37,7 +37,11 @@ def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
         f"the encoder {s.encoder}": s.encoder,
     }
     added = ", ".join(name for name, on in additions.items() if on) or "nothing"
-    lines = dal.machine_line(s), f"added to the thesis's method: {added}", dal.corpus_line(corpus, s)
+    lines = [dal.machine_line(s), f"added to the thesis's method: {added}", dal.corpus_line(corpus, s)]
+    if s.label_noise:
+        lines.append(
+            f"the oracle is wrong with probability {s.label_noise:g}; accuracy is on the true labels"
+        )
     return "\n".join(lines)
 
 
@@ -94,6 +98,26 @@ def summary(runs: list[Run]) -> str:
     if seeds > 1:
         lines.append("± is the standard deviation over seeds; a gain has its 95% interval in brackets.")
     return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])
+
+
+def why_never_called(run: Run) -> str:
+    """Why the run has not called the user's acquisition; empty if it has, or if there is none."""
+    s = run.settings
+    if "acq" not in s.own:
+        return ""
+    if s.find:
+        return "--find chooses by itself, so leave it out"
+    if len(run.rows) < 2:
+        return "the run ended with its start set, so raise --rounds or lower --init"
+    if s.shortlists and not s.warm_up_scores and run.rows[-2]["labels"] < s.warm_up:
+        return f"under {s.warm_up} labels the warm-up chooses, so raise --rounds or give --warm-up 0"
+    return ""
+
+
+def note_never_called(runs: list[Run]) -> None:
+    for name, why in dict.fromkeys((Path(run.settings.acq).name, why_never_called(run)) for run in runs):
+        if why:
+            dal.note(f"{name} was never called: {why}.")
 
 
 class RoundPrinter:

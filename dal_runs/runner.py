@@ -23,7 +23,7 @@ from dal_runs.folders import (
 )
 from dal_runs.older_formats import resume_with_old_preset
 from dal_runs.ranks import from_all_ranks, from_first_rank, rank_and_count
-from dal_runs.report import RoundPrinter, introduction, method_names, summary, without_seed
+from dal_runs.report import RoundPrinter, introduction, method_names, note_never_called, summary, without_seed
 from dal_runs.search import draw_trial, search_folder, search_summary
 from dal_runs.settings import Settings, configure
 from dal_runs.workers import finish
@@ -81,6 +81,7 @@ def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
     runs = [Run(s, *results[n]) for n, s in enumerate(planned)]
     if rank == 0:
         dal.say("\n" + (search_summary(runs) if command == "search" else summary(runs)))
+        note_never_called(runs)
     return runs
 
 
@@ -88,7 +89,8 @@ def simulate(**settings: Any) -> list[Run]:
     """Do what the command does, and return the runs, each with its `name`, `seed`, `folder` and `rows`.
 
     The settings are the flags, with underscores. `acq`, `learner` and `seeds` may be lists. `acq` also takes
-    a function of probs[T, N, C], and `learner` a function of labelled texts that returns a model.
+    a function of probs[T, N, C], or of those and a context; `learner` a function of labelled texts that
+    returns a model.
     """
     if "seeds" in settings:
         settings["seed"] = settings.pop("seeds")

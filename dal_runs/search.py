@@ -26,6 +26,7 @@ from dal import (
 )
 from dal_runs.folders import Run, read_config
 from dal_runs.methods import method_of
+from dal_runs.oracle import oracle_of
 from dal_runs.settings import FLAGS, LISTS, checked, configure
 from dal_runs.simulation import finds
 
@@ -77,7 +78,7 @@ def trial(run: Run, study: Study) -> Iterator[Row]:
     if rows:
         return
     seconds: dict[str, float] = {}
-    loop = rounds(study.task, method_of(study, s), study.task.pool, study.corpus.oracle, s)
+    loop = rounds(study.task, method_of(study, s), study.task.pool, oracle_of(study, s), s)
     try:
         done = timed(seconds, "train", next, loop)
         row = timed(seconds, "test", measure, done, study, study.corpus.splits["validation"], s)

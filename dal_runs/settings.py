@@ -18,9 +18,11 @@ from dal_runs.fingerprints import SEAMS, with_own_code
 
 @dataclass(frozen=True)
 class Settings(dal.Experiment):
+    init: int = setting(10, "labels in the random start set; 0 for a cold start")
     learner: str = setting("lstm", "the model")
     jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
     old_linear: bool = setting(False, "use the linear path of dal 0.3 and earlier")
+    label_noise: float = setting(0.0, "how often the oracle gives a wrong class", below=1)
     test_file: str = setting("", "the test set of a --dataset that is a file; else a tenth of that is tested")
 
     # The package dal_label acts on these.
@@ -41,6 +43,7 @@ class Settings(dal.Experiment):
     # No flags: the user's own functions, which `acq` and `learner` name, and a digest of their code.
     own: Mapping[str, Any] = field(default_factory=dict, compare=False)
     code: str = ""
+    takes_context: bool = False  # whether the user's acquisition has a second argument
 
     def plain(self) -> Values:
         """The settings that can be stored as JSON."""
@@ -49,6 +52,15 @@ class Settings(dal.Experiment):
     @property
     def has_linear_path(self) -> bool:
         return self.linear and self.learner == "lstm" and not self.find
+
+    @property
+    def ranks(self) -> bool:
+        return super().ranks and not self.takes_context
+
+    @property
+    def first_trained(self) -> int:
+        """The first round that trains a model."""
+        return 0 if self.init else 1
 
     @property
     def warms_up(self) -> bool:
@@ -113,7 +125,7 @@ def configure(command: str = "simulate", /, **given: Any) -> Settings:
 
 def stored_settings(stored: Mapping[str, Any]) -> Settings:
     """The Settings in a config.json or a model.pt of any format. It runs none of the user's code."""
-    values = {name: stored[name] for name in (*FLAGS, "code") if name in stored}
+    values = {name: stored[name] for name in (*FLAGS, "code", "takes_context") if name in stored}
     values.setdefault("old_linear", stored.get("format", 0) < 4)  # a lone dal.py does not store it either
     return Settings(**values | {name: checked(name, values[name]) for name in values.keys() & LISTS})
 

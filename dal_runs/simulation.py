@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from functools import partial
 
 import dal
 from dal import Labels, Learner, Round, Row, Study, Values, require, teach
 from dal_runs.application import application
+from dal_runs.cold_start import afresh, round_zero
 from dal_runs.folders import Run
 from dal_runs.methods import method_of
 from dal_runs.models import load_model, restore, save_model, state
+from dal_runs.oracle import oracle_of
+from dal_runs.selections import Scores
 from dal_runs.settings import Settings
 
 
@@ -18,17 +23,18 @@ def resume(run: Run, study: Study, learner: Learner, stored: Values) -> Round:
     s = run.settings
     number = stored["notes"]["round"]
     require(number < len(run.rows), f"{run.folder} lacks rounds: restore it, or use another --out")
+    oracle = oracle_of(study, s)
 
     def labels(n: int) -> Labels:
         """The answers up to round n."""
-        return study.corpus.oracle([at for row in run.rows[: n + 1] for at in row["queried"]])
+        return dict(oracle([at for row in run.rows[: n + 1] for at in row["queried"]]))
 
     if s.learner == "lstm":
         model = application().restore(stored, s) if s.adapted else restore(stored, s)
         return Round(number, model, stored["classes"], labels(number), [], {})
     last = None
     if s.loop == "continuous":
-        for n in range(number):
+        for n in range(s.first_trained, number):
             last = teach(study.task, learner, labels(n), n, last, s.seed)
     last = teach(study.task, learner, stored["notes"]["guesses"] | labels(number), number, last, s.seed)
     return last._replace(labels=labels(number))
@@ -44,21 +50,64 @@ def finds(done: Round, study: Study, s: Settings) -> Row:
     return dict(found=found, found_share=round(found / len(wanted), 4))
 
 
+def wrong_labels(done: Round, study: Study, s: Settings) -> Row:
+    """Under --label-noise, how many of the answers so far are wrong."""
+    if not s.label_noise:
+        return {}
+    return dict(wrong_labels=sum(label != study.corpus.labels[at] for at, label in done.labels.items()))
+
+
+class RecordedSelection:
+    """A selection that keeps, for its latest rows, their scores and the classes that the model predicted."""
+
+    def __init__(self, select: dal.Selection, scores: Scores, task: dal.Task, seed: int) -> None:
+        self.select = select
+        self.scores = scores  # `select` fills them in
+        self.task = task
+        self.seed = seed
+        self.record: Row = {}
+
+    def __call__(self, candidates: dal.Candidates, count: int) -> list[int]:
+        self.scores.clear()
+        rows = self.select(candidates, count)
+        last = candidates.last
+        with dal.stream(self.seed, last.number, "queried"):
+            class_N = last.model.predict(self.task.texts[rows]).argmax(-1)
+        scores = [self.scores.get(row, math.nan) for row in rows]
+        self.record = dict(
+            scores=[float(f"{score:.6g}") if math.isfinite(score) else None for score in scores],
+            predicted=[last.classes[c] for c in class_N],
+        )
+        return rows
+
+
 def simulation(run: Run, study: Study) -> Iterator[Row]:
     """Add the missing rows. A row is stored before its model: after a kill between, the round is redone."""
     s, folder, rows = run
-    stored = load_model(folder) if (folder / "model.pt").exists() or len(rows) > 1 else {}
+    stored = load_model(folder) if (folder / "model.pt").exists() or len(rows) > s.first_trained + 1 else {}
     notes = stored.get("notes", dict(round=-1, predictions=[]))
     finished = dal.last_round(study, s) <= notes["round"] < len(rows)
     _, settled = dal.settling(notes["predictions"])
     if finished or (s.stop and settled):
         return
-    learner, select = method_of(study, s)
+    scores: Scores = {}
+    learner, select = method_of(study, s, scores)
+    selection = RecordedSelection(select, scores, study.task, s.seed)
     last = resume(run, study, learner, stored) if stored else None
     del rows[notes["round"] + 1 :]
-    for row, done, predictions in dal.measured(study, (learner, select), s, last, notes["predictions"]):
-        rows.append(row | finds(done, study, s))
+
+    def add(row: Row, done: Round) -> None:
+        rows.append(row | selection.record | finds(done, study, s) | wrong_labels(done, study, s))
         dal.write_rows(folder, rows)
+
+    if not s.init and not last:
+        row, last = round_zero(study, s)
+        add(row, last)
+        yield rows[-1]
+    method = partial(afresh, learner), selection
+    oracle = oracle_of(study, s)
+    for row, done, predictions in dal.measured(study, method, s, last, notes["predictions"], oracle):
+        add(row, done)
         notes = dict(round=done.number, predictions=predictions, guesses=done.guesses)
         save_model(folder, state(done.model) | dict(classes=done.classes, notes=notes), study.lexicon, s)
         yield rows[-1]

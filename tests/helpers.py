@@ -76,6 +76,14 @@ def stored(out):
     }
 
 
+def without_records(runs):
+    """The runs without what a lone dal.py, and dal 0.3.1, do not record."""
+    return {
+        name: [{key: row[key] for key in row.keys() - {"scores", "predicted"}} for row in rows]
+        for name, rows in runs.items()
+    }
+
+
 def refusal(capsys, argv, main=dal.main):
     capsys.readouterr()
     assert main([str(word) for word in argv]) == 2

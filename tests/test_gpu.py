@@ -206,6 +206,7 @@ METHODS = [
     dict(posterior="bbb", acq="batchbald"),
     dict(posterior="ensemble", members=2, loop="head", acq="bald"),
     dict(posterior="softmax", acq="entropy", backend="reference"),
+    dict(acq="badge coreset", rounds=1),
 ]
 
 
@@ -234,7 +235,7 @@ def launches(monkeypatch):
 @pytest.mark.parametrize("changes", METHODS, ids=str)
 def test_cuda_runs_repeat_and_resume(gpu, changes):
     changes = dict(device="cuda", backend="triton" if CUDA else "torch", steps=3) | changes
-    run(**changes, rounds=1)
+    run(**changes | dict(rounds=changes.get("rounds", 2) - 1))
     assert run(**changes) == run(**changes, out="unbroken")
 
 

@@ -160,6 +160,7 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
     assert "\x1b" not in first.out + first.err
     selection = "selection-=1+1$^$_.csv-fast-test"
     written = {"curves.csv", "curves.png", "curves.pdf", f"{selection}.png", f"{selection}.pdf"}
+    written.add(selection.replace("selection", "queries") + ".csv")
     assert {path.name for path in Path("to\x1b").iterdir()} == written
     assert Path("to\x1b/curves.pdf").read_bytes().startswith(b"%PDF")
     with open("to\x1b/curves.csv", encoding="utf-8") as file:
@@ -169,6 +170,28 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
     assert Path("again/curves.png").read_bytes() == Path("to\x1b/curves.png").read_bytes()
     assert "no finished round" in refusal(capsys, ["again"], plot.main)
     assert " bald loop=ceal," in refusal(capsys, ["to\x1b/curves.csv", "--against", "ceal"], plot.main)
+
+
+def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_class(capsys, monkeypatch):
+    monkeypatch.setattr(plot, "save", lambda *arguments: None)
+    examples = [(f"={text.upper()}, Don't", label) for text, label in dal.demo_examples()[:300]]
+    monkeypatch.setattr(dal, "demo_examples", lambda: examples)
+    margin, _ = run(acq="margin random", init=20).values()
+    output = plotted(capsys, "runs").out
+    with open("figures/queries-demo-fast-test.csv", encoding="utf-8-sig", newline="") as file:
+        lines = list(csv.DictReader(file))
+    assert [line["score"] for line in lines if line["method"] == "random"] == [""] * 10
+    for line, row, at in zip(lines, [margin[1]] * 5 + [margin[2]] * 5, [*range(5)] * 2, strict=False):
+        text, label = examples[row["queried"][at]]
+        assert (line["text"], line["class"], line["predicted"]) == ("'" + text, label, row["predicted"][at])
+        assert (int(line["round"]), float(line["score"])) == (row["round"], row["scores"][at])
+    first = lines[0]
+    assert f"| margin | {first['class']} | {first['predicted']} | {first['score']} | =" in output
+    assert first["text"][1:] in output
+
+    (one, _), corpus = plot.read_runs([Path("runs")]), dal.load_corpus(dal.configure())[0]
+    tokens = " ".join(dal.tokenise(first["text"][1:]))
+    assert f"| margin | {first['class']} | {tokens} |" in plot.top_texts({"margin": [one]}, corpus, 1)
 
 
 @pytest.mark.parametrize("text", ["=1+1", " @a", "-", "'", "'=a", "it's", 'a, "b"', "a b=c", "é\u2028"])

@@ -69,6 +69,9 @@ class Blend:
     def scores(self, texts: dal.Texts) -> Tensor:
         return self.ridge.scores(self.reader.points(strings(texts)))
 
+    def features(self, texts: dal.Texts) -> Tensor:
+        return self.reader.points(strings(texts)).dense_ND
+
     def predict(self, texts: dal.Texts) -> Tensor:
         logits_NC = self.ridge_factor * self.scores(texts)
         if self.lstm:

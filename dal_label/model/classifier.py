@@ -132,7 +132,7 @@ class Asking:
         if find.only_finds(self.known, self.s.find):
             return find.like_the_finds(self.task, self.select, self.known, self.s)
         order = start_order(self.rows.count, self.s.seed)
-        return [row for row in order if row not in self.known][: self.s.init]
+        return [row for row in order if row not in self.known][: self.s.init or self.s.query]
 
     def ask(self, queried: list[int]) -> bool:
         answers = self.rows.answered(self.oracle(queried))

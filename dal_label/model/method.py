@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -14,8 +15,10 @@ from dal_label.model.tfidf import Wording
 from dal_label.reading.spelling import class_name, quoted
 from dal_runs import models
 from dal_runs.data import strings
+from dal_runs.selections import Embed
 from dal_runs.settings import Settings
 
+SelectionOf = Callable[[Embed], dal.Selection]  # the run's selection, given the vectors that it covers by
 ENCODED = 5  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
 
 
@@ -76,16 +79,16 @@ def finding(study: dal.Study, s: Settings) -> dal.Method:
     return partial(find.learner, reader, s), partial(find.likeliest, reader, study.task, s)
 
 
-def encoding(learner: dal.Learner, score: dal.Score, study: dal.Study, s: Settings) -> dal.Method:
+def encoding(learner: dal.Learner, selection: SelectionOf, study: dal.Study, s: Settings) -> dal.Method:
     task = study.task
     encoder = encoder_for(s.encoder, s)
     reader = reader_for(task, (ENCODED + 1) * s.pool_sample, blend.ENCODER_SHARE, s)
-    select = dal.selection(score, lambda rows: encoder.encode(strings(task.texts[rows])), s)
+    select = selection(lambda rows: encoder.encode(strings(task.texts[rows])))
     learner = partial(blend.with_encoder, learner, reader, StandIn(study), s)
     return learner, partial(among_encoded, select, encoder, task, s)
 
 
-def adapt(learner: dal.Learner, score: dal.Score, study: dal.Study, s: Settings) -> dal.Method:
+def adapt(learner: dal.Learner, selection: SelectionOf, study: dal.Study, s: Settings) -> dal.Method:
     """The models of --find and --encoder are calibrated by the way that they are fitted."""
     check(s)
     if s.find:
@@ -93,8 +96,8 @@ def adapt(learner: dal.Learner, score: dal.Score, study: dal.Study, s: Settings)
     if s.balance:
         learner = partial(balanced, learner)
     if s.encoder:
-        return encoding(learner, score, study, s)
-    select = dal.selection(score, study.embed, s)
+        return encoding(learner, selection, study, s)
+    select = selection(study.embed)
     if s.calibrate:
         return partial(calibrated, learner, StandIn(study)), partial(uncalibrated, select)
     return learner, select

@@ -18,8 +18,9 @@ from dal_runs.settings import Settings, checked, configure, read_settings
 Reading = dict[str, Any]  # Table's arguments
 BATCH = 20
 READING = ("text_column", "label_column", "encoding", "worksheet", "header", "blank")
-SIMULATION_ONLY = tuple(
-    "dataset init rounds stop split stratify test_file test_sample jobs out learner classes".split()
+SIMULATION_ONLY = (
+    *"dataset init rounds stop split stratify test_sample jobs out learner classes".split(),
+    *("test_file", "label_noise"),
 )
 PER_COMMAND = ("query", "device")
 

@@ -324,3 +324,12 @@ def test_a_rare_class_is_still_predicted(model):
     classifier = first(truth[:150], steps=20, pool_dims=32, lr=0.01)
     recall = dal.metrics(classifier.predict(TEXTS), truth, classifier.classes)["recall"]
     assert truth.count("yes") < 15 and recall["yes"] >= 0.75 and recall["no"] > 0.98
+
+
+def test_coreset_compares_the_encoders_vectors_and_badge_runs_on_them(model, small_demo):
+    far = dal.load_corpus(dal.configure())[0].splits["pool"][50]
+    model.hint = lambda text: int(text == TEXTS[far])
+    runs = run(encoder="mock", acq="badge coreset", pool_sample=300, rounds=1)
+    badge, coreset = (rows[1]["queried"] for rows in runs.values())
+    assert coreset[0] == far
+    assert len(set(badge)) == 5

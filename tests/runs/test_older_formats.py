@@ -22,6 +22,7 @@ from helpers import (
     flags,
     python,
     stored,
+    without_records,
 )
 
 STORED = Path(__file__).parent / "stored"
@@ -91,5 +92,5 @@ def test_every_preset_loop_posterior_and_acquisition_gives_the_rows_and_folders_
     program = f"import dal\nfor words in {commands}: assert dal.main([*words, '--out', 'then']) == 0"
     assert python("-c", program, env={"PYTHONPATH": "release"}).wait() == 0
     assert all(dal.main([*words, "--old-linear"]) == 0 for words in commands)
-    assert stored("runs") == stored("then")
+    assert without_records(stored("runs")) == stored("then")
     assert len(stored("runs")) == 46

@@ -14,12 +14,15 @@ import pytest
 import torch
 
 import dal
-from dal_runs import workers
+import plot
+from dal_runs import selections, workers
 from helpers import (
     ROOT,
     SMALL,
     demo,
+    flags,
     run,
+    spy,
     stored,
 )
 
@@ -150,10 +153,111 @@ def test_a_learner_that_has_not_seen_every_class_gives_only_its_columns():
     (dict(learner=lambda texts, labels: lambda new: [[1, 0, 0]] * len(new), acq="bald"), "gives one pass"),
     (dict(learner="own.py:votes", loop="head"), "the LSTM's"),
     (dict(acq=[]), "is empty"),
+    (dict(acq=lambda: 0), r"takes \(\): make it \(probs\) or \(probs, context\)"),
+    (dict(acq=lambda probs, features, rows: 0), r"takes \(probs, features, rows\)"),
+    (dict(acq=lambda probs, context: None), "60 scores, none NaN, or 5 different ids"),
+    (dict(acq=lambda probs, context: context.rows[:4]), "5 different ids"),
+    (dict(acq=lambda probs, context: context.rows[[0, 0, 1, 2, 3]]), "5 different ids"),
+    (dict(acq=lambda probs, context: context.labelled_rows[:5]), "5 different ids"),
+    (dict(acq=lambda probs, context: range(5)), r"context.rows\[positions\]"),
+    (dict(acq=lambda probs, context: context.features), "60 scores"),
+    (dict(learner="own.py:votes", acq="badge"), "needs features, and the model from own.py:votes has none"),
+    (dict(learner="own.py:votes", acq=lambda probs, context: context.features), "has none"),
 ])  # fmt: skip
 def test_a_users_code_that_breaks_its_contract_is_told_how(own, changes, cause):
     with pytest.raises(dal.UserError, match=cause):
         dal.simulate(**SMALL | changes)
+
+
+def test_a_second_argument_holds_the_sample_and_the_labelled_texts():
+    seen = []
+
+    def watcher(probs, context):
+        seen.append((probs, context, context.features, context.labelled_features, context.rng.random()))
+        return context.rows[-context.query :]
+
+    (one,) = dal.simulate(**SMALL | dict(init=10), acq=watcher)  # no warm-up, race or shortlist intervenes
+    examples = dal.demo_examples()
+    probs, context, features, labelled_features, draw = seen[1]
+    assert (probs.shape, features.shape, labelled_features.shape) == ((4, 60, 3), (60, 16), (15, 16))
+    assert context.texts == [examples[row][0] for row in context.rows]
+    assert context.labelled_rows.tolist() == one.rows[0]["queried"] + one.rows[1]["queried"]
+    labelled = list(zip(context.labelled_texts, context.labels, strict=True))
+    assert labelled == [examples[row] for row in context.labelled_rows]
+    assert one.rows[2]["queried"] == context.rows[-5:].tolist()
+    assert draw != seen[0][-1]
+    seen.clear()
+    dal.simulate(**SMALL | dict(init=10), acq=watcher, out="again")
+    assert seen[1][-1] == draw
+
+
+def test_with_a_second_argument_a_user_can_write_coreset_or_plain_margin():
+    @torch.no_grad()
+    def rows(probs, context):
+        return context.rows[dal.coreset(context.features, context.labelled_features, context.query)].numpy()
+
+    def scores(probs, context):
+        return dal.acquire("margin", probs)
+
+    def rows_of(**changes):
+        runs = dal.simulate(**SMALL | changes)
+        return [[row | {"seconds": None} for row in one.rows] for one in runs]
+
+    assert rows_of(acq=[rows, scores]) == rows_of(acq=["coreset", "margin"], shortlist=1, race=False)
+
+
+@pytest.mark.parametrize("choose", [lambda context: context.rows, lambda context: context.rows / 7])
+def test_a_second_argument_serves_until_the_pool_is_used_up(choose):
+    def acq(probs, context):
+        return choose(context)
+
+    (one,) = dal.simulate(**SMALL | dict(init=3237), acq=acq)
+    assert [row["labels"] for row in one.rows] == [3237, 3240]
+
+
+def test_a_function_that_can_do_without_a_second_argument_gets_none():
+    def supplied(probs):
+        return None
+
+    supplied.__wrapped__ = lambda probs, model: None
+    functions = [lambda probs, k=2: k, lambda *all: 0, partial(lambda k, probs: k, 1), supplied, torch.sum]
+    assert not any(dal.configure(acq=function).takes_context for function in functions)
+
+
+class Lengths:
+    """A learner whose one feature is a text's length."""
+
+    def __init__(self, texts, labels):
+        self.predict_proba = lambda new: [[0.5, 0.3, 0.2]] * len(new)
+
+    def features(self, texts):
+        return [[len(text)] for text in texts]
+
+
+def test_badge_and_coreset_use_an_own_learners_features(monkeypatch):
+    lengths = np.array([len(text) for text, _ in dal.demo_examples()])
+    changes = dict(init=1, rounds=1, pool_sample=4000, learner=Lengths)
+    badge, coreset = dal.simulate(**SMALL | changes, acq=["badge", "coreset"])
+    pool = lengths[demo().task.pool]
+    assert lengths[badge.rows[1]["queried"][0]] == pool.max()
+    start, first = (lengths[row["queried"][0]] for row in coreset.rows)
+    assert abs(first - start) == abs(pool - start).max()
+    for features in (lambda _, texts: [1] * len(texts), lambda _, texts: [[math.inf]] * len(texts)):
+        monkeypatch.setattr(Lengths, "features", features)
+        with pytest.raises(dal.UserError, match="a dense row of finite numbers"):
+            dal.simulate(**SMALL | changes, acq="badge")
+
+
+@pytest.mark.parametrize("changes, why", [
+    (dict(rounds=2), "under 20 labels the warm-up chooses"), (dict(rounds=0), "ended with its start set"),
+    (dict(rounds=3), ""), (dict(rounds=1, warm_up=0), ""),
+], ids=str)  # fmt: skip
+def test_a_run_that_never_called_the_function_says_so(own, capsys, monkeypatch, changes, why):
+    calls = spy(monkeypatch, "own_score", selections)
+    run(acq="own.py:doubt", **changes)
+    notes = capsys.readouterr().err
+    assert ("own.py:doubt was never called" in notes) == (not calls) == bool(why)
+    assert why in notes
 
 
 def test_a_second_process_takes_the_free_runs_and_changes_no_row(own, monkeypatch, capsys):
@@ -182,6 +286,21 @@ def test_learners_of_one_name_are_each_paired_with_their_own_baseline(capsys):
     gains = [line for line in capsys.readouterr().out.splitlines() if "paired" in line]
     assert [line.split("  ")[0] for line in gains] == ["margin on own:partial #1", "margin on own:partial #2"]
     assert all(line.endswith("+0.0000 (+0.0000 to +0.0000) against random, paired") for line in gains)
+
+
+def test_the_docs_go_from_an_empty_file_to_a_figure_in_under_20_lines(monkeypatch, capsys):
+    """The commands are the page's, on less work."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    program, commands = re.search(r"```py\n(.*?)```\s+```sh\n(.*?)```", page, re.DOTALL).groups()
+    assert len((program + commands).splitlines()) < 20
+    Path("mine.py").write_text(program)
+    simulate, draw = (line.split()[2:] for line in commands.splitlines())
+    assert dal.main([*simulate, *flags(dataset="demo", seed="0 1", rounds=1, jobs=1)]) == 0
+    assert plot.main(draw) == 0
+    assert Path("figures/curves.pdf").read_bytes().startswith(b"%PDF")
+    table = Path("figures/methods-demo-fast-test-accuracy.tex").read_text("utf-8")
+    assert re.search(r"^mine.py:far\\_and\\_unsure & 2 & .* to ", table, re.MULTILINE)
 
 
 def test_the_python_examples_in_the_docs_run():
