@@ -702,6 +702,9 @@ def note(text: str) -> None:
     tqdm.write(printable(text), file=sys.stderr)
 
 
+note_once = cache(note)
+
+
 def progress(items: Iterable[Any], what: str) -> Any:
     """A bar that shows only in a terminal, and only if the work takes a while."""
     return tqdm(items, what, leave=False, delay=2, disable=None)
@@ -825,6 +828,16 @@ def memory(device: torch.device) -> int:
     return 2**29 if device.type == "cpu" else 2**32
 
 
+@cache
+def free_at_first(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0]
+
+
+def text_memory(device: torch.device) -> int:
+    """As `memory`, but less on a small or busy GPU. Not for groups of networks, which decide the draws."""
+    return memory(device) if device.type == "cpu" else min(memory(device), free_at_first(device) // 2)
+
+
 # ---- The vendor's LSTM
 
 
@@ -917,7 +930,7 @@ def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     used_U = send(used_U, device)
     table_UD = nets.network.table_VD.index_select(0, used_U)
     size, span = tile(device)
-    room = memory(device) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in a slice at one time
+    room = text_memory(device) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in a slice at one time
     size = max(1, min(size, room))
     training = small.lstm_TGHK.requires_grad
     on_cpu = device.type == "cpu"
@@ -1152,7 +1165,7 @@ def chunked_logits(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     table_VD, lstm, (*hidden, _) = nets.network
     count, _, units, inputs = lstm.weight.shape
     floats = 2 * inputs + 6 * units + 2 * sum(layer.bias.shape[1] for layer in hidden)
-    room = memory(table_VD.device) // 2 // (4 * count * floats + 64 * int(texts.lengths_N.max()))
+    room = text_memory(table_VD.device) // 2 // (4 * count * floats + 64 * int(texts.lengths_N.max()))
     order_N = texts.lengths_N.argsort(descending=True, stable=True)
     backend = BACKENDS[engine.backend]
     chunks = [head(nets, backend(nets, texts[rows], engine)) for rows in order_N.split(max(1, room))]
@@ -1226,6 +1239,10 @@ def settle_backend(task: Task, s: Speed) -> str:
         return s.backend
     if not (fault := kernel_fault(task, s)):
         return "triton"
+    try:
+        task.table_VD[0].cpu()  # after an illegal address, every call of this process fails
+    except RuntimeError:
+        raise UserError(f"the Triton kernel {fault}, and the GPU with it: use --backend torch") from None
     require(s.backend == "auto", f"the Triton kernel {fault}: use --backend torch")
     note(f"The Triton kernel {fault}; using torch.")
     return "torch"
@@ -1983,6 +2000,14 @@ def check_combination(s: Experiment) -> None:
         require(not s.tune_vectors, f"{s.posterior} needs frozen word vectors: add --no-tune-vectors")
 
 
+def too_old(gpu: int) -> str:
+    """Why this build of torch has no code for the GPU; empty if it has."""
+    major, minor = torch.cuda.get_device_capability(gpu)
+    oldest = min(map(int, re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))), default=0)
+    why = f"this build of torch needs compute capability {oldest / 10}, and the GPU has {major}.{minor}"
+    return why if 10 * major + minor < oldest else ""
+
+
 def settle_device(s: S) -> S:
     """Resolve the device and the precision, and make torch repeatable on that device."""
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -1998,15 +2023,25 @@ def settle_device(s: S) -> S:
         require(s.backend != "triton" or interpreted, "triton needs a CUDA device: use --backend torch")
         require(s.precision != "float16" or s.backend == "triton", "float16 needs CUDA: use --precision auto")
         s = replace(s, backend="torch") if s.backend == "auto" else s
-        native = s.backend == "torch" and torch.cpu._is_avx512_bf16_supported()
-        precision = "bfloat16" if native else "float32"
+        has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
+        precision = "bfloat16" if has_bfloat16 and s.backend == "torch" else "float32"
     else:
+        gpu = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")) % gpus
+        if why := too_old(gpu):
+            require(s.device == "auto", f"{why}: use --device cpu, or a build for an older CUDA")
+            note_once(f"Using the CPU, as {why}. A build for an older CUDA may have code for it.")
+            return settle_device(replace(s, device="cpu"))
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.allow_tf32 = False
-        torch.cuda.set_device(int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")) % gpus)
+        torch.cuda.set_device(gpu)
+        has_bfloat16 = torch.cuda.get_device_capability(gpu) >= (8, 0)
         precision = "float16"
+    if s.precision == "bfloat16" and not has_bfloat16:
+        note_once(
+            "This processor may only emulate bfloat16, which is many times slower: try --precision auto."
+        )
     precision = precision if s.precision == "auto" else s.precision
     return replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
 
@@ -2046,6 +2081,15 @@ def reading(path: Path, fix: str) -> Iterator[None]:
         raise UserError(f"cannot read {path} ({reason}): {fix}") from error
 
 
+def retried(work: Callable[[], Any]) -> Any:
+    """Try for two seconds. Windows refuses to replace a file while it is read, and the other way round."""
+    for _ in range(20):
+        with suppress(PermissionError):
+            return work()
+        time.sleep(0.1)
+    return work()
+
+
 @contextmanager
 def replacing(path: Path, shared: bool = False) -> Iterator[io.BufferedWriter]:
     """Write a file whole or not at all: it takes its name only once it is on disk.
@@ -2059,9 +2103,11 @@ def replacing(path: Path, shared: bool = False) -> Iterator[io.BufferedWriter]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        part.replace(path)
+        retried(partial(part.replace, path))
     except OSError as error:
-        raise UserError(f"cannot write {path} ({error.strerror}): make room or use another folder") from error
+        denied = isinstance(error, PermissionError)
+        fix = "close it if another program has it open," if denied else "make room"
+        raise UserError(f"cannot write {path} ({error.strerror}): {fix} or use another folder") from error
     finally:
         with suppress(OSError):
             part.unlink()
@@ -2103,6 +2149,8 @@ def download(url: str, fix: str) -> Iterator[bytes]:
                     bar.update(len(block))
                     yield block
     except (OSError, http.client.HTTPException) as error:
+        if platform.system() == "Darwin" and "CERTIFICATE_VERIFY_FAILED" in str(error):
+            fix = f"run 'Install Certificates.command' in Python's folder under /Applications, and {fix}"
         raise UserError(f"cannot download {Path(url).name} ({error}): {fix}") from error
 
 
@@ -2605,6 +2653,8 @@ def guarded(program: str, work: Callable[[], object], interrupted: str = "stoppe
         status, problem = 130, interrupted
     except UserError as error:
         status, problem = 2, str(error)
+    except torch.OutOfMemoryError:
+        status, problem = 2, "the GPU is out of memory: free it, use a smaller model, or use --device cpu"
     except OSError as error:
         status, problem = 2, f"{error}: check the path, its permissions and the free space"
     note(f"{program}: {problem}")

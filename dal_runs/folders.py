@@ -91,7 +91,8 @@ def read_config(folder: Path) -> Values:
 def read_rows(folder: Path) -> list[Row]:
     log = folder / "rounds.jsonl"
     with reading(log, "restore it, or use another folder"):
-        rows = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
+        lines = dal.retried(log.read_bytes).splitlines() if log.exists() else []  # a worker may be writing it
+        rows = [json.loads(line) for line in lines]
         require([row["round"] for row in rows] == list(range(len(rows))), "it lacks a round")
     return rows
 

@@ -52,6 +52,8 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("DAL_DATA", str(tmp_path / "data"))
     monkeypatch.setattr(dal, "GLOVE", dal.Source((tmp_path / "glove.6B.zip").as_uri(), None))
     torch.manual_seed(0)
+    dal.note_once.cache_clear()
+    dal.free_at_first.cache_clear()
 
 
 def tiny(**changes):

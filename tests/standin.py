@@ -212,6 +212,8 @@ def replacements(device: Device) -> dict[str, Any]:
     answers = dict(
         is_available=True, is_initialized=True, device_count=1, current_device=0, set_device=None,
         get_device_name="stand-in", get_device_capability=(9, 0), is_current_stream_capturing=False,
+        get_arch_list=["sm_75", "sm_80", "sm_90", "sm_100", "sm_120", "compute_120"],
+        mem_get_info=(79 * 2**30, 80 * 2**30),
         memory_allocated=0, max_memory_allocated=0, reset_peak_memory_stats=None, empty_cache=None,
     )  # fmt: skip
     found: dict[str, Any] = {f"torch.cuda.{name}": lambda *_, it=it, **__: it for name, it in answers.items()}
