@@ -15,7 +15,7 @@ Read from the top, and stop after any part: none uses a name from a later one.
     Part 4  Experiments                presets, downloads, metrics, a plain command
 
 This file runs by itself. The package dal_runs, if it is there, adds resuming, stored models, your own
-acquisitions, models and files, parallel runs, the search and the summary.
+acquisitions, models and files, a cache, parallel runs, the search and the summary.
 
 Later parts plug into three seams:
 
@@ -1771,7 +1771,7 @@ def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
 def badge(probs_NC: Tensor, features_NF: Tensor, count: int) -> list[int]:
     """Ash et al. 2020: k-means++ seeding on the output layer's gradients, were the predicted classes right.
 
-    A gradient is the outer product of errors and features. It is never built, as dot products of such factor.
+    A gradient is the outer product e ⊗ f of errors and features. None is built: g · g' = (e · e')(f · f').
     """
     errors_NC = probs_NC - F.one_hot(probs_NC.argmax(-1), probs_NC.shape[-1])
     squares_N = errors_NC.square().sum(1) * features_NF.square().sum(1)
@@ -1910,7 +1910,7 @@ FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these ar
 }
 CHOICES: dict[str, Iterable[str]] = dict(
     preset=PRESETS,
-    acq=ChainMap(dict.fromkeys(FROM_FEATURES), ACQUISITIONS),
+    acq=ChainMap[str, Any](dict.fromkeys(FROM_FEATURES), ACQUISITIONS),  # a program may add to ACQUISITIONS
     loop=("retrain", "ceal", "continuous", "head"),
     posterior=("dropout", "softmax", "ensemble", "bbb"),
     readout=("last", "pooled"),
@@ -1928,20 +1928,13 @@ def value_type(spec: Field[Any]) -> type:
     return float if spec.default is None else type(spec.default)
 
 
-def checked_value(spec: Field[Any], value: Any, choices: Iterable[str], called: str) -> Any:
-    """The value in its setting's type, if it is valid. Messages name the setting as `called`."""
-    kind = value_type(spec)
-    if value is None and spec.default is None:
-        return None
-    fits = isinstance(value, int | float if kind is float else kind)
-    fits &= isinstance(value, bool) == (kind is bool)  # to Python, True is also an int
-    require(fits, f"{called} is {value!r:.60}: give {spec.type}")
+def check_value(spec: Field[Any], value: Any, choices: Iterable[str], called: str) -> None:
+    """Refuse a value outside the setting's choices or range. Messages name the setting as `called`."""
     if choices:
         require(value in choices, f"{called} {value!r:.60} is an invalid choice: give {', '.join(choices)}")
-    if kind in (int, float):
+    if value_type(spec) in (int, float):
         low, below = spec.metadata["low"], spec.metadata["below"]
         require(low <= value < below, f"{called} is {value}: give at least {low} and less than {below}")
-    return float(value) if kind is float else value
 
 
 def layered(*layers: Mapping[str, Any]) -> Values:
@@ -2039,9 +2032,7 @@ def settle_device(s: S) -> S:
         has_bfloat16 = torch.cuda.get_device_capability(gpu) >= (8, 0)
         precision = "float16"
     if s.precision == "bfloat16" and not has_bfloat16:
-        note_once(
-            "This processor may only emulate bfloat16, which is many times slower: try --precision auto."
-        )
+        note_once("This processor may only emulate bfloat16, many times slower: try --precision auto.")
     precision = precision if s.precision == "auto" else s.precision
     return replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
 
@@ -2118,13 +2109,6 @@ def write(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
-def save(path: Path, content: object, shared: bool = False) -> None:
-    buffer = io.BytesIO()
-    torch.save(content, buffer)  # given the file, torch would hide a full disk behind a RuntimeError
-    with replacing(path, shared) as file:
-        file.write(buffer.getbuffer())
-
-
 class Source(NamedTuple):
     """A file to download."""
 
@@ -2170,47 +2154,6 @@ def fetch(source: Source, data_dir: str) -> Path:
             if source.sha256 is None:
                 source.examples(Path(file.name))
     return path
-
-
-def cache_folder(name: str) -> Path:
-    """A folder for files that can be made again, and so are safe to delete."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def code_digest(function: Any) -> str:
-    """A digest of a function's code, and of the functions and constants of its file that it uses."""
-    parts: list[object] = []
-    names: set[str] = set()
-    values = [function]
-    for value in values:  # the list grows as it is read
-        if isinstance(value, types.FunctionType) and value.__globals__ is function.__globals__:
-            values += [value.__code__, value.__defaults__]
-        elif isinstance(value, types.CodeType):
-            parts += [value.co_code, value.co_names]
-            values += value.co_consts
-            values += [function.__globals__.get(name) for name in value.co_names if name not in names]
-            names.update(value.co_names)
-        elif isinstance(value, tuple | list | dict):
-            values += value.items() if isinstance(value, dict) else value
-        elif isinstance(value, set | frozenset):
-            parts.append(sorted(map(ascii, value)))
-        elif isinstance(value, re.Pattern):
-            parts += [value.pattern, value.flags]
-        elif isinstance(value, str | bytes | int | float):
-            parts.append(value)
-    return digest(*parts)
-
-
-def cached(paths: list[Path], read: Callable[[], Any], *key: object) -> Any:
-    """What `read` makes of the files, kept on disk until a file, the key or the code of `read` changes."""
-    stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
-    path = cache_folder("parsed") / f"{digest(stamps, key, code_digest(read))[:16]}.pt"
-    if not path.exists():
-        save(path, tuple(read()), shared=True)
-    with reading(path, "delete it; it is only a cache"):
-        return torch.load(path, weights_only=True, mmap=True)
 
 
 # ---- Corpora and word vectors
@@ -2260,15 +2203,7 @@ def named_examples(s: Experiment) -> Examples:
 
 
 def named_corpus(s: Experiment, split: Callable[[str], list[str]] = tokenise) -> Corpus:
-    """The demo or one of the CORPORA, parsed."""
-
-    def read() -> Corpus:
-        return parse(progress(named_examples(s), "parse"), s.max_words, HELD_OUT.get(s.dataset, 0), split)
-
-    if s.dataset == "demo":
-        return read()
-    paths = [fetch(source, s.data_dir) for source in CORPORA[s.dataset]]
-    return Corpus(*cached(paths, read, s.max_words, code_digest(split)))
+    return parse(progress(named_examples(s), "parse"), s.max_words, HELD_OUT.get(s.dataset, 0), split)
 
 
 def vector_lines(path: Path) -> Iterator[str]:
@@ -2303,14 +2238,14 @@ def read_vectors(path: Path) -> Glove:
     return Glove(words, table_VD)
 
 
-def load_glove(s: Experiment) -> Glove:
-    if s.vectors == "none":
-        return Glove([], torch.zeros(0, 0))
+def vectors_file(s: Experiment) -> Path:
     path = Path(s.vectors).expanduser()
     require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: check the path")
-    if s.vectors == "glove":
-        path = fetch(GLOVE, s.data_dir)
-    return Glove(*cached([path], lambda: read_vectors(path)))
+    return fetch(GLOVE, s.data_dir) if s.vectors == "glove" else path
+
+
+def named_vectors(s: Experiment) -> Glove:
+    return Glove([], torch.zeros(0, 0)) if s.vectors == "none" else read_vectors(vectors_file(s))
 
 
 class Study(NamedTuple):
@@ -2597,7 +2532,7 @@ def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
     for combination in itertools.product(*lists.values()):
         values = given | dict(zip(lists, combination, strict=True))
         for name, value in values.items():
-            checked_value(specs[name], value, CHOICES.get(name, ()), flag(name))
+            check_value(specs[name], value, CHOICES.get(name, ()), flag(name))
         s = Experiment(**with_preset(command, values))
         check_combination(s)
         planned.append(settle_device(s))
@@ -2617,7 +2552,7 @@ def plain_command(argv: Sequence[str] | None) -> None:
     for folder in map(plain_folder, planned):
         require(not folder.exists(), f"{folder} holds a run already: delete it, or use another --out")
     first = planned[0]
-    study = new_study(named_corpus(first), load_glove(first), first)
+    study = new_study(named_corpus(first), named_vectors(first), first)
     backend = settle_backend(study.task, first)
     say(machine_line(replace(first, backend=backend)))
     say(corpus_line(study.corpus, first))

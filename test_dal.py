@@ -945,13 +945,13 @@ def test_the_cache_notices_a_changed_source_or_setting(monkeypatch):
     ("(held_out or size // 10)", "(held_out or size // 5)", lambda corpus: len(corpus.splits["test"]) > 1000),
     ('"plot": "objective"', '"plot": "plot"', lambda corpus: corpus.labels[0] == "plot"),
 ], ids=["tokenise", "split_rows", "read_subj"])  # fmt: skip
-def test_the_cache_notices_an_edit_of_the_code(old, new, probe):
+def test_the_cache_notices_an_edit_of_the_code(monkeypatch, old, new, probe):
     Path("data").mkdir()
     Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive())
-    assert not probe(dal.named_corpus(tiny(dataset="subj")))
+    assert not probe(data.load_corpus(tiny(dataset="subj"))[0])
     edited_copy("variant.py", (old, new))
-    variant = runpy.run_path("variant.py")
-    assert probe(variant["named_corpus"](tiny(dataset="subj")))
+    monkeypatch.setattr(data, "dal", types.SimpleNamespace(**runpy.run_path("variant.py")))
+    assert probe(data.load_corpus(tiny(dataset="subj"))[0])
 
 
 @pytest.mark.parametrize("start, end", [("", "\n"), ("\ufeff", "\r\n"), ("", " \n\n"), ("3 3\n", " \n")])

@@ -14,6 +14,7 @@ from torch import Tensor
 import dal
 from dal import CORPORA, Corpus, Examples, Study, Texts, require
 from dal_runs.application import application
+from dal_runs.cache import cache_folder, cached, code_digest
 from dal_runs.settings import Settings
 
 
@@ -38,7 +39,7 @@ def strings(texts: Any) -> list[str]:
 
 def cache_lock() -> filelock.BaseFileLock:
     """While one process downloads and parses, the others wait, and then find its result."""
-    return filelock.FileLock(dal.cache_folder("parsed") / "lock")
+    return filelock.FileLock(cache_folder("parsed") / "lock")
 
 
 def tokeniser(s: Settings) -> Callable[[str], list[str]]:
@@ -51,10 +52,15 @@ def parse_examples(examples: Examples, s: Settings) -> Corpus:
     return corpus
 
 
-def named_strings(s: Settings) -> list[str]:
-    paths = [dal.fetch(source, s.data_dir) for source in CORPORA[s.dataset]]
-    examples = dal.cached(paths, lambda: dal.named_examples(s), dal.code_digest(dal.named_examples))
-    return [text for text, _ in examples]
+def load_named(s: Settings, raw: bool) -> tuple[Corpus, list[str]]:
+    """One of the CORPORA, from the cache, and its strings if `raw` asks for them."""
+    split = tokeniser(s)
+    with cache_lock():
+        paths = [dal.fetch(source, s.data_dir) for source in CORPORA[s.dataset]]
+        code = code_digest(dal.named_corpus), code_digest(split)
+        corpus = Corpus(*cached(paths, lambda: dal.named_corpus(s, split), s.max_words, code))
+        examples = cached(paths, lambda: dal.named_examples(s), code) if raw else []
+    return corpus, [text for text, _ in examples]
 
 
 def with_test_file(examples: Examples, s: Settings) -> tuple[Corpus, Examples]:
@@ -80,8 +86,7 @@ def with_test_file(examples: Examples, s: Settings) -> tuple[Corpus, Examples]:
 def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
     """The parsed corpus, and its strings if `raw` asks for them."""
     if s.dataset in CORPORA:
-        with cache_lock():
-            return dal.named_corpus(s, tokeniser(s)), named_strings(s) if raw else []
+        return load_named(s, raw)
     missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
     require(s.dataset == "demo" or Path(s.dataset).expanduser().is_file(), missing)
     examples = dal.demo_examples() if s.dataset == "demo" else application().examples(s)
@@ -96,9 +101,10 @@ def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
 
 def load_glove(s: Settings) -> dal.Glove:
     if s.vectors == "none":  # needs no cache folder, which may not be writable
-        return dal.load_glove(s)
+        return dal.named_vectors(s)
     with cache_lock():
-        return dal.load_glove(s)
+        path = dal.vectors_file(s)
+        return dal.Glove(*cached([path], lambda: dal.read_vectors(path), code_digest(dal.read_vectors)))
 
 
 def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> Study:

@@ -14,8 +14,9 @@ from dal_runs.application import application
 APPLICATION_NAMES = ("Classifier", "Table", "class_name", "learn")
 MOVED = dict(  # names that dal.py had in 0.3.1, by the module that has them now
     application="application",
+    cache="cached save",
     command="COMMANDS command_line parser",
-    data="RawTexts load_corpus parse_examples prepare strings study_for",
+    data="RawTexts load_corpus load_glove parse_examples prepare strings study_for",
     fingerprints="SEAMS load_function own_functions own_parts with_own_code",
     folders="Run departures method_name open_run read_config read_rows run_folder",
     methods="Context OwnModel method_of own_learner",

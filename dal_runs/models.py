@@ -26,9 +26,9 @@ from dal import (
     digest,
     reading,
     require,
-    save,
 )
 from dal_runs import old_linear
+from dal_runs.cache import save
 from dal_runs.settings import Settings, stored_settings
 
 SUFFIXES = ("", "_bias", "_log_std")  # of a layer's tensors

@@ -102,7 +102,15 @@ def checked(name: str, value: Any, called: str = "") -> Any:
         return tuple(map(str, values))
     if name in SEAMS and (callable(value) or isinstance(value, str) and ".py:" in value):
         return value
-    return dal.checked_value(FLAGS[name], value, choices_of(name), called)
+    spec = FLAGS[name]
+    if value is None and spec.default is None:
+        return None
+    kind = dal.value_type(spec)
+    fits = isinstance(value, int | float if kind is float else kind)
+    fits &= isinstance(value, bool) == (kind is bool)  # to Python, True is also an int
+    require(fits, f"{called} is {value!r:.60}: give {spec.type}")
+    dal.check_value(spec, value, choices_of(name), called)
+    return float(value) if kind is float else value
 
 
 def configure(command: str = "simulate", /, **given: Any) -> Settings:

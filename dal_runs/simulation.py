@@ -76,7 +76,7 @@ class RecordedSelection:
         scores = [self.scores.get(row, math.nan) for row in rows]
         self.record = dict(
             scores=[float(f"{score:.6g}") if math.isfinite(score) else None for score in scores],
-            predicted=[last.classes[c] for c in class_N],
+            predicted=[last.classes[c] if last.labels else None for c in class_N],  # none before any label
         )
         return rows
 

@@ -19,6 +19,7 @@ from torch import Tensor
 import dal
 from dal_label.messages import remark
 from dal_label.model import pretrained
+from dal_runs.cache import cache_folder
 from dal_runs.settings import Settings
 
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
@@ -62,7 +63,7 @@ def cached(
 @contextmanager
 def cache_of(owner: str) -> Iterator[sqlite3.Connection]:
     name = f"2-{dal.digest(owner)[:16]}.sqlite"  # those of dal 0.3, without the 2, may mix revisions
-    path = dal.cache_folder("encoded") / name
+    path = cache_folder("encoded") / name
     try:
         with closing(sqlite3.connect(path, timeout=60)) as cache:
             for table in TABLES:

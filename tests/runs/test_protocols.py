@@ -69,6 +69,7 @@ def test_a_cold_start_looks_at_no_label_before_it_asks(monkeypatch, acq):
     corpus = demo().corpus
     (rows,) = run(init=0, acq=acq).values()
     assert [(row["labels"], len(row["queried"])) for row in rows] == [(0, 0), (5, 5), (10, 5)]
+    assert [row["predicted"].count(None) for row in rows[1:]] == [5, 0]
     hidden = np.random.RandomState(0).permutation(corpus.labels).tolist()
     monkeypatch.setattr(data, "load_corpus", lambda s, raw: (corpus._replace(labels=hidden), []))
     (again,) = run(init=0, acq=acq, rounds=1, out="scrambled").values()
