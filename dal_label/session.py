@@ -31,6 +31,7 @@ from dal_label.model.classifier import Classifier, start_order
 from dal_label.reading.origins import Origin, Origins
 from dal_label.reading.source import Files
 from dal_label.reading.spelling import class_name
+from dal_label.report import Doubt
 from dal_label.stopping import Stopping, stopping
 from dal_label.store import folder, settings
 from dal_label.store.answers import Job, Log, text_id
@@ -410,6 +411,10 @@ class Session:
                 failure=self._failure,
             )
 
+    def changes(self) -> list[tuple[int, float]]:
+        """For each round that counted towards settling, its labels and the share of changed predictions."""
+        return list(self._trainer.notes.get("changes", []))
+
     # ---- The audit
 
     def draw_audit(self, size: int | None = None) -> None:
@@ -453,7 +458,7 @@ class Session:
             texts = [item.text for item in self.audit_batch() if item.text not in asked]
             return self._write_sheet("audit", texts, workbook)
 
-    def write_review_sheet(self, doubts: Sequence[report.Doubt], workbook: bool = False) -> Sheet | None:
+    def write_review_sheet(self, doubts: Sequence[Doubt], workbook: bool = False) -> Sheet | None:
         """Write the disputed and the doubted answers, if there are any. The file's labels are left out."""
         with self._lock:
             doubted = [doubt.text for doubt in doubts if doubt.text not in self._job.given]
@@ -520,17 +525,24 @@ class Session:
             with self._lock:
                 sample = report.file_sample(file, self.options, self._job) if file else None
                 sample = sample or report.audit_sample(self._job)
-                taught = self._job.taught()
-                places = {text: list(self._log.votes[text]) for text in taught if text not in self._job.given}
+                labels = self._job.count()
                 census = report.census(self._job)
                 finds = self.status().finds
                 flow = report.flow(self._job, finds.wanted) if finds else None
             model = self.model()
             with working("Testing"):
                 scores = report.score_model(model, sample) if sample else None
-                doubted = report.doubts(taught, places)[:doubts] if doubts else []
+                doubted = self.doubts(doubts) if doubts else []
                 sizes = None if flow else report.count_classes(model, census)
-            return report.Report(len(taught), sample, scores, doubted, sizes, flow)
+            return report.Report(labels, sample, scores, doubted, sizes, flow)
+
+    def doubts(self, count: int = 20) -> list[Doubt]:
+        """The labels that are least likely under a regression that has not seen them."""
+        with self._using_model():
+            with self._lock:
+                taught = self._job.taught()
+                places = {text: list(self._log.votes[text]) for text in taught if text not in self._job.given}
+            return report.doubts(taught, places)[:count]
 
     def export(self, output: Path) -> None:
         """Write the folder's file as .csv, .xlsx or .ris, with the predictions and the person's labels."""

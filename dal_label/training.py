@@ -133,6 +133,9 @@ class Trainer:
             if counts:
                 predictions = [*notes.get("predictions", [])[-3:], self._predict_sample(model, notes)]
                 notes.update(labels=count, predictions=predictions)
+                changed, _ = dal.settling(predictions)
+                if changed is not None:
+                    notes["changes"] = [*notes.get("changes", []), (count, changed)]
             model.notes = notes
             if job.log.writable:
                 model.save(job.log.path.parent)

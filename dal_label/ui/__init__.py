@@ -1,1 +1,1 @@
-"""The front ends: the command line, with its sheets, and the terminal. Each drives a `Session`."""
+"""The front ends: the command line with its sheets, the terminal, and the page. Each drives a `Session`."""

@@ -1,5 +1,6 @@
 """Label your own texts, with dal choosing which; then let the model predict the rest.
 
+    python label.py tickets.csv --out tickets --web                           in the browser
     python label.py tickets.csv --out tickets --classes billing bug other     in the terminal
     python label.py tickets.csv --out tickets --sheet                         in a spreadsheet
     python label.py audit tickets.csv --out tickets                           label a random sample
@@ -102,6 +103,7 @@ def parser(command: str) -> dal.Parser:
         add("--doubts", type=int, default=20, help="how many doubtful labels to list (default: 20)")
         add_sheets(flags, "the doubtful and disputed answers")
     else:
+        add("--web", action="store_true", help="label in a page of your browser")
         add("--query", type=int, help="texts in a batch (default: 20, or 100 in a sheet)")
         add_sheets(flags, "the next batch")
         suggest = "a sheet's column of the model's guesses (default: with 10 or more classes)"

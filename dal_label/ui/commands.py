@@ -22,11 +22,25 @@ from dal_runs.tables import as_text
 
 
 def label(args: Namespace, options: Options) -> None:
+    if args.web:
+        return label_in_browser(args, options)
     with Session.open(args.out, args.file, options, Console()) as session:
         if args.sheet:
             label_in_sheet(session, args.workbook, args.suggest)
         else:
             label_in_terminal(session)
+
+
+def label_in_browser(args: Namespace, options: Options) -> None:
+    from dal_label.ui.web import api, server  # the other commands start sooner without Flask
+
+    require(not args.sheet, "--web writes no sheet: leave out --sheet and --workbook, or --web")
+    board = api.Board(Console())
+    with Session.open(args.out, args.file, options, board) as session:
+        server.serve(session, board, say)
+        if session.status().training:
+            say("Every answer is saved. The last training is ending, unless you press Ctrl+C again.")
+    say_where_to_go_on(session)
 
 
 def train(session: Session, always_say: bool = False) -> None:
@@ -91,7 +105,7 @@ def report(args: Namespace, options: Options) -> None:
     with Session.resume(args.out, args.file, options, Console(results=False)) as session:
         require(session.writable or not args.sheet, f"{args.out} is in use or read-only: leave out --sheet")
         found = session.report(args.file, args.doubts)
-        for line in lines.of_report(found, session.status()):
+        for line in lines.flat(lines.of_report(found, session.status())):
             say(line)
         if args.sheet:
             sheet = session.write_review_sheet(found.doubts, args.workbook)

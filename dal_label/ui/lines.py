@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import dal
 from dal_label.messages import shortened
@@ -14,6 +15,19 @@ from dal_label.training import Settling, Trained
 from dal_runs.tables import aligned
 
 CONFUSIONS = 10  # that are listed
+
+
+class Grid(NamedTuple):
+    """A table among the lines, which each front end lays out in its own way."""
+
+    rows: list[list[str]]
+    right: tuple[int, ...]  # the columns of numbers
+    has_header: bool = True
+
+
+def flat(blocks: Iterable[str | Grid]) -> Iterator[str]:
+    for block in blocks:
+        yield from aligned(block.rows, block.right) if isinstance(block, Grid) else [block]
 
 
 def after_training(trained: Trained | None, status: Status) -> str:
@@ -110,7 +124,7 @@ def share(value: float | None, interval: tuple[float, float] | None) -> str:
     return f"{value:.3f} ({interval[0]:.2f} to {interval[1]:.2f})" if interval else "-"
 
 
-def of_scores(scores: Scores) -> Iterator[str]:
+def of_scores(scores: Scores) -> Iterator[str | Grid]:
     low, high = scores.interval
     interval = f"95% interval {low:.3f} to {high:.3f}"
     commonest = scores.classes[0]
@@ -122,7 +136,7 @@ def of_scores(scores: Scores) -> Iterator[str]:
     for one in scores.classes:
         shares = share(one.precision, one.precision_interval), share(one.recall, one.recall_interval)
         rows.append([one.name, f"{one.texts:,}", *shares])
-    yield from aligned(rows, right=(1, 2, 3))
+    yield Grid(rows, right=(1, 2, 3))
     if scores.confusions:
         yield ""
         yield "Commonest confusions:"
@@ -130,7 +144,7 @@ def of_scores(scores: Scores) -> Iterator[str]:
         yield f"{texts:6,}  {label} predicted as {predicted}"
 
 
-def of_sizes(sizes: Sizes) -> Iterator[str]:
+def of_sizes(sizes: Sizes) -> Iterator[str | Grid]:
     texts = counted(sum(one.estimate for one in sizes.classes), "distinct text")
     if sizes.audited:
         yield f"The classes of your file's {texts}, with the predictions corrected by the audit:"
@@ -142,13 +156,13 @@ def of_sizes(sizes: Sizes) -> Iterator[str]:
     for name, labelled, predicted, estimate, interval in sizes.classes:
         ends = f"{interval[0]:,} to {interval[1]:,}" if interval else ""
         rows.append([name, f"{labelled:,}", f"{predicted:,}", f"{estimate:,}", ends])
-    yield from aligned(rows, right=(1, 2, 3, 4))
+    yield Grid(rows, right=(1, 2, 3, 4))
     if sizes.audited and sizes.added:
         gained = f"The file has gained {counted(sizes.added, 'text')} since the audit was drawn"
         yield f"{gained}: the intervals hold only if those are like the others."
 
 
-def of_flow(flow: Flow) -> Iterator[str]:
+def of_flow(flow: Flow) -> Iterator[str | Grid]:
     counts = {}
     if flow.read:
         counts["Records"] = sum(flow.read.records.values())
@@ -160,12 +174,12 @@ def of_flow(flow: Flow) -> Iterator[str]:
     counts |= {"Screened": flow.screened, "  included": flow.included, "  excluded": flow.excluded}
     counts["Unread"] = flow.unread
     yield "For a PRISMA diagram:"
-    yield from aligned([[name, f"{count:,}"] for name, count in counts.items()], right=(1,))
+    yield Grid([[name, f"{count:,}"] for name, count in counts.items()], right=(1,), has_header=False)
     if not flow.read:
         yield "For the records and duplicates, run the labelling command once more."
 
 
-def of_report(report: Report, status: Status) -> Iterator[str]:
+def of_report(report: Report, status: Status) -> Iterator[str | Grid]:
     yield f"The model has learnt from {counted(report.labels, 'label')}."
     yield advice(status)
     yield ""

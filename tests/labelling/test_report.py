@@ -17,7 +17,7 @@ def test_intervals_are_wilsons(right, count, interval):
 
 
 def test_scores_have_known_values():
-    assert list(lines.of_scores(report.scores(list("aaaabbc"), list("aabbbda")))) == [
+    assert list(lines.flat(lines.of_scores(report.scores(list("aaaabbc"), list("aabbbda"))))) == [
         "Accuracy 0.429 (95% interval 0.158 to 0.750): 3 of 7.",
         "Always answering 'a' would give 0.571. Macro-F1 0.243.",
         "",

@@ -1,0 +1,86 @@
+"""Serves the page to the person who started it, and to nobody else."""
+
+from __future__ import annotations
+
+import mimetypes
+import secrets
+import sys
+import threading
+import webbrowser
+from collections.abc import Callable
+from contextlib import closing
+
+from flask import Flask, Response, abort, request
+from waitress.server import BaseWSGIServer, create_server
+from werkzeug.exceptions import HTTPException
+
+from dal import UserError
+from dal_label.session import Session
+from dal_label.ui.web.api import Board, routes
+
+ADDRESS = "127.0.0.1"
+THREADS = 8  # more than a browser's six connections, so that a slow report holds up no answer
+SWITCH_INTERVAL = 0.0005  # seconds. At Python's 0.005, a request waits that long for a training at each step
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; form-action 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def application(session: Session, board: Board, token: str) -> Flask:
+    """Every address starts with the token. A cookie would also go to the other servers on this computer."""
+    mimetypes.add_type("text/javascript", ".js")  # Windows's registry may say otherwise
+    app = Flask(__name__, static_url_path=f"/{token}/static")
+    app.config.update(TRUSTED_HOSTS=[ADDRESS, "localhost"], MAX_CONTENT_LENGTH=2**20)
+    app.register_blueprint(routes(session, board), url_prefix=f"/{token}/api")
+
+    @app.get(f"/{token}/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.before_request
+    def admit() -> None:
+        own = f"http://{request.host}"
+        if request.headers.get("Origin", own) != own:
+            abort(403, "only dal's own page may ask")
+        if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
+            abort(403, "open the link that dal printed when it last started")
+
+    @app.after_request
+    def restrict(response: Response) -> Response:
+        response.headers.update(HEADERS)
+        return response
+
+    @app.errorhandler(UserError)
+    @app.errorhandler(OSError)
+    def refuse(error: Exception) -> Response:
+        return Response(str(error), 409, mimetype="text/plain")
+
+    @app.errorhandler(HTTPException)
+    def explain(error: HTTPException) -> Response:
+        return Response(error.description, error.code, mimetype="text/plain")
+
+    return app
+
+
+def listen(session: Session, board: Board) -> tuple[BaseWSGIServer, str]:
+    """A server on a free port, which has yet to `run`, and the page's link."""
+    token = secrets.token_urlsafe(24)
+    server = create_server(application(session, board, token), host=ADDRESS, port=0, threads=THREADS)
+    assert isinstance(server, BaseWSGIServer)
+    return server, f"http://{ADDRESS}:{server.getsockname()[1]}/{token}/"
+
+
+def serve(session: Session, board: Board, say: Callable[[str], None]) -> None:
+    """Open the page, and serve it until Ctrl+C."""
+    server, link = listen(session, board)
+    with closing(server):
+        say(f"Label at {link}")
+        say("Every answer is saved as you give it. Ctrl+C here stops the page.")
+        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+        sys.setswitchinterval(SWITCH_INTERVAL)
+        session.train_in_background()
+        server.run()

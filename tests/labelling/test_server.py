@@ -1,0 +1,91 @@
+"""Whom the page's server answers, and what it makes of bad requests. These need no browser."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from using import LABEL, SMALL, log, refusal, tickets, write_tickets
+
+from dal_label.session import Session
+from dal_label.store.answers import text_id
+from dal_label.store.settings import Options
+from dal_label.ui.web import api, server, views
+
+TRUTH = tickets(10)
+ANSWER = dict(id=text_id(list(TRUTH)[5]), label="bug", seen={})
+BOARD = api.Board(lambda notice: None)
+
+
+@pytest.fixture
+def session():
+    write_tickets(TRUTH, labelled=1)
+    with Session.open(Path("job"), Path("tickets.csv"), Options(settings=SMALL)) as session:
+        yield session
+
+
+@pytest.fixture
+def client(session):
+    return server.application(session, BOARD, "token").test_client()
+
+
+def test_it_listens_on_the_loopback_address_with_a_new_token_each_time(session):
+    tokens = set()
+    for _ in range(2):
+        listening, link = server.listen(session, BOARD)
+        with closing(listening):
+            assert listening.socket.getsockname()[0] == "127.0.0.1"
+            listening.task_dispatcher.shutdown()
+        tokens.add(link.split("/")[3])
+    assert [len(token) for token in tokens] == [32, 32]
+
+
+@pytest.mark.parametrize("start, headers, status", [
+    ("", {}, 403),
+    ("/other", {}, 403),
+    ("/tokén", {}, 403),
+    ("/token", {"Host": "other.example"}, 400),
+    ("/token", {"Host": "other.example", "Origin": "http://other.example"}, 400),
+    ("/token", {"Origin": "http://other.example"}, 403),
+    ("/token", {"Origin": "http://localhost:1"}, 403),
+    ("/token", {"Origin": "null"}, 403),
+])  # fmt: skip
+def test_it_wants_the_token_and_its_own_host_and_origin(client, start, headers, status):
+    for path in ("/", "/static/main.js", "/api/next/label"):
+        assert client.get(start + path, headers=headers).status_code == status
+    assert client.post(f"{start}/api/answer", json=ANSWER, headers=headers).status_code == status
+    assert log().answers == {}
+
+
+def test_its_own_page_may_answer_and_load_nothing_from_elsewhere(client):
+    reply = client.post("/token/api/answer", json=ANSWER, headers={"Origin": "http://localhost"})
+    assert reply.json["saved"]["label"] == "bug"
+    assert reply.headers["Content-Security-Policy"].startswith("default-src 'self';")
+
+
+@pytest.mark.parametrize("change, cause", [
+    (dict(id="t0"), "no text has the id"),
+    (dict(id=text_id(list(TRUTH)[0])), "has a label in your file"),
+    (dict(label=" "), "the class is blank"),
+    (dict(label=3), "`label` is missing or of the wrong type"),
+])  # fmt: skip
+def test_a_bad_answer_gets_its_cause_and_changes_nothing(client, change, cause):
+    reply = client.post("/token/api/answer", json=ANSWER | change)
+    assert reply.status_code in (400, 409)
+    assert cause in reply.text
+    assert log().answers == {}
+
+
+def test_a_list_says_whether_it_has_more(client):
+    replies = [client.get(f"/token/api/search?words=ticket&count={count}").json for count in (9, 10)]
+    assert [(len(reply["entries"]), reply["more"]) for reply in replies] == [(9, True), (10, False)]
+
+
+def test_an_excerpt_holds_the_word_that_was_searched_for():
+    text = "a" * 500 + " Refund " + "b" * 500
+    assert views.excerpt(text, "refund") == "…" + text[441:681] + "…"
+    assert views.excerpt(text, "") == "a" * 240 + "…"
+
+
+def test_the_page_and_a_sheet_exclude_each_other(capsys):
+    write_tickets(TRUTH)
+    assert "--web writes no sheet" in refusal(capsys, *LABEL, "--web", "--workbook")
