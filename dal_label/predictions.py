@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dal
 from dal import require
+from dal_label.familiarity import Familiarity, compare
 from dal_label.model.classifier import Classifier
 from dal_label.reading.source import Files
 from dal_label.reading.table import Record, Table, class_name
@@ -37,26 +38,63 @@ def header(table: Table, answers: bool) -> list[str]:
     added = ["predicted", "probability", "uncertainty"]
     if answers:
         added.append("answer")
-    while set(added) & set(map(class_name, table.columns)):
+    taken = set(map(class_name, table.columns))
+    while set(added) & taken:
         added = ["dal_" + name for name in added]
+    if answers:  # named by itself, so that the others keep the names that dal 0.3 gave them
+        added.append("final_label")
+        while added[-1] in taken:
+            added[-1] = "dal_" + added[-1]
     return table.columns + added
 
 
-def own_label(record: Record, log: Log) -> str:
-    return log.renamed_since(record.label) or log.answers.get(record.text) or ""
+def folder_labels(log: Log) -> dict[str, str]:
+    """The person's label of each text that has one: that of the folder's file, or else the answer."""
+    answers = {text: label for text, label in log.answers.items() if label}
+    given = folder.copied_texts(log) or {}
+    return answers | {text: log.renamed_since(label) for text, label in given.items() if label}
 
 
-def predicted_rows(table: Table, model: Classifier, log: Log, answers: bool) -> Iterator[list[str]]:
+def own_label(record: Record, labels: dict[str, str], log: Log) -> str:
+    return log.renamed_since(record.label) or labels.get(record.text, "")
+
+
+def wanted_class(log: Log) -> str:
+    fix = "label with --find CLASS first"
+    require(log.settings.get("find"), f"--included needs the class that is searched for: {fix}")
+    return str(log.settings["find"])
+
+
+def included_records(table: Table, log: Log) -> Iterator[Record]:
+    """One row for each text that the person has labelled with the class of --find."""
+    wanted = wanted_class(log)
+    texts = {text for text, label in folder_labels(log).items() if label == wanted}
+    for record in table:
+        if record.text in texts:
+            texts.remove(record.text)
+            yield record._replace(label="")  # the folder's label counts, not that of one copy
+
+
+def predicted_rows(
+    table: Table, model: Classifier, log: Log, answers: bool, included: bool = False
+) -> Iterator[list[str]]:
+    labels = folder_labels(log) if answers else {}
     yield header(table, answers)
-    for chunk in chunks(table):
+    for chunk in chunks(included_records(table, log) if included else table):
         texts = [record.text for record in chunk]
         confidence_N, class_N = model.predict(texts).max(-1)
         entropy_N = dal.acquire("entropy", model.sample(texts))
         for record, c, confidence, entropy in zip(chunk, class_N, confidence_N, entropy_N, strict=True):
             added = [model.classes[c], f"{confidence:.4f}", f"{entropy:.4f}"] if record.text else [""] * 3
             if answers:
-                added.append(own_label(record, log))
+                label = own_label(record, labels, log)
+                added += [label, label or added[0]]
             yield record.cells + added
+
+
+def familiarity_of(table: Table, log: Log) -> Familiarity | None:
+    """None if the file has too few new texts, or the folder no copy of its own."""
+    return compare(folder.copied_texts(log) or {}, (record.text for record in table))
 
 
 def check_output(output: Path, table: Table, log: Log) -> None:
@@ -81,21 +119,26 @@ def open_file(file: Files, options: Options, log: Log, output: Path | None) -> T
     return table
 
 
-def decided_papers(table: Table, model: Classifier, log: Log) -> Iterator[tuple[Fields, dict[str, str]]]:
+def decided_papers(
+    table: Table, model: Classifier, log: Log, included: bool
+) -> Iterator[tuple[Fields, dict[str, str]]]:
     """Each record with the person's label or, where there is none, the model's class."""
-    for chunk in chunks(table):
+    labels = folder_labels(log)
+    for chunk in chunks(included_records(table, log) if included else table):
         class_N = model.predict([record.text for record in chunk]).argmax(-1)
         for record, c in zip(chunk, class_N, strict=True):
-            label = own_label(record, log)
+            label = own_label(record, labels, log)
             predicted = model.classes[c] if record.text and not label else ""
             yield table.fields(record), dict(label=label, predicted=predicted)
 
 
-def save(table: Table, model: Classifier, log: Log, answers: bool, output: Path) -> None:
-    rows = predicted_rows(table, model, log, answers)
+def save(
+    table: Table, model: Classifier, log: Log, answers: bool, output: Path, included: bool = False
+) -> None:
+    rows = predicted_rows(table, model, log, answers, included)
     with dal.replacing(output) as file:
         if output.suffix.lower() == ".ris":
-            write_ris(file, decided_papers(table, model, log))
+            write_ris(file, decided_papers(table, model, log, included))
         elif output.suffix.lower() == ".xlsx":
             width = len(table.columns)
             export.write_table(file, rows, numeric=range(width + 1, width + 3))

@@ -544,15 +544,18 @@ class Session:
                 places = {text: list(self._log.votes[text]) for text in taught if text not in self._job.given}
             return report.doubts(taught, places)[:count]
 
-    def export(self, output: Path) -> None:
-        """Write the folder's file as .csv, .xlsx or .ris, with the predictions and the person's labels."""
+    def export(self, output: Path, included: bool = False) -> None:
+        """Write the folder's file as .csv, .xlsx or .ris, with the predictions and the person's labels.
+
+        With `included`, only the texts that the person has given the class of --find are written.
+        """
         with self._using_model():
             with self._lock:
                 file = folder.source_of(self._log)
             if file is None:
                 raise dal.UserError(f"the file that {self.folder} was labelled from is gone: put it back")
             table = predictions.open_file(file, self.options, self._log, output)
-            predictions.save(table, self.model(), self._log, answers=True, output=output)
+            predictions.save(table, self.model(), self._log, answers=True, output=output, included=included)
 
     def _mention_encoder(self) -> None:
         with self._lock:

@@ -47,14 +47,14 @@ def write_text(page: Any, row: int, column: int, text: str, style: Any) -> None:
 
 
 def write_sheet(file: IO[bytes], rows: Sequence[Sequence[str]], classes: Sequence[str]) -> None:
-    """A workbook to fill in, of the columns id, label, text, and perhaps suggestion."""
+    """A workbook to fill in, of the columns id, label, text, and perhaps suggestion and file_id."""
     with workbook(file, in_memory=True) as book:
         plain = book.add_format({"num_format": "@", "valign": "top"})  # so that a typed `1-2` is no date
         wrapped = book.add_format({"text_wrap": True, "valign": "top"})
         bold = book.add_format({"bold": True})
         class_width = min(50, max([14, *map(len, classes)]) + 2)
-        widths = [19, class_width, TEXT_WIDTH, class_width]
-        styles = [plain, plain, wrapped, plain]
+        widths = [19, class_width, TEXT_WIDTH, class_width, class_width]
+        styles = [plain, plain, wrapped, plain, plain]
         page = book.add_worksheet("texts")
         page.freeze_panes(1, 0)
         for column, width in enumerate(widths):

@@ -21,11 +21,12 @@ from dal_label.reading.spelling import check_classes, class_name, quoted
 from dal_label.reading.table import JSON, WORKBOOKS, Table, counted, tidy
 from dal_label.store import export
 from dal_label.store.answers import Event, Job, Log, WrittenSheet, checksum, text_id
+from dal_label.store.file_ids import file_ids
 from dal_label.store.folder import is_source
 from dal_runs.tables import as_text
 
 ID = r"t[0-9a-f]{15}"
-COLUMNS = ("id", "label", "text", "suggestion")
+COLUMNS = ("id", "label", "text", "suggestion", "file_id")
 READABLE = (".csv", ".tsv", ".txt", "", *WORKBOOKS)
 MAX_WORKSHEETS = 10  # that are searched for the sheet
 PEEK = 2**16  # bytes
@@ -298,8 +299,9 @@ class Sheets:
         path = self.log.path.with_name(f"{kind}-{max(numbers, default=0) + 1}{ending}")
         require(not path.exists(), f"{path} is in the way of the next sheet: rename it")
         rows = [["id", "label", "text"], *([text_id(text), "", shortened(text)] for text in texts)]
-        if suggestions:
-            rows = [[*row, cell] for row, cell in zip(rows, ["suggestion", *suggestions], strict=True)]
+        for name, cells in dict(suggestion=suggestions, file_id=file_ids(self.log, texts)).items():
+            if cells:
+                rows = [[*row, cell] for row, cell in zip(rows, [name, *cells], strict=True)]
         classes = self.job.classes()
         content = io.BytesIO()
         if workbook:

@@ -89,7 +89,8 @@ def parser(command: str) -> dal.Parser:
     if command in ("predict", "report"):
         add("--encoder", metavar="FOLDER", help="the new place of the model's encoder, if it has moved")
     if command == "predict":
-        add("--answers", action="store_true", help="add a column with your own labels")
+        add("--answers", action="store_true", help="add your own labels, and a column of final labels")
+        add("--included", action="store_true", help="only the texts that you gave the class of --find")
         add(
             "--output",
             type=path,

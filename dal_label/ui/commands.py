@@ -127,11 +127,17 @@ def predict(args: Namespace, options: Options) -> None:
     """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
     table = predictions.open_file(args.file, options, folder.read_only(args.out), args.output)
     model, log = current_model(args.out, args.file, options, Console(results=False))
+    if args.included:
+        predictions.wanted_class(log)  # refused before any output
     if args.output:
-        predictions.save(table, model, log, args.answers, args.output)
+        predictions.save(table, model, log, args.answers, args.output, args.included)
         remark(f"The predictions are in {args.output}.")
     else:
-        print_rows(predictions.predicted_rows(table, model, log, args.answers))
+        print_rows(predictions.predicted_rows(table, model, log, args.answers, args.included))
+    familiarity = None if args.included else predictions.familiarity_of(table, log)
+    if familiarity and familiarity.is_clearly_less:
+        for line in lines.of_familiarity(familiarity):
+            remark(line)
 
 
 def print_rows(rows: Iterable[list[str]]) -> None:

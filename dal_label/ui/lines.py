@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import dal
+from dal_label.familiarity import Familiarity
 from dal_label.messages import shortened
 from dal_label.reading.table import counted
 from dal_label.report import Flow, Report, Sample, Scores, Sizes
@@ -15,6 +16,7 @@ from dal_label.training import Settling, Trained
 from dal_runs.tables import aligned
 
 CONFUSIONS = 10  # that are listed
+EXAMPLES = 5  # of unfamiliar texts
 
 
 class Grid(NamedTuple):
@@ -106,6 +108,15 @@ def after_rename(done: Renamed) -> str:
     old = ", ".join(map(repr, done.old))
     verb = "merged into" if done.merged else "renamed"
     return f"{old} {verb} {done.new!r}, with {counted(done.labels, 'label')}. The next command trains again."
+
+
+def of_familiarity(familiarity: Familiarity) -> Iterator[str]:
+    shares = f"{familiarity.share:.0%} of its new texts resemble none there, against {familiarity.usual:.0%}"
+    yield f"This file is less familiar than the one that was labelled: {shares} of that file's own."
+    yield "It may hold a new class, and the predictions may be less accurate. The least familiar texts:"
+    for text in familiarity.unfamiliar[:EXAMPLES]:
+        yield f"  {shortened(text, 120)}"
+    yield "To learn from them, add these rows to the labelled file, and run the labelling command again."
 
 
 def origin(sample: Sample) -> str:

@@ -114,7 +114,7 @@ def test_the_manuals_commands_end_in_a_report_and_a_labelled_file(capsys):
     os.rename("job", "tickets")
     assert re.search(r": (99|100) of 100\.", output(capsys, *report).out)
     rows = predictions(capsys, *predict)
-    assert list(rows[0]) == ["id", "text", "label", "predicted", "probability", "uncertainty", "answer"]
+    assert list(rows[0]) == "id text label predicted probability uncertainty answer final_label".split()
     assert [int(row["id"]) for row in rows] == list(range(402))
     assert rows[400]["text"] == "'=1+1"
     assert not rows[401]["predicted"]

@@ -73,8 +73,10 @@ def typing(keys, *words):
 
 
 def sheet(name):
+    """Its rows, without the ids of the user's file."""
     with open(f"job/{name}.csv", encoding="utf-8-sig", newline="") as file:
-        return list(csv.reader(file))[1:]
+        header, *rows = csv.reader(file)
+    return [row[:-1] for row in rows] if header[-1] == "file_id" else rows
 
 
 def fill(name, rows, **form):
