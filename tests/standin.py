@@ -35,6 +35,8 @@ SHAPE_ONLY = {"view_as", "expand_as", "reshape_as", "_has_compatible_shallow_cop
 
 def storage(tensor: Tensor) -> Any:
     """The mark is on the storage, so that views share it."""
+    if tensor.layout == torch.sparse_csr:
+        return tensor.values().untyped_storage()
     return (tensor._values() if tensor.is_sparse else tensor).untyped_storage()
 
 
