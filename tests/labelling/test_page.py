@@ -146,6 +146,7 @@ def test_many_classes_come_likeliest_first_and_are_found_by_typing(serve):
     page.reload()
     likeliest = session.likeliest(session.item(text_id(shown(page))))
     assert likeliest[0] == truth[shown(page)]
+    expect(page.locator("#choices button").first).to_have_text(f"1{likeliest[0]}likeliest")
     expect(page.locator("#choices bdi")).to_have_text(likeliest)
     answers = {press(page, "2"): likeliest[1]}
     answers[type_class(page, "cbn", "Enter")] = "topicbn"

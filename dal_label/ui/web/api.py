@@ -129,10 +129,12 @@ def routes(session: Session, board: Board) -> Blueprint:
 
     @api.get("/report")
     def report() -> Json:
+        session.train()
         return dict(blocks=views.report(session))
 
     @api.get("/labelled.<any(csv, xlsx, ris):ending>")
     def download(ending: str) -> Response:
+        session.train()
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"labelled.{ending}")
             session.export(file)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import mimetypes
 import secrets
 import sys
@@ -82,5 +83,6 @@ def serve(session: Session, board: Board, say: Callable[[str], None]) -> None:
         say("Every answer is saved as you give it. Ctrl+C here stops the page.")
         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         sys.setswitchinterval(SWITCH_INTERVAL)
+        gc.freeze()  # or each full collection would go through all of torch, for a fifth of a second
         session.train_in_background()
         server.run()

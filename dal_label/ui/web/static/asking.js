@@ -72,11 +72,20 @@ function auditIntro(root) {
 
 function auditDone(root) {
   const card = html("div", { class: "card" });
-  watch(root, () => status.audit, ({ audit }) => {
-    const line = `${number(audit.labelled)} of its ${counted(audit.size, "text")} have a label. More texts narrow the intervals.`;
-    const report = html("a", { href: "#progress", class: "button primary" }, "Read the report");
-    fill(card, html("h2", {}, "The audit is done"), hint(line), html("p", { class: "row" }, report, drawing(root)));
-  });
+  watch(
+    root,
+    () => status.audit,
+    ({ audit }) => {
+      const line = `${number(audit.labelled)} of its ${counted(audit.size, "text")} have a label. More texts narrow the intervals.`;
+      const report = html("a", { href: "#progress", class: "button primary" }, "Read the report");
+      fill(
+        card,
+        html("h2", {}, "The audit is done"),
+        hint(line),
+        html("p", { class: "row" }, report, drawing(root)),
+      );
+    },
+  );
   return card;
 }
 
@@ -87,7 +96,11 @@ export async function audit(root) {
       "p",
       { class: "meter" },
       `Audit: ${number(left)} left`,
-      html("progress", { max: status.audit.size, value: status.audit.size - left, "aria-label": "The audit" }),
+      html("progress", {
+        max: status.audit.size,
+        value: status.audit.size - left,
+        "aria-label": "The audit",
+      }),
     );
   await ask(root, "audit", (card, left) => (card ? [meter(left), card] : auditDone(root)));
 }

@@ -31,7 +31,9 @@ function ticks(most) {
 
 /** A line through the [x, y] of `points`, over axes that start at 0. */
 export function curve(points, { title, across, unit = "", dots = false }) {
-  const [xs, ys] = [0, 1].map((axis) => ticks(points.reduce((most, point) => Math.max(most, point[axis]), 0)));
+  const [xs, ys] = [0, 1].map((axis) =>
+    ticks(points.reduce((most, point) => Math.max(most, point[axis]), 0)),
+  );
   const x = (value) => LEFT + ((RIGHT - LEFT) * value) / xs.at(-1);
   const y = (value) => BOTTOM - ((BOTTOM - TOP) * value) / ys.at(-1);
   const line = points.map(([a, b]) => `${x(a)},${y(b)}`).join(" ");

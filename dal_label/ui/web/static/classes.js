@@ -7,7 +7,12 @@ import { chip, refresh, status, tell, warn } from "./status.js";
 export function classes(root) {
   if (!status.labels.length) return fill(root, hint("There is no class yet: give a text one."));
   const boxes = status.labels.map(([name]) => html("input", { type: "checkbox", value: name }));
-  const input = html("input", { dir: "auto", required: true, placeholder: "New name", "aria-label": "New name" });
+  const input = html("input", {
+    dir: "auto",
+    required: true,
+    placeholder: "New name",
+    "aria-label": "New name",
+  });
   const submit = html("button", { class: "primary", disabled: true }, "Rename");
   const ticked = () => boxes.filter((box) => box.checked).map((box) => box.value);
 
@@ -21,7 +26,11 @@ export function classes(root) {
     event.preventDefault();
     try {
       const names = await merging();
-      if (names.length > 1 && !confirm(`Merge ${names.join(", ")} into one class? Undo does not part them again.`)) return;
+      if (
+        names.length > 1 &&
+        !confirm(`Merge ${names.join(", ")} into one class? Undo does not part them again.`)
+      )
+        return;
       const done = await post("rename", { old: ticked(), new: input.value });
       warn("");
       await refresh();
@@ -37,7 +46,8 @@ export function classes(root) {
     submit.textContent = ticked().length > 1 ? "Merge" : "Rename";
   }
 
-  const line = ([name, count], at) => html("label", {}, boxes[at], chip(name), html("span", {}, number(count)));
+  const line = ([name, count], at) =>
+    html("label", {}, boxes[at], chip(name), html("span", {}, number(count)));
   fill(
     root,
     html(

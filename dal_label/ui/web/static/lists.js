@@ -41,7 +41,9 @@ function saved(row, { label, votes }) {
 }
 
 function undone(entry) {
-  const row = items().map((item) => rows.get(item)).find((row) => row.entry.id === entry.id);
+  const row = items()
+    .map((item) => rows.get(item))
+    .find((row) => row.entry.id === entry.id);
   return row && select(row);
 }
 
@@ -53,7 +55,11 @@ export function move(step) {
 
 function listItem(entry, words) {
   const row = { entry, words };
-  row.item = html("li", { tabindex: -1, click: () => selected !== row && select(row) }, summary(entry, words));
+  row.item = html(
+    "li",
+    { tabindex: -1, click: () => selected !== row && select(row) },
+    summary(entry, words),
+  );
   rows.set(row.item, row);
   return row.item;
 }
@@ -74,7 +80,13 @@ const withArrows = (text) => [`${text} `, html("kbd", {}, "↑"), " ", html("kbd
 let searched = "";
 
 export async function search(root) {
-  const input = html("input", { type: "search", dir: "auto", value: searched, placeholder: "Words that a text must hold", "aria-label": "Search the texts" });
+  const input = html("input", {
+    type: "search",
+    dir: "auto",
+    value: searched,
+    placeholder: "Words that a text must hold",
+    "aria-label": "Search the texts",
+  });
   const results = html("div", {}, hint("Labelling a few hits is the quickest way to start a rare class."));
   function heading(count, more) {
     if (!count) return "No text holds all of these words.";
@@ -87,14 +99,20 @@ export async function search(root) {
     picker.show(null);
     return list(results, "search", heading, searched);
   }
-  fill(root, html("form", { class: "row", role: "search", submit }, input, html("button", {}, "Search")), results);
+  fill(
+    root,
+    html("form", { class: "row", role: "search", submit }, input, html("button", {}, "Search")),
+    results,
+  );
   input.select();
   input.focus();
 }
 
 export function answers(root) {
   const heading = (count) =>
-    count ? withArrows("Your answers, the latest first. A new answer replaces the old.") : "There are no answers yet.";
+    count
+      ? withArrows("Your answers, the latest first. A new answer replaces the old.")
+      : "There are no answers yet.";
   return list(root, "answers", heading);
 }
 
@@ -106,6 +124,10 @@ export async function review(root) {
     count ? withArrows("These are not learnt from until you settle them.") : "No answers disagree.",
   );
   const heading = (count) =>
-    count ? withArrows("A model that did not see these labels would have given another.") : "No label is in doubt.";
-  await inTurn(root, () => list(doubts, "doubts", heading)).catch((error) => fill(doubts, hint(sentence(error.message))));
+    count
+      ? withArrows("A model that did not see these labels would have given another.")
+      : "No label is in doubt.";
+  await inTurn(root, () => list(doubts, "doubts", heading)).catch((error) =>
+    fill(doubts, hint(sentence(error.message))),
+  );
 }

@@ -17,7 +17,8 @@ function showView() {
   const root = html("div", { id: "view" });
   byId("view").replaceWith(root);
   document.body.dataset.view = name;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   picker.show(null);
   document.querySelector("main").focus({ preventScroll: true });
   scrollTo(0, 0);

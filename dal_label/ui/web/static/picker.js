@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { breakable, byId, fill, html, sentence } from "./dom.js";
-import { chip, hue, refresh, tell, warn } from "./status.js";
+import { chip, hue, refresh, status, tell, warn } from "./status.js";
 
 const DOUBLE_CLICK = 250; // milliseconds; a second click so soon was not meant for the next text
 const picker = byId("picker");
@@ -24,13 +24,22 @@ function setBusy(value) {
 
 function choice({ name, key, at }, isNew = false) {
   const disabled = offer.question.in_file;
+  // A screener should not be nudged to exclude.
+  const isGuess = name === offer.question.likeliest && !status.finds;
   const pressed = String(name === offer.question.label);
   return html(
     "button",
-    { type: "button", disabled, "aria-keyshortcuts": key, "aria-pressed": pressed, "--hue": hue(at), click: () => answer(name) },
+    {
+      type: "button",
+      disabled,
+      "aria-keyshortcuts": key,
+      "aria-pressed": pressed,
+      "--hue": hue(at),
+      click: () => answer(name),
+    },
     html("kbd", { "aria-hidden": true, class: !key && "none" }, key),
     html("span", {}, isNew && "New class: ", html("bdi", {}, breakable(name))),
-    name === offer.question.likeliest && html("small", {}, "likeliest"),
+    isGuess && html("small", {}, "likeliest"),
   );
 }
 
@@ -42,7 +51,8 @@ function drawChoices(buttons) {
 
 function drawAll() {
   const classes = offer.question?.classes ?? [];
-  const first = offer.question && html("p", { class: "hint" }, "There is no class yet. Type the first one's name above.");
+  const first =
+    offer.question && html("p", { class: "hint" }, "There is no class yet. Type the first one's name above.");
   choices.classList.toggle("many", classes.length > 9);
   drawChoices(classes.length ? classes.map((one) => choice(one)) : first);
 }
@@ -90,14 +100,21 @@ async function exclusively(work) {
 async function save({ question, queue, saved, refused }, label) {
   let reply;
   try {
-    reply = await post(queue ? `answer/${queue}` : "answer", { id: question.id, label, seen: question.votes });
+    reply = await post(queue ? `answer/${queue}` : "answer", {
+      id: question.id,
+      label,
+      seen: question.votes,
+    });
   } catch (error) {
     warn(`Your answer was not saved. ${sentence(error.message)}`);
     return refused().catch(() => {}); // the alert has said why the server cannot be asked
   }
   warn("");
   lastWasAudited = reply.saved.audited;
-  tell(reply.saved.label ? ["Saved ", chip(reply.saved.label)] : "Skipped", html("bdi", { class: "echo" }, reply.saved.text));
+  tell(
+    reply.saved.label ? ["Saved ", chip(reply.saved.label)] : "Skipped",
+    html("bdi", { class: "echo" }, reply.saved.text),
+  );
   await saved(reply);
 }
 

@@ -47,7 +47,7 @@ export function chip(name) {
 function modelLine() {
   if (status.work) return `${status.work}…`;
   if (status.failure) return `The training failed: ${status.failure}`;
-  if (!status.trainable) return "Texts come at random until two classes have labels";
+  if (!status.trainable) return "The model starts once two classes have labels";
   if (status.training) return "Training…";
   return advice.split(":")[0];
 }
@@ -55,14 +55,22 @@ function modelLine() {
 function drawNotices() {
   const fresh = status.notices.slice(Number(sessionStorage.getItem(location.pathname)));
   notices.hidden = !fresh.length;
-  fill(notices.firstElementChild, fresh.map((text) => html("li", {}, text)));
+  fill(
+    notices.firstElementChild,
+    fresh.map((text) => html("li", {}, text)),
+  );
 }
 
 function drawFrame() {
   document.title = `${status.name} · dal`;
   byId("name").textContent = status.name;
   const found = status.finds && [html("b", {}, number(status.finds.known)), " found · "];
-  fill(byId("count"), found, html("b", {}, number(status.labelled)), ` labelled · ${number(status.left)} left`);
+  fill(
+    byId("count"),
+    found,
+    html("b", {}, number(status.labelled)),
+    ` labelled · ${number(status.left)} left`,
+  );
   byId("disputes").textContent = number(status.disputes);
   byId("disputes").hidden = !status.disputes;
   byId("model").textContent = modelLine();
