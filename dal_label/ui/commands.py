@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -40,6 +41,7 @@ def label_in_browser(args: Namespace, options: Options) -> None:
         server.serve(session, board, say)
         if session.status().training:
             say("Every answer is saved. The last training is ending, unless you press Ctrl+C again.")
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # torch aborts if Python winds down around its work
     say_where_to_go_on(session)
 
 

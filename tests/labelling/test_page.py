@@ -147,7 +147,9 @@ def test_many_classes_come_likeliest_first_and_are_found_by_typing(serve):
     likeliest = session.likeliest(session.item(text_id(shown(page))))
     assert likeliest[0] == truth[shown(page)]
     expect(page.locator("#choices button").first).to_have_text(f"1{likeliest[0]}likeliest")
-    expect(page.locator("#choices bdi")).to_have_text(likeliest)
+    offered = page.locator("#choices bdi").all_inner_texts()
+    assert offered[:9] == likeliest[:9]  # the last ones tie at a probability of 0
+    assert sorted(offered) == MANY
     answers = {press(page, "2"): likeliest[1]}
     answers[type_class(page, "cbn", "Enter")] = "topicbn"
     answers[type_class(page, "topicxbn", "Enter", "ArrowDown", "Enter")] = "topicbn"
