@@ -12,8 +12,8 @@ import torch
 
 import dal
 import plot
-from experiments import all_labels, asked, author, claims, stored
-from helpers import NO_DROPS, ROOT, demo, model_of, run, texts_of, tiny
+from experiments import all_labels, asked, author, claims, parts, stored
+from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 
 
 def authors(s, **mended):
@@ -70,6 +70,14 @@ def test_his_head_reads_the_masked_state_whatever_the_output_rate():
     texts, s = ["good", "bad"], tiny(preset="thesis", vectors="v.txt", steps=1, drop_output=0.3)
     nets = author.recipe(texts, texts, dal.Context(texts, texts, s, None)).lstm.noisy(20)
     assert nets.state_TH.eq(0).any() and torch.equal(nets.output_TH, nets.state_TH)
+
+
+def test_the_parts_table_measures_the_stored_model_and_its_variants():
+    (whole,) = dal.simulate(**TINY | dict(init=100, rounds=1))
+    found = {name: accuracy for _, _, name, accuracy in parts.accuracies([whole.folder])}
+    assert found["both"] == whole.rows[-1]["accuracy"]
+    assert found["LSTM alone"] < 0.6 < found["linear path alone"]
+    assert len(found) == 6
 
 
 THREE_SEEDS = claims.Runs("curves", claims.TEXT, 3, "")

@@ -1,0 +1,79 @@
+"""What each part of `fast` adds, on the last labels of stored runs of one corpus, as lines of CSV.
+
+    python experiments/parts.py runs/fast/trec-*-bald-*
+
+The LSTM and the linear path are the stored ones. The path's variants are fitted here, on the same labels.
+"""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import dal  # noqa: E402
+from dal_runs.data import study_for  # noqa: E402
+from dal_runs.folders import read_rows  # noqa: E402
+from dal_runs.models import load_model, restore  # noqa: E402
+
+
+def without_pairs(pool: dal.Pool) -> dal.Pool:
+    changed = copy.copy(pool)
+    pairs = len(pool.terms.pairs_P)
+    changed.terms = dal.Terms(pool.terms.pairs_P[:0], pool.terms.idf_F[pairs:])
+    tfidf_NF = changed.terms.tfidf(pool.texts)
+    changed.tfidf_NF, changed.tfidf_FN = dal.csr(tfidf_NF), dal.csr(tfidf_NF.T)
+    changed.table_FD = changed.scaled(pool.table_FD[pairs:])
+    return changed
+
+
+def without_pool_vectors(pool: dal.Pool, dims: int) -> dal.Pool:
+    changed = copy.copy(pool)
+    changed.table_FD = pool.scaled(pool.table_FD[:, :-dims])
+    return changed
+
+
+@torch.no_grad()
+def variants(
+    model: dal.WithLinear, lesson: dal.Lesson, pool: dal.Pool, texts: dal.Texts
+) -> Iterator[tuple[str, Tensor]]:
+    """Each variant's name, and its scores [1, N, C] for the texts."""
+    s = model.lstm.s
+    lstm_TNC = model.lstm.forward(model.lstm.whole(), dal.tails(texts, s.tail)).cpu()
+    yield "both", model.joined(lstm_TNC, texts)
+    yield "LSTM alone", lstm_TNC
+    yield "linear path alone", model.linear.logits(texts)
+    yield "linear path without self-training", dal.fit_linear(lesson, pool.terms, pool.table_FD).logits(texts)
+    yield "linear path without pairs", dal.self_trained(lesson, without_pairs(pool)).logits(texts)
+    fewer_vectors = without_pool_vectors(pool, s.pool_dims)
+    yield "linear path without pool vectors", dal.self_trained(lesson, fewer_vectors).logits(texts)
+
+
+def accuracies(folders: list[Path]) -> Iterator[tuple[str, int, str, float]]:
+    """The corpus, the seed, a variant and its accuracy, for runs of one corpus."""
+    s = dal.settle_device(load_model(folders[0])["settings"])
+    study = study_for([s])
+    task = study.task
+    pool = dal.Pool(task, study.lexicon.idf_V)
+    truth_N = torch.tensor([task.classes.index(label) for label in study.corpus.labels])
+    tested = study.corpus.splits[s.split]
+    for folder in folders:
+        stored = load_model(folder)
+        model = restore(stored, s)
+        assert isinstance(model, dal.WithLinear)
+        rows = [at for row in read_rows(folder) for at in row["queried"]]
+        lesson = dal.Lesson(0, rows, task.texts[rows], truth_N[rows], task.classes, None)
+        for name, scores_TNC in variants(model, lesson, pool, task.texts[tested]):
+            right_N = scores_TNC[0].argmax(-1) == truth_N[tested]
+            yield s.dataset, stored["settings"].seed, name, round(int(right_N.sum()) / len(tested), 5)
+
+
+if __name__ == "__main__":
+    for line in accuracies([Path(name) for name in sys.argv[1:]]):
+        print(*line, sep=",", flush=True)
