@@ -73,7 +73,8 @@ def test_his_head_reads_the_masked_state_whatever_the_output_rate():
 
 
 def test_the_parts_table_measures_the_stored_model_and_its_variants():
-    (whole,) = dal.simulate(**TINY | dict(init=100, rounds=1))
+    Path("v.txt").write_text("filler0 1 2\nfiller1 2 1\n")
+    (whole,) = dal.simulate(**TINY | dict(init=100, rounds=1, vectors="v.txt"))
     found = {name: accuracy for _, _, name, accuracy in parts.accuracies([whole.folder])}
     assert found["both"] == whole.rows[-1]["accuracy"]
     assert found["LSTM alone"] < 0.6 < found["linear path alone"]

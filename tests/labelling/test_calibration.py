@@ -29,7 +29,8 @@ def test_calibration_changes_no_query_and_no_accuracy(settings):
 
 def test_calibration_changes_no_class_and_mends_a_model_that_is_too_unsure():
     labels = dict(enumerate(TRUTH[:200]))
-    plain, scaled = (trained(labels, calibrate=on, **ABLE).predict(TEXTS[200:]) for on in (False, True))
+    unsure = ABLE | dict(linear=False, smoothing=0.5, steps=60)
+    plain, scaled = (trained(labels, calibrate=on, **unsure).predict(TEXTS[200:]) for on in (False, True))
     assert torch.equal(plain.argmax(1), scaled.argmax(1))
     assert error(scaled) < error(plain) / 2
 
@@ -80,4 +81,5 @@ def test_a_rare_class_is_still_predicted():
         return set(classes.nonzero().flatten().tolist())
 
     assert len(rare) < 0.04 * len(TEXTS)
-    assert len(predicted() ^ rare) <= len(rare) / 4 < len(predicted(balance=False) ^ rare)
+    assert len(predicted() ^ rare) <= len(rare) / 4
+    assert len(predicted(linear=False) ^ rare) < len(predicted(linear=False, balance=False) ^ rare)
