@@ -97,15 +97,19 @@ def test_a_missing_file_is_named(capsys):
     assert "holds no answers.jsonl" in refusal(capsys, "report", "--out", "job")
 
 
-def test_the_manuals_commands_end_in_a_report_and_a_labelled_file(capsys):
+def test_the_manuals_commands_end_in_a_report_and_a_labelled_file(capsys, monkeypatch):
     truth = write_tickets(tickets(400, ["billing", "bug", "other"]) | {"=1+1": "bug", "": ""})
     Path("small.json").write_text(json.dumps(ABLE | dict(vectors="none")))
     page = (ROOT / "docs" / "own-texts.md").read_text("utf-8")
     lines = re.findall(r"^python label\.py (.*tickets.*)", page, re.MULTILINE)
-    terminal, sheets, audit, report, predict = (
+    web, terminal, sheets, audit, report, predict = (
         shlex.split(line.split(" > ")[0], comments=True) for line in lines
     )
     truth["'=1+1"] = "bug"
+    served = []
+    monkeypatch.setattr("dal_label.ui.web.server.serve", lambda session, *_: served.append(session.folder))
+    run(*web)
+    assert served == [Path("tickets")]
     run(*terminal, "--settings", "small.json", keys="ssq")
     run(*sheets)  # the settings are remembered, so it does not look for GloVe
     run(*audit)
