@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dal import MAX_TEXTS, UserError, require
+from dal_label.messages import remark
 from dal_label.reading import tagged
 from dal_label.reading.columns import MAX_CLASSES, TITLES, SpareColumns
 from dal_label.reading.delimited import BY_NUMBER, Delimited
@@ -210,7 +210,7 @@ class Table:
             tally.rows += bool(text)
             tally.textless += not text
             yield Record(number, cells, text, label)
-        tally.hints = short_rows.hints()
+        tally.hints = short_rows.finish()
 
     def _label_cell(self, cells: list[str]) -> str:
         return "" if self.label_at is None else cells[self.label_at]
@@ -247,7 +247,7 @@ class Table:
         `visit` is called with each record that has a text.
         """
         given: dict[str, str] = {}
-        torn: set[str] = set()
+        disputed: set[str] = set()
         firsts: dict[str, Record] = {}
         rejected: set[tuple[str, str]] = set()
         spare = SpareColumns(self.columns, self._spare_positions())
@@ -263,7 +263,7 @@ class Table:
             given[text] = earlier or label
             cell = self._label_cell(cells)
             if isinstance(cell, Disputed) or (earlier and label and earlier != label):
-                torn.add(text)
+                disputed.add(text)
             if isinstance(cell, Rejected):
                 rejected.add((text, self._label(cell)))
             if len(given) > MAX_TEXTS:
@@ -275,16 +275,16 @@ class Table:
         require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
         seen = {self._as_written(record): self.where(record.line) for record in firsts.values()}
         notices = check_classes(self.path, seen, self._classes) + self._layout_notices()
-        torn.update(text for text, label in rejected if label and given[text] == label)
-        if torn:
+        disputed.update(text for text, label in rejected if label and given[text] == label)
+        if disputed:
             notices.append(
-                f"Unlabelled, as their copies or annotations disagree: {counted(len(torn), 'text')}."
+                f"Unlabelled, as their copies or annotations disagree: {counted(len(disputed), 'text')}."
             )
-        if not (firsts or torn or rejected) and (names := spare.likely_labels()):
+        if not (firsts or disputed or rejected) and (names := spare.likely_labels()):
             fix = "if one holds the classes, give it with --label-column"
             notices.append(Hint(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}."))
         self._notify(notices)
-        given.update(dict.fromkeys(torn, ""))
+        given.update(dict.fromkeys(disputed, ""))
         self._tally.classes = Counter(given.values())
         return given
 
@@ -306,7 +306,7 @@ class Table:
         self.notices = notices
         if not self._quiet:
             for notice in notices:
-                print(notice, file=sys.stderr)
+                remark(notice)
 
     def _layout_notices(self) -> list[str]:
         tally = self._tally
@@ -355,8 +355,11 @@ def open_source(
     books = any(path.suffix.lower() in WORKBOOKS for path in paths)
     require(books or not worksheet, f"{path} is not a workbook: leave out --worksheet")
     if len(paths) > 1 or tagged.is_tagged(path, encoding):
-        papers = (paper for path in paths for paper in papers_in(path, wanted.label, encoding, worksheet))
-        return Papers(path, wanted, papers, is_known)
+        hints: list[Hint] = []
+        files = (papers_in(path, wanted.label, encoding, worksheet, hints) for path in paths)
+        source = Papers(path, wanted, itertools.chain.from_iterable(files), is_known)
+        source.notices += hints
+        return source
     known = ".csv, .tsv, .txt, .json, .jsonl, .xlsx or .ris"
     require(ending in (*ENDINGS, ""), f"{path} is not a {known} file: save it as one of those")
     if ending in WORKBOOKS:
@@ -366,8 +369,10 @@ def open_source(
     return Objects(path, wanted, encoding) if ending in JSON else Delimited(path, wanted, encoding)
 
 
-def papers_in(path: Path, label_column: Column, encoding: str, worksheet: str) -> Iterator[Paper]:
-    """The records of a tagged export, or the rows of a table that has a column of titles."""
+def papers_in(
+    path: Path, label_column: Column, encoding: str, worksheet: str, hints: list[Hint]
+) -> Iterator[Paper]:
+    """The records of a tagged export, or the rows of a table with titles, whose `hints` are added."""
     if tagged.is_tagged(path, encoding):
         yield from tagged_papers(path, encoding, label_column)
         return
@@ -376,6 +381,7 @@ def papers_in(path: Path, label_column: Column, encoding: str, worksheet: str) -
     for record in table:
         labels = [] if label_at is None else [record.cells[label_at]]
         yield Paper(path, record.line, table.fields(record), labels, table.unit)
+    hints += table._tally.hints
 
 
 def table_of_papers(path: Path, encoding: str, worksheet: str) -> Table:

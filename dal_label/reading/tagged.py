@@ -18,6 +18,8 @@ from dal_label.reading.source import MAX_CHARACTERS, lines
 
 ENDINGS = (".ris", ".nbib", ".medline", ".ciw", ".isi")
 Fields = dict[str, list[str]]  # RIS tags, each with its values
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # a terminal's
+UNSEEN = "\x0c\x1a\u200b\u200e\u200f\u2060\ufeff"  # page and file ends, and marks that have no width
 
 RIS_LISTS = ("AU", "A1", "A2", "A3", "A4", "KW", "UR")  # in these, each further line is another value
 PUBMED_TAGS = dict(PMID="AN", TI="TI", AB="AB", FAU="AU", JT="T2", DP="PY", VI="VL", IP="IS", PG="SP")
@@ -119,6 +121,11 @@ class Entry:
         return {tag: values for tag, values in fields.items() if values}
 
 
+def visible_lines(path: Path, encoding: str) -> Iterator[str]:
+    """The lines without the invisible characters that would hide a tag."""
+    return (COLOUR_CODE.sub("", line).lstrip(UNSEEN).rstrip() for line in lines(path, encoding))
+
+
 def format_of(line: str) -> Format | None:
     """The format of the record that this line starts, if it does."""
     return next((format_ for format_ in FORMATS if format_.start.match(line)), None)
@@ -128,7 +135,7 @@ def is_tagged(path: Path, encoding: str) -> bool:
     """Whether a file holds such records. Most databases give them the ending .txt."""
     if path.suffix.lower() not in (*ENDINGS, ".txt", ""):
         return False
-    top = list(itertools.islice(filter(None, map(str.rstrip, lines(path, encoding))), TOP))
+    top = list(itertools.islice(filter(None, visible_lines(path, encoding)), TOP))
     for line, following in itertools.pairwise(top):
         if (format_ := format_of(line)) and format_.tag.match(following):
             return True
@@ -144,7 +151,7 @@ def records(path: Path, encoding: str) -> Iterator[tuple[int, Fields]]:
     """Each record with its first line. Between records databases put numbers, links and their own names."""
     entry: Entry | None = None
     previous = ""
-    for number, line in enumerate(map(str.rstrip, lines(path, encoding)), 1):
+    for number, line in enumerate(visible_lines(path, encoding), 1):
         if format_ := format_of(line):
             if entry:
                 yield entry.line, entry.fields()

@@ -153,6 +153,8 @@ def test_a_surveys_further_header_rows_are_skipped(top, options, name):
     ("id,text,label\n2,fine,good\n3,Dear team\n\nwell, it was wet,bad\n4,ok,good", 5),
     ("id\ttext\tlabel\nT-3\tDear team\n4 boxes\nwere wet\tbad", 3),
     ("day,label,text\n5 Jan 2024,bad,Dear team\nthe box was wet\n6 Jan 2024,good,ok", 3),
+    ("text,id,label\nfine,T-2,good\nDear team\nthe box was wet,T-3,bad", 4),
+    ("text,label\nfine,\nDear team\nthe box was wet,bad\nthanks,", 4),
 ])  # fmt: skip
 def test_an_unquoted_line_break_is_refused_by_its_line(content, line):
     assert f"line {line} seems to be the rest of the row before it" in refusal("a.csv", content)
@@ -160,6 +162,8 @@ def test_an_unquoted_line_break_is_refused_by_its_line(content, line):
 
 @pytest.mark.parametrize("content", [
     "text,label\nfine,good\nDear team\nthe box was wet,bad",
+    "text,stars\nfine,1\nunrated\nthe box was wet,0",
+    "text,id\nfine,T-1\nExported on Monday",
     "id,label,text\n2,bad,Dear team\nthe box was wet",
     "id,text,label\n1,a,x\n2,b\n3,c\n",
 ])  # fmt: skip

@@ -122,7 +122,10 @@ def test_a_paper_is_one_text_under_any_ending(name, content):
     PUBMED + WOS + RIS,
     RIS.replace("AB  -", "AB  –"),
     PUBMED.replace("AB  - ", "AB\xa0 –\xa0"),
-], ids=range(12))  # fmt: skip
+    RIS.replace("AB  -", "\x1b[1;31mAB\x1b[0m  -").replace("bees", "\x1b[32mbees\x1b[m"),
+    "".join(f"\x1b[31m{line}\x1b[0m\n" for line in (PUBMED + WOS).splitlines()),
+    RIS.replace("AB  -", "\u200bAB  -").replace("TY  -", "\x0cTY  -"),
+], ids=range(15))  # fmt: skip
 def test_ris_as_databases_save_it(content):
     assert table({"a.txt": content}).labels() == {BEES: "", ANTS: ""}
 
@@ -217,6 +220,12 @@ def test_several_files_must_list_papers_and_differ():
         table({"a.ris": RIS, "b.csv": "text\nhello\n"})
     with pytest.raises(UserError, match="given twice"):
         Table(["a.ris", "./a.ris"])
+
+
+def test_a_short_row_is_pointed_out_among_several_files_too():
+    read = table({"a.ris": RIS, "b.csv": "title,abstract\nSleep in\nwasps,They nap.\n"})
+    read.labels()
+    assert "b.csv, line 2 is the first row with fewer than 2 cells" in read.notices[0]
 
 
 def written(read, decisions):
