@@ -15,7 +15,7 @@ Read from the top, and stop after any part: none uses a name from a later one.
     Part 4  Experiments                presets, downloads, metrics, a plain command
 
 This file runs by itself. The package dal_runs, if it is there, adds resuming, stored models, your own
-acquisitions, models and files, a cache, parallel runs, the search and the summary.
+acquisitions, models and files, other protocols, a cache, parallel runs, the search and the summary.
 
 Later parts plug into three seams:
 
@@ -1861,14 +1861,13 @@ import torch.utils.deterministic
 
 __version__ = "0.3.1"
 SOURCE = Path(__file__).read_bytes()  # read now, as the file may be edited while it runs
-NEED_THE_PACKAGE = ["Classifier", "Table", "class_name", "learn", "simulate"]  # see `__getattr__`
-__all__ = ["UserError", "acquire", "main", "settling"]
+NEED_THE_PACKAGE = ["Classifier", "Table", "class_name", "learn", "settling", "simulate"]  # see `__getattr__`
+__all__ = ["UserError", "acquire", "main"]
 __all__ += NEED_THE_PACKAGE
 
 # ---- Settings and presets
 
 MAX_TEXTS = 1_000_000
-STEADY_KAPPA, STEADY_ROUNDS = 0.9, 3  # when the predictions have settled
 Values = dict[str, Any]  # settings by their names
 
 
@@ -1876,10 +1875,9 @@ Values = dict[str, Any]  # settings by their names
 class Experiment(Beyond):
     """The settings of one run. Every default is the thesis's, or leaves an addition off."""
 
-    dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
+    dataset: str = setting("demo", "demo (synthetic), imdb, subj or trec")
     preset: str = setting("thesis", "the source of every setting not given")
-    vectors: str = setting("glove", "glove (6B, 100d), a file of word vectors, or none")
-    stop: bool = setting(False, "end early once the predictions have settled")
+    vectors: str = setting("glove", "glove (6B, 100d) or none")
     split: str = setting("test", "where accuracy is measured")
     test_sample: int = setting(0, "rounds before the last are tested on this many fixed texts; 0 for all")
     out: str = setting("runs", "where run folders go")
@@ -2206,46 +2204,14 @@ def named_corpus(s: Experiment, split: Callable[[str], list[str]] = tokenise) ->
     return parse(progress(named_examples(s), "parse"), s.max_words, HELD_OUT.get(s.dataset, 0), split)
 
 
-def vector_lines(path: Path) -> Iterator[str]:
-    """The lines of a GloVe, fastText or word2vec text file, or of a zip's one such file."""
-    file: Path | zipfile.Path = path
-    if path.suffix.lower() == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if re.search(r"(^|/)[^./][^/]*\.(txt|vec)$", name)]
-        names = [name for name in names if name.endswith("glove.6B.100d.txt")] or names
-        require(len(names) == 1, f"it holds {len(names)} .txt or .vec files; unpack the one that you want")
-        file = zipfile.Path(path, names[0])
-    width = 0
-    with file.open(encoding="utf-8-sig", newline="\n") as lines:
-        for number, line in enumerate(map(str.rstrip, progress(lines, "vectors")), 1):
-            if line and (width or not re.fullmatch(r"\d+ \d+", line)):  # a first line may give the sizes
-                width = width or line.count(" ")
-                require(line.count(" ") >= width > 1, f"line {number} is not a word and its whole vector")
-                yield line
-    require(width, "it holds no vectors")
-
-
-def read_vectors(path: Path) -> Glove:
-    """Texts are lower-cased, so a word with capitals stands in where the file lacks its lower-case form."""
-    with reading(path, f"give --vectors a plain or zipped text file of word vectors, such as {GLOVE.url}"):
-        words, table_VD = read_glove(vector_lines(path))
-        require(table_VD.isfinite().all(), "some numbers are not finite")
-    present = set(words)
-    for row, word in enumerate(words):
-        if word.lower() not in present:
-            words[row] = word.lower()
-            present.add(word.lower())
-    return Glove(words, table_VD)
-
-
-def vectors_file(s: Experiment) -> Path:
-    path = Path(s.vectors).expanduser()
-    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: check the path")
-    return fetch(GLOVE, s.data_dir) if s.vectors == "glove" else path
-
-
 def named_vectors(s: Experiment) -> Glove:
-    return Glove([], torch.zeros(0, 0)) if s.vectors == "none" else read_vectors(vectors_file(s))
+    """GloVe 6B with 100 dimensions, or no vectors at all."""
+    if s.vectors == "none":
+        return Glove([], torch.zeros(0, 0))
+    path = fetch(GLOVE, s.data_dir)
+    with reading(path, f"delete it, or replace it with {GLOVE.url}"):
+        with zipfile.Path(path, "glove.6B.100d.txt").open(encoding="utf-8", newline="\n") as lines:
+            return read_glove(progress(lines, "vectors"))
 
 
 class Study(NamedTuple):
@@ -2307,26 +2273,6 @@ def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
 # ---- Measuring a run, with the corpus's own labels as the oracle
 
 Row = dict[str, Any]  # one round's results: a line of rounds.jsonl
-Predictions = list[list[str]]  # the classes that each of the last few rounds predicted for one fixed sample
-
-
-def kappa(before_N: np.ndarray, after_N: np.ndarray) -> float:
-    """Cohen's agreement beyond chance. It is 0 for a model that calls everything one class."""
-    by_chance = 1 - sum((before_N == name).mean() * (after_N == name).mean() for name in set(after_N))
-    return float(1 - (before_N != after_N).mean() / by_chance) if by_chance > 0 else 0.0
-
-
-def settling(predictions: Sequence[Sequence[str]]) -> tuple[float | None, bool]:
-    """The share of predictions that changed in the last round, and whether the predictions have settled.
-
-    `predictions` holds each round's classes for one fixed sample. They have settled when each of the last
-    three rounds agrees with the one before it at a kappa of 0.9 or more.
-    """
-    changed, steady = None, []
-    for before, after in itertools.pairwise(map(np.array, predictions[-STEADY_ROUNDS - 1 :])):
-        changed = float((before != after).mean())
-        steady.append(kappa(before, after) >= STEADY_KAPPA)
-    return changed, len(steady) == STEADY_ROUNDS and all(steady)
 
 
 def macro_f1(truth: Sequence[str], predicted: Sequence[str]) -> float:
@@ -2377,41 +2323,35 @@ def last_round(study: Study, s: Experiment) -> int:
     return min(s.rounds, math.ceil(max(0, len(study.task.pool) - s.init) / s.query))
 
 
+def tested_rows(study: Study, s: Experiment, final: bool) -> list[int]:
+    """The rows on which a round is measured: all of the split in the final round, else a fixed sample."""
+    rows = study.corpus.splits[s.split]
+    return rows[: s.test_sample] if s.test_sample and not final else rows
+
+
 def measured(
     study: Study,
     method: Method,
+    oracle: Oracle,
     s: Experiment,
     last: Round | None = None,
-    predictions: Predictions | None = None,
-    oracle: Oracle | None = None,
-) -> Iterator[tuple[Row, Round, Predictions]]:
-    """Run one experiment, and yield each round's row, its Round, and the predictions that `settling` needs.
-
-    To resume, pass the last two back as `last` and `predictions`.
-    """
-    corpus, task = study.corpus, study.task
+    ends_early: Callable[[Round], bool] = lambda done: False,
+) -> Iterator[tuple[Row, Round]]:
+    """Run one experiment, from the round `last` if one is given, and yield each round with its row."""
     learner, select = method
     seconds = {"score": 0.0}
     method = partial(timed, seconds, "train", learner), partial(timed, seconds, "score", select)
-    start = start_set(task.pool, corpus.labels, s.init, s.seed)
-    predictions = predictions or []
-    for done in rounds(task, method, start, oracle or corpus.oracle, s, last):
+    start = start_set(study.task.pool, study.corpus.labels, s.init, s.seed)
+    for done in rounds(study.task, method, start, oracle, s, last):
         with stream(s.seed, done.number, "test"):
-            class_N = done.model.predict(task.texts[task.pool[:1000]]).argmax(-1)
-            predictions = [*predictions[-3:], [done.classes[c] for c in class_N]]
-            changed, settled = settling(predictions)
-            final = done.number == last_round(study, s) or (s.stop and settled)
-            tested = corpus.splits[s.split]
-            if s.test_sample and not final:
-                tested = tested[: s.test_sample]
-            row = timed(seconds, "test", measure, done, study, tested, s)
-        row |= dict(changed=changed, settled=settled, seconds=dict(seconds), queried=done.queried)
-        yield row, done, predictions
+            final = ends_early(done) or done.number == last_round(study, s)
+            row = timed(seconds, "test", measure, done, study, tested_rows(study, s, final), s)
+        yield row | dict(seconds=dict(seconds), queried=done.queried), done
         if final:
             return
 
 
-# ---- Storing and printing rows
+# ---- Storing rows
 
 FORMAT = 4  # of run folders and models
 
@@ -2423,46 +2363,6 @@ def provenance(corpus: Corpus, device: str) -> Values:
 
 def write_rows(folder: Path, rows: list[Row]) -> None:
     write(folder / "rounds.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-
-
-def say(text: str) -> None:
-    """Print results on standard output, clear of any progress bar."""
-    tqdm.write("\n".join(map(printable, text.split("\n"))))
-    sys.stdout.flush()
-
-
-def title(s: Experiment) -> str:
-    return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name
-
-
-def machine_line(s: Experiment) -> str:
-    return (
-        f"preset {s.preset}, device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}"
-    )
-
-
-def corpus_line(corpus: Corpus, s: Experiment) -> str:
-    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
-    line = f"{title(s)}: {len(set(corpus.labels))} classes; {sizes} texts; accuracy is on the {s.split} set"
-    if s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split]):
-        line += f" (before the last round, on a fixed {s.test_sample:,} of it)"
-    return line
-
-
-def round_line(row: Row, name: str) -> str:
-    line = f"{name}  round {row['round']:3}  labels {row['labels']:5}  "
-    line += "diverged" if row.get("diverged") else f"accuracy {row['accuracy']:.4f}"
-    if "majority" in row:
-        line += f" (majority {row['majority']:.4f})  macro-F1 {row['macro_f1']:.4f}"
-    if "found" in row:
-        line += f"  found {row['found']} ({row['found_share']:.1%})"
-    if row.get("changed") is not None:
-        line += f"  changed {row['changed']:5.1%}"
-    if row.get("settled"):
-        line += " (settled)"
-    if row.get("pseudo_labels"):
-        line += f"  pseudo-labels {row['pseudo_labels']} ({row['pseudo_accuracy']:.1%} right)"
-    return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
 # ---- The plain command, for a copy of this file that has no package beside it
@@ -2509,6 +2409,15 @@ def new_parser(about: str, commands: Mapping[str, str]) -> Parser:
     return flags
 
 
+def title(s: Experiment) -> str:
+    return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name
+
+
+def machine_line(s: Experiment) -> str:
+    engine = f"device {s.device}, back end {s.backend} in {s.precision}"
+    return f"preset {s.preset}, {engine}; {hardware(s.device)}"
+
+
 def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
     """The settings of each run that the arguments ask for."""
     specs = {spec.name: spec for spec in fields(Experiment)}
@@ -2522,8 +2431,9 @@ def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
     command = given.pop("command")
     require(command in PLAIN_COMMANDS, f"the command {command!r} is unknown, or {NOT_ALONE}")
     check_command(command, given)
-    dataset = given.get("dataset", "demo")
-    require(dataset in ("demo", *CORPORA), f"--dataset {dataset} is unknown, or is a file, which {NOT_ALONE}")
+    for name, names in dict(dataset=("demo", *CORPORA), vectors=("glove", "none")).items():
+        if name in given and given[name] not in names:
+            raise UserError(f"{flag(name)} {given[name]} is unknown, or is a file, which {NOT_ALONE}")
     require(given.get("init") != 0, f"--init 0 {NOT_ALONE}")
     for acq in given.get("acq", []):
         require(".py:" not in acq, f"--acq {acq} {NOT_ALONE}")
@@ -2554,8 +2464,7 @@ def plain_command(argv: Sequence[str] | None) -> None:
     first = planned[0]
     study = new_study(named_corpus(first), named_vectors(first), first)
     backend = settle_backend(study.task, first)
-    say(machine_line(replace(first, backend=backend)))
-    say(corpus_line(study.corpus, first))
+    print(f"{title(first)}, {machine_line(replace(first, backend=backend))}")
     for s in planned:
         folder = plain_folder(s)
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
@@ -2565,13 +2474,13 @@ def plain_command(argv: Sequence[str] | None) -> None:
         select: Selection = partial(by_features, s, study.task.texts)
         if s.acq not in FROM_FEATURES:
             select = selection(scorer(s.acq, s.query), study.embed, s)
-        name = "all labels" if s.all_labels else s.acq
+        print(folder)
         rows = []
-        for row, _, _ in measured(study, (learner, select), s):
+        for row, _ in measured(study, (learner, select), study.corpus.oracle, s):
             rows.append(row)
             write_rows(folder, rows)
-            say(round_line(row, f"{name} seed {s.seed}"))
-    say(f"Run folders are in {first.out}")
+            line = f"round {row['round']:3}  labels {row['labels']:5}  accuracy {row['accuracy']:.4f}"
+            print(f"{line} on {row['tested']:,} {s.split} texts", flush=True)
 
 
 def guarded(program: str, work: Callable[[], object], interrupted: str = "stopped") -> int:

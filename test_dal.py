@@ -1108,17 +1108,19 @@ def test_dal_py_imports_only_what_a_lone_copy_has_and_never_names_the_applicatio
     *(dict(preset=preset, loop=loop, ceal_delta=1) for preset in dal.PRESETS for loop in dal.CHOICES["loop"]),
     dict(acq=" ".join(dal.CHOICES["acq"]), rounds=1), dict(seed="0 1", backend="reference", test_sample=50),
     dict(posterior="bbb"), dict(posterior="ensemble", members=2), dict(posterior="softmax"),
-    dict(dataset="subj", vectors="v.txt", rounds=1),
+    dict(dataset="subj", rounds=1),
 ], ids=lambda changes: str(changes)[:50])  # fmt: skip
 def test_the_plain_command_gives_the_rows_of_the_packages(monkeypatch, changes):
     Path("data").mkdir()
     Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive())
-    Path("v.txt").write_text("a 1 2\nb 3 5")
+    with zipfile.ZipFile("data/glove.6B.zip", "w") as archive:
+        archive.writestr("glove.6B.100d.txt", "a 1 2\nb 3 5\ncafé 0 1\n")
     changes = dict(init=20) | changes
     full = run(**changes)
     monkeypatch.setattr(dal, "package", lambda: None)
     assert dal.main(flags(**changes, out="plain")) == 0
-    assert list(stored("plain").values()) == list(without_records(full).values())
+    expected = without_records(full, "changed", "settled")
+    assert list(stored("plain").values()) == list(expected.values())
 
 
 def test_the_plain_command_trains_on_all_labels_and_never_overwrites(alone, capsys):
@@ -1131,9 +1133,10 @@ def test_the_plain_command_trains_on_all_labels_and_never_overwrites(alone, caps
     assert {path: path.read_bytes() for path in Path("runs").glob("*/*")} == files
 
 
-@pytest.mark.parametrize(
-    "words", ["search", "--jobs 2", "--dataset a.csv", "--acq own.py:f", "--learner a.py:f", "--init 0"]
-)
+@pytest.mark.parametrize("words", [
+    "search", "--jobs 2", "--dataset a.csv", "--vectors v.txt", "--acq own.py:f", "--learner a.py:f",
+    "--init 0", "--stop",
+])  # fmt: skip
 def test_alone_a_flag_that_needs_the_package_says_so(alone, capsys, words):
     assert "needs the package dal_runs" in refusal(capsys, words.split())
 

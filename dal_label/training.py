@@ -19,6 +19,7 @@ from dal_label.model.find import only_finds
 from dal_label.model.rounds import Rounds
 from dal_label.store.answers import Job, Log
 from dal_label.store.settings import to_remember
+from dal_runs import stability
 
 WATCHED = 1000  # texts in the fixed sample whose predictions are compared from round to round
 
@@ -30,7 +31,7 @@ class Settling(NamedTuple):
     changed: float  # the share of them
     settled: bool
     kappa: float  # the agreement with the round before
-    steady: int  # the last rounds in a row with `dal.STEADY_KAPPA` or more; `dal.STEADY_ROUNDS` settle it
+    steady: int  # the last rounds in a row with `STEADY_KAPPA` or more; `STEADY_ROUNDS` settle it
 
 
 class Trained(NamedTuple):
@@ -133,7 +134,7 @@ class Trainer:
             if counts:
                 predictions = [*notes.get("predictions", [])[-3:], self._predict_sample(model, notes)]
                 notes.update(labels=count, predictions=predictions)
-                changed, _ = dal.settling(predictions)
+                changed, _ = stability.settling(predictions)
                 if changed is not None:
                     notes["changes"] = [*notes.get("changes", []), (count, changed)]
             model.notes = notes
@@ -166,12 +167,12 @@ class Trainer:
 
     def settling(self) -> Settling | None:
         notes = self.notes
-        changed, settled = dal.settling(notes.get("predictions", []))
+        changed, settled = stability.settling(notes.get("predictions", []))
         if changed is None or self.settings.get("find"):
             return None
         rounds = [np.array(predictions) for predictions in notes["predictions"]]
-        kappas = [dal.kappa(before, after) for before, after in itertools.pairwise(rounds)]
-        steady = list(itertools.takewhile(lambda kappa: kappa >= dal.STEADY_KAPPA, reversed(kappas)))
+        kappas = [stability.kappa(before, after) for before, after in itertools.pairwise(rounds)]
+        steady = list(itertools.takewhile(lambda kappa: kappa >= stability.STEADY_KAPPA, reversed(kappas)))
         return Settling(len(notes["sample"]), changed, settled, kappas[-1], len(steady))
 
     def choose(self, batches: int = 1, without: Iterable[str] = ()) -> None:

@@ -33,14 +33,11 @@ class Untrained:
 
 def round_zero(study: Study, s: Settings) -> tuple[Row, Round]:
     done = Round(0, Untrained(study), study.task.classes, {}, [], {})
-    tested = study.corpus.splits[s.split]
-    if s.test_sample and s.rounds:
-        tested = tested[: s.test_sample]
-    row = dal.measure(done, study, tested, s)
+    row = dal.measure(done, study, dal.tested_rows(study, s, final=s.rounds == 0), s)
     seconds = dict(score=0.0, train=0.0, test=0.0)
-    return row | dict(changed=None, settled=False, seconds=seconds, queried=[]), done
+    return row | dict(seconds=seconds, queried=[]), done
 
 
-def afresh(learner: Learner, lesson: Lesson) -> Model:
+def without_untrained(learner: Learner, lesson: Lesson) -> Model:
     """The first training has no weights to go on from."""
     return learner(lesson._replace(last=None) if isinstance(lesson.last, Untrained) else lesson)

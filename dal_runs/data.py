@@ -16,6 +16,7 @@ from dal import CORPORA, Corpus, Examples, Study, Texts, require
 from dal_runs.application import application
 from dal_runs.cache import cache_folder, cached, code_digest
 from dal_runs.settings import Settings
+from dal_runs.vectors import read_vectors
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,13 @@ def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
 def load_glove(s: Settings) -> dal.Glove:
     if s.vectors == "none":  # needs no cache folder, which may not be writable
         return dal.named_vectors(s)
+    path = Path(s.vectors).expanduser()
+    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: check the path")
     with cache_lock():
-        path = dal.vectors_file(s)
-        return dal.Glove(*cached([path], lambda: dal.read_vectors(path), code_digest(dal.read_vectors)))
+        if s.vectors == "glove":
+            path = dal.fetch(dal.GLOVE, s.data_dir)
+        code = code_digest(read_vectors), code_digest(dal.read_glove)
+        return dal.Glove(*cached([path], lambda: read_vectors(path), code))
 
 
 def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> Study:

@@ -23,13 +23,15 @@ MOVED = dict(  # names that dal.py had in 0.3.1, by the module that has them now
     models="SUFFIXES load_model restore save_model state",
     older_formats="EARLIER",
     ranks="from_first_rank",
-    report="introduction summary",
+    report="introduction round_line say summary",
     runner="choose_backend plan run_all simulate",
     search="draw_trial search_summary trial",
     seeding="all_seeded",
     selections="own_score",
     settings="FLAGS LISTS NEUTRAL OWN_TEXTS Settings checked configure read_settings stored_settings",
     simulation="resume simulation",
+    stability="settling",
+    vectors="read_vectors vector_lines",
     workers="advance finish",
 )
 RENAMED = dict(

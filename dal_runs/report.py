@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,37 @@ import dal
 from dal_runs import gains, tables
 from dal_runs.folders import Run, method_name, read_rows
 from dal_runs.settings import Settings
+
+
+def say(text: str) -> None:
+    """Print results on standard output, clear of any progress bar."""
+    tqdm.write("\n".join(map(dal.printable, text.split("\n"))))
+    sys.stdout.flush()
+
+
+def corpus_line(corpus: dal.Corpus, s: Settings) -> str:
+    sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
+    classes = len(set(corpus.labels))
+    line = f"{dal.title(s)}: {classes} classes; {sizes} texts; accuracy is on the {s.split} set"
+    if s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split]):
+        line += f" (before the last round, on a fixed {s.test_sample:,} of it)"
+    return line
+
+
+def round_line(row: dal.Row, name: str) -> str:
+    line = f"{name}  round {row['round']:3}  labels {row['labels']:5}  "
+    line += "diverged" if row.get("diverged") else f"accuracy {row['accuracy']:.4f}"
+    if "majority" in row:
+        line += f" (majority {row['majority']:.4f})  macro-F1 {row['macro_f1']:.4f}"
+    if "found" in row:
+        line += f"  found {row['found']} ({row['found_share']:.1%})"
+    if row.get("changed") is not None:
+        line += f"  changed {row['changed']:5.1%}"
+    if row.get("settled"):
+        line += " (settled)"
+    if row.get("pseudo_labels"):
+        line += f"  pseudo-labels {row['pseudo_labels']} ({row['pseudo_accuracy']:.1%} right)"
+    return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
 def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
@@ -37,7 +69,7 @@ def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
         f"the encoder {s.encoder}": s.encoder,
     }
     added = ", ".join(name for name, on in additions.items() if on) or "nothing"
-    lines = [dal.machine_line(s), f"added to the thesis's method: {added}", dal.corpus_line(corpus, s)]
+    lines = [dal.machine_line(s), f"added to the thesis's method: {added}", corpus_line(corpus, s)]
     if s.label_noise:
         lines.append(
             f"the oracle is wrong with probability {s.label_noise:g}; accuracy is on the true labels"
@@ -134,6 +166,6 @@ class RoundPrinter:
             if shown == self.length:
                 continue
             for row in read_rows(folder)[shown : self.length]:
-                dal.say(dal.round_line(row, self.names[folder]) + mark)
+                say(round_line(row, self.names[folder]) + mark)
                 self.shown[folder] += 1
                 self.bar.update()

@@ -23,7 +23,15 @@ from dal_runs.folders import (
 )
 from dal_runs.older_formats import resume_with_old_preset
 from dal_runs.ranks import from_all_ranks, from_first_rank, rank_and_count
-from dal_runs.report import RoundPrinter, introduction, method_names, note_never_called, summary, without_seed
+from dal_runs.report import (
+    RoundPrinter,
+    introduction,
+    method_names,
+    note_never_called,
+    say,
+    summary,
+    without_seed,
+)
 from dal_runs.search import draw_trial, search_folder, search_summary
 from dal_runs.settings import Settings, configure
 from dal_runs.workers import finish
@@ -67,7 +75,7 @@ def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
     mine = {n: open_run(study, planned[n]) for n in range(rank, len(planned), ranks)}
     note_other_releases(list(mine.values()))
     if rank == 0:
-        dal.say(introduction(planned, study.corpus))
+        say(introduction(planned, study.corpus))
     methods = method_names(planned)
     names = {run.folder: f"{methods[without_seed(planned[n])]} seed {run.seed}" for n, run in mine.items()}
     if command == "search":
@@ -80,7 +88,7 @@ def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
     results = from_all_ranks({n: (run.folder, read_rows(run.folder)[:length]) for n, run in mine.items()})
     runs = [Run(s, *results[n]) for n, s in enumerate(planned)]
     if rank == 0:
-        dal.say("\n" + (search_summary(runs) if command == "search" else summary(runs)))
+        say("\n" + (search_summary(runs) if command == "search" else summary(runs)))
         note_never_called(runs)
     return runs
 

@@ -19,7 +19,10 @@ from dal_runs.fingerprints import SEAMS, with_own_code
 @dataclass(frozen=True)
 class Settings(dal.Experiment):
     init: int = setting(10, "labels in the random start set; 0 for a cold start")
+    dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
+    vectors: str = setting("glove", "glove (6B, 100d), a file of word vectors, or none")
     learner: str = setting("lstm", "the model")
+    stop: bool = setting(False, "end early once the predictions have settled")
     jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
     old_linear: bool = setting(False, "use the linear path of dal 0.3 and earlier")
     label_noise: float = setting(0.0, "how often the oracle gives a wrong class", below=1)

@@ -9,13 +9,14 @@ from functools import partial
 import dal
 from dal import Labels, Learner, Round, Row, Study, Values, require, teach
 from dal_runs.application import application
-from dal_runs.cold_start import afresh, round_zero
+from dal_runs.cold_start import round_zero, without_untrained
 from dal_runs.folders import Run
 from dal_runs.methods import method_of
 from dal_runs.models import load_model, restore, save_model, state
 from dal_runs.oracle import oracle_of
 from dal_runs.selections import Scores
 from dal_runs.settings import Settings
+from dal_runs.stability import Stability
 
 
 def resume(run: Run, study: Study, learner: Learner, stored: Values) -> Round:
@@ -87,8 +88,8 @@ def simulation(run: Run, study: Study) -> Iterator[Row]:
     stored = load_model(folder) if (folder / "model.pt").exists() or len(rows) > s.first_trained + 1 else {}
     notes = stored.get("notes", dict(round=-1, predictions=[]))
     finished = dal.last_round(study, s) <= notes["round"] < len(rows)
-    _, settled = dal.settling(notes["predictions"])
-    if finished or (s.stop and settled):
+    stability = Stability(study.task, notes["predictions"], s.stop)
+    if finished or stability.has_stopped():
         return
     scores: Scores = {}
     learner, select = method_of(study, s, scores)
@@ -97,17 +98,17 @@ def simulation(run: Run, study: Study) -> Iterator[Row]:
     del rows[notes["round"] + 1 :]
 
     def add(row: Row, done: Round) -> None:
-        rows.append(row | selection.record | finds(done, study, s) | wrong_labels(done, study, s))
+        row |= stability.row() | selection.record
+        rows.append(row | finds(done, study, s) | wrong_labels(done, study, s))
         dal.write_rows(folder, rows)
 
     if not s.init and not last:
         row, last = round_zero(study, s)
         add(row, last)
         yield rows[-1]
-    method = partial(afresh, learner), selection
-    oracle = oracle_of(study, s)
-    for row, done, predictions in dal.measured(study, method, s, last, notes["predictions"], oracle):
+    method = partial(without_untrained, learner), selection
+    for row, done in dal.measured(study, method, oracle_of(study, s), s, last, stability.ends_after):
         add(row, done)
-        notes = dict(round=done.number, predictions=predictions, guesses=done.guesses)
+        notes = dict(round=done.number, predictions=stability.predictions, guesses=done.guesses)
         save_model(folder, state(done.model) | dict(classes=done.classes, notes=notes), study.lexicon, s)
         yield rows[-1]

@@ -78,10 +78,10 @@ def stored(out):
     }
 
 
-def without_records(runs):
-    """The runs without what a lone dal.py, and dal 0.3.1, do not record."""
+def without_records(runs, *others):
+    """The runs without what a lone dal.py, and dal 0.3.1, do not record, and without the keys `others`."""
     return {
-        name: [{key: row[key] for key in row.keys() - {"scores", "predicted"}} for row in rows]
+        name: [{key: row[key] for key in row.keys() - {"scores", "predicted", *others}} for row in rows]
         for name, rows in runs.items()
     }
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import dal
 from dal_label.familiarity import Familiarity
 from dal_label.messages import shortened
 from dal_label.reading.table import counted
@@ -13,6 +12,7 @@ from dal_label.report import Flow, Report, Sample, Scores, Sizes
 from dal_label.session import Finds, Renamed, Sheet, Status
 from dal_label.stopping import LEVEL, RECALL
 from dal_label.training import Settling, Trained
+from dal_runs import stability
 from dal_runs.tables import aligned
 
 CONFUSIONS = 10  # that are listed
@@ -79,7 +79,7 @@ def of_settling(settling: Settling) -> str:
     changed = f"changed for {settling.changed:.1%} of a fixed sample of {settling.sample:,} texts"
     if settling.settled:
         return f"the predictions have settled, and last {changed}"
-    rule = f"They settle after {dal.STEADY_ROUNDS} rounds in a row at {dal.STEADY_KAPPA} or more"
+    rule = f"They settle after {stability.STEADY_ROUNDS} rounds in a row at {stability.STEADY_KAPPA} or more"
     return f"the predictions {changed} (kappa {settling.kappa:.3f}). {rule}: {settling.steady} so far"
 
 
