@@ -2,6 +2,7 @@
 
 A text's familiarity is the similarity of its wording to its nearest neighbours in that file. The model's
 own confidence has no fair baseline: it has learnt the chosen texts, and those left over are the easy ones.
+So its share of unsure predictions is shown, but decides nothing.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from scipy.stats import fisher_exact
 
+from dal_label.model.classifier import Classifier
 from dal_label.model.tfidf import Wording
 from dal_label.store.answers import text_id
 from dal_runs.settings import Settings
@@ -22,6 +24,7 @@ NEIGHBOURS = 3
 USUAL = 0.05  # the share of the labelled file that counts as unfamiliar
 LEVEL = 0.01  # of the test that the new file has more
 RATIO = 1.5  # and at least this many times more, as a large file makes any difference significant
+SURE = 0.7  # a prediction with a lower probability is unsure
 
 
 class Familiarity(NamedTuple):
@@ -39,6 +42,13 @@ class Familiarity(NamedTuple):
         return self.p < LEVEL and self.share >= RATIO * self.usual
 
 
+class Unsure(NamedTuple):
+    """Shares of unsure predictions."""
+
+    new: float
+    unlearnt: float | None  # among the labelled file's texts that were not trained on; None if too few
+
+
 def sample(texts: Iterable[str]) -> list[str]:
     """Distinct texts, at random and whatever their order, in bounded memory."""
     kept: set[str] = set()
@@ -49,9 +59,20 @@ def sample(texts: Iterable[str]) -> list[str]:
     return heapq.nsmallest(SAMPLE, kept, key=text_id)
 
 
+def new_sample(labelled_file: Collection[str], texts: Iterable[str]) -> list[str]:
+    return sample(text for text in texts if text and text not in labelled_file)
+
+
+def unsure(model: Classifier, new: list[str], unlearnt: list[str]) -> Unsure:
+    def share(texts: list[str]) -> float:
+        return float((model.predict(texts).amax(-1) < SURE).float().mean())
+
+    return Unsure(share(new), share(unlearnt) if len(unlearnt) >= FEWEST else None)
+
+
 def compare(labelled_file: Collection[str], texts: Iterable[str]) -> Familiarity | None:
     """Of `texts`, only those that the labelled file lacks are compared. None if either are too few."""
-    new = sample(text for text in texts if text and text not in labelled_file)
+    new = new_sample(labelled_file, texts)
     if min(len(new), len(labelled_file)) < FEWEST:
         return None
     old = sample(labelled_file)

@@ -7,13 +7,16 @@ from pathlib import Path
 
 import dal
 from dal import require
-from dal_label.familiarity import Familiarity, compare
+from dal_label import familiarity
+from dal_label.familiarity import Familiarity, Unsure
+from dal_label.messages import remark
 from dal_label.model.classifier import Classifier
 from dal_label.reading.source import Files
-from dal_label.reading.table import Record, Table, class_name
+from dal_label.reading.spelling import class_name, counted
+from dal_label.reading.table import Record, Table
 from dal_label.reading.tagged import Fields
 from dal_label.store import export, folder
-from dal_label.store.answers import Log
+from dal_label.store.answers import Log, text_id
 from dal_label.store.ris import write_ris
 from dal_label.store.settings import Options
 from dal_label.store.sheets import series
@@ -73,6 +76,10 @@ def included_records(table: Table, log: Log) -> Iterator[Record]:
         if record.text in texts:
             texts.remove(record.text)
             yield record._replace(label="")  # the folder's label counts, not that of one copy
+    if texts:
+        remark(
+            f"Left out: {counted(len(texts), 'included text')} from elsewhere. Give every file you labelled."
+        )
 
 
 def predicted_rows(
@@ -92,9 +99,16 @@ def predicted_rows(
             yield record.cells + added
 
 
-def familiarity_of(table: Table, log: Log) -> Familiarity | None:
-    """None if the file has too few new texts, or the folder no copy of its own."""
-    return compare(folder.copied_texts(log) or {}, (record.text for record in table))
+def compared(table: Table, model: Classifier, log: Log) -> tuple[Unsure, Familiarity] | None:
+    """The file's new texts beside the folder's. None if either are too few, or the folder has no copy."""
+    given = folder.copied_texts(log) or {}
+    new = familiarity.new_sample(given, (record.text for record in table))
+    found = familiarity.compare(given, new)
+    if found is None:
+        return None
+    labels = folder_labels(log)
+    unlearnt = familiarity.sample(text for text in given if text not in labels or text_id(text) in log.audit)
+    return familiarity.unsure(model, new, unlearnt), found
 
 
 def check_output(output: Path, table: Table, log: Log) -> None:

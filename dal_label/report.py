@@ -1,4 +1,4 @@
-"""How good a model is, how large the classes are, and which labels are in doubt. All is data."""
+"""How good a model is, how large the classes are, and which labels are in doubt. Nothing is printed."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from dal_label.model.classifier import Classifier, held_out
 from dal_label.predictions import CHUNK
 from dal_label.reading.source import Files
 from dal_label.reading.table import Counts
+from dal_label.status import Finds
 from dal_label.store import folder
 from dal_label.store.answers import Job, text_id
 from dal_label.store.settings import Options
@@ -76,6 +77,7 @@ class Census(NamedTuple):
     audit: list[str]  # its texts that have a label
     later_labels: list[str]  # of the texts that were chosen after the audit was drawn
     added: int  # texts that the file has gained since then
+    copies: int  # rows that repeat another's text
 
 
 class Sizes(NamedTuple):
@@ -84,6 +86,7 @@ class Sizes(NamedTuple):
     classes: list[ClassCount]  # the largest first
     audited: int  # texts behind the correction and the intervals
     added: int  # texts that the file has gained since the audit was drawn, and that it says nothing about
+    copies: int  # rows that repeat another's text, and are not counted
 
 
 class Flow(NamedTuple):
@@ -109,7 +112,7 @@ class Report(NamedTuple):
 
 
 def wilson(right: int, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a share, which stays honest at few texts and near 0 or 1."""
+    """Wilson's 95% interval for a share, which also holds for few texts and near 0 or 1."""
     low, high = binomtest(right, count).proportion_ci(method="wilson")
     return float(low), float(high)
 
@@ -156,7 +159,8 @@ def census(job: Job) -> Census:
     taught = job.taught()
     later = [taught[text] for text in taught if text not in job.given and text not in log.before_audit]
     added = max(0, len(job.texts) - log.audit_among) if log.audit_among else 0
-    return Census(labels, unlabelled, audit, later, added)
+    read = folder.counts_of(log)
+    return Census(labels, unlabelled, audit, later, added, read.duplicates if read else 0)
 
 
 def count_classes(model: Classifier, census: Census) -> Sizes:
@@ -164,13 +168,12 @@ def count_classes(model: Classifier, census: Census) -> Sizes:
     audit = list(zip(truth, classify(model, census.audit), strict=True))
     predictions = classify(model, census.unlabelled)
     classes = class_counts(census.labels.values(), predictions, audit, census.later_labels)
-    return Sizes(classes, len(audit), census.added)
+    return Sizes(classes, len(audit), census.added, census.copies)
 
 
-def flow(job: Job, wanted: str) -> Flow:
-    labels = list(filter(None, job.known().values()))
-    included = labels.count(wanted)
-    return Flow(folder.counts_of(job.log), included, len(labels) - included, len(job.texts) - len(labels))
+def flow(job: Job, finds: Finds) -> Flow:
+    excluded = len(job.texts) - finds.unread - finds.known
+    return Flow(folder.counts_of(job.log), finds.known, excluded, finds.unread)
 
 
 def file_sample(file: Files, options: Options, job: Job) -> Sample | None:

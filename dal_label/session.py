@@ -32,12 +32,12 @@ from dal_label.reading.origins import Origin, Origins
 from dal_label.reading.source import Files
 from dal_label.reading.spelling import class_name
 from dal_label.report import Doubt
-from dal_label.stopping import Stopping, stopping
+from dal_label.status import Finds, Status
 from dal_label.store import folder, settings
 from dal_label.store.answers import Job, Log, text_id
 from dal_label.store.settings import Options
 from dal_label.store.sheets import Sheets, find_sheets
-from dal_label.training import Settling, Trained, Trainer, is_current, stored_model
+from dal_label.training import Trained, Trainer, is_current, stored_model
 
 AUDIT_SIZE = 100
 MANY_CLASSES = 10  # from here on, guesses save time, and an encoder pays
@@ -54,44 +54,6 @@ class Item(NamedTuple):
     votes: dict[str, str | None]  # its answers, by where they were given; None is a skip
     in_file: bool  # whether the label is the file's, which can be corrected only there
     audited: bool
-
-
-class Finds(NamedTuple):
-    wanted: str
-    hits: list[bool]  # whether each answer, in the order of asking, was a find
-    known: int  # all texts of the class, with the file's and the audit's
-    unread: int  # texts without a label, skipped and disputed ones too
-
-    def stopping(self) -> Stopping:
-        return stopping(tuple(self.hits), self.known, self.unread)
-
-
-class Status(NamedTuple):
-    texts: int
-    left: int  # that can still be asked about
-    labels: dict[str, int]  # for each class, those that a model learns from
-    disputes: int
-    audit_size: int
-    audit_labelled: int
-    settling: Settling | None
-    finds: Finds | None  # under --find
-    training: bool  # in the background
-    failure: str  # why the last training in the background failed, if it did
-
-    @property
-    def labelled(self) -> int:
-        return sum(self.labels.values())
-
-    @property
-    def trainable(self) -> bool:
-        return sum(count > 0 for count in self.labels.values()) > 1
-
-    @property
-    def label_more(self) -> bool:
-        """Until the predictions have settled or, under --find, screening may stop."""
-        if self.finds:
-            return not self.finds.stopping().may_stop
-        return self.left > 0 and not (self.settling and self.settling.settled)
 
 
 class Renamed(NamedTuple):
@@ -148,7 +110,7 @@ class Session:
             log = session._exit.enter_context(folder.locked(out))
             job = Job(given, log, options.classes)
             job.remark_on_renamed(options.classes)
-            folder.remark_on_lost_labels(file, given, log)
+            folder.remark_on_other_file(file, given, log)
             folder.remember(log, table, reading, given)
             log.add(*hints)
             if chosen.get("find") and not for_audit:
@@ -388,16 +350,13 @@ class Session:
             self._request_training()
             return Renamed(old, new, labels, merged=new in classes or len(old) > 1)
 
+    # ---- Progress
+
     def status(self) -> Status:
         with self._lock:
             job = self._job
-            known, taught, audited = job.known(), job.taught(), job.audited()
-            counts = Counter(taught.values())
-            finds = None
-            if wanted := self._trainer.settings.get("find"):
-                hits = [label == wanted for label in job.chosen_labels()]
-                labels = list(filter(None, known.values()))
-                finds = Finds(wanted, hits, labels.count(wanted), len(job.texts) - len(labels))
+            known, audited = job.known(), job.audited()
+            counts = Counter(job.taught().values())
             return Status(
                 texts=len(job.texts),
                 left=len(job.texts) - len(known.keys() | audited),
@@ -406,10 +365,14 @@ class Session:
                 audit_size=len(audited),
                 audit_labelled=sum(bool(known.get(text)) for text in audited),
                 settling=self._trainer.settling(),
-                finds=finds,
+                finds=self._finds(),
                 training=bool(self._background and self._background.busy),
                 failure=self._failure,
             )
+
+    def _finds(self) -> Finds | None:
+        wanted = self._trainer.settings.get("find")
+        return Finds.of(self._job, wanted) if wanted else None
 
     def changes(self) -> list[tuple[int, float]]:
         """For each round that counted towards settling, its labels and the share of changed predictions."""
@@ -468,9 +431,9 @@ class Session:
         self, kind: str, texts: list[str], workbook: bool, suggestions: list[str] | None = None
     ) -> Sheet | None:
         with self._changing():
-            return (
-                Sheet(self._sheets.write(kind, texts, workbook, suggestions), len(texts)) if texts else None
-            )
+            if not texts:
+                return None
+            return Sheet(self._sheets.write(kind, texts, workbook, suggestions), len(texts))
 
     # ---- The model
 
@@ -513,7 +476,7 @@ class Session:
         """The model of the answers so far, which is trained first if they have changed."""
         with self._using_model() as trainer:
             if not trainer.is_current() and self.status().trainable:
-                remark("The answers have changed.")
+                remark(trainer.why_outdated())
                 trainer.update()
             if trainer.model is None or not self.status().trainable:
                 raise dal.UserError(f"{self.folder} has no model yet: label texts of at least two classes")
@@ -527,10 +490,10 @@ class Session:
                 sample = sample or report.audit_sample(self._job)
                 labels = self._job.count()
                 census = report.census(self._job)
-                finds = self.status().finds
-                flow = report.flow(self._job, finds.wanted) if finds else None
+                finds = self._finds()
+                flow = report.flow(self._job, finds) if finds else None
             model = self.model()
-            with working("Testing"):
+            with working("Making the report"):
                 scores = report.score_model(model, sample) if sample else None
                 doubted = self.doubts(doubts) if doubts else []
                 sizes = None if flow else report.count_classes(model, census)
@@ -590,10 +553,10 @@ class Session:
         self._unlearnt += 1
         if not self._background:
             return
-        first_model = self._trainer.model is None and not self._failure and not self._background.busy
-        first_find = self._trainer.settings.get("find") and not self._trainer.chosen
-        can_choose = first_model and (first_find or self._job.trainable())
-        if self._unlearnt >= self._trainer.settings["query"] or can_choose:
+        batch_done = self._unlearnt >= self._trainer.settings["query"]
+        awaits_model = self._trainer.model is None and not self._failure and not self._background.busy
+        awaits_find = self._trainer.settings.get("find") and not self._trainer.chosen
+        if batch_done or (awaits_model and (awaits_find or self._job.trainable())):
             self._request_training()
 
     def _request_training(self) -> None:

@@ -73,10 +73,12 @@ class Trainer:
         self._renames = 0  # how many the log held when `model` was trained or found current
         self._rounds: Rounds | None = None
         self._loaded = False
+        self._had_model = False  # whether one was loaded or trained
 
     def load(self, stored: Classifier | None) -> None:
         """Start from the folder's model. One that is out of date leaves only its notes."""
         self._loaded = True
+        self._had_model = stored is not None
         self.notes = stored.notes if stored else {}
         with self.answers_lock:
             if self.notes.get("lesson") == self._fingerprint():
@@ -88,6 +90,13 @@ class Trainer:
             self.load(stored_model(self.job.log.path.parent, self.settings.get("device", "auto")))
         with self.answers_lock:
             return self.model is not None and self.notes["lesson"] == self._fingerprint()
+
+    def why_outdated(self) -> str:
+        if self._had_model:
+            return "The answers have changed."
+        if (self.job.log.path.parent / "model.pt").exists():  # and `stored_model` could not use it
+            return "The model's encoder has changed or moved."
+        return "The folder has no model yet."
 
     def _fingerprint(self) -> str:
         return self.job.log.fingerprint(to_remember(self.settings))
@@ -143,6 +152,7 @@ class Trainer:
         with self.answers_lock:
             self.chosen = {text: self.renamed(names, renames) for text, names in self.chosen.items()}
             self.model, self.notes, self._renames = model, notes, renames
+            self._had_model = True
         return Trained(count, self.settling() if counts else None)
 
     def _renamed_notes(self) -> dict[str, Any]:

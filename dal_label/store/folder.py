@@ -228,9 +228,17 @@ def require_own_texts(file: Files, given: dict[str, str], log: Log) -> None:
         require(not stored or holds_most(given, list(stored)), problem)
 
 
-def remark_on_lost_labels(file: Files, given: dict[str, str], log: Log) -> None:
-    """Another file takes the place of the folder's, and so of its labels."""
+def remark_on_other_file(file: Files, given: dict[str, str], log: Log) -> None:
+    """Another file takes the place of the folder's, and so of its texts and labels. That may be a slip."""
     earlier = {} if is_source(file, log) else copied_texts(log) or {}
+    files = {path.resolve() for path in each(file)}
+    left_out = any(place_of(noted, log) not in files for noted in noted_files(log))
+    if left_out and (lacking := len(earlier.keys() - given.keys())):
+        names = ", ".join(Path(noted["path"]).name for noted in noted_files(log))
+        remark(
+            f"This folder was labelled from {names}. It now follows {file}, without {lacking:,} of those "
+            f"{len(earlier):,} texts. If that is a slip, run this again as before: no answer is lost."
+        )
     if lost := sum(bool(label) and not given.get(text) for text, label in earlier.items()):
         remark(f"Not used: {counted(lost, 'label')} of the folder's earlier file, which this one lacks.")
 

@@ -287,7 +287,8 @@ class Sheets:
             sides = ", ".join(f"{label} in {place}{gone.get(place, '')}" for place, label in votes.items())
             announce(f"  {text_id(text)}  {sides}: {shortened(text, 80)}")
         announce(
-            "To settle one, correct or clear a label, answer it in the terminal, or use `report --sheet`."
+            "To settle one, correct or clear a label, answer it on the page or in the terminal, "
+            "or use `report --sheet`."
         )
 
     def write(

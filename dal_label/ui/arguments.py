@@ -4,9 +4,9 @@
     python label.py tickets.csv --out tickets --classes billing bug other     in the terminal
     python label.py tickets.csv --out tickets --sheet                         in a spreadsheet
     python label.py audit tickets.csv --out tickets                           label a random sample
-    python label.py report --out tickets                                      accuracy, and doubtful labels
+    python label.py report --out tickets                                      counts, accuracy, when to stop
     python label.py rename biling billing --out tickets                       rename or merge classes
-    python label.py predict tickets.csv --out tickets > predicted.csv
+    python label.py predict tickets.csv --out tickets --answers > labelled.csv
 
 Your file is never changed. Answers and the model are kept in the --out folder.
 Each command has its own --help.
@@ -70,7 +70,7 @@ def add_model(flags: argparse.ArgumentParser) -> None:
     add("--encoder", metavar="NAME_OR_FOLDER", help=encoder)
     add("--vectors", help="glove (the default; an 862 MB download), a file of word vectors, or none")
     add("--acq", help="as in dal.py")
-    add("--seed", type=int)
+    add("--seed", type=int, help="of the random choices (default: 0)")
     add("--data-dir", help="as in dal.py")
     add("--settings", type=path, metavar="FILE", help="a JSON file of dal.py's model and training settings")
 

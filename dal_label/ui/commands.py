@@ -78,6 +78,8 @@ def label_in_sheet(session: Session, workbook: bool, suggest: bool | None) -> No
     say(lines.fill_in(sheet, status) if sheet else "No text is left to ask about.")
     if not sheet or not status.trainable:
         say_where_to_go_on(session)
+    elif not status.label_more:
+        say("Or stop here, and leave that sheet blank: `report` has the numbers, and `predict` the labels.")
 
 
 def say_where_to_go_on(session: Session) -> None:
@@ -111,11 +113,10 @@ def report(args: Namespace, options: Options) -> None:
             say(line)
         if args.sheet:
             sheet = session.write_review_sheet(found.doubts, args.workbook)
-            say(
-                lines.fill_in(sheet, session.status())
-                if sheet
-                else "No answer is in doubt, so there is no sheet."
-            )
+            if sheet:
+                say(lines.fill_in(sheet, session.status()))
+            else:
+                say("No answer is in doubt, so there is no sheet.")
 
 
 def rename(args: Namespace, options: Options) -> None:
@@ -133,12 +134,11 @@ def predict(args: Namespace, options: Options) -> None:
         predictions.wanted_class(log)  # refused before any output
     if args.output:
         predictions.save(table, model, log, args.answers, args.output, args.included)
-        remark(f"The predictions are in {args.output}.")
+        remark(f"The {'included texts' if args.included else 'predictions'} are in {args.output}.")
     else:
         print_rows(predictions.predicted_rows(table, model, log, args.answers, args.included))
-    familiarity = None if args.included else predictions.familiarity_of(table, log)
-    if familiarity and familiarity.is_clearly_less:
-        for line in lines.of_familiarity(familiarity):
+    if not args.included and (comparison := predictions.compared(table, model, log)):
+        for line in lines.of_comparison(*comparison):
             remark(line)
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from dal_label.familiarity import Familiarity
+from dal_label.familiarity import SURE, Familiarity, Unsure
 from dal_label.messages import shortened
-from dal_label.reading.table import counted
+from dal_label.reading.spelling import counted
 from dal_label.report import Flow, Report, Sample, Scores, Sizes
-from dal_label.session import Finds, Renamed, Sheet, Status
+from dal_label.session import Renamed, Sheet
+from dal_label.status import Finds, Status
 from dal_label.stopping import LEVEL, RECALL
 from dal_label.training import Settling, Trained
 from dal_runs import stability
@@ -37,7 +39,7 @@ def after_training(trained: Trained | None, status: Status) -> str:
     parts = [f"{start} {status.labelled:,} labels."]
     if status.finds:
         parts.append(of_finds(status.finds))
-    if status.finds or (trained and trained.settling):
+    if status.finds or (trained.settling if trained else status.settling):
         parts.append(advice(status))
     return " ".join(parts)
 
@@ -110,8 +112,18 @@ def after_rename(done: Renamed) -> str:
     return f"{old} {verb} {done.new!r}, with {counted(done.labels, 'label')}. The next command trains again."
 
 
-def of_familiarity(familiarity: Familiarity) -> Iterator[str]:
-    shares = f"{familiarity.share:.0%} of its new texts resemble none there, against {familiarity.usual:.0%}"
+def of_unsure(unsure: Unsure) -> str:
+    line = f"Unsure predictions (a probability under {SURE}): {unsure.new:.0%} of this file's new texts"
+    if unsure.unlearnt is None:
+        return f"{line}."
+    return f"{line}, and {unsure.unlearnt:.0%} of those that the model was not taught in the labelled file."
+
+
+def of_comparison(unsure: Unsure, familiarity: Familiarity) -> Iterator[str]:
+    yield of_unsure(unsure)
+    if not familiarity.is_clearly_less:
+        return
+    shares = f"{familiarity.share:.0%} of its new texts are unlike any there, against {familiarity.usual:.0%}"
     yield f"This file is less familiar than the one that was labelled: {shares} of that file's own."
     yield "It may hold a new class, and the predictions may be less accurate. The least familiar texts:"
     for text in familiarity.unfamiliar[:EXAMPLES]:
@@ -168,6 +180,9 @@ def of_sizes(sizes: Sizes) -> Iterator[str | Grid]:
         ends = f"{interval[0]:,} to {interval[1]:,}" if interval else ""
         rows.append([name, f"{labelled:,}", f"{predicted:,}", f"{estimate:,}", ends])
     yield Grid(rows, right=(1, 2, 3, 4))
+    if sizes.copies:
+        copies = counted(sizes.copies, "row")
+        yield f"Not counted: {copies} with the text of another. `predict --answers` labels every row."
     if sizes.audited and sizes.added:
         gained = f"The file has gained {counted(sizes.added, 'text')} since the audit was drawn"
         yield f"{gained}: the intervals hold only if those are like the others."
@@ -178,7 +193,10 @@ def of_flow(flow: Flow) -> Iterator[str | Grid]:
     if flow.read:
         counts["Records"] = sum(flow.read.records.values())
         if len(flow.read.records) > 1:
-            counts |= {f"  in {file}": records for file, records in flow.read.records.items()}
+            names = [Path(file).name for file in flow.read.records]
+            for file, records in flow.read.records.items():
+                name = Path(file).name
+                counts[f"  in {name if names.count(name) == 1 else file}"] = records
         counts["Duplicates removed"] = flow.read.duplicates
         if flow.read.textless:
             counts["Removed for having no text"] = flow.read.textless

@@ -5,10 +5,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from using import ABLE, answer, output, run, tickets, typing, write_tickets
+from using import ABLE, answer, output, run, tickets, typing, write_rows, write_tickets
 
 from dal_label.counts import class_counts, mistakes
-from dal_label.session import Session, Status
+from dal_label.session import Session
+from dal_label.status import Status
 from dal_label.store.answers import text_id
 from dal_label.training import Settling, Trainer
 from dal_label.ui import lines
@@ -110,3 +111,10 @@ def test_the_steady_rounds_are_counted_from_the_last(changes, steady):
 def test_whether_to_label_more(left, settling, advice):
     status = Status(50, left, {"a": 20, "b": 21}, 0, 0, 0, settling, None, False, "")
     assert lines.advice(status).startswith(f"Label more? {advice}")
+
+
+def test_the_report_says_how_many_rows_are_copies(capsys):
+    rows = list(write_tickets(tickets(12)).items())
+    write_rows("tickets.csv", [("text", "label"), *rows, *rows[:3]])
+    typing("")
+    assert "Not counted: 3 rows with the text of another" in output(capsys, *REPORT).out

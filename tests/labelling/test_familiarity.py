@@ -1,7 +1,7 @@
 """The warning about a file that is unlike the labelled one."""
 
 import pytest
-from using import output, tickets, typing, write_tickets
+from using import ABLE, PREDICT, output, predictions, tickets, typing, write_tickets
 
 from dal_label import familiarity
 
@@ -20,6 +20,20 @@ def test_predict_warns_of_a_new_class_and_of_nothing_else(capsys):
     assert "less familiar" in shown.err
     assert shown.err.count("\n  parcel") == 5
     assert "familiar" not in shown.out
+
+
+def test_predict_gives_the_shares_of_unsure_predictions_as_its_rows_have_them(capsys):
+    def share(rows):
+        return f"{sum(float(row['probability']) < familiarity.SURE for row in rows) / len(rows):.0%}"
+
+    write_tickets(OLD, labelled=20, **ABLE)
+    typing("")
+    assert "Unsure" not in output(capsys, *PREDICT).err
+    write_tickets(tickets(20, start=1000) | tickets(20, ["parcel"], start=2000), path="new.csv")
+    command = "predict new.csv --out job".split()
+    new, old = share(predictions(capsys, *command)), share(predictions(capsys)[20:])
+    assert new != old
+    assert f"{new} of this file's new texts, and {old} of those" in output(capsys, *command).err
 
 
 def test_only_distinct_new_texts_count_and_a_few_are_not_judged():

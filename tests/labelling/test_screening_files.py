@@ -87,3 +87,16 @@ def test_windows_punctuation_is_readable_and_keeps_its_answer(capsys):
     assert "“It’s wet” – € 5" in [row[2] for row in sheet("batch-1")]
     assert "“It’s wet” – € 5" in output(capsys, "a.txt", *JOB, keys="11").out
     assert log().answers == {text: "include", "only 5": "include"}
+
+
+def test_a_file_that_is_left_out_is_named_in_labelling_and_in_the_included(capsys):
+    save_papers()
+    run(*JOB, *CLASSES, "a.ris", "--find", "include", keys="q")
+    assert "slip" not in output(capsys, *JOB, "a.ris", "b.txt", keys="21111111").err
+    assert "in a.ris 6 in b.txt 6 " in " ".join(output(capsys, "report", "--out", "job").out.split())
+    included = "--out job --included".split()
+    assert "Left out" not in output(capsys, "predict", "a.ris", "b.txt", *included).err
+    shown = output(capsys, "predict", "b.txt", *included)
+    assert f"Left out: {7 - shown.out.count('Bees')} included text" in shown.err
+    said = output(capsys, *JOB, "b.txt", keys="q").err
+    assert "was labelled from a.ris, b.txt. It now follows b.txt, without 2 of those 8 texts" in said
