@@ -2380,8 +2380,8 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}: see --help")
 
 
-def add_flag(flags: Parser, spec: Field[Any], choices: Iterable[str], several: bool) -> None:
-    """Make a setting a flag, whose help gives its value in each preset. With `several` it takes a list."""
+def flag_help(spec: Field[Any], choices: Iterable[str]) -> str:
+    """A setting's help text, with its choices and its value in each preset."""
     text = spec.metadata["help"]
     if choices:
         text += f": {', '.join(choices)}"
@@ -2393,11 +2393,16 @@ def add_flag(flags: Parser, spec: Field[Any], choices: Iterable[str], several: b
         text += f" (fast: {fast}; thesis: {thesis})"
     elif fast not in ("", None):
         text += f" (default: {fast})"
+    return text
+
+
+def add_flag(flags: Parser, spec: Field[Any], choices: Iterable[str], several: bool) -> None:
+    """Make a setting a flag. With `several` it takes a list."""
     kind = value_type(spec)
     how: Values = dict(type=str if kind is tuple else kind, nargs="+" if several else None)
     if kind is bool:
         how = dict(action=argparse.BooleanOptionalAction)
-    flags.add_argument(flag(spec.name), dest=spec.name, help=text, **how)
+    flags.add_argument(flag(spec.name), dest=spec.name, help=flag_help(spec, choices), **how)
 
 
 def new_parser(about: str, commands: Mapping[str, str]) -> Parser:

@@ -125,7 +125,11 @@ def configure(command: str = "simulate", /, **given: Any) -> Settings:
         require(not given.get("test_file"), "--test-file goes with a training file: give --dataset that file")
     if given.get("learner", "lstm") != "lstm":
         given |= dict(race=False)  # a user's model gives all its passes at once
-    s = Settings(**with_own_code(dal.with_preset(command, given)))
+    return checked_together(Settings(**with_own_code(dal.with_preset(command, given))))
+
+
+def checked_together(s: Settings) -> Settings:
+    """The settings, unless they make no sense together."""
     dal.check_combination(s)
     if s.learner != "lstm":
         lstm_only = "is the LSTM's: leave it out with --learner"

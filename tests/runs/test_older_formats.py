@@ -78,6 +78,8 @@ def test_every_preset_loop_posterior_and_acquisition_gives_the_rows_and_folders_
         pytest.skip("this copy has no git history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
         tar.extractall("release", filter="data")
+    released = ast.parse(Path("release/dal.py").read_bytes()).body
+    assert [node.name for node in released if hasattr(node, "name") and not hasattr(dal, node.name)] == []
     Path("own.py").write_text("from dal import Context\ndef score(probs): return Context and probs[0, :, 0]")
     variants = [
         dict(acq=" ".join(dal.ACQUISITIONS)),
