@@ -30,7 +30,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 import dal
+from dal import note
+from dal_runs.data import load_corpus
+from dal_runs.folders import departures, read_config, read_rows
 from dal_runs.gains import deviation, format_gain, format_mean, half_interval
+from dal_runs.settings import Settings, configure, stored_settings
 from dal_runs.tables import as_text, comma_separated, escape_latex, escape_markdown, latex, markdown
 
 # ==== What the three programs share =========================================================================
@@ -89,10 +93,6 @@ def save(figure: Figure, name: str, args: argparse.Namespace) -> None:
             figure.savefig(file, format=suffix, dpi=110)
 
 
-def note(text: str) -> None:
-    print(dal.printable(text), file=sys.stderr)
-
-
 # ==== Program 1. Curves =====================================================================================
 
 CEILING = "all labels"  # stands in the place of an acquisition, for a model trained on the whole pool
@@ -145,7 +145,7 @@ class Point(NamedTuple):
 class Run(NamedTuple):
     key: Key
     recipe: Method
-    settings: dal.Settings
+    settings: Settings
     corpus: str  # a digest
     rows: list[dict[str, Any]]
     release: str = ""  # the versions of dal and of Python that began it
@@ -201,23 +201,23 @@ AUTHOR = {
 # ---- Reading run folders
 
 
-def departures_from_preset(s: dal.Settings) -> dict[str, Any]:
+def departures_from_preset(s: Settings) -> dict[str, Any]:
     """The settings that would change the run's rows if they were put back to the preset's."""
     preset = s.preset if s.preset in dal.PRESETS else "thesis"
     acq = "cover" if s.acq == "cover" else "random"  # cover implies a shortlist
-    usual = dal.configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=preset, acq=acq)
+    usual = configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=preset, acq=acq)
     usual = replace(usual, preset=s.preset, acq=s.acq, seed=s.seed, race=usual.race and s.learner == "lstm")
     usual = replace(usual, takes_context=s.takes_context)
-    own = dal.departures(s)
+    own = departures(s)
     changed = [
-        name for name, value in usual.plain().items() if dal.departures(replace(s, **{name: value})) != own
+        name for name, value in usual.plain().items() if departures(replace(s, **{name: value})) != own
     ]
     if s.vectors != usual.vectors:  # dal tells these by a digest that it does not store
         changed.append("vectors")
     return {name: own.get(name, getattr(s, name)) for name in changed}
 
 
-def recipe_of(s: dal.Settings, config: dict[str, Any]) -> Method:
+def recipe_of(s: Settings, config: dict[str, Any]) -> Method:
     """The run's acquisition, its departures from the preset, and short digests of its data and code."""
     unknown = config.keys() - s.plain().keys() - {"format", "versions", "hardware"}
     settings = departures_from_preset(s) | {name: config[name] for name in unknown}
@@ -261,10 +261,10 @@ def read_runs(folders: list[Path]) -> list[Run]:
     """Every run under the folders, except the trials of a search. None of the user's code is run."""
     runs = []
     for folder in sorted({log.resolve().parent for top in folders for log in top.rglob("rounds.jsonl")}):
-        config = dal.read_config(folder)
-        rows = dal.read_rows(folder)
+        config = read_config(folder)
+        rows = read_rows(folder)
         with dal.reading(folder, "restore it, or leave it out"):
-            s = dal.stored_settings(config)
+            s = stored_settings(config)
             key = Key(*map(dal.printable, (Path(s.dataset).name, s.preset, s.split)))
             intact = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
             dal.require(all(intact), "a round is damaged")
@@ -811,7 +811,7 @@ def write_queries(path: Path, runs: dict[Method, list[Run]], corpus: dal.Corpus,
 
 def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Namespace) -> None:
     try:
-        corpus, texts = dal.load_corpus(runs[0].settings, raw=True)
+        corpus, texts = load_corpus(runs[0].settings, raw=True)
         same = {run.corpus for run in runs} == {dal.digest(*corpus)}
         dal.require(same, "its texts are not those that all these runs saw")
     except dal.UserError as error:

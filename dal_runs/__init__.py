@@ -1,1 +1,12 @@
-"""Stores and manages the runs of dal.py, and sums up their results."""
+"""Stores and manages the runs of dal.py, and sums up their results.
+
+One command goes through these, in this order:
+
+    entry, command    from dal.py's `main` to the flags
+    settings          check them, and lay them over the preset
+    runner            a run for each seed, learner and acquisition
+    data, folders     the corpus with its vectors, and each run's folder
+    workers           share the runs among processes
+    simulation        one run: `methods` and `oracle` go into dal.py's `measured`, and its rounds are stored
+    report            print the rounds and the summary
+"""

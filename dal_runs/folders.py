@@ -118,7 +118,7 @@ def is_edited_since(config: Values) -> bool:
     return not upgraded and then.get("source", now["source"]) != now["source"]
 
 
-def apart_from_other_code(planned: list[Settings], study: Study) -> list[Settings]:
+def with_new_folders_if_edited(planned: list[Settings], study: Study) -> list[Settings]:
     """If dal.py was edited since it stored one of these runs, they all get folders of their own."""
     folders = [find_folder(study, s) for s in planned]
     configs = [read_config(folder) for folder in folders if (folder / "config.json").exists()]

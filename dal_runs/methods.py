@@ -91,7 +91,7 @@ class OwnModel(NamedTuple):
         return {}
 
 
-def spelt(name: object) -> object:
+def class_key(name: object) -> object:
     """One spelling for a class that a learner may have turned into a number, or into another letter case."""
     try:
         return float(str(name))
@@ -107,9 +107,9 @@ def in_declared_order(model: OwnModel) -> OwnModel:
     """
     lesson = model.lesson
     estimator = getattr(model.model, "__self__", model.model)  # the learner may return `predict_proba` itself
-    places = {spelt(name): c for c, name in enumerate(lesson.classes)}
+    places = {class_key(name): c for c, name in enumerate(lesson.classes)}
     declared = list(getattr(estimator, "classes_", ()))
-    columns = [places.get(spelt(name), -1) for name in declared]
+    columns = [places.get(class_key(name), -1) for name in declared]
     names_them = sorted(columns) in (lesson.labels_N.unique().tolist(), list(range(len(lesson.classes))))
     if not names_them or columns == sorted(columns):
         return model

@@ -15,11 +15,11 @@ from dal import Study, Values, flag, layered, require
 from dal_runs.data import study_for
 from dal_runs.folders import (
     Run,
-    apart_from_other_code,
     note_other_releases,
     open_run,
     read_rows,
     stored_configs,
+    with_new_folders_if_edited,
 )
 from dal_runs.older_formats import resume_with_old_preset
 from dal_runs.ranks import from_all_ranks, from_first_rank, rank_and_count
@@ -71,7 +71,7 @@ def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
     planned = resume_with_old_preset(list(map(dal.settle_device, planned)), given)
     study = study_for(planned)
     backend = from_first_rank(partial(choose_backend, planned, study))  # its timings could differ by rank
-    planned = apart_from_other_code([replace(s, backend=backend) for s in planned], study)
+    planned = with_new_folders_if_edited([replace(s, backend=backend) for s in planned], study)
     mine = {n: open_run(study, planned[n]) for n in range(rank, len(planned), ranks)}
     note_other_releases(list(mine.values()))
     if rank == 0:
