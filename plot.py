@@ -823,7 +823,10 @@ def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Names
     save(draw_selection(key, by_method, corpus), "-".join(["selection", *key]), args)
     write_queries(output_path(args.out, "-".join(["queries", *key]), "csv"), by_method, corpus, texts)
     rows = queried_rows(by_method, corpus, texts, args.round)
-    caption = "The three texts that each method ranked first, in its run with the lowest seed."
+    caption = (
+        "The three texts that each method chose first, in its run with the lowest seed, with their true "
+        "class. A score is blank where none was used, as in the warm-up, or none was recorded."
+    )
     show_table(Table("-".join(["queried", *key]), f"{title(key)}: queried texts", rows, caption), args)
 
 

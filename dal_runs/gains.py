@@ -31,15 +31,20 @@ def half_interval(values: Sequence[float]) -> float:
     return quantile * deviation(values) / math.sqrt(len(values))
 
 
+def shown_mean(values: Sequence[float]) -> float:
+    """The mean without the error of floating point, which would round 0.00125 up here and down there."""
+    return round(statistics.fmean(values), 12) + 0.0  # adding 0.0 turns -0.0 into 0.0
+
+
 def format_mean(values: Sequence[float], digits: int = 4) -> str:
     """The mean and the standard deviation, as in `0.8700 ± 0.0265`. No table gives ± another meaning."""
-    mean = f"{statistics.fmean(values):.{digits}f}"
+    mean = f"{shown_mean(values):.{digits}f}"
     return f"{mean} ± {deviation(values):.{digits}f}" if len(values) > 1 else mean
 
 
 def format_gain(differences: Sequence[float], digits: int = 4) -> str:
     """The mean of paired differences and its 95% interval, as in `+0.0120 (-0.0030 to +0.0270)`."""
-    mean = statistics.fmean(differences)
+    mean = shown_mean(differences)
     if len(differences) == 1:
         return f"{mean:+.{digits}f} (one seed)"
     half = half_interval(differences)

@@ -72,12 +72,14 @@ LATEX_ESCAPES = str.maketrans(
 
 
 def escape_latex(text: str) -> str:
-    return printable(text).translate(LATEX_ESCAPES)
+    """A number's sign becomes a minus, which LaTeX would otherwise set as a hyphen."""
+    return re.sub(r"(?<![^ (])-(?=\d)", "$-$", printable(text).translate(LATEX_ESCAPES))
 
 
 def latex(rows: Rows) -> str:
-    """A `tabular` that needs no package."""
+    """A `tabular` that needs no package. Columns with long cells wrap, and share half of the line."""
     header, *body = [" & ".join(map(escape_latex, row)) + r" \\" for row in rows]
-    columns = "l" * len(rows[0])
+    wraps = [max(map(len, column)) > 60 for column in zip(*rows, strict=True)]
+    columns = "".join(rf"p{{{0.5 / sum(wraps):.2f}\linewidth}}" if wrap else "l" for wrap in wraps)
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline"]
     return "\n".join([*lines, r"\end{tabular}", ""])

@@ -28,3 +28,8 @@ def test_one_seed_has_no_interval_and_says_so():
 def test_a_gain_has_its_interval_and_a_mean_its_deviation():
     assert gains.format_gain([0.01, 0.02, 0.03], digits=3) == "+0.020 (-0.005 to +0.045)"
     assert gains.format_mean([0.01, 0.02, 0.03], digits=3) == "0.020 ± 0.010"
+
+
+def test_the_order_of_the_arithmetic_does_not_change_a_gain():
+    assert gains.format_gain([0.00125 - 1e-16]) == gains.format_gain([0.00125 + 1e-16])
+    assert gains.format_gain([0.3 - (0.1 + 0.2)]) == "+0.0000 (one seed)"

@@ -51,3 +51,10 @@ def test_latex_keeps_text_as_text():
         r"\hline",
         r"\end{tabular}",
     ]
+
+
+def test_latex_sets_a_minus_and_wraps_a_long_text():
+    lines = tables.latex([["top-3", "text"], ["-0.1 (-0.3 to +0.1)", "word " * 30]]).splitlines()
+    assert lines[0] == r"\begin{tabular}{lp{0.50\linewidth}}"
+    assert lines[2] == r"top-3 & text \\"
+    assert lines[4].startswith("$-$0.1 ($-$0.3 to +0.1) & word")
