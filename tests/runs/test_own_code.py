@@ -301,6 +301,7 @@ def test_the_docs_go_from_an_empty_file_to_a_figure_in_under_20_lines(monkeypatc
     assert Path("figures/curves.pdf").read_bytes().startswith(b"%PDF")
     table = Path("figures/methods-demo-fast-test-accuracy.tex").read_text("utf-8")
     assert re.search(r"^mine.py:far\\_and\\_unsure & 2 & .* to ", table, re.MULTILINE)
+    assert dal.main(flags(acq="mine.py:far_and_unsure", init=0, jobs=1)) == 0
 
 
 def test_the_python_examples_in_the_docs_run():
