@@ -60,8 +60,7 @@ def test_plot_uses_only_these_names_of_dal():
     nodes = ast.walk(ast.parse((ROOT / "plot.py").read_bytes()))
     used = {n.attr for n in nodes if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") == "dal"}
     command = {"Parser", "guarded", "UserError", "require", "printable", "reading", "replacing", "write"}
-    runs = {"Settings", "PRESETS", "configure", "departures", "stored_settings", "read_config", "read_rows"}
-    assert used == command | runs | {"Corpus", "load_corpus", "digest", "word_counts"}
+    assert used == command | {"PRESETS", "Corpus", "digest", "word_counts"}
 
 
 def test_the_names_of_release_0_3_are_still_there():
