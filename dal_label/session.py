@@ -197,6 +197,11 @@ class Session:
     def writable(self) -> bool:
         return self._log.writable
 
+    @property
+    def wanted(self) -> str | None:
+        """The class of --find."""
+        return self._trainer.settings.get("find")
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         with self._lock, listening(self._listener):

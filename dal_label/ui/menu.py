@@ -9,9 +9,9 @@ DIGITS = KEYS[:9]
 
 
 def ranked(classes: list[str], likeliest: list[str]) -> list[str]:
-    """The likeliest first, unless the menu is short: that is quickest to use if it keeps still."""
+    """The likeliest first. In a short menu the others stay in the order of their keys."""
     if len(classes) <= len(DIGITS):
-        return classes
+        likeliest = likeliest[:1]
     return list(dict.fromkeys(likeliest + classes))
 
 

@@ -139,6 +139,20 @@ def test_a_text_is_never_markup_and_fits_a_narrow_window_in_any_script(serve):
     expect(page.get_by_text("No text is left")).to_be_visible()
 
 
+def test_few_classes_come_likeliest_first_and_keep_their_keys(serve):
+    keys = {"billing": "1", "bug": "2", "other": "3"}
+    truth = write_tickets(tickets(60, list(keys)), labelled=30)
+    page, session = serve(classes=list(keys))
+    session.train()
+    page.reload()
+    while len(set(log().answers.values())) < 3:
+        right = truth[shown(page)]
+        others = [key + name for name, key in keys.items() if name != right]
+        expect(page.locator("#choices button")).to_have_text([f"{keys[right]}{right}likeliest", *others])
+        text = press(page, keys[right])
+        assert log().answers[text] == right
+
+
 def test_many_classes_come_likeliest_first_and_are_found_by_typing(serve):
     truth = write_tickets(tickets(200, MANY), labelled=160)
     page, session = serve(classes=())
@@ -246,7 +260,7 @@ def test_the_audit_hides_the_guesses_and_leads_to_the_report_and_the_file(serve)
     page.get_by_role("button", name="Draw 100 texts").click()
     for left in (4, 3, 2, 1):
         expect(page.locator(".meter")).to_have_text(f"Audit: {left} left")
-        assert "likeliest" not in page.locator("#choices").inner_text()
+        expect(page.locator("#choices button")).to_have_text(["1billing", "2bug"])
         page.keyboard.press("1" if truth[shown(page)] == "billing" else "2")
     visit(page, "Read the report")
     expect(page.locator(".report")).to_contain_text("Tested on 4 texts of the audit sample")
@@ -261,9 +275,11 @@ def test_the_audit_hides_the_guesses_and_leads_to_the_report_and_the_file(serve)
 
 def test_a_screening_shows_its_finds_and_whether_it_may_stop(serve):
     write_tickets(tickets(40), labelled=2)
-    page, _ = serve(find="bug")
+    page, session = serve(find="bug")
+    session.train()
     for key in "2121":
         press(page, key)
+        expect(page.locator("#choices button")).to_have_text(["1billing", "2bug"])
     expect(page.locator("#count")).to_have_text("3 found · 6 labelled · 34 left")
     visit(page, "Progress")
     expect(page.get_by_role("img", name="Finds by texts read")).to_be_visible()

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from dal_label.report import Doubt
-from dal_label.session import AUDIT_SIZE, Item, Session
+from dal_label.session import AUDIT_SIZE, MANY_CLASSES, Item, Session
 from dal_label.ui import lines, menu
 
 Json = dict[str, Any]
@@ -36,10 +36,17 @@ def doubted(session: Session, doubt: Doubt) -> Json:
     return entry(session.item(doubt.id)) | dict(rival=doubt.rival)
 
 
+def guesses(session: Session, item: Item, classes: list[str]) -> list[str]:
+    """Among few classes a guess saves little, so none nudges a screener or a second look at a label."""
+    if len(classes) < MANY_CLASSES and (session.wanted or item.label):
+        return []
+    return [name for name in session.likeliest(item) if name in classes]
+
+
 def question(session: Session, item: Item) -> Json:
     """A whole text, with the classes to offer for it."""
     classes = session.classes()
-    likeliest = [name for name in session.likeliest(item) if name in classes]
+    likeliest = guesses(session, item, classes)
     keys = {name: key for key, name in menu.key_menu(classes, likeliest).items()}
     hues = {name: at for at, name in enumerate(classes)}
     offered = [dict(name=name, key=keys.get(name), at=hues[name]) for name in menu.ranked(classes, likeliest)]

@@ -1,8 +1,8 @@
 // The classes beside a text, and the saving of an answer. The page moves on only when the server has it.
 
 import { post } from "./api.js";
-import { breakable, byId, fill, html, sentence } from "./dom.js";
-import { chip, hue, refresh, status, tell, warn } from "./status.js";
+import { breakable, byId, fill, hint, html, sentence } from "./dom.js";
+import { chip, hue, refresh, tell, warn } from "./status.js";
 
 const DOUBLE_CLICK = 250; // milliseconds; a second click so soon was not meant for the next text
 const picker = byId("picker");
@@ -24,8 +24,7 @@ function setBusy(value) {
 
 function choice({ name, key, at }, isNew = false) {
   const disabled = offer.question.in_file;
-  // A screener should not be nudged to exclude.
-  const isGuess = name === offer.question.likeliest && !status.finds;
+  const isGuess = name === offer.question.likeliest;
   const pressed = String(name === offer.question.label);
   return html(
     "button",
@@ -51,8 +50,7 @@ function drawChoices(buttons) {
 
 function drawAll() {
   const classes = offer.question?.classes ?? [];
-  const first =
-    offer.question && html("p", { class: "hint" }, "There is no class yet. Type the first one's name above.");
+  const first = offer.question && hint("There is no class yet. Press n, type a name, and press Enter.");
   choices.classList.toggle("many", classes.length > 9);
   drawChoices(classes.length ? classes.map((one) => choice(one)) : first);
 }
