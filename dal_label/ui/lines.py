@@ -19,6 +19,7 @@ from dal_runs.tables import aligned
 
 CONFUSIONS = 10  # that are listed
 EXAMPLES = 5  # of unfamiliar texts
+HOW_TO_TEST = "run `audit`, or give `report` another labelled file"
 
 
 class Grid(NamedTuple):
@@ -172,7 +173,7 @@ def of_sizes(sizes: Sizes) -> Iterator[str | Grid]:
     if sizes.audited:
         yield f"The classes of your file's {texts}, with the predictions corrected by the audit:"
     elif any(one.predicted for one in sizes.classes):
-        yield f"The classes of your file's {texts}. The predictions may be far off: `audit` corrects them."
+        yield f"The classes of your file's {texts}. The predictions may be far off: an audit corrects them."
     else:
         yield f"The classes of your file's {texts}:"
     rows = [["class", "labelled", "predicted", "in all", "95% interval" if sizes.audited else ""]]
@@ -208,7 +209,7 @@ def of_flow(flow: Flow) -> Iterator[str | Grid]:
         yield "For the records and duplicates, run the labelling command once more."
 
 
-def of_report(report: Report, status: Status) -> Iterator[str | Grid]:
+def of_report(report: Report, status: Status, how_to_test: str = HOW_TO_TEST) -> Iterator[str | Grid]:
     yield f"The model has learnt from {counted(report.labels, 'label')}."
     yield advice(status)
     yield ""
@@ -221,7 +222,7 @@ def of_report(report: Report, status: Status) -> Iterator[str | Grid]:
         yield f"Tested on {origin(report.sample)}."
         yield from of_scores(report.scores)
     else:
-        yield "The model's accuracy is unknown: run `audit`, or give `report` another labelled file."
+        yield f"The model's accuracy is unknown: {how_to_test}."
     if report.doubts:
         yield ""
         yield "Labels worth a second look, with their probability under a model that did not see them:"

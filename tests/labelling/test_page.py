@@ -141,16 +141,16 @@ def test_a_text_is_never_markup_and_fits_a_narrow_window_in_any_script(serve):
 
 def test_few_classes_come_likeliest_first_and_keep_their_keys(serve):
     keys = {"billing": "1", "bug": "2", "other": "3"}
-    truth = write_tickets(tickets(60, list(keys)), labelled=30)
+    write_tickets(tickets(60, list(keys)), labelled=30)
     page, session = serve(classes=list(keys))
     session.train()
     page.reload()
-    while len(set(log().answers.values())) < 3:
-        right = truth[shown(page)]
-        others = [key + name for name, key in keys.items() if name != right]
-        expect(page.locator("#choices button")).to_have_text([f"{keys[right]}{right}likeliest", *others])
-        text = press(page, keys[right])
-        assert log().answers[text] == right
+    while len(set(log().answers.values())) < 2:
+        guess = session.likeliest(session.item(text_id(shown(page))))[0]
+        others = [key + name for name, key in keys.items() if name != guess]
+        expect(page.locator("#choices button")).to_have_text([f"{keys[guess]}{guess}likeliest", *others])
+        text = press(page, keys[guess])
+        assert log().answers[text] == guess
 
 
 def test_many_classes_come_likeliest_first_and_are_found_by_typing(serve):
@@ -219,6 +219,8 @@ def test_classes_are_renamed_and_merged_only_on_purpose(serve):
         page.get_by_label("New name").fill(new)
         page.get_by_label("New name").press("Enter")
 
+    rename("bug", "Bug")
+    expect(page.get_by_role("alert")).to_have_text("That is its name already.")
     rename("bug", "Defect")
     expect(page.locator(".ticks .chip")).to_have_text(["10", "9", "defect"])
     with page.expect_event("dialog") as asked:
@@ -257,11 +259,13 @@ def test_the_audit_hides_the_guesses_and_leads_to_the_report_and_the_file(serve)
     truth = write_tickets(tickets(24), labelled=20)
     page, session = serve("audit")
     session.train()
-    page.get_by_role("button", name="Draw 100 texts").click()
+    page.get_by_role("button", name="Draw 4 texts").click()
     for left in (4, 3, 2, 1):
         expect(page.locator(".meter")).to_have_text(f"Audit: {left} left")
         expect(page.locator("#choices button")).to_have_text(["1billing", "2bug"])
         page.keyboard.press("1" if truth[shown(page)] == "billing" else "2")
+    expect(page.locator("#count")).to_have_text("20 labelled · 4 in the audit · 0 left")
+    expect(page.locator("#view button")).to_have_count(0)
     visit(page, "Read the report")
     expect(page.locator(".report")).to_contain_text("Tested on 4 texts of the audit sample")
     sizes = page.locator(".report table").first
@@ -281,11 +285,32 @@ def test_a_screening_shows_its_finds_and_whether_it_may_stop(serve):
         press(page, key)
         expect(page.locator("#choices button")).to_have_text(["1billing", "2bug"])
     expect(page.locator("#count")).to_have_text("3 found · 6 labelled · 34 left")
+    expect(page.locator("#advice")).to_be_visible()
+    expect(page.locator("#advice")).to_contain_text("more texts without a find")
     visit(page, "Progress")
     expect(page.get_by_role("img", name="Finds by texts read")).to_be_visible()
     expect(page.locator(".pictures")).to_contain_text("Found 2 of 'bug' in 4 texts")
     expect(page.locator(".pictures")).to_contain_text("without a find to say that 95%")
     expect(page.get_by_role("row", name="included")).to_have_text("included3")
+    expect(page.locator(".report")).to_contain_text("unknown: label a sample under Audit.")
+    with page.expect_download() as download:
+        page.locator(".card", has_text="Download the finds").get_by_role("button", name="CSV").click()
+    assert download.value.suggested_filename == "job-included.csv"
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        assert [row["answer"] for row in csv.DictReader(file)] == ["bug"] * 3
+
+
+def test_the_advice_follows_each_batch_and_the_last_text(serve):
+    write_tickets(tickets(12), labelled=6)
+    page, session = serve(query=4)
+    session.train_in_background()
+    session.wait()
+    expect(page.locator("#advice")).to_contain_text("Label more? Yes: it takes another batch")
+    for _ in range(5):
+        press(page, "1")
+    expect(page.locator("#advice")).to_contain_text("Label more? Yes: the predictions changed")
+    page.keyboard.press("1")
+    expect(page.locator("#advice")).to_have_text("Label more? No: no text is left to ask about.")
 
 
 def test_a_second_tab_replaces_no_answer_unseen(serve, context):

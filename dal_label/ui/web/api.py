@@ -132,12 +132,12 @@ def routes(session: Session, board: Board) -> Blueprint:
         session.train()
         return dict(blocks=views.report(session))
 
-    @api.get("/labelled.<any(csv, xlsx, ris):ending>")
-    def download(ending: str) -> Response:
+    @api.get("/<any(labelled, included):name>.<any(csv, xlsx, ris):ending>")
+    def download(name: str, ending: str) -> Response:
         session.train()
         with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, f"labelled.{ending}")
-            session.export(file)
+            file = Path(folder, f"{name}.{ending}")
+            session.export(file, included=name == "included")
             return send_file(io.BytesIO(file.read_bytes()), as_attachment=True, download_name=file.name)
 
     return api

@@ -79,5 +79,5 @@ def status(session: Session) -> Json:
 
 def report(session: Session) -> list[str | Json]:
     """The terminal's report, line by line and table by table."""
-    blocks = lines.of_report(session.report(doubts=0), session.status())
+    blocks = lines.of_report(session.report(doubts=0), session.status(), "label a sample under Audit")
     return [block._asdict() if isinstance(block, lines.Grid) else block for block in blocks]

@@ -49,12 +49,14 @@ export function label(root) {
 
 function drawing(root) {
   const { size, step } = status.audit;
+  if (!status.left) return !size && hint("No unlabelled text is left to draw one from.");
+  const count = counted(Math.min(step, status.left), "text");
   async function draw() {
     await post("audit", { size: size + step });
     await refresh();
     await audit(root);
   }
-  return button(size ? `Add ${step} texts` : `Draw ${step} texts`, draw, size ? null : "primary");
+  return button(size ? `Add ${count}` : `Draw ${count}`, draw, size ? null : "primary");
 }
 
 function auditIntro(root) {
@@ -74,14 +76,14 @@ function auditDone(root) {
   const card = html("div", { class: "card" });
   watch(
     root,
-    () => status.audit,
+    () => [status.audit, status.left],
     ({ audit }) => {
-      const line = `${number(audit.labelled)} of its ${counted(audit.size, "text")} have a label. More texts narrow the intervals.`;
+      const line = `${number(audit.labelled)} of its ${counted(audit.size, "text")} have a label.`;
       const report = html("a", { href: "#progress", class: "button primary" }, "Read the report");
       fill(
         card,
         html("h2", {}, "The audit is done"),
-        hint(line),
+        hint(line, status.left > 0 && " More texts narrow the intervals."),
         html("p", { class: "row" }, report, drawing(root)),
       );
     },

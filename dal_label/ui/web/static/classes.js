@@ -26,6 +26,8 @@ export function classes(root) {
     event.preventDefault();
     try {
       const names = await merging();
+      if (names.length === 1 && names[0] === input.value.trim().toLowerCase())
+        return warn("That is its name already.");
       if (
         names.length > 1 &&
         !confirm(`Merge ${names.join(", ")} into one class? Undo does not part them again.`)

@@ -40,14 +40,14 @@ function labelsCard({ labels, labelled, texts }) {
   );
 }
 
-function downloadCard() {
+function downloadCard(file, title, content) {
   const state = html("div", { role: "status" });
   async function download(ending) {
-    fill(state, waiting("Predicting every text…"));
+    fill(state, waiting("Preparing the file…"));
     try {
-      const file = await inTurn(document.body, () => getFile(`labelled.${ending}`));
-      const href = URL.createObjectURL(file);
-      html("a", { href, download: `${status.name}-labelled.${ending}` }).click();
+      const blob = await inTurn(document.body, () => getFile(`${file}.${ending}`));
+      const href = URL.createObjectURL(blob);
+      html("a", { href, download: `${status.name}-${file}.${ending}` }).click();
       fill(state);
     } catch (error) {
       fill(state, html("p", { class: "failed" }, sentence(error.message)));
@@ -59,14 +59,25 @@ function downloadCard() {
     ["ris", "RIS, for papers"],
   ];
   return card(
-    "Download the labelled file",
-    hint("Every row of your file, with your own labels and the model's predictions."),
+    title,
+    hint(content),
     html(
       "p",
       { class: "row" },
       kinds.map(([ending, name]) => button(name, () => download(ending))),
     ),
     state,
+  );
+}
+
+function downloads() {
+  const whole = "Every row of your file, with your own labels and the model's predictions.";
+  const finds = "Only the texts that you included, each once.";
+  return html(
+    "div",
+    { class: "downloads" },
+    downloadCard("labelled", "Download the labelled file", whole),
+    status.finds && downloadCard("included", "Download the finds", finds),
   );
 }
 
@@ -86,7 +97,7 @@ function block(content) {
 export async function progress(root) {
   const pictures = html("div", { class: "pictures" });
   const report = html("div", { class: "report" }, waiting("Bringing the model up to date…"));
-  fill(root, pictures, downloadCard(), card("Report", report));
+  fill(root, pictures, downloads(), card("Report", report));
   const shown = () => [status.labels, status.finds, status.changes, advice];
   watch(root, shown, (now) =>
     fill(pictures, labelsCard(now), now.finds ? findsCard(now) : settlingCard(now)),

@@ -69,13 +69,16 @@ function drawFrame() {
     byId("count"),
     found,
     html("b", {}, number(status.labelled)),
-    ` labelled · ${number(status.left)} left`,
+    " labelled · ",
+    status.audit.size > 0 && `${number(status.audit.size)} in the audit · `,
+    `${number(status.left)} left`,
   );
   byId("disputes").textContent = number(status.disputes);
   byId("disputes").hidden = !status.disputes;
   byId("model").textContent = modelLine();
   byId("model").title = status.failure || advice;
   byId("model").className = status.work || status.training ? "working" : status.failure ? "failed" : "";
+  byId("advice").textContent = status.trainable ? advice : "";
   drawNotices();
 }
 
@@ -83,6 +86,12 @@ export async function advise() {
   ({ advice } = await get("advice"));
   drawFrame();
   watcher?.();
+}
+
+/** After a training, even one too short to be seen running, and when the texts run out or return. */
+function adviceIsDue(now) {
+  if (!status || !now.left !== !status.left) return true;
+  return !now.training && (status.training || !advice || now.changes.length !== status.changes.length);
 }
 
 export async function refresh() {
@@ -93,9 +102,9 @@ export async function refresh() {
     if (request < latest) return;
     latest = request;
     if (JSON.stringify(now) === JSON.stringify(status)) return;
-    const trained = !now.training && (!status || status.training || !advice);
+    const due = adviceIsDue(now);
     status = now;
-    if (trained) advise();
+    if (due) advise();
   } catch (error) {
     if (alert.hidden) {
       warn(sentence(error.message));
