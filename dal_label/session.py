@@ -55,6 +55,11 @@ class Item(NamedTuple):
     in_file: bool  # whether the label is the file's, which can be corrected only there
     audited: bool
 
+    @property
+    def is_answered(self) -> bool:
+        """Whether it has answers, or a skip, and they agree."""
+        return len(set(self.votes.values())) == 1
+
 
 class Renamed(NamedTuple):
     old: list[str]
@@ -328,11 +333,14 @@ class Session:
             require(label is None or label in labels, f"{problem}: answer again to replace that")
 
     def undo(self, audit: bool = False) -> Item | None:
-        """Take back the last answer or skip, of the audit or of the labelling. Its text is asked next."""
+        """Take back the last answer or skip, of the audit or of the labelling.
+
+        The text gets back the answers that this had replaced. If there were none, it is asked next.
+        """
         with self._changing():
             for text in self._job.latest_answers():
                 if (text_id(text) in self._log.audit) == audit:
-                    self._log.add({"text": text, "undo": True})
+                    self._log.add({"text": text, "undo": True, "restore": True})
                     self._undone.append(text)
                     self._count_answer()
                     return self.item(text_id(text))

@@ -6,7 +6,7 @@ answers.jsonl holds an event a line:
     classes, seen        classes that the user declared; classes met in the file, which only fixes their keys
     settings, source     what the model is trained with; where the texts are, and how they are read
     text, label          an answer (null for a skip), from `sheet` if it names one, where it is spelt `cell`
-    text, undo           the text has no answer any more
+    text, undo           the text has no answer any more or, with `restore`, those that its last one replaced
     text, withdraw       the answer of that sheet no longer counts
     sheet, sha256, ids   a sheet as it was last written or read (null once it has left the folder); after a
                          reading, `unmatched` has the label of each of its ids that the file lacked
@@ -20,6 +20,7 @@ In format 1 a text's last answer won. Since then a sheet corrects only itself, a
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Container, Iterable, Iterator
@@ -80,6 +81,14 @@ class WrittenSheet(NamedTuple):
     renames: int  # how many came before it
 
 
+class Turn(NamedTuple):
+    """A text's answers after one event."""
+
+    number: int
+    renames: int  # how many came before it
+    votes: dict[str, str | None]
+
+
 class Log:
     """answers.jsonl, replayed. Events are only ever added, and reach the file if it is `writable`."""
 
@@ -89,6 +98,8 @@ class Log:
         self.format = 1
         self.votes: dict[str, dict[str, str | None]] = {}  # each text's answers, by where they were given
         self.answers: dict[str, str | None] = {}  # where those agree; the latest last; None for a skip
+        self._turns: dict[str, list[Turn]] = {}  # each text's, as far back as an undo can go
+        self._numbers = itertools.count()
         self.declared: list[str] = []
         self.listed: dict[str, None] = {}  # every class declared or seen in the file, in the order of keys
         self.typed: dict[str, None] = {}  # and every class that was ever an answer
@@ -172,7 +183,9 @@ class Log:
             self.hints.add(event["hint"])
         if "rename" in event:
             self._rename(event["rename"], event["to"])
-        if "text" in event:
+        if event.get("restore") and len(self._turns.get(event["text"], [])) > 1:
+            self._restore(event["text"])
+        elif "text" in event:
             self._vote(event["text"], event)
 
     def _record_sheet(self, name: str, event: Event) -> None:
@@ -203,9 +216,21 @@ class Log:
         self.typed |= dict.fromkeys(filter(None, votes.values()))
         self.outran_old_model = self.format > 1 or bool(sheet)
         self.answers.pop(text, None)
+        earlier = self._turns.pop(text, [])
         if votes:
             self.votes[text] = votes
             self._tally(text)
+            turn = Turn(next(self._numbers), len(self.renames), dict(votes))
+            self._turns[text] = [turn] if sheet or "withdraw" in event else [*earlier, turn]
+
+    def _restore(self, text: str) -> None:
+        """Take back a correction. The text also returns to its place, so the next undo goes further back."""
+        self._turns[text].pop()
+        _, renames, votes = self._turns[text][-1]
+        self.votes[text] = {at: label and self.renamed_since(label, renames) for at, label in votes.items()}
+        self.answers.pop(text, None)
+        self._tally(text)
+        self.answers = dict(sorted(self.answers.items(), key=lambda pair: self._turns[pair[0]][-1].number))
 
     def _tally(self, text: str) -> None:
         """A text has an answer if all of its votes agree."""

@@ -67,7 +67,9 @@ class Terminal:
             elif command == "u":
                 undone = self.session.undo(self.auditing)
                 say("undo" if undone else "nothing to undo")
-                if undone:
+                if undone and undone.is_answered:
+                    say(f"Back to {undone.label or 'skipped'}: {shortened(undone.text, DETAIL)}")
+                elif undone:
                     queue.append(undone)
             elif command == "s" or label:
                 self.session.answer(queue.pop().id, label)

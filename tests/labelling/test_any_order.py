@@ -36,6 +36,7 @@ class Work:
         self.names = list(FIRST_NAMES)
         self.file = dict.fromkeys(TEXTS)
         self.votes = {}
+        self.replaced = {}  # for each text, the votes that its answers replaced
         self.sheets = {}
         self.session = None
         self.open(FIRST_NAMES)
@@ -55,6 +56,7 @@ class Work:
                     plain.taken[text] = plain.names[c]
                     opinions = {place: c for place, c in self.votes.get(text, {}).items() if c is not None}
                     self.votes[text] = opinions | {name + ".csv": c}
+                    self.replaced.pop(text, None)
 
     def change_file(self):
         """Rows go, return, move, and gain or lose a label."""
@@ -82,6 +84,8 @@ class Work:
         for text in self.draw.sample(texts, min(1, len(texts))):
             c = self.draw.choice([None, *range(len(self.names))])
             self.session.answer(text_id(text), None if c is None else self.names[c])
+            if text in self.votes:
+                self.replaced.setdefault(text, []).append(self.votes[text])
             self.votes[text] = {TERMINAL: c}
             return text
 
@@ -92,7 +96,9 @@ class Work:
         ]
         undone = self.session.undo()
         assert (undone and undone.text) in ([latest] if latest else undoable or [None])
-        if undone:
+        if undone and self.replaced.get(undone.text):
+            self.votes[undone.text] = self.replaced[undone.text].pop()
+        elif undone:
             del self.votes[undone.text]
 
     def rename(self):

@@ -206,6 +206,11 @@ def test_a_hit_is_labelled_and_an_answer_corrected_by_keyboard(serve):
     page.keyboard.press("2")
     expect(page.locator(".entries .chip")).to_have_text(["refund", "bug"])
     assert log().answers == {first: "bug", second: "refund"}
+    expect(page.locator("#picker")).to_have_attribute("aria-busy", "false")
+    page.keyboard.press("u")
+    expect(page.locator(".entries .chip")).to_have_text(["refund", "refund"])
+    expect(page.locator("#last")).to_have_text(f"Back to refund{first}")
+    assert list(log().answers.items()) == [(first, "refund"), (second, "refund")]
     page.keyboard.press("Escape")
     expect(page.locator("nav [aria-current]")).to_have_text("Label")
 

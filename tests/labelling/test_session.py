@@ -136,6 +136,8 @@ def test_texts_are_searched_corrected_and_undone():
         session.answer(hit.id, "bug")
         assert [(item.id, item.label) for item in session.answered()] == [(hit.id, "bug"), (skipped.id, None)]
         assert session.classes() == ["billing", "bug"]
+        assert session.undo().label == "new"
+        assert session.undo() == skipped._replace(votes={})
         assert session.undo() == hit
         assert session.next_batch()[0] == hit
         for id_, label, cause in [
@@ -147,7 +149,7 @@ def test_texts_are_searched_corrected_and_undone():
                 session.answer(id_, label)
     with pytest.raises(dal.UserError, match="nothing was saved"):
         session.answer(hit.id, "bug")
-    assert log().answers == {skipped.text: None}
+    assert log().answers == {}
 
 
 def test_an_answer_that_cannot_be_saved_changes_nothing(monkeypatch):

@@ -37,6 +37,15 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
     assert Classifier.load("job").classes == ["bill", "bug"]
 
 
+def test_undoing_a_correction_restores_the_label_and_does_not_ask_again(capsys):
+    text, *_ = write_tickets(tickets(30))
+    Path("job").mkdir()
+    log().add({"text": text, "label": "x"}, {"text": text, "label": "y"})
+    shown = output(capsys, *LABEL, "--classes", "x", "y", keys="usq").out
+    assert f"Back to x: {text}" in shown
+    assert list(log().answers.values()) == ["x", None]
+
+
 def test_a_mistyped_class_leaves_the_menu_and_the_model_when_undone(capsys):
     write_tickets(tickets(30))
     shown = output(capsys, *LABEL, "--classes", "x", "y", keys="1212ntypo\nu1q").out

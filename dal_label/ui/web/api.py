@@ -80,7 +80,7 @@ def routes(session: Session, board: Board) -> Blueprint:
     @api.post("/undo")
     def undo() -> Json:
         item = session.undo(sent("audit", bool))
-        return dict(undone=item and views.entry(item))
+        return dict(undone=item and views.entry(item), restored=item and item.is_answered)
 
     @api.post("/audit")
     def draw_audit() -> Json:

@@ -19,7 +19,8 @@ async function ask(root, queue, frame) {
     picker.show({ question, queue, saved: draw, refused: () => again(question.id), undone });
   }
 
-  async function undone(entry) {
+  async function undone(entry, restored) {
+    if (restored) return; // it has its earlier answer, so there is nothing to ask
     const [question, { left }] = await Promise.all([get(`question/${entry.id}`), get(`next/${queue}`)]);
     draw({ question, left });
   }

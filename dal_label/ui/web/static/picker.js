@@ -9,7 +9,7 @@ const picker = byId("picker");
 const typed = byId("typed");
 const choices = byId("choices");
 
-// What the view has put up: { question, queue, saved(reply), refused(), undone(entry) }.
+// What the view has put up: { question, queue, saved(reply), refused(), undone(entry, restored) }.
 // `question` is null where only undo is possible.
 let offer = null;
 let busy = false; // keys are dropped meanwhile, so that none lands on a text not yet seen
@@ -129,8 +129,10 @@ async function takeBack({ queue, undone }) {
   }
   warn("");
   if (!reply.undone) return tell("There is nothing to undo");
-  tell("Took back the answer to", html("bdi", { class: "echo" }, reply.undone.text));
-  await undone(reply.undone);
+  const { label, text } = reply.undone;
+  const restored = ["Back to ", label ? chip(label) : "skipped"];
+  tell(reply.restored ? restored : "Took back the answer to", html("bdi", { class: "echo" }, text));
+  await undone(reply.undone, reply.restored);
 }
 
 function undo() {
