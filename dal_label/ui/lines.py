@@ -19,7 +19,16 @@ from dal_runs.tables import aligned
 
 CONFUSIONS = 10  # that are listed
 EXAMPLES = 5  # of unfamiliar texts
-HOW_TO_TEST = "run `audit`, or give `report` another labelled file"
+
+
+class Ways(NamedTuple):
+    """How a front end does what the report points to."""
+
+    to_test: str = "run `audit`, or give `report` another labelled file"
+    to_export: str = "`predict --answers`"
+
+
+COMMANDS = Ways()
 
 
 class Grid(NamedTuple):
@@ -168,7 +177,7 @@ def of_scores(scores: Scores) -> Iterator[str | Grid]:
         yield f"{texts:6,}  {label} predicted as {predicted}"
 
 
-def of_sizes(sizes: Sizes) -> Iterator[str | Grid]:
+def of_sizes(sizes: Sizes, ways: Ways) -> Iterator[str | Grid]:
     texts = counted(sum(one.estimate for one in sizes.classes), "distinct text")
     if sizes.audited:
         yield f"The classes of your file's {texts}, with the predictions corrected by the audit:"
@@ -183,7 +192,7 @@ def of_sizes(sizes: Sizes) -> Iterator[str | Grid]:
     yield Grid(rows, right=(1, 2, 3, 4))
     if sizes.copies:
         copies = counted(sizes.copies, "row")
-        yield f"Not counted: {copies} with the text of another. `predict --answers` labels every row."
+        yield f"Not counted: {copies} with the text of another. {ways.to_export} labels every row."
     if sizes.audited and sizes.added:
         gained = f"The file has gained {counted(sizes.added, 'text')} since the audit was drawn"
         yield f"{gained}: the intervals hold only if those are like the others."
@@ -209,20 +218,20 @@ def of_flow(flow: Flow) -> Iterator[str | Grid]:
         yield "For the records and duplicates, run the labelling command once more."
 
 
-def of_report(report: Report, status: Status, how_to_test: str = HOW_TO_TEST) -> Iterator[str | Grid]:
+def of_report(report: Report, status: Status, ways: Ways = COMMANDS) -> Iterator[str | Grid]:
     yield f"The model has learnt from {counted(report.labels, 'label')}."
     yield advice(status)
     yield ""
     if report.flow:
         yield from of_flow(report.flow)
     if report.sizes:
-        yield from of_sizes(report.sizes)
+        yield from of_sizes(report.sizes, ways)
     yield ""
     if report.sample and report.scores:
         yield f"Tested on {origin(report.sample)}."
         yield from of_scores(report.scores)
     else:
-        yield f"The model's accuracy is unknown: {how_to_test}."
+        yield f"The model's accuracy is unknown: {ways.to_test}."
     if report.doubts:
         yield ""
         yield "Labels worth a second look, with their probability under a model that did not see them:"

@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from using import LABEL, SMALL, log, refusal, tickets, write_tickets
+from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 
 from dal_label.session import Session
 from dal_label.store.answers import text_id
@@ -78,6 +78,15 @@ def test_a_bad_answer_gets_its_cause_and_changes_nothing(client, change, cause):
 def test_a_list_says_whether_it_has_more(client):
     replies = [client.get(f"/token/api/search?words=ticket&count={count}").json for count in (9, 10)]
     assert [(len(reply["entries"]), reply["more"]) for reply in replies] == [(9, True), (10, False)]
+
+
+def test_the_report_names_no_command():
+    rows = list(TRUTH.items())
+    write_rows("tickets.csv", [("text", "label"), *rows, rows[0], ("one more ticket", "")])
+    with Session.open(Path("job"), Path("tickets.csv"), Options(settings=SMALL)) as session:
+        report = str(views.report(session))
+    assert "The download labels every row" in report
+    assert "`" not in report
 
 
 def test_an_excerpt_holds_the_word_that_was_searched_for():

@@ -12,6 +12,7 @@ from dal_label.ui import lines, menu
 Json = dict[str, Any]
 EXCERPT = 240  # characters of a text in a list
 LEAD = 60  # of them, before the word that was searched for
+WAYS = lines.Ways(to_test="label a sample under Audit", to_export="The download")
 
 
 def excerpt(text: str, words: str) -> str:
@@ -79,5 +80,5 @@ def status(session: Session) -> Json:
 
 def report(session: Session) -> list[str | Json]:
     """The terminal's report, line by line and table by table."""
-    blocks = lines.of_report(session.report(doubts=0), session.status(), "label a sample under Audit")
+    blocks = lines.of_report(session.report(doubts=0), session.status(), WAYS)
     return [block._asdict() if isinstance(block, lines.Grid) else block for block in blocks]
