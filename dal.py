@@ -1859,7 +1859,7 @@ from typing import NoReturn, TypeVar
 
 import torch.utils.deterministic
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 SOURCE = Path(__file__).read_bytes()  # read now, as the file may be edited while it runs
 NEED_THE_PACKAGE = ["Classifier", "Table", "class_name", "learn", "settling", "simulate"]  # see `__getattr__`
 __all__ = ["UserError", "acquire", "main"]
