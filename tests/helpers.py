@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import functools
+import gc
 import importlib.util
 import json
 import os
@@ -44,6 +45,14 @@ def pytest_xdist_auto_num_workers(config):
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def without_repeated_work():
+    """Hundreds of tests draw the demo's texts, and each full garbage collection would scan all of torch."""
+    examples = dal.demo_examples()
+    dal.demo_examples = examples.copy
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -274,7 +274,10 @@ def test_every_acquisition_works_from_python(model, with_lstm, acq):
 def test_every_loop_and_posterior_resumes_to_the_same_rows(model, with_lstm, small_demo, settings):
     run(encoder="mock", init=25, rounds=1, **settings)
     resumed = run(encoder="mock", init=25, **settings)
-    assert resumed == run(encoder="mock", init=25, out="unbroken", **settings)
+    unbroken = run(encoder="mock", init=25, out="unbroken", **settings)
+    for name, rows in unbroken.items():  # a loaded model computes TF-IDF anew, which rounds differently
+        assert resumed[name][-1].pop("scores", []) == pytest.approx(rows[-1].pop("scores", []), abs=1e-5)
+    assert resumed == unbroken
     assert [[row["labels"] for row in rows] for rows in resumed.values()] == [[25, 30, 35]]
     assert len(model.seen) == len(set(model.seen)) > 0
 

@@ -39,13 +39,13 @@ def browser():
 
 @pytest.fixture
 def context(browser):
-    """No script may fail, and nothing may be fetched from elsewhere."""
+    """No script may fail, but for a request to a server that has stopped. Nothing comes from elsewhere."""
     errors, addresses = [], []
     with browser.new_context() as context:
         context.on("weberror", lambda error: errors.append(error.error))
         context.on("request", lambda request: addresses.append(request.url))
         yield context
-    assert errors == []
+    assert [error for error in errors if "dal is not answering" not in error.message] == []
     assert [one for one in addresses if not one.startswith("http://127.0.0.1:")] == []
 
 
