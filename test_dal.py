@@ -98,7 +98,7 @@ def test_part_1_runs_alone_and_gives_what_the_whole_file_gives(part_1, monkeypat
         (" ".join([*rng.permutation(list("uvwx")), *"uv"[n % 2] * 4]), "ab"[n % 2]) for n in range(200)
     ]
     lines = [f"{word} {' '.join(map(str, rng.randn(6)))}" for word in "uvwx"]
-    values = dict(units=8, epochs=12, lr=0.06, drop_word=0.1, passes=4, pool_sample=40, query=5, rounds=2)
+    values = dict(units=8, epochs=25, lr=0.03, drop_word=0.1, passes=4, pool_sample=40, query=5, rounds=2)
     values |= changes
     corpus, glove = part_1.parse(examples, 20), part_1.read_glove(lines)
     alone = list(part_1.experiment(corpus, glove, part_1.Thesis(**values)))
