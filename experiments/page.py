@@ -47,7 +47,7 @@ def joined_questions(count: int) -> dict[str, str]:
     names, draw = sorted(by_class), random.Random(0)
     truth: dict[str, str] = {}
     while len(truth) < count:
-        name = names[len(truth) % len(names)]
+        name = draw.choice(names)
         truth.setdefault(tidy(" ".join(draw.sample(by_class[name], 2))), name)
     return truth
 
