@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import scipy.sparse
 import torch.nn.functional as F
@@ -22,8 +23,17 @@ from dal_runs import models
 
 PROBE = 500  # texts on which confidence is measured
 VECTOR_SHARE = 0.3  # of the similarity of two texts; their words have the rest
-LEAD = 0.01, 0.04  # how much more accurate than the estimate the LSTM is taken to be, at least and at most
-DISSENT = 0.05  # how much less likely than its own classes the stand-in may find those of a model as good
+
+
+class Trust(NamedTuple):
+    """How far a model may differ from the stand-in."""
+
+    lead: tuple[float, float]  # how much more accurate than the estimate it is taken to be, least and most
+    dissent: float  # how much less likely than its own classes the stand-in may find those of a model as good
+
+
+ANY_MODEL = Trust(lead=(0.01, 0.04), dissent=0.05)
+SELF_TRAINED = Trust(lead=(0.01, 0.1), dissent=1)  # its linear path sees all that the stand-in sees, and more
 
 
 def logits_of(probs: Tensor) -> Tensor:
@@ -97,7 +107,7 @@ class Calibrated:
         return models.state(self.model) | {"calibration": self.factor}
 
 
-def calibrated(learner: dal.Learner, stand_in: StandIn, lesson: dal.Lesson) -> Calibrated:
+def calibrated(learner: dal.Learner, stand_in: StandIn, trust: Trust, lesson: dal.Lesson) -> Calibrated:
     model = learner(lesson._replace(last=lesson.last and lesson.last.model))
     regression, held_out_MC = stand_in.fit(lesson)
     (factor,) = ridge.factors([held_out_MC], lesson.labels_N, [5], early_counts(lesson.labels_N))
@@ -107,8 +117,8 @@ def calibrated(learner: dal.Learner, stand_in: StandIn, lesson: dal.Lesson) -> C
     few_left = len(stand_in.unlabelled(lesson)) < len(probe)
     accuracy = confidence(factor * held_out_MC if few_left else theirs_NC)
     endorsed = float(theirs_NC.softmax(-1).gather(1, logits_NC.argmax(1, keepdim=True)).mean())
-    accuracy = min(accuracy, endorsed + DISSENT)  # a poor model must not get the stand-in's confidence
-    least, most = (accuracy + min(lead, 10 * lead * (1 - accuracy)) for lead in LEAD)  # always short of 1
+    accuracy = min(accuracy, endorsed + trust.dissent)  # a poor model must not get the stand-in's confidence
+    least, most = (accuracy + min(lead, 10 * lead * (1 - accuracy)) for lead in trust.lead)  # at most 1
     wanted = min(max(confidence(logits_NC), least), most)
     return Calibrated(model, factor_for(logits_NC, wanted))
 

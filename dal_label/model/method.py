@@ -9,7 +9,7 @@ import torch
 
 import dal
 from dal_label.model import blend, find
-from dal_label.model.calibration import Calibrated, StandIn, calibrated, uncalibrated
+from dal_label.model.calibration import ANY_MODEL, SELF_TRAINED, Calibrated, StandIn, calibrated, uncalibrated
 from dal_label.model.encoder import Encoder, encoder_for
 from dal_label.model.tfidf import Wording
 from dal_label.reading.spelling import class_name, quoted
@@ -99,7 +99,8 @@ def adapt(learner: dal.Learner, selection: SelectionOf, study: dal.Study, s: Set
         return encoding(learner, selection, study, s)
     select = selection(study.embed)
     if s.calibrate:
-        return partial(calibrated, learner, StandIn(study)), partial(uncalibrated, select)
+        trust = SELF_TRAINED if s.has_linear_path and not s.old_linear else ANY_MODEL
+        return partial(calibrated, learner, StandIn(study), trust), partial(uncalibrated, select)
     return learner, select
 
 

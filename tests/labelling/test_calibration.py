@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 import torch
 
@@ -33,6 +35,25 @@ def test_calibration_changes_no_class_and_mends_a_model_that_is_too_unsure():
     plain, scaled = (trained(labels, calibrate=on, **unsure).predict(TEXTS[200:]) for on in (False, True))
     assert torch.equal(plain.argmax(1), scaled.argmax(1))
     assert error(scaled) < error(plain) / 2
+
+
+@pytest.mark.parametrize(
+    "trust, given, wanted",
+    [("SELF_TRAINED", 0.6, 0.71), ("SELF_TRAINED", 0.78, 0.78), ("SELF_TRAINED", 0.95, 0.8)]
+    + [("ANY_MODEL", 0.78, 0.74)],
+)
+def test_a_model_keeps_its_confidence_only_within_its_lead_on_the_stand_in(monkeypatch, trust, given, wanted):
+    def probs(confidence):
+        return torch.tensor([[confidence, 1 - confidence]] * 50)
+
+    regression = Mock(scores=lambda points: probs(0.7).log())
+    stand_in = Mock(fit=lambda lesson: (regression, None), probe=lambda lesson: range(50))
+    stand_in.unlabelled = stand_in.probe
+    monkeypatch.setattr(calibration.ridge, "factors", lambda *arguments: [1.0])
+    model = Mock(predict=lambda texts: probs(given))
+    lesson = dal.Lesson(0, [0, 1], None, torch.tensor([0, 1]), ["a", "b"], None)
+    scaled = calibration.calibrated(lambda lesson: model, stand_in, getattr(calibration, trust), lesson)
+    assert scaled.predict(None)[0, 0] == pytest.approx(wanted, abs=1e-3)
 
 
 def test_a_model_that_guesses_is_not_made_confident():
