@@ -1660,7 +1660,8 @@ class WithLinear(NamedTuple):
     @torch.no_grad()
     def predict(self, texts: Texts) -> Tensor:
         lstm_TNC = self.lstm.forward(self.lstm.whole(), tails(texts, self.lstm.s.tail))
-        return self.joined(lstm_TNC, texts).mean(0)
+        chunks = torch.arange(len(texts)).split(2500)  # to bound the memory
+        return torch.cat([self.joined(lstm_TNC[:, rows], texts[rows]).mean(0) for rows in chunks])
 
     def features(self, texts: Texts) -> Tensor:
         return self.lstm.features(tails(texts, self.lstm.s.tail))

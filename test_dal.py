@@ -696,6 +696,14 @@ def test_a_pass_samples_the_linear_path_too(posterior, sampled):
     assert torch.equal(model.predict(texts), model.predict(texts))
 
 
+def test_many_texts_are_predicted_in_chunks_and_as_they_are_singly(monkeypatch):
+    model, texts = loop(tiny(init=20, rounds=0))[0].model, demo().task.texts[:7]
+    keyed = spy(monkeypatch, "pair_keys")
+    probs = model.predict(texts[list(range(7)) * 400])
+    assert [len(call[0]) for call in keyed] == [2500, 300]
+    assert torch.allclose(probs, model.predict(texts).repeat(400, 1), atol=1e-5)
+
+
 @pytest.mark.parametrize("words, share", [(4, 0.5), (64, 0.5), (256, 0.125)])
 def test_the_lstms_share_falls_with_the_length_of_the_texts(words, share):
     task, idf = task_of(["good fine " * (words // 2), "bad poor " * (words // 2)] * 5)
