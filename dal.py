@@ -1575,7 +1575,8 @@ class Pool:
 
     def __init__(self, task: Task, idf_V: Tensor) -> None:
         self.texts = task.texts[task.pool[:25_000]]  # the limit bounds the memory
-        keys, counts = pair_keys(self.texts)[:-1].unique(return_counts=True)
+        keys, counts = pair_keys(self.texts)[:-1].unique(return_counts=True)  # the last is the padding's
+        # A pair is seldom twice in one text, so its count stands for its number of texts.
         idf_P = idf(counts[counts >= 5].clamp(max=len(self.texts)), len(self.texts))
         self.terms = Terms(keys[counts >= 5], torch.cat([idf_P, idf_V]))
         tfidf_NF = self.terms.tfidf(self.texts)
@@ -1628,7 +1629,8 @@ def self_trained(lesson: Lesson, pool: Pool) -> Linear:
     each class, also if no labelled text has the term. A second fit has the ratios in the terms' vectors."""
     first = fit_linear(lesson, pool.terms, pool.table_FD)
     logits_NC = pool.tfidf_NF @ first.weight_FC + first.bias_C
-    counts_FC = pool.tfidf_FN @ (2 * logits_NC / logit_scale(logits_NC)).softmax(-1)
+    pseudo_NC = (2 * logits_NC / logit_scale(logits_NC)).softmax(-1)  # as sharp with few labels as with many
+    counts_FC = pool.tfidf_FN @ pseudo_NC
     counts_FC += 2 * counts_FC.mean(0) + 1e-9  # with less smoothing, rare terms such as names would decide
     ratios_FC = (counts_FC / counts_FC.sum(0)).log()
     ratios_FC -= ratios_FC.mean(1, keepdim=True)
