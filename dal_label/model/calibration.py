@@ -26,14 +26,15 @@ VECTOR_SHARE = 0.3  # of the similarity of two texts; their words have the rest
 
 
 class Trust(NamedTuple):
-    """How far a model may differ from the stand-in."""
+    """Bounds on a model's mean confidence, relative to the accuracy that the stand-in estimates."""
 
-    lead: tuple[float, float]  # how much more accurate than the estimate it is taken to be, least and most
-    dissent: float  # how much less likely than its own classes the stand-in may find those of a model as good
+    lead: tuple[float, float]  # the confidence lies above the estimate by at least and at most this much
+    dissent: float  # the estimate is at most this far above the stand-in's probability of the model's classes
 
 
 ANY_MODEL = Trust(lead=(0.01, 0.04), dissent=0.05)
-SELF_TRAINED = Trust(lead=(0.01, 0.1), dissent=1)  # its linear path sees all that the stand-in sees, and more
+# A self-trained linear path sees more than the stand-in does, so it may disagree freely: 1 sets no bound.
+SELF_TRAINED = Trust(lead=(0.01, 0.1), dissent=1)
 
 
 def logits_of(probs: Tensor) -> Tensor:
