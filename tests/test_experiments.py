@@ -53,6 +53,16 @@ def test_he_drops_elements_and_batches_by_length():
     assert all(len((batch // 30).unique()) == 1 for batch in batches)
 
 
+@pytest.mark.parametrize("rate", [0.0, 0.5, 0.733])
+def test_his_dropout_is_torchs(rate):
+    table = torch.randn(50, 7)
+    with dal.stream(0):
+        ours = author.dropout(table, rate), torch.rand(3)
+    with dal.stream(0):
+        torchs = torch.nn.functional.dropout(table, rate), torch.rand(3)
+    assert all(map(torch.equal, ours, torchs))
+
+
 @pytest.mark.parametrize("name, loop", [("recipe", "continuous"), ("rows_dropped", "ceal")])
 def test_his_recipe_runs_through_the_seam_and_learns(name, loop):
     vectors = np.random.RandomState(0).randn(3, 4)
