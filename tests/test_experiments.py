@@ -226,6 +226,14 @@ def test_the_long_runs_go_in_pairs_and_skip_those_in_the_table(monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
+def test_ceal_follows_its_seeds_pair_on_three_seeds(monkeypatch):
+    commands = commands_of(["recipe-imdb"], monkeypatch)
+    runs = [line.split()[-3::2] for line in commands if line.startswith("dal.py")]
+    assert len(runs) == 13
+    assert [runs.index(["ceal", seed]) for seed in "012"] == [2, 5, 8]
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
 def test_every_command_of_the_script_is_valid(monkeypatch):
     script = ["bash", ROOT / "experiments/run"]
     names = subprocess.run(script, capture_output=True, text=True).stderr.split("of: ")[1].split()
