@@ -95,14 +95,14 @@ def level_verdict(values: list[float], his: float) -> str:
 def gain_verdict(gains: list[float], his: float) -> str:
     low, high = interval(gains)
     if high < 0:
-        return "Refuted: it is worse"
+        return "Not confirmed: ours is a loss"
     if low > 0:
         if his > high:
             return "Confirmed, but smaller than his"
         return "Confirmed"
     if low <= his <= high:
         return "Undecided: both 0 and his figure fit"
-    return "No gain is shown, and his figure is ruled out"
+    return "Not confirmed: 0 fits, and his figure does not"
 
 
 def cells(values: list[float], runs: Runs, ours: str, verdict: str) -> list[str]:

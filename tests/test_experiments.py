@@ -116,7 +116,7 @@ def test_claims_are_paired_by_seed_and_learner():
     write_curves(lines)
     assert gain() == ["+0.020 (+0.010 to +0.030)", "3", "Confirmed, but smaller than his"]
     assert (
-        gain(runs=THREE_SEEDS._replace(learner="his"))[2] == "No gain is shown, and his figure is ruled out"
+        gain(runs=THREE_SEEDS._replace(learner="his"))[2] == "Not confirmed: 0 fits, and his figure does not"
     )
     stall = claims.stall_row(Path(), THREE_SEEDS, 475, 1225)
     assert stall[3:] == ["-0.100 (-0.150 to -0.050)", "3", "Not reproduced: ours is lower"]
@@ -126,7 +126,7 @@ def test_claims_are_paired_by_seed_and_learner():
     "gains, verdict",
     [
         ([0.02, 0.03, 0.04], "Confirmed"),
-        ([-0.02, -0.03, -0.04], "Refuted: it is worse"),
+        ([-0.02, -0.03, -0.04], "Not confirmed: ours is a loss"),
         ([-0.02, 0.01, 0.04], "Undecided: both 0 and his figure fit"),
     ],
 )
