@@ -1,4 +1,4 @@
-"""Rewrite the table of claims in docs/thesis.md, from the rows that `experiments/run` has stored.
+"""Rewrite the tables of claims and of gains in docs/thesis.md, from the rows that `experiments/run` stored.
 
 python experiments/claims.py
 """
@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import dal  # noqa: E402
 import plot  # noqa: E402
-from dal_runs.gains import format_gain, half_interval, paired  # noqa: E402
+from dal_runs.gains import format_gain, half_interval, paired, shown_mean  # noqa: E402
 from dal_runs.tables import markdown  # noqa: E402
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -51,6 +51,9 @@ SUBJ_LONG = Runs("recipe-subj", RECIPE, 5, "Subj to 4,010, his recipe, Q = 250")
 SUBJ_RECIPE = Runs("claims-subj", RECIPE, 8, "Subj to 510, his recipe, Q = 10")
 SUBJ_TEXT = Runs("claims-subj", TEXT, 8, "Subj to 510, his text, Q = 10")
 IMDB_BUDGETS = range(225, 1226, 250)
+# His BALD's gain over random, by number of labels: at each of our rounds on IMDB, and every third on Subj
+HIS_IMDB_GAINS = {225: 0.012, 475: 0.021, 725: 0.050, 975: 0.029, 1225: 0.045}
+HIS_SUBJ_GAINS = {260: 0.011, 1010: 0.019, 1760: 0.026, 2510: 0.016, 3260: 0.013, 4010: 0.012}
 
 
 def read(folder: Path, runs: Runs) -> Results:
@@ -185,12 +188,32 @@ def rows(folder: Path) -> list[list[str]]:
     ]
 
 
-def updated(page: str, folder: Path) -> str:
-    """The page, with its table of claims made anew."""
-    table = markdown(rows(folder))
-    page, found = re.subn(r"^\| Claim \|.*\n(\|.*\n)*", lambda _: table, page, flags=re.MULTILINE)
-    dal.require(found == 1, "the page needs one table whose first column is Claim")
+def gains_by_budget(folder: Path, runs: Runs, corpus: str, his: dict[int, float]) -> list[list[str]]:
+    """BALD beside random at each number of labels in `his`, on the seeds that both have."""
+    results = read(folder, runs)
+    table = [[f"Labels of {corpus}", "Random", "BALD", "Our gain, with its 95% interval", "His gain"]]
+    for labels, his_gain in his.items():
+        random, bald = means(results, "random", [labels]), means(results, "BALD", [labels])
+        seeds = random.keys() & bald.keys()
+        accuracies = [f"{shown_mean([of[seed] for seed in seeds]):.3f}" for of in (random, bald)]
+        table.append([f"{labels:,}", *accuracies, format_gain(paired(bald, random), 3), f"{his_gain:+.3f}"])
+    return table
+
+
+def with_table(page: str, table: list[list[str]]) -> str:
+    """The page, with this table in place of the one that has the same first heading."""
+    heading = table[0][0]
+    old = rf"^\| {heading} \|.*\n(\|.*\n)*"
+    page, found = re.subn(old, lambda _: markdown(table), page, flags=re.MULTILINE)
+    dal.require(found == 1, f"the page needs one table whose first column is {heading}")
     return page
+
+
+def updated(page: str, folder: Path) -> str:
+    """The page, with its tables of claims and of gains made anew."""
+    page = with_table(page, rows(folder))
+    page = with_table(page, gains_by_budget(folder, IMDB_RECIPE, "IMDB", HIS_IMDB_GAINS))
+    return with_table(page, gains_by_budget(folder, SUBJ_LONG, "Subj", HIS_SUBJ_GAINS))
 
 
 def main() -> None:
