@@ -366,6 +366,8 @@ def test_the_command_serves_the_page_and_loses_nothing_when_it_is_killed(context
     write_tickets(tickets(30))
     page = context.new_page()
     with ExitStack() as stack:
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+        stack.callback(signal.signal, signal.SIGINT, before)
         process = start()
         first = press(page, "1")
         process.kill()
