@@ -34,6 +34,7 @@ needs_triton = pytest.mark.skipif(not IN_CI and not importlib.util.find_spec("tr
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 
+@pytest.hookimpl(tryfirst=True)  # or the hook of xdist itself answers, and this one is not called
 def pytest_xdist_auto_num_workers(config):
     """A process to a core, each with one thread; but timings and a GPU are not shared."""
     if CUDA or config.getoption("benchmark_only"):

@@ -27,6 +27,11 @@ def gpu(monkeypatch):
         yield torch.cuda
 
 
+def test_the_tests_do_not_share_a_gpu_among_processes(monkeypatch, pytestconfig):
+    monkeypatch.setattr("helpers.CUDA", True)
+    assert pytestconfig.hook.pytest_xdist_auto_num_workers(config=pytestconfig) == 0
+
+
 def test_a_gpu_that_torch_has_no_code_for_is_left_for_the_cpu(gpu, capsys):
     gpu.get_device_capability = lambda *_: (7, 0)
     assert len(run(device="auto", seed="0 1", rounds=0)) == 2
