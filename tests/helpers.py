@@ -36,7 +36,7 @@ quick = settings(max_examples=25, derandomize=True, deadline=None, database=None
 
 @pytest.hookimpl(tryfirst=True)  # or the hook of xdist itself answers, and this one is not called
 def pytest_xdist_auto_num_workers(config):
-    """A process to a core, each with one thread; but timings and a GPU are not shared."""
+    """A one-thread process for each thread that torch would use. Timings and a GPU are not shared."""
     if CUDA or config.getoption("benchmark_only"):
         return 0
     os.environ["OMP_NUM_THREADS"] = "1"
