@@ -191,12 +191,15 @@ def rows(folder: Path) -> list[list[str]]:
 def gains_by_budget(folder: Path, runs: Runs, corpus: str, his: dict[int, float]) -> list[list[str]]:
     """BALD beside random at each number of labels in `his`, on the seeds that both have."""
     results = read(folder, runs)
-    table = [[f"Labels of {corpus}", "Random", "BALD", "Our gain, with its 95% interval", "His gain"]]
+    table = [
+        [f"Labels of {corpus}", "Seeds", "Random", "BALD", "Our gain, with its 95% interval", "His gain"]
+    ]
     for labels, his_gain in his.items():
         random, bald = means(results, "random", [labels]), means(results, "BALD", [labels])
         seeds = random.keys() & bald.keys()
         accuracies = [f"{shown_mean([of[seed] for seed in seeds]):.3f}" for of in (random, bald)]
-        table.append([f"{labels:,}", *accuracies, format_gain(paired(bald, random), 3), f"{his_gain:+.3f}"])
+        gain = format_gain(paired(bald, random), 3)
+        table.append([f"{labels:,}", str(len(seeds)), *accuracies, gain, f"{his_gain:+.3f}"])
     return table
 
 

@@ -156,8 +156,8 @@ def test_claims_refuse_unfinished_and_unlike_runs(lines, cause):
 def test_gains_by_budget_leave_out_a_seed_without_its_pair():
     write_curves(curve("random", 0) + curve("random", 1, end=0.9) + curve("bald", 0, end=0.6))
     assert claims.gains_by_budget(Path(), THREE_SEEDS, "IMDB", {225: 0.013, 1225: 0.045})[1:] == [
-        ["225", "0.500", "0.500", "+0.000 (one seed)", "+0.013"],
-        ["1,225", "0.500", "0.600", "+0.100 (one seed)", "+0.045"],
+        ["225", "1", "0.500", "0.500", "+0.000 (one seed)", "+0.013"],
+        ["1,225", "1", "0.500", "0.600", "+0.100 (one seed)", "+0.045"],
     ]
 
 
