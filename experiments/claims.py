@@ -191,13 +191,12 @@ def rows(folder: Path) -> list[list[str]]:
 def gains_by_budget(folder: Path, runs: Runs, corpus: str, his: dict[int, float]) -> list[list[str]]:
     """BALD beside random at each number of labels in `his`, on the seeds that both have."""
     results = read(folder, runs)
-    table = [
-        [f"Labels of {corpus}", "Seeds", "Random", "BALD", "Our gain, with its 95% interval", "His gain"]
-    ]
+    header = [f"Labels of {corpus}", "Seeds", "Random", "BALD", "Our gain, with its 95% interval", "His gain"]
+    table = [header]
     for labels, his_gain in his.items():
         random, bald = means(results, "random", [labels]), means(results, "BALD", [labels])
         seeds = random.keys() & bald.keys()
-        accuracies = [f"{shown_mean([of[seed] for seed in seeds]):.3f}" for of in (random, bald)]
+        accuracies = [f"{shown_mean([by_seed[seed] for seed in seeds]):.3f}" for by_seed in (random, bald)]
         gain = format_gain(paired(bald, random), 3)
         table.append([f"{labels:,}", str(len(seeds)), *accuracies, gain, f"{his_gain:+.3f}"])
     return table
