@@ -10,7 +10,8 @@ from dal_label.reading.spelling import class_name
 
 MAX_CLASSES = 200
 TITLES = ("title", "article title", "document title", "ti")  # as the databases of papers name the column
-ABSTRACTS = ("abstract", "ab")
+ABSTRACTS = ("abstract", "ab", "abstract note", "abstractnote")
+DOIS = ("doi", "di")
 PROSE_WORDS = 4  # in the average cell
 RIVAL_WORDS = 3  # a second column with this many leaves a doubt
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -42,11 +43,18 @@ def mean_words(cells: list[str]) -> float:
     return sum(len(WORD.findall(cell[:1000])) for cell in prose) / len(cells)
 
 
+def paper_columns(columns: Sequence[str]) -> tuple[str, ...]:
+    """The title and any abstract, in a table of papers: one that has titles, and abstracts or DOIs."""
+    title_at, abstract_at, doi_at = (position(columns, names) for names in (TITLES, ABSTRACTS, DOIS))
+    if title_at is None or (abstract_at is None and doi_at is None):
+        return ()
+    return tuple(columns[at] for at in (title_at, abstract_at) if at is not None)
+
+
 def text_columns(columns: Sequence[str], rows: list[list[str]], label: object) -> tuple[str, ...]:
     """A paper's title and abstract, or else the one column of prose. Nothing if there is a doubt."""
-    title_at, abstract_at = position(columns, TITLES), position(columns, ABSTRACTS)
-    if title_at is not None and abstract_at is not None:
-        return columns[title_at], columns[abstract_at]
+    if names := paper_columns(columns):
+        return names
     found = []
     for at, name in enumerate(columns):
         cells = [row[at].strip() for row in rows if at < len(row) and row[at].strip()]

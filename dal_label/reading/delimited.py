@@ -144,7 +144,7 @@ class Delimited(Source):
         tabbed = sum("\t" in text for text in texts)
         if self.plain and 2 * tabbed > len(texts):
             fix = f"{BY_NUMBER}, or by name; --text-column 1 2 joins them"
-            raise UserError(f"{self.path} has tabs, but no header with the text's column: {fix}")
+            raise MissingColumn(f"{self.path} has tabs, but no header with the text's column: {fix}")
         if tabbed:
             self.doubt(f"some have a tab: if it sets off a label, {BY_NUMBER}")
             return

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from dal import UserError
-from dal_label.reading.columns import ABSTRACTS, is_id_or_date, text_columns
+from dal_label.reading.columns import ABSTRACTS, is_id_or_date, paper_columns, text_columns
 from dal_label.reading.source import Column, Row, Wanted
 from dal_label.reading.spelling import class_name, quoted
 
@@ -63,6 +63,9 @@ def find_text(rows: list[Row], wanted: Wanted) -> tuple[str, ...]:
     table = [cells for _, cells in rows]
     if not wanted.text_is_open or len(table) < 2 or any(naming(cells, ["text"]) for cells in table[:TOP]):
         return ()
+    for cells in table[:TOP]:
+        if names := paper_columns(cells):
+            return names
     usual_width = sorted(map(filled, table))[len(table) // 2]
     at = next(at for at, cells in enumerate(table) if filled(cells) >= usual_width)  # below any title
     header, *body = table[at:]

@@ -24,6 +24,7 @@ from dal_label.reading.source import (
     Wanted,
     agreed,
     lines,
+    placed,
     text_file,
 )
 from dal_label.reading.spelling import class_name, quoted
@@ -236,16 +237,16 @@ class Objects(Source):
                 for key, value in record.items():
                     cells[positions[key]] = as_cell(value)
                 for name in self.nested:
-                    cells[positions[name]] = self.nested_cell(record, name)
+                    cells[positions[name]] = self.nested_cell(number, record, name)
             except RecursionError as error:
                 raise UserError(f"{self.where(number)} {TOO_DEEP}") from error
             if self.from_prodigy and label_at is not None:
                 cells[label_at] = judged(cells[label_at], record.get("answer"))
             yield number, cells
 
-    def nested_cell(self, record: dict[str, Any], path: str) -> str:
+    def nested_cell(self, number: int, record: dict[str, Any], path: str) -> str:
         if path == self.wanted.label:
-            return agreed(map(as_cell, votes(record, path)))
+            return agreed(placed(self.where(number), map(as_cell, votes(record, path))))
         return as_cell(follow(record, path))
 
     def label_position(self) -> int | None:

@@ -18,9 +18,10 @@ class Origin(NamedTuple):
 
 
 class Origins:
-    """Give `add` to `Table.labels`. Of a text's copies, the first is kept."""
+    """Give `add` to `Table.read`."""
 
     def __init__(self, table: Table) -> None:
+        self._key = table.key
         self._text_ats = table.text_ats
         names = [name.strip() or f"column {at + 1}" for at, name in enumerate(table.columns)]
         self._others = {
@@ -29,12 +30,11 @@ class Origins:
         self._cells: dict[str, tuple[str, ...]] = {}
 
     def add(self, record: Record) -> None:
-        text = record.text
-        if text not in self._cells:  # a cell that equals the text shares its memory
-            self._cells[text] = tuple(text if cell == text else cell for cell in record.cells)
+        text = record.text  # a cell that equals it shares its memory
+        self._cells[self._key(record)] = tuple(text if cell == text else cell for cell in record.cells)
 
-    def of(self, text: str) -> Origin:
-        cells = [cell.strip() for cell in self._cells[text]]
+    def of(self, key: str) -> Origin:
+        cells = [cell.strip() for cell in self._cells[key]]
         parts = [cells[at] for at in self._text_ats]
         has_title = len(parts) > 1 and len(parts[0]) <= LONGEST_TITLE
         title = parts.pop(0) if has_title else ""

@@ -2,82 +2,81 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from dal import MAX_TEXTS, require
-from dal_label.reading.paper import TAGS, Paper, titles_differ, with_copies
-from dal_label.reading.source import Column, Row, Source, Wanted, agreed
-from dal_label.reading.spelling import class_name, counted, tidy
+from dal import require
+from dal_label.reading.identity import Identities
+from dal_label.reading.paper import COLUMNS, Paper, joined
+from dal_label.reading.source import Column, Hint, Row, Source, Wanted, agreed, placed
+from dal_label.reading.spelling import class_name, counted
 from dal_label.reading.tagged import Fields, records
 
 DECISION = "dal_label:"  # a keyword that starts so holds a person's label
+# What ASReview and Rayyan write into a record's notes, and the classes that it stands for.
+TOOLS = re.compile(r"ASReview_(?:relevant|irrelevant|not_seen)|RAYYAN-INCLUSION: *\{[^}]*\}")
+VERDICT = re.compile(r'(?:ASReview_|=>\s*")(\w+)')
+VERDICTS = dict(relevant="include", irrelevant="exclude", not_seen="", included="include", excluded="exclude")
 
 
-def tagged_papers(path: Path, encoding: str, label_column: Column) -> Iterator[Paper]:
-    """The label is in dal's own keyword, or under the RIS tag that `label_column` names."""
+def tagged_papers(path: Path, encoding: str, column: Column, classes: Collection[str]) -> Iterator[Paper]:
+    """The label is in dal's own keyword, or under the RIS tag that `column` names."""
+    tag = "KW" if column == "label" else str(column).upper()
+    by_tool = tag == "N1" and any(decisions(fields) for _, fields in records(path, encoding))
     for line, fields in records(path, encoding):
-        if label_column == "label":
-            labels = [
-                word.removeprefix(DECISION) for word in fields.get("KW", []) if word.startswith(DECISION)
-            ]
-        else:
-            labels = fields.get(str(label_column).upper(), [])
-        yield Paper(path, line, fields, [label.strip() for label in labels])
+        labels = fields.get(tag, [])
+        if column == "label":
+            labels = [word.removeprefix(DECISION).strip() for word in labels if word.startswith(DECISION)]
+        elif by_tool:
+            labels = [label for note in decisions(fields) for label in classes_in(note, classes)]
+        yield Paper(f"{path}, line {line}", fields, labels)
+
+
+def decisions(fields: Fields) -> list[str]:
+    return TOOLS.findall(" ".join(fields.get("N1", [])))
+
+
+def classes_in(note: str, classes: Collection[str]) -> list[str]:
+    """A folder of dal 0.4 may have the note itself as a class."""
+    if class_name(note) in classes and "not_seen" not in note:
+        return [note]
+    return [VERDICTS.get(word.lower(), word) for word in VERDICT.findall(note)]
 
 
 class Papers(Source):
-    """Answers are keyed by the text, so of a paper's copies one whose text `is_known` is the one shown."""
-
     unit = "paper"
 
-    def __init__(
-        self, path: Path, wanted: Wanted, papers: Iterable[Paper], is_known: Callable[[str], bool]
-    ) -> None:
+    def __init__(self, files: dict[Path, list[Paper]], wanted: Wanted, known: Mapping[str, str]) -> None:
         text = ("title", "abstract") if wanted.text == ("text",) else wanted.text
-        super().__init__(path, wanted._replace(text=text, label="label"))
-        self.columns = [*TAGS, "label"]
-        read = list(itertools.islice(papers, MAX_TEXTS + 1))
-        require(len(read) <= MAX_TEXTS, f"there are more than {MAX_TEXTS:,} records: use a sample")
-        labelled = wanted.label == "label" or any(any(paper.labels) for paper in read)
+        super().__init__(next(iter(files)), wanted._replace(text=text, label="label"))
+        self.columns = [*COLUMNS, "label"]
+        read = [paper for papers in files.values() for paper in papers]
+        labelled = wanted.label == "label" or any(paper.labels for paper in read)
         fix = "give a table's column or a RIS tag, or leave it out"
         require(labelled, f"no record has a --label-column {wanted.label!r}: {fix}")
-        self.records = Counter(str(paper.path) for paper in read)
-        self.groups = with_copies(read)
-        self.merged = len(read) - len(self.groups)
+        numbered = {str(number): name for number, name in enumerate(COLUMNS, 1)}
+        names = [numbered.get(name, name) for name in map(class_name, text)]
+        self.identities = Identities(read, [name for name in names if name in COLUMNS], known)
+        self.records = {str(path): len(papers) for path, papers in files.items()}
+        textless = [[paper] for paper in read if not self.identities.key(paper)]
+        self.copies = [*self.identities.copies.values(), *textless]
         self.remarks.append(counted(len(read), "record"))
-        self.note_unlike_titles()
-        for copies in self.groups:
-            copies.sort(key=lambda paper: (not is_known(self.text_of(paper)), not paper.cell("abstract")))
+        for path, papers in files.items():
+            self.note_gaps(path, papers)
 
-    def text_of(self, paper: Paper) -> str:
-        numbered = {str(number): name for number, name in enumerate(TAGS, 1)}
-        names = [numbered.get(name, name) for name in map(class_name, self.wanted.text)]
-        return tidy(" ".join(paper.cell(name) for name in names if name in TAGS))
-
-    def note_unlike_titles(self) -> None:
-        if doubted := [copies[-1].where for copies in self.groups if titles_differ(copies)]:
-            which = f"the records of {counted(len(doubted), 'paper')}, such as {doubted[0]}"
-            fix = "if they are different papers, remove that DOI"
-            self.notices.append(f"Merged by their DOI, though their titles differ, are {which}: {fix}.")
+    def note_gaps(self, path: Path, papers: list[Paper]) -> None:
+        if not any(paper.cell("abstract") for paper in papers):
+            fix = "export it with its abstracts, or name their column `abstract`"
+            self.notices.append(Hint(f"{path} gives no abstract, so only its titles are read: {fix}."))
+        if decided := sum(not paper.labels and bool(decisions(paper.fields)) for paper in papers):
+            which = f"ASReview's or Rayyan's notes on {counted(decided, 'record')} of {path}"
+            self.notices.append(f"Not used: {which}. --label-column N1 reads them as include and exclude.")
 
     def where(self, number: int) -> str:
-        return self.groups[number - 1][0].where
-
-    def fields(self, number: int) -> Fields:
-        """The record of the copy that is shown, with what only the others have, but for their text."""
-        first, *others = self.groups[number - 1]
-        fields = dict(first.fields)
-        for other in others:
-            for column in ("authors", "year", "journal", "doi"):
-                if not any(tag in fields for tag in TAGS[column]):
-                    fields |= {tag: other.fields[tag] for tag in TAGS[column] if tag in other.fields}
-        return fields
+        return self.copies[number - 1][0].where
 
     def rows(self) -> Iterator[Row]:
-        for number, copies in enumerate(self.groups, 1):
-            paper = Paper(self.path, number, self.fields(number), [])
-            label = agreed(label for copy in copies for label in copy.labels)
-            yield number, [*map(paper.cell, TAGS), label]
+        for number, copies in enumerate(self.copies, 1):
+            labels = {at: cell for copy in copies for at, cell in placed(copy.where, copy.labels).items()}
+            yield number, [*map(joined(copies).cell, COLUMNS), agreed(labels)]

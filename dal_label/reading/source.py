@@ -66,6 +66,10 @@ class SeveralWorksheets(UserError):
     """A workbook has several filled worksheets, and none was named."""
 
 
+class Undecodable(UserError):
+    """A file is not in the encoding that was given."""
+
+
 class Hint(str):
     """A notice that is only advice, and so is worth giving once."""
 
@@ -84,7 +88,6 @@ class Source:
         self.remarks: list[str] = []  # choices made in reading, for the summary
         self.notices: list[str] = []
         self.found_text: list[str] = []  # the columns that were taken as the text without being named
-        self.merged = 0  # records that `rows` leaves out, as they are copies of others
 
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
@@ -115,15 +118,24 @@ class Uncalculated(str):
 
 
 class Disputed(str):
-    """A cell with the labels of several people, who differ."""
+    """A cell with the labels of several people or copies, which differ."""
+
+    cells: dict[str, str]  # by where they stand
 
 
-def agreed(labels: Iterable[str]) -> str:
-    """The cell for several people's labels. Those who gave none do not count."""
-    cells = {class_in(cell): cell for cell in labels if class_in(cell)}
-    if len(cells) > 1:
-        return Disputed("; ".join(cells))
-    return "".join(cells.values())
+def placed(where: str, labels: Iterable[str]) -> dict[str, str]:
+    """Several people's labels in one row, each under a place of its own. Those who gave none do not count."""
+    cells = [cell for cell in labels if class_in(cell)]
+    return {where + f" ({at + 1})" * (len(cells) > 1): cell for at, cell in enumerate(cells)}
+
+
+def agreed(cells: dict[str, str]) -> str:
+    classes = {class_in(cell): cell for cell in cells.values()}
+    if len(classes) < 2:
+        return "".join(classes.values())
+    disputed = Disputed("; ".join(classes))
+    disputed.cells = cells
+    return disputed
 
 
 class Ignored(str):
@@ -143,14 +155,14 @@ def text_file(path: Path, encoding: str) -> Iterator[TextIO]:
         with path.open(encoding=encoding, newline="") as file:
             yield file
     except (UnicodeError, LookupError) as error:
-        raise UserError(f"{path} cannot be read as {encoding}: {ENCODING_FIX}") from error
+        raise Undecodable(f"{path} cannot be read as {encoding}: {ENCODING_FIX}") from error
 
 
 def lines(path: Path, encoding: str) -> Iterator[str]:
     with text_file(path, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
             if "\0" in line:
-                raise UserError(f"{path}, line {number} has a NUL: remove it, or {ENCODING_FIX}")
+                raise Undecodable(f"{path}, line {number} has a NUL: remove it, or {ENCODING_FIX}")
             if len(line) > MAX_CHARACTERS:
                 raise UserError(f"{path}, line {number} exceeds {MAX_CHARACTERS:,} characters: shorten it")
             yield line.lstrip("\ufeff")

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral
 from pathlib import Path
-from typing import NamedTuple
 
 from dal import MAX_TEXTS, UserError, require
 from dal_label.messages import remark
 from dal_label.reading import tagged
-from dal_label.reading.columns import MAX_CLASSES, TITLES, SpareColumns
+from dal_label.reading.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns
+from dal_label.reading.contents import Contents, Copy, Counts, Record
 from dal_label.reading.delimited import BY_NUMBER, Delimited
 from dal_label.reading.header import SAMPLE, as_number, filled, survey_rows
+from dal_label.reading.identity import Identities, KeptTexts
 from dal_label.reading.json_objects import Objects
-from dal_label.reading.paper import Paper, fields_of
+from dal_label.reading.paper import Paper, fields_of, joined, positions
 from dal_label.reading.papers import Papers, tagged_papers
 from dal_label.reading.short_rows import ShortRows
 from dal_label.reading.source import (
@@ -33,6 +34,7 @@ from dal_label.reading.source import (
     Row,
     Source,
     Uncalculated,
+    Undecodable,
     Wanted,
 )
 from dal_label.reading.spelling import (
@@ -47,28 +49,12 @@ from dal_label.reading.spelling import (
     tidy,
 )
 
-__all__ = ["ENDINGS", "MAX_CHARACTERS", "MAX_CLASSES", "Record", "Table", "class_name", "tidy"]
+__all__ = ["ENDINGS", "MAX_CHARACTERS", "MAX_CLASSES", "Counts", "Record", "Table", "class_name", "tidy"]
 
 DELIMITED = (".csv", ".tsv", ".txt")
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm")
 ENDINGS = DELIMITED + JSON + WORKBOOKS + tagged.ENDINGS
-
-
-class Record(NamedTuple):
-    line: int
-    cells: list[str]  # as they are in the file, one for each column
-    text: str  # with single spaces; it identifies the text
-    label: str  # by class_name; "" if the row has none
-
-
-class Counts(NamedTuple):
-    """What became of the files' records: they sum to the other three counts."""
-
-    records: dict[str, int]  # by file
-    duplicates: int
-    textless: int
-    texts: int
 
 
 @dataclass
@@ -86,7 +72,7 @@ class Tally:
 class Table:
     """A person's file of texts: a table, JSON, one text a line, or papers. Iterating gives its Records.
 
-    Several files of papers are read as one. Of a paper's copies, one whose text `is_known` is preferred.
+    Several files of papers are read as one, each with its own `encoding`. `known` is as for `Identities`.
     A column is a name or a number from 1, and several text columns are joined. `header` is auto, yes or no.
     `blank` lists labels that mean unlabelled, and `classes` those that only look as if they did.
     `scan` and `labels` leave what the user should know in `notices`, and print it unless `quiet`.
@@ -97,14 +83,15 @@ class Table:
         path: str | Path | Sequence[str | Path],
         text_column: Column | Sequence[Column] = "text",
         label_column: Column = "label",
-        encoding: str = "utf-8",
+        encoding: str | Sequence[str] = "utf-8",
         *,
         worksheet: str = "",
         header: str = "auto",
         blank: Sequence[str] = (),
         classes: Sequence[str] = (),
         quiet: bool = False,
-        is_known: Callable[[str], bool] = lambda text: False,
+        known: Mapping[str, str] | None = None,
+        is_known: Callable[[str], bool] | None = None,
     ) -> None:
         require(header in ("auto", "yes", "no"), f"--header is {header!r}: give auto, yes or no")
         self.paths = as_paths(path)
@@ -117,12 +104,41 @@ class Table:
         self._quiet = quiet
         self.notices: list[str] = []
         self._tally = Tally()
-        self._source = open_source(self.paths, wanted, encoding, str(worksheet), is_known)
+        self._known = known or {}
+        self._is_known = is_known
+        self._rows: dict[str, list[tuple[int, str]]] = {}  # by key, the line and the label of each
+        self._source = self._open(wanted, as_encodings(encoding, self.paths), str(worksheet))
         self.columns = self._source.columns
         self.unit = self._source.unit
         self.found_text = self._source.found_text
         self._find_columns(self._source.wanted)
         self._survey_end = self._skip_survey_rows() if self._source.header_line else 0
+
+    def _open(self, wanted: Wanted, encodings: list[str], worksheet: str) -> Source:
+        books = any(path.suffix.lower() in WORKBOOKS for path in self.paths)
+        require(books or not worksheet, f"{self.path} is not a workbook: leave out --worksheet")
+        if len(self.paths) == 1 and not tagged.is_tagged(self.path, encodings[0]):
+            return open_source(self.path, wanted, encodings[0], worksheet)
+        files = {}
+        hints: list[str] = []
+        for at, (path, encoding) in enumerate(zip(self.paths, encodings, strict=True)):
+            try:
+                papers = papers_in(path, wanted.label, encoding, worksheet, self._classes, hints)
+                files[path] = list(itertools.islice(papers, MAX_TEXTS + 1))
+            except Undecodable as error:
+                names = ",".join([*encodings[:at], "cp1252", *encodings[at + 1 :]])
+                fix = (
+                    f"name each file's in turn, as in --encoding {names}, or utf-16 for Excel's Unicode text"
+                )
+                raise UserError(f"{path} is not in the encoding {encoding}: {fix}") from error
+            count = sum(map(len, files.values()))
+            require(count <= MAX_TEXTS, f"there are more than {MAX_TEXTS:,} records: use a sample")
+        if self._is_known:  # until folders give `known`
+            texts = (paper.text(["title", "abstract"]) for papers in files.values() for paper in papers)
+            self._known = KeptTexts.fromkeys(filter(self._is_known, texts), "")
+        source = Papers(files, wanted, self._known)
+        source.notices = hints + source.notices
+        return source
 
     def _skip_survey_rows(self) -> int:
         """The number of the last row below the header that holds a survey's questions, or 0."""
@@ -176,18 +192,61 @@ class Table:
     def where(self, line: int) -> str:
         return self._source.where(line)
 
-    def fields(self, record: Record) -> tagged.Fields:
-        """A record under RIS's tags. A row that has no title gets its text as one."""
+    @cached_property
+    def _identities(self) -> Identities | None:
+        """None unless the rows are papers, and the text is their title or abstract or both."""
         if isinstance(self._source, Papers):
-            return self._source.fields(record.line)
-        fields = fields_of(self.columns, record.cells)
-        return fields if {"TI", "AB"} & fields.keys() else fields | {"TI": [record.text]}
+            return self._source.identities
+        names = {at: name for name, at in positions(tuple(self.columns)).items()}
+        text = [names.get(at, "") for at in self.text_ats]
+        if not paper_columns(self.columns) or not set(text) <= {"title", "abstract"}:
+            return None
+        papers = list(
+            itertools.islice((self._paper(record) for record in self if record.text), MAX_TEXTS + 1)
+        )
+        require(len(papers) <= MAX_TEXTS, f"there are more than {MAX_TEXTS:,} records: use a sample")
+        return Identities(papers, text, self._known)
+
+    def _paper(self, record: Record) -> Paper:
+        if isinstance(self._source, Papers):
+            return self._source.copies[record.line - 1][0]
+        return Paper(self.where(record.line), fields_of(self.columns, record.cells), [])
+
+    def key(self, record: Record) -> str:
+        """What a row's copies share, and its answers are stored under. Empty if it has no text."""
+        return self._identities.key(self._paper(record)) if self._identities and record.text else record.text
+
+    def fields(self, record: Record) -> tagged.Fields:
+        """A row, joined with its copies, under RIS's tags. One that has no title gets its text as one."""
+        if self._identities and (key := self.key(record)):
+            return joined(self._identities.copies[key]).fields
+        fields = self._paper(record).fields
+        return fields if {"TI", "AB"} & fields.keys() or not record.text else fields | {"TI": [record.text]}
+
+    def papers(self, records: Iterable[Record] | None = None) -> Iterator[tuple[str, tagged.Fields]]:
+        """The key and the `fields` of each paper or text among `records`, by default the table's own."""
+        seen = set()
+        for record in self if records is None else records:
+            key = self.key(record)
+            if not key or key not in seen:
+                seen.add(key)
+                yield key, self.fields(record)
+
+    def merges(self) -> dict[str, list[Copy]]:
+        """The records of each paper or text of which `read` met several. The one that is shown is first."""
+        if not self._identities:
+            rows = ((text, rows) for text, rows in self._rows.items() if len(rows) > 1)
+            return {text: [Copy(self.where(line), text) for line, _ in copies] for text, copies in rows}
+        papers = ((key, copies) for key, copies in self._identities.copies.items() if len(copies) > 1)
+        return {
+            key: [Copy(c.where, *map(c.cell, Copy._fields[1:])) for c in copies] for key, copies in papers
+        }
 
     def __iter__(self) -> Iterator[Record]:
         tally = self._tally = Tally()
         width = len(self.columns)
         label_of = lru_cache(4 * MAX_CLASSES)(self._label)
-        short_rows = ShortRows(self._source, text_first=0 in self.text_ats)
+        short_rows = ShortRows(self._source, self.text_ats)
         for number, row in self._source.rows():
             if number <= self._survey_end:
                 continue
@@ -242,65 +301,88 @@ class Table:
         self._notify(self._layout_notices())
 
     def labels(self, visit: Callable[[Record], None] = lambda record: None) -> dict[str, str]:
-        """Each distinct text with its class: "" if it has none, or if its copies disagree.
+        """Each distinct text with its class: "" if it has none, or if its copies disagree."""
+        contents = self.read(visit)
+        classes = defaultdict(list)
+        for key, text in contents.texts.items():
+            classes[text].append(contents.labels[key])
+        return {text: sole(names) for text, names in classes.items()}
 
-        `visit` is called with each record that has a text.
-        """
-        given: dict[str, str] = {}
-        disputed: set[str] = set()
-        firsts: dict[str, Record] = {}
+    def read(self, visit: Callable[[Record], None] = lambda record: None) -> Contents:
+        """`visit` is called with one record of each key: the one to show."""
+        identities = self._identities
+        rows = self._rows = {}
+        firsts: dict[str, tuple[str, str]] = {}  # each class as it is first written, and where
+        annotated: dict[str, dict[str, str]] = defaultdict(dict)
         rejected: set[tuple[str, str]] = set()
         spare = SpareColumns(self.columns, self._spare_positions())
         for record in self:
-            _, cells, text, label = record
-            if not text:
+            if not (key := self.key(record)):
                 continue
-            visit(record)
-            if label and label not in firsts:
-                firsts[label] = record
-                self._check_new_class(record, len(firsts))
-            earlier = given.get(text)
-            given[text] = earlier or label
-            cell = self._label_cell(cells)
-            if isinstance(cell, Disputed) or (earlier and label and earlier != label):
-                disputed.add(text)
+            if (
+                self._paper(record).where == identities.copies[key][0].where
+                if identities
+                else key not in rows
+            ):
+                visit(record)
+            rows.setdefault(key, []).append((record.line, record.label))
+            require(len(rows) <= MAX_TEXTS, f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
+            cell = self._label_cell(record.cells)
+            if record.label and record.label not in firsts:
+                self._note_class(firsts, cell, self.where(record.line))
+            if isinstance(cell, Disputed):
+                annotated[key] |= {at: self._note_class(firsts, one, at) for at, one in cell.cells.items()}
             if isinstance(cell, Rejected):
-                rejected.add((text, self._label(cell)))
-            if len(given) > MAX_TEXTS:
-                raise UserError(f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
+                rejected.add((key, self._label(cell)))
             if not firsts:
-                spare.add(cells)
-        require(given, f"{self.path} has no texts: check --text-column")
-        ids = len(firsts) >= len(given) >= 20
+                spare.add(record.cells)
+        require(rows, f"{self.path} has no texts: check --text-column")
+        ids = len(firsts) >= len(rows) >= 20
         require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
-        seen = {self._as_written(record): self.where(record.line) for record in firsts.values()}
-        notices = check_classes(self.path, seen, self._classes) + self._layout_notices()
-        disputed.update(text for text, label in rejected if label and given[text] == label)
-        if disputed:
-            notices.append(
-                f"Unlabelled, as their copies or annotations disagree: {counted(len(disputed), 'text')}."
-            )
-        if not (firsts or disputed or rejected) and (names := spare.likely_labels()):
+        notices = check_classes(self.path, dict(firsts.values()), self._classes) + self._layout_notices()
+        labels, disputes = self._settled(annotated)
+        denied = {key for key, label in rejected if label and labels[key] == label}
+        labels |= dict.fromkeys(denied, "")
+        if count := len(disputes) + len(denied):
+            notices.append(f"Unlabelled, as their copies or annotations disagree: {counted(count, 'text')}.")
+        if not (firsts or rejected) and (names := spare.likely_labels()):
             fix = "if one holds the classes, give it with --label-column"
             notices.append(Hint(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}."))
         self._notify(notices)
-        given.update(dict.fromkeys(disputed, ""))
-        self._tally.classes = Counter(given.values())
-        return given
+        self._tally.classes = Counter(labels.values())
+        if identities:
+            return Contents(identities.texts, labels, disputes, identities.aliases, identities.citations)
+        citations = {key: stored for key, stored in self._known.items() if stored}
+        return Contents({text: text for text in rows}, labels, disputes, {}, citations)
+
+    def _settled(
+        self, annotated: dict[str, dict[str, str]]
+    ) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
+        """The labels and the disputes of `Contents`."""
+        labels, disputes = {}, {}
+        for key, rows in self._rows.items():
+            names = [label for _, label in rows] + list(annotated.get(key, {}).values())
+            labels[key] = sole(names)
+            if any(names) and not labels[key]:
+                votes = {self.where(line): label for line, label in rows} | annotated.get(key, {})
+                disputes[key] = {at: label for at, label in votes.items() if label}
+        return labels, disputes
 
     def _spare_positions(self) -> set[int]:
         if isinstance(self._source, Papers):
             return set()
         return {at for at in range(len(self.columns)) if at not in (*self.text_ats, self.label_at)}
 
-    def _as_written(self, record: Record) -> str:
-        cell = record.cells[self.label_at or 0].strip()
-        return cell if class_name(cell) == record.label else record.label
-
-    def _check_new_class(self, record: Record, count: int) -> None:
-        check_single(self._as_written(record), self.where(record.line), self._classes)
-        too_many = f"{self.path} passes {MAX_CLASSES} classes on {self.unit} {record.line}"
-        require(count <= MAX_CLASSES, f"{too_many}: is --label-column an id? Name another")
+    def _note_class(self, firsts: dict[str, tuple[str, str]], cell: str, where: str) -> str:
+        label = self._label(cell)
+        if label and label not in firsts:
+            written = cell.strip() if class_name(cell) == label else label
+            firsts[label] = written, where
+            check_single(written, where, self._classes)
+            path, _, line = where.rpartition(", ")
+            too_many = f"{path} passes {MAX_CLASSES} classes on {line}"
+            require(len(firsts) <= MAX_CLASSES, f"{too_many}: is --label-column an id? Name another")
+        return label
 
     def _notify(self, notices: list[str]) -> None:
         self.notices = notices
@@ -328,9 +410,9 @@ class Table:
         require(tally.classes, "the counts are known once `labels` has read the file")
         records = {str(self.path): tally.rows + tally.textless}
         if isinstance(self._source, Papers):
-            records = {str(path): self._source.records[str(path)] for path in self.paths}
+            records = self._source.records
         texts = tally.classes.total()
-        return Counts(records, tally.rows - texts + self._source.merged, tally.textless, texts)
+        return Counts(records, sum(records.values()) - texts - tally.textless, tally.textless, texts)
 
     def summary(self) -> str:
         """One line on what the latest pass read. After `labels` it includes duplicates and classes."""
@@ -348,18 +430,14 @@ class Table:
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
 
 
-def open_source(
-    paths: list[Path], wanted: Wanted, encoding: str, worksheet: str, is_known: Callable[[str], bool]
-) -> Source:
-    path, ending = paths[0], paths[0].suffix.lower()
-    books = any(path.suffix.lower() in WORKBOOKS for path in paths)
-    require(books or not worksheet, f"{path} is not a workbook: leave out --worksheet")
-    if len(paths) > 1 or tagged.is_tagged(path, encoding):
-        hints: list[Hint] = []
-        files = (papers_in(path, wanted.label, encoding, worksheet, hints) for path in paths)
-        source = Papers(path, wanted, itertools.chain.from_iterable(files), is_known)
-        source.notices += hints
-        return source
+def sole(labels: list[str]) -> str:
+    """The class of those that have one, unless they differ."""
+    classes = set(labels) - {""}
+    return classes.pop() if len(classes) == 1 else ""
+
+
+def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
+    ending = path.suffix.lower()
     known = ".csv, .tsv, .txt, .json, .jsonl, .xlsx or .ris"
     require(ending in (*ENDINGS, ""), f"{path} is not a {known} file: save it as one of those")
     if ending in WORKBOOKS:
@@ -370,17 +448,17 @@ def open_source(
 
 
 def papers_in(
-    path: Path, label_column: Column, encoding: str, worksheet: str, hints: list[Hint]
+    path: Path, label: Column, encoding: str, worksheet: str, classes: set[str], hints: list[str]
 ) -> Iterator[Paper]:
     """The records of a tagged export, or the rows of a table with titles, whose `hints` are added."""
     if tagged.is_tagged(path, encoding):
-        yield from tagged_papers(path, encoding, label_column)
+        yield from tagged_papers(path, encoding, label, classes)
         return
     table = table_of_papers(path, encoding, worksheet if path.suffix.lower() in WORKBOOKS else "")
-    label_at = table.column(label_column, needed=False)
+    label_at = table.column(label, needed=False)
     for record in table:
         labels = [] if label_at is None else [record.cells[label_at]]
-        yield Paper(path, record.line, table.fields(record), labels, table.unit)
+        yield Paper(table.where(record.line), fields_of(table.columns, record.cells), labels)
     hints += table._tally.hints
 
 
@@ -399,6 +477,18 @@ def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
         require(path.is_file(), f"{name} is not a file: check the path")
     require(len({path.resolve() for path in paths}) == len(paths), "a file is given twice: give it once")
     return paths
+
+
+def as_encodings(given: str | Sequence[str], paths: list[Path]) -> list[str]:
+    """One for each file. Another than UTF-8 is not taken for all, as it would garble a file in UTF-8."""
+    names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    if [name.lower() for name in names] in (["utf-8"], ["utf8"], ["utf-8-sig"]):
+        return names * len(paths)
+    example = ",".join([*names, *["utf-8"] * len(paths)][: len(paths)])
+    require(
+        len(names) == len(paths), f"--encoding takes one name for each file, in their order, as in {example}"
+    )
+    return names
 
 
 def as_columns(given: object) -> tuple[Column, ...]:

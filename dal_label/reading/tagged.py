@@ -24,10 +24,12 @@ UNSEEN = "\x0c\x1a\u200b\u200e\u200f\u2060\ufeff"  # page and file ends, and mar
 RIS_LISTS = ("AU", "A1", "A2", "A3", "A4", "KW", "UR")  # in these, each further line is another value
 PUBMED_TAGS = dict(PMID="AN", TI="TI", AB="AB", FAU="AU", JT="T2", DP="PY", VI="VL", IP="IS", PG="SP")
 PUBMED_TAGS |= dict(IS="SN", LA="LA", PT="M3", MH="KW", OT="KW", CN="AU", PB="PB")
-PUBMED_SPARE_TAGS = dict(BTI="TI", TT="TI", OAB="AB", AU="AU", TA="T2")  # for where the usual one is missing
+PUBMED_SPARE_TAGS = dict(BTI="TI", TT="TI", OAB="AB", AU="AU", TA="T2", OID="AN")  # if the usual is missing
 WOS_TAGS = dict(UT="AN", TI="TI", AB="AB", AF="AU", SO="T2", PY="PY", VL="VL", IS="IS", BP="SP", EP="EP")
 WOS_TAGS |= dict(SN="SN", LA="LA", DT="M3", DE="KW", ID="KW", DI="DO", PU="PB")
-WOS_TYPES = dict(B="BOOK", S="SER", C="CONF", P="PAT")
+WOS_TYPES = dict(B="BOOK", S="SER", C="CPAPER", P="PAT")
+WOS_PARTS = {"Proceedings Paper": "CPAPER", "Book Chapter": "CHAP"}  # of a book or a series
+NO_TITLE = re.compile(r"\W*not available\W*", re.IGNORECASE)  # PubMed's, for one that nobody has translated
 OTHER_FORMATS = {  # their lines must not pass for texts either
     "BibTeX": r"^@\w+ ?\{[^\s,]*,\s*\w+\s*=",
     "EndNote's tagged format": r"^%0 \w.*\n%\w ",
@@ -43,8 +45,10 @@ def from_ris(given: Fields) -> Fields:
 def from_pubmed(given: Fields) -> Fields:
     fields = renamed(given, PUBMED_SPARE_TAGS) | renamed(given, PUBMED_TAGS)
     ids = [" ".join(value.split()) for value in given.get("LID", []) + given.get("AID", [])]
-    fields["DO"] = [id_.removesuffix(" [doi]") for id_ in ids if id_.endswith(" [doi]")][:1]
-    fields["PY"] = [date[:4] for date in fields.get("PY", [])]
+    fields["DO"] = [id_.removesuffix(" [doi]") for id_ in ids if "[doi]" in id_ or "doi.org/" in id_][:1]
+    fields["PY"] = re.findall(r"\d{4}", " ".join(fields.get("PY", [])))[:1]
+    if "BTI" in given and "TI" in given:
+        return {"TY": ["CHAP"], **fields, "T2": given["BTI"]}
     return {"TY": ["BOOK" if "BTI" in given else "JOUR"], **fields}
 
 
@@ -52,7 +56,10 @@ def from_wos(given: Fields) -> Fields:
     fields = renamed(given, dict(AU="AU")) | renamed(given, WOS_TAGS)
     fields["AU"] = split(fields.get("AU", []), "\n")
     fields["KW"] = split(fields.get("KW", []), ";")
-    return {"TY": [WOS_TYPES.get(given["PT"][0], "JOUR")], **fields}
+    kinds = [WOS_TYPES.get(given["PT"][0], "JOUR")]
+    if kinds != ["JOUR"]:
+        kinds += [kind for name, kind in WOS_PARTS.items() if name in " ".join(given.get("DT", []))]
+    return {"TY": kinds[-1:], **fields}
 
 
 def renamed(given: Fields, tags: dict[str, str]) -> Fields:
@@ -87,7 +94,7 @@ FORMATS = (
     Format(re.compile(r"TY\s{2,}[-–—]"), re.compile(r"([A-Z][A-Z0-9]{1,4})\s{2,}[-–—]"), from_ris),
     Format(re.compile(r"TY\s?- ?[A-Z]+$"), re.compile(r"([A-Z][A-Z0-9])\s*[-–—](?=\s|$)"), from_ris),
     Format(
-        re.compile(r"PMID\s?[-–—]\s*\d+$"),
+        re.compile(r"PMID\s?[-–—]\s*\d+$|OWN\s*[-–—]\s*ERIC$"),
         re.compile(r"([A-Z]{2,4})\s*[-–—](?=\s|$)"),
         from_pubmed,
         closed=False,
@@ -116,6 +123,8 @@ class Entry:
         given: Fields = {}
         for tag, parts in self.tags:
             given.setdefault(tag, []).append("\n".join(parts))
+        if "TT" in given and NO_TITLE.fullmatch(" ".join(given.get("TI", []))):
+            given["TI"] = given["TT"]
         fields = self.format.to_ris(given)
         fields = {tag: [" ".join(v.split()) for v in values if v.strip()] for tag, values in fields.items()}
         return {tag: values for tag, values in fields.items() if values}

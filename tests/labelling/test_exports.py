@@ -155,16 +155,21 @@ def test_a_surveys_further_header_rows_are_skipped(top, options, name):
     ("day,label,text\n5 Jan 2024,bad,Dear team\nthe box was wet\n6 Jan 2024,good,ok", 3),
     ("text,id,label\nfine,T-2,good\nDear team\nthe box was wet,T-3,bad", 4),
     ("text,label\nfine,\nDear team\nthe box was wet,bad\nthanks,", 4),
+    ("text,label\nDear team\nthanks,bad", 3),
+    ("text,label\nfine,good\nDear team\nthanks,bad\nok,good", 4),
+    ("text,label\nDear team\nit was wet\nAnn,bad\nHello\nall is well\nBen,good", 4),
+    ("id,label,text\n2,bad,Dear team\nthe box was wet", 3),
+    ("label,text\nbad,Dear team\nthanks\ngood,fine", 3),
+    ("name,text,label\nAnn,Dear team\nthanks,bad\nBen,fine,good", 3),
 ])  # fmt: skip
 def test_an_unquoted_line_break_is_refused_by_its_line(content, line):
     assert f"line {line} seems to be the rest of the row before it" in refusal("a.csv", content)
 
 
 @pytest.mark.parametrize("content", [
-    "text,label\nfine,good\nDear team\nthe box was wet,bad",
-    "text,stars\nfine,1\nunrated\nthe box was wet,0",
+    "text,stars\nfine,1\nunrated\nthe box was wet,0\nunread\nnew",
     "text,id\nfine,T-1\nExported on Monday",
-    "id,label,text\n2,bad,Dear team\nthe box was wet",
+    "name,text,label\nAnn,a,x\nBen,b\nCy,c\n",
     "id,text,label\n1,a,x\n2,b\n3,c\n",
 ])  # fmt: skip
 def test_a_short_row_that_may_be_whole_gets_a_hint_with_its_line(content):

@@ -28,7 +28,7 @@ CLEAN = {'Good, "very" good': "pos", "two lines": "neg", "not yet": "", "número
     ("a.CSV", 'Our tickets;;\n\nid;label;text\n1;pos ;Good, "very" good\n;;\n\n'
               '2;NEG;two lines\n3;;not yet\n4;1,0;número 1\n'),
     ("a.csv", 'text,label\r"Good, ""very"" good",pos\rtwo lines,neg\r'
-              'text,label\rnot yet\rnu\u0301mero\xa01,01\r'),
+              'text,label\rnot yet,\rnu\u0301mero\xa01,01\r'),
     ("a.tsv", 'text\tlabel\nGood, "very" good\tpos\ntwo lines\t\n two  lines\tneg\nnot yet\t\nnúmero 1\t1\n'),
     ("a.txt", 'text\tlabel\nGood, "very" good\tpos\ntwo lines\tｎｅｇ\nnot yet\t\nnúmero 1\t1\n'),
     ("a.jsonl", '{"Text": "not yet", "label": NaN}\n\n{"Text": "Good, \\"very\\" good", "label": "pos"}\r\n'

@@ -173,17 +173,6 @@ def test_copies_are_merged_by_doi_or_title(one, other, same):
     assert read.counts().duplicates == same
 
 
-def test_a_record_without_a_doi_does_not_link_two_papers():
-    papers = [dict(TI=LONG), dict(TI=LONG, DO="10.1000/a", AB="A."), dict(TI=LONG, DO="10.1000/b", AB="B.")]
-    assert list(table({"a.ris": ris(*papers)}).labels()) == [f"{LONG} A.", f"{LONG} B."]
-
-
-def test_unlike_titles_under_one_doi_are_pointed_out():
-    read = table({"a.ris": ris(dict(TI="Bees", DO="10.1000/a"), dict(TI="Ants", DO="10.1000/a"))})
-    assert list(read.labels()) == ["Bees"]
-    assert "such as a.ris, line 5" in read.notices[0]
-
-
 def test_several_files_are_one_and_their_records_are_counted():
     scopus = (
         "Authors,Title,DOI,Abstract,Include\nKeller A.,Bees,10.1000/bee,,yes\nLi C.,Wasps,,They sting.,no\n"
@@ -201,16 +190,11 @@ def test_a_single_table_is_counted_too():
     assert read.counts() == ({"a.csv": 4}, 1, 1, 2)
 
 
-def test_a_paper_keeps_the_text_that_was_answered():
-    files = {"new.ris": RIS, "old.ris": ris(dict(TI="Sleep in Bees."))}
-    assert list(table(files, is_known={"Sleep in Bees."}.__contains__).labels()) == ["Sleep in Bees.", ANTS]
-
-
 def test_copies_with_different_labels_are_unlabelled():
     papers = [dict(TI="Bees", LB="in"), dict(TI="bees", LB="out"), dict(TI="Ants"), dict(TI="ants", LB="in")]
     read = table({"a.ris": ris(*papers)}, label_column="lb")
     assert read.labels() == {"Bees": "", "Ants": "in"}
-    assert "disagree: 1 text" in read.notices[0]
+    assert "disagree: 1 text" in read.notices[-1]
     with pytest.raises(UserError, match="no record has a --label-column 'C1'"):
         Table("a.ris", label_column="C1")
 
@@ -223,7 +207,7 @@ def test_several_files_must_list_papers_and_differ():
 
 
 def test_a_short_row_is_pointed_out_among_several_files_too():
-    read = table({"a.ris": RIS, "b.csv": "title,abstract\nSleep in\nwasps,They nap.\n"})
+    read = table({"a.ris": RIS, "b.csv": "title,abstract\nSleep in\nwasps,They nap.\nAnts\n"})
     read.labels()
     assert "b.csv, line 2 is the first row with fewer than 2 cells" in read.notices[0]
 
