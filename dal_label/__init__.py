@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,9 +11,6 @@ if TYPE_CHECKING:
     from dal_label.reading.table import Table
 
 __all__ = ["Classifier", "Table", "class_name", "learn"]
-
-# So that `import dal_label.classifier` finds compat/classifier.py.
-__path__.append(os.path.join(os.path.dirname(__file__), "compat"))
 
 # Where each name lives, with those that dal.py calls. A module is imported only when it is needed.
 HOMES = dict(

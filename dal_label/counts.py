@@ -1,8 +1,8 @@
 """How many texts each class has: the labels, plus the predictions as the audit corrects them.
 
-This is prediction-powered inference (Angelopoulos et al. 2023), stratified by the predicted class. Its usual
-normal interval has no width after a flawless audit, and is too narrow for a small class. So the mistakes for
-and against a class each get an exact interval, and the two are joined as a root sum of squares.
+The intervals are prediction-powered inference (Angelopoulos et al. 2023), stratified by the predicted class.
+Its usual normal interval has no width after a flawless audit, and is too narrow for a small class. So the
+mistakes for and against a class each get an exact interval, and the two are joined as a root sum of squares.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from typing import NamedTuple
 from scipy.stats import hypergeom
 
 TAIL = 0.025  # on each side of a 95% interval
-TRUST = 10  # in the estimate, a predicted class starts with this many right audit texts
 
 
 class ClassCount(NamedTuple):
@@ -64,16 +63,18 @@ def interval(predicted: int, missed: Mistakes, false: Mistakes) -> tuple[int, in
     return math.floor(centre - below), math.ceil(centre + above)
 
 
-def corrected(predicted: Counter[str], audit: Sequence[tuple[str, str]], names: list[str]) -> list[int]:
-    """Deal each predicted class's texts to the classes that the audit found there. The total is kept.
+def corrected(predicted: list[int], intervals: list[tuple[int, int]]) -> list[int]:
+    """Move each count only as far as its interval demands, as an audit's noise often exceeds a model's bias.
 
-    Without `TRUST`, one mistake would move all the texts of a class that the audit met only once.
+    The total is kept: what is gained or lost is shared out by the room that the intervals leave.
     """
-    audited = Counter(guess for _, guess in audit)
-    sizes = {name: predicted[name] * TRUST / (audited[name] + TRUST) for name in names}
-    for label, guess in audit:
-        sizes[label] += predicted[guess] / (audited[guess] + TRUST)
-    ends = [round(end) for end in accumulate(sizes.values(), initial=0.0)]
+    sizes = [min(max(count, low), high) for count, (low, high) in zip(predicted, intervals, strict=True)]
+    excess = sum(sizes) - sum(predicted)
+    rooms = [
+        size - low if excess > 0 else high - size for size, (low, high) in zip(sizes, intervals, strict=True)
+    ]
+    shared = [size - excess * room / max(sum(rooms), 1) for size, room in zip(sizes, rooms, strict=True)]
+    ends = [round(end) for end in accumulate(shared, initial=0.0)]
     return [end - start for start, end in pairwise(ends)]
 
 
@@ -95,18 +96,17 @@ def class_counts(
     right = Counter(label for label, guess in audit if label == guess)
     names = sorted({*labelled, *predicted, *true, *guessed})
     unlabelled = predicted.total()
+    intervals = []
+    for name in names:
+        missed = mistakes(true[name] - right[name], len(audit) - guessed[name], unlabelled - predicted[name])
+        false = mistakes(guessed[name] - right[name], guessed[name], predicted[name])
+        missed = missed._replace(low=max(0, missed.low - later[name]))
+        false = false._replace(low=max(0, false.low - (later.total() - later[name])))
+        low, high = interval(predicted[name], missed, false)
+        intervals.append((max(0, low), min(unlabelled, high)))
+    estimates = corrected([predicted[name] for name in names], intervals)
     counts = []
-    for name, estimate in zip(names, corrected(predicted, audit, names), strict=True):
-        ends = None
-        if audit:
-            others = unlabelled - predicted[name]
-            missed = mistakes(true[name] - right[name], len(audit) - guessed[name], others)
-            false = mistakes(guessed[name] - right[name], guessed[name], predicted[name])
-            missed = missed._replace(low=max(0, missed.low - later[name]))
-            false = false._replace(low=max(0, false.low - (later.total() - later[name])))
-            low, high = interval(predicted[name], missed, false)
-            low = max(0, min(low, estimate))
-            high = min(unlabelled, max(high, estimate))
-            ends = labelled[name] + low, labelled[name] + high
+    for name, estimate, (low, high) in zip(names, estimates, intervals, strict=True):
+        ends = (labelled[name] + low, labelled[name] + high) if audit else None
         counts.append(ClassCount(name, labelled[name], predicted[name], labelled[name] + estimate, ends))
     return sorted(counts, key=lambda one: -one.estimate)

@@ -1,4 +1,4 @@
-"""The model's class for each row of a file."""
+"""Each row of a file with the model's class and the person's label."""
 
 from __future__ import annotations
 
@@ -15,8 +15,10 @@ from dal_label.reading.source import Files
 from dal_label.reading.spelling import class_name, counted
 from dal_label.reading.table import Record, Table
 from dal_label.reading.tagged import Fields
+from dal_label.status import put_aside
 from dal_label.store import export, folder
-from dal_label.store.answers import Log, text_id
+from dal_label.store.answers import Log, Votes
+from dal_label.store.job import Job
 from dal_label.store.ris import write_ris
 from dal_label.store.settings import Options
 from dal_label.store.sheets import series
@@ -51,73 +53,93 @@ def header(table: Table, answers: bool) -> list[str]:
     return table.columns + added
 
 
-def folder_labels(log: Log) -> dict[str, str]:
-    """The person's label of each text that has one: that of the folder's file, or else the answer."""
-    answers = {text: label for text, label in log.answers.items() if label}
-    given = folder.copied_texts(log) or {}
-    return answers | {text: log.renamed_since(label) for text, label in given.items() if label}
+class Labelled:
+    """A table's `records`, with the labels of this moment. With `included`, each find's first row alone."""
+
+    def __init__(self, table: Table, records: Iterable[Record], job: Job, included: bool) -> None:
+        self.table, self.job = table, job
+        self.labels: Votes = job.log.answers | dict.fromkeys(put_aside(job)) | job.known
+        self.records = self._included(records) if included else records
+
+    def _included(self, records: Iterable[Record]) -> list[Record]:
+        fix = "label with --find CLASS first"
+        require(self.job.wanted, f"--included needs the class that is searched for: {fix}")
+        keys = {key for key, label in self.job.known.items() if label == self.job.wanted}
+        firsts: dict[str, Record] = {}
+        for record in records:
+            if (key := self.table.key(record)) in keys:
+                firsts.setdefault(key, record._replace(label=""))  # the folder's label counts, not a copy's
+        if lacking := len(keys) - len(firsts):
+            remark(
+                f"Left out: {counted(lacking, 'included text')} from elsewhere. Give every file you labelled."
+            )
+        return list(firsts.values())
+
+    def decisions(self, record: Record, predicted: str) -> tuple[str, str]:
+        """The person's label, and the final one. No model decides on a paper that was put aside."""
+        key = self.table.key(record)
+        label = self.labels.get(key) or ""
+        if record.label and record.label not in self.job.given(key):  # another file's own
+            label = self.job.log.renamed_since(record.label)
+        return label, label if label or (self.job.wanted and key in self.labels) else predicted
+
+    def rows(self, model: Classifier | None, answers: bool) -> Iterator[list[str]]:
+        yield header(self.table, answers)
+        for chunk in chunks(self.records):
+            for record, cells in zip(chunk, predicted_cells(model, chunk), strict=True):
+                yield [*record.cells, *cells, *(self.decisions(record, cells[0]) if answers else [])]
+
+    def papers(self, model: Classifier | None) -> Iterator[tuple[Fields, dict[str, str]]]:
+        """Each paper with the person's label or, where there is none, the model's class."""
+        decided: dict[str, dict[str, str]] = {}
+        for chunk in chunks(self.records):
+            for record, cells in zip(chunk, predicted_cells(model, chunk), strict=True):
+                label, final = self.decisions(record, cells[0])
+                if label or self.table.key(record) not in decided:
+                    decided[self.table.key(record)] = {"label" if label else "predicted": final}
+        return ((fields, decided[key]) for key, fields in self.table.papers(self.records))
+
+    def save(self, output: Path, model: Classifier | None, answers: bool) -> None:
+        rows, ending, width = self.rows(model, answers), output.suffix.lower(), len(self.table.columns)
+        with dal.replacing(output) as file:
+            if ending == ".ris":
+                write_ris(file, self.papers(model))
+            elif ending == ".xlsx":
+                export.write_table(file, rows, numeric=range(width + 1, width + 3))
+            elif ending == ".jsonl":
+                export.write_json_lines(file, rows)
+            else:
+                export.write_csv(file, rows)
 
 
-def own_label(record: Record, labels: dict[str, str], log: Log) -> str:
-    return log.renamed_since(record.label) or labels.get(record.text, "")
+def predicted_cells(model: Classifier | None, records: list[Record]) -> list[list[str]]:
+    """The class, its probability, and the entropy. They are blank without a model or a text."""
+    if model is None:
+        return [[""] * 3] * len(records)
+    texts = [record.text for record in records]
+    confidence_N, class_N = model.predict(texts).max(-1)
+    entropy_N = dal.acquire("entropy", model.sample(texts))
+    rows = zip(texts, class_N, confidence_N, entropy_N, strict=True)
+    return [[model.classes[c], f"{p:.4f}", f"{h:.4f}"] if text else [""] * 3 for text, c, p, h in rows]
 
 
-def wanted_class(log: Log) -> str:
-    fix = "label with --find CLASS first"
-    require(log.settings.get("find"), f"--included needs the class that is searched for: {fix}")
-    return str(log.settings["find"])
-
-
-def included_records(table: Table, log: Log) -> Iterator[Record]:
-    """One row for each text that the person has labelled with the class of --find."""
-    wanted = wanted_class(log)
-    texts = {text for text, label in folder_labels(log).items() if label == wanted}
-    for record in table:
-        if record.text in texts:
-            texts.remove(record.text)
-            yield record._replace(label="")  # the folder's label counts, not that of one copy
-    if texts:
-        remark(
-            f"Left out: {counted(len(texts), 'included text')} from elsewhere. Give every file you labelled."
-        )
-
-
-def predicted_rows(
-    table: Table, model: Classifier, log: Log, answers: bool, included: bool = False
-) -> Iterator[list[str]]:
-    labels = folder_labels(log) if answers else {}
-    yield header(table, answers)
-    for chunk in chunks(included_records(table, log) if included else table):
-        texts = [record.text for record in chunk]
-        confidence_N, class_N = model.predict(texts).max(-1)
-        entropy_N = dal.acquire("entropy", model.sample(texts))
-        for record, c, confidence, entropy in zip(chunk, class_N, confidence_N, entropy_N, strict=True):
-            added = [model.classes[c], f"{confidence:.4f}", f"{entropy:.4f}"] if record.text else [""] * 3
-            if answers:
-                label = own_label(record, labels, log)
-                added += [label, label or added[0]]
-            yield record.cells + added
-
-
-def compared(table: Table, model: Classifier, log: Log) -> tuple[Unsure, Familiarity] | None:
+def compared(table: Table, model: Classifier, job: Job) -> tuple[Unsure, Familiarity] | None:
     """The file's new texts beside the folder's. None if either are too few, or the folder has no copy."""
-    given = folder.copied_texts(log) or {}
-    new = familiarity.new_sample(given, (record.text for record in table))
-    found = familiarity.compare(given, new)
+    own = set(job.texts.values())
+    new = familiarity.new_sample(own, (record.text for record in table))
+    found = familiarity.compare(own, new)
     if found is None:
         return None
-    labels = folder_labels(log)
-    unlearnt = familiarity.sample(text for text in given if text not in labels or text_id(text) in log.audit)
+    unlearnt = familiarity.sample(job.texts[key] for key in job.texts.keys() - job.taught().keys())
     return familiarity.unsure(model, new, unlearnt), found
 
 
 def check_output(output: Path, table: Table, log: Log) -> None:
-    known = output.suffix.lower() in (".csv", ".xlsx", ".ris")
-    require(known, f"--output is {output}: end it in .csv or .xlsx, or for papers in .ris")
-    read = (output.exists() and any(map(output.samefile, table.paths))) or folder.is_among_sources(
-        output, log
-    )
-    require(not read, f"--output would overwrite your texts in {output}: give another name")
+    known = output.suffix.lower() in (".csv", ".xlsx", ".jsonl", ".ris")
+    require(known, f"--output is {output}: end it in .csv or .xlsx, .jsonl, or for papers .ris")
+    is_read = output.exists() and any(map(output.samefile, table.paths))
+    is_own = folder.is_among_sources(output, log) or output.resolve() == log.path.resolve()
+    require(not (is_read or is_own), f"--output would overwrite your texts in {output}: give another name")
     in_folder = output.resolve().parent == log.path.resolve().parent
     sheet = in_folder and (series(output.name)[0] or log.sheets.get(output.name, {}).get("sha256"))
     require(not sheet, f"--output {output} is named like a sheet of answers: give another name")
@@ -131,30 +153,3 @@ def open_file(file: Files, options: Options, log: Log, output: Path | None) -> T
     table.scan()
     folder.remark_on_reading(table, log)
     return table
-
-
-def decided_papers(
-    table: Table, model: Classifier, log: Log, included: bool
-) -> Iterator[tuple[Fields, dict[str, str]]]:
-    """Each record with the person's label or, where there is none, the model's class."""
-    labels = folder_labels(log)
-    for chunk in chunks(included_records(table, log) if included else table):
-        class_N = model.predict([record.text for record in chunk]).argmax(-1)
-        for record, c in zip(chunk, class_N, strict=True):
-            label = own_label(record, labels, log)
-            predicted = model.classes[c] if record.text and not label else ""
-            yield table.fields(record), dict(label=label, predicted=predicted)
-
-
-def save(
-    table: Table, model: Classifier, log: Log, answers: bool, output: Path, included: bool = False
-) -> None:
-    rows = predicted_rows(table, model, log, answers, included)
-    with dal.replacing(output) as file:
-        if output.suffix.lower() == ".ris":
-            write_ris(file, decided_papers(table, model, log, included))
-        elif output.suffix.lower() == ".xlsx":
-            width = len(table.columns)
-            export.write_table(file, rows, numeric=range(width + 1, width + 3))
-        else:
-            export.write_csv(file, rows)

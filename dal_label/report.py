@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from scipy.stats import binomtest
-from sklearn.metrics import precision_recall_fscore_support
 
 from dal_label.counts import ClassCount, class_counts
 from dal_label.messages import remark, shortened
 from dal_label.model.classifier import Classifier, held_out
 from dal_label.predictions import CHUNK
 from dal_label.reading.source import Files
-from dal_label.reading.table import Counts
-from dal_label.status import Finds
 from dal_label.store import folder
-from dal_label.store.answers import Job, text_id
+from dal_label.store.job import Job
 from dal_label.store.settings import Options
 
 DOUBTED_AT_MOST = 20_000  # labels that are checked; cross-validation would take minutes on more
@@ -28,7 +23,7 @@ DOUBTED_AT_MOST = 20_000  # labels that are checked; cross-validation would take
 class Sample(NamedTuple):
     """Labelled texts that the model has not learnt from."""
 
-    truth: dict[str, str]
+    truth: list[tuple[str, str]]  # each text with its label
     file: Files | None  # None for the audit
     left_out: int  # the file's texts that were trained on, or the audit's that have no label
 
@@ -52,29 +47,25 @@ class Scores(NamedTuple):
     right: int
     texts: int
     interval: tuple[float, float]  # of the accuracy, at 95%
-    macro_f1: float
     classes: list[ClassScores]  # the commonest first
     confusions: list[Confusion]  # likewise
 
 
 class Doubt(NamedTuple):
     probability: float  # of the given label
+    id: str
     text: str
     label: str
     rival: str
-    places: list[str]  # where the label was given; empty if it is the file's
-
-    @property
-    def id(self) -> str:
-        return text_id(self.text)
+    places: list[str]  # where the label was given
 
 
 class Census(NamedTuple):
     """What the answers say of the file's texts, for counting the classes."""
 
-    labels: dict[str, str]
+    labels: list[str]
     unlabelled: list[str]
-    audit: list[str]  # its texts that have a label
+    audit: list[tuple[str, str]]  # its texts that have a label, with that
     later_labels: list[str]  # of the texts that were chosen after the audit was drawn
     added: int  # texts that the file has gained since then
     copies: int  # rows that repeat another's text
@@ -89,26 +80,11 @@ class Sizes(NamedTuple):
     copies: int  # rows that repeat another's text, and are not counted
 
 
-class Flow(NamedTuple):
-    """The counts of a PRISMA diagram."""
-
-    read: Counts | None  # records and duplicates; None until a folder of dal 0.3 is labelled in again
-    included: int
-    excluded: int
-    unread: int  # with the skipped and the disputed
-
-    @property
-    def screened(self) -> int:
-        return self.included + self.excluded
-
-
 class Report(NamedTuple):
-    labels: int  # that the model has learnt from
-    sample: Sample | None
-    scores: Scores | None  # on that sample
+    sample: Sample
+    scores: Scores | None  # on that sample; None without a model
     doubts: list[Doubt]  # the least likely label first
-    sizes: Sizes | None  # None under --find
-    flow: Flow | None  # only under --find
+    sizes: Sizes | None  # None without a model, and under --find
 
 
 def wilson(right: int, count: int) -> tuple[float, float]:
@@ -117,27 +93,22 @@ def wilson(right: int, count: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def defined(share: float) -> float | None:
-    return None if math.isnan(share) else float(share)
-
-
 def scores(truth: Sequence[str], predicted: Sequence[str]) -> Scores:
     counts = Counter(truth)
     names = sorted({*truth, *predicted}, key=lambda name: (-counts[name], name))
-    precisions, recalls, f1s, _ = precision_recall_fscore_support(
-        truth, predicted, labels=names, zero_division=math.nan
-    )
     guesses = Counter(predicted)
     hits = Counter(label for label, guess in zip(truth, predicted, strict=True) if label == guess)
     classes = []
-    for name, precision, recall in zip(names, precisions, recalls, strict=True):
-        intervals = [wilson(hits[name], count) if count else None for count in (guesses[name], counts[name])]
-        classes.append(ClassScores(name, counts[name], defined(precision), defined(recall), *intervals))
+    for name in names:
+        totals = guesses[name], counts[name]
+        precision, recall = (hits[name] / total if total else None for total in totals)
+        intervals = [wilson(hits[name], total) if total else None for total in totals]
+        classes.append(ClassScores(name, counts[name], precision, recall, *intervals))
     mistakes = Counter(pair for pair in zip(truth, predicted, strict=True) if pair[0] != pair[1])
     confusions = [Confusion(count, *pair) for pair, count in mistakes.items()]
     confusions.sort(key=lambda one: (-one.texts, one.label, one.predicted))
     right = len(truth) - mistakes.total()
-    return Scores(right, len(truth), wilson(right, len(truth)), fmean(f1s), classes, confusions)
+    return Scores(right, len(truth), wilson(right, len(truth)), classes, confusions)
 
 
 def classify(model: Classifier, texts: list[str]) -> list[str]:
@@ -148,32 +119,26 @@ def classify(model: Classifier, texts: list[str]) -> list[str]:
 
 
 def score_model(model: Classifier, sample: Sample) -> Scores:
-    return scores(list(sample.truth.values()), classify(model, list(sample.truth)))
+    return scores([label for _, label in sample.truth], classify(model, [text for text, _ in sample.truth]))
 
 
 def census(job: Job) -> Census:
     log = job.log
-    labels = {text: label for text, label in job.known().items() if label}
-    unlabelled = [text for text in job.texts if text not in labels]
-    audit = [text for text in job.audited() if text in labels]
-    taught = job.taught()
-    later = [taught[text] for text in taught if text not in job.given and text not in log.before_audit]
-    added = max(0, len(job.texts) - log.audit_among) if log.audit_among else 0
+    unlabelled = [text for key, text in job.texts.items() if not job.known.get(key)]
+    later = [
+        label for key, label in job.taught().items() if not job.given(key) and key not in log.before_audit
+    ]
+    added = max(0, len(job.keys) - log.audit_among) if log.audit_among else 0
     read = folder.counts_of(log)
-    return Census(labels, unlabelled, audit, later, added, read.duplicates if read else 0)
+    labels = list(filter(None, job.known.values()))
+    return Census(labels, unlabelled, audit_sample(job).truth, later, added, read.duplicates if read else 0)
 
 
 def count_classes(model: Classifier, census: Census) -> Sizes:
-    truth = [census.labels[text] for text in census.audit]
-    audit = list(zip(truth, classify(model, census.audit), strict=True))
-    predictions = classify(model, census.unlabelled)
-    classes = class_counts(census.labels.values(), predictions, audit, census.later_labels)
+    guesses = classify(model, [text for text, _ in census.audit])
+    audit = [(label, guess) for (_, label), guess in zip(census.audit, guesses, strict=True)]
+    classes = class_counts(census.labels, classify(model, census.unlabelled), audit, census.later_labels)
     return Sizes(classes, len(audit), census.added, census.copies)
-
-
-def flow(job: Job, finds: Finds) -> Flow:
-    excluded = len(job.texts) - finds.unread - finds.known
-    return Flow(folder.counts_of(job.log), finds.known, excluded, finds.unread)
 
 
 def file_sample(file: Files, options: Options, job: Job) -> Sample | None:
@@ -185,37 +150,40 @@ def file_sample(file: Files, options: Options, job: Job) -> Sample | None:
     table = folder.open_table(file, reading, job.log, options.classes)
     labelled = {text: label for text, label in table.labels().items() if label}
     folder.remark_on_reading(table, job.log)
-    taught = {text.casefold() for text in job.taught()}  # the model does not see letter case
+    taught = {job.texts[key].casefold() for key in job.taught()}  # the model does not see letter case
     unseen = {text: label for text, label in labelled.items() if text.casefold() not in taught}
     truth = {text: job.log.renamed_since(label) for text, label in unseen.items()}
-    if truth.keys() <= set(job.audited()):
+    if truth.keys() <= {job.texts[key] for key in job.audited()}:
         if not own_file:
             remark(f"{file} has no labelled text that the model has not learnt from.")
         return None
     if unknown := sorted(set(truth.values()) - set(job.classes())):
         remark(f"The model does not know these classes of {file}: {shortened(', '.join(unknown), 400)}.")
-    return Sample(truth, file, len(labelled) - len(truth))
+    return Sample(list(truth.items()), file, len(labelled) - len(truth))
 
 
-def audit_sample(job: Job) -> Sample | None:
-    known, audited = job.known(), job.audited()
-    truth = {text: label for text in audited if (label := known.get(text))}
-    return Sample(truth, None, len(audited) - len(truth)) if truth else None
+def audit_sample(job: Job) -> Sample:
+    audited = job.audited()
+    truth = [(job.texts[key], label) for key in audited if (label := job.known.get(key))]
+    return Sample(truth, None, len(audited) - len(truth))
 
 
-def doubts(taught: dict[str, str], places: dict[str, list[str]]) -> list[Doubt]:
-    """The labels that a model which has not seen them finds least likely, and would have given otherwise."""
-    texts = list(taught)[-DOUBTED_AT_MOST:]
-    labels = [taught[text] for text in texts]
+def doubts(job: Job, taught: dict[str, str], places: dict[str, list[str]]) -> list[Doubt]:
+    """The labels that a model which has not seen them finds least likely, and would have given otherwise.
+
+    Only those in `places` are doubted.
+    """
+    keys = list(taught)[-DOUBTED_AT_MOST:]
+    labels = [taught[key] for key in keys]
     classes = sorted(set(labels))
     counts = Counter(labels)
     if len(classes) < 2:
         return []
     found = []
-    for text, label, probs_C in zip(texts, labels, held_out(texts, labels), strict=True):
+    probs_NC = held_out([job.texts[key] for key in keys], labels)
+    for key, label, probs_C in zip(keys, labels, probs_NC, strict=True):
         rival = classes[int(probs_C.argmax())]
-        if rival != label and counts[label] > 1:  # a class's only text leaves nothing to judge it by
-            found.append(
-                Doubt(float(probs_C[classes.index(label)]), text, label, rival, places.get(text, []))
-            )
+        if key in places and rival != label and counts[label] > 1:  # one text leaves nothing to judge it by
+            probability = float(probs_C[classes.index(label)])
+            found.append(Doubt(probability, job.ids[key], job.texts[key], label, rival, places[key]))
     return sorted(found)

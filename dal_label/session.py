@@ -3,7 +3,7 @@
     with Session.open(folder, file, Options(classes=["bug", "other"])) as session:
         session.train_in_background()           # or call `train` and `choose` between batches
         for item in session.next_batch():
-            session.answer(item.id, "bug")
+            session.answer(item.id, "bug", item.votes, offered=True)
 
 A session prints nothing. Its methods return data, raise `UserError` for a person's mistake, and pass all else
 that there is to say, as `Notice`s, to its listener. Any thread may call any method. Those under "The model"
@@ -17,24 +17,26 @@ import random
 import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 import dal
 from dal import require
-from dal_label import predictions, report
-from dal_label.background import Background
+from dal_label import report
 from dal_label.messages import Listener, Notice, listening, remark, unknown_class, working
 from dal_label.model.classifier import Classifier, start_order
-from dal_label.reading.origins import Origin, Origins
+from dal_label.predictions import Labelled, check_output
+from dal_label.reading.origins import Origin
 from dal_label.reading.source import Files
 from dal_label.reading.spelling import class_name
 from dal_label.report import Doubt
-from dal_label.status import Finds, Status
+from dal_label.rows import Rows
+from dal_label.status import Screening, Status, put_aside, screening
 from dal_label.store import folder, settings
-from dal_label.store.answers import Job, Log, text_id
+from dal_label.store.answers import Votes
+from dal_label.store.job import Job
 from dal_label.store.settings import Options
 from dal_label.store.sheets import Sheets, find_sheets
 from dal_label.training import Trained, Trainer, is_current, stored_model
@@ -42,6 +44,7 @@ from dal_label.training import Trained, Trainer, is_current, stored_model
 AUDIT_SIZE = 100
 MANY_CLASSES = 10  # from here on, guesses save time, and an encoder pays
 ENCODER_HINT = "With this many classes, --encoder NAME_OR_FOLDER usually learns much faster: see --help."
+NO_AUDIT = "a screening has no audit, as its test for stopping needs every paper: use `report`, or --no-find"
 NO_OPTIONS = Options()
 
 
@@ -51,14 +54,22 @@ class Item(NamedTuple):
     id: str
     text: str
     label: str | None  # None if it is unanswered, skipped or disputed
-    votes: dict[str, str | None]  # its answers, by where they were given; None is a skip
-    in_file: bool  # whether the label is the file's, which can be corrected only there
+    votes: Votes  # with the file's labels, unless an answer has replaced them
+    in_file: bool  # whether the votes are the file's alone
     audited: bool
 
     @property
     def is_answered(self) -> bool:
         """Whether it has answers, or a skip, and they agree."""
         return len(set(self.votes.values())) == 1
+
+
+class Stale(dal.UserError):
+    """A text is no longer as it was shown. `item` is how it is now."""
+
+    def __init__(self, problem: str, item: Item) -> None:
+        super().__init__(problem)
+        self.item = item
 
 
 class Renamed(NamedTuple):
@@ -76,17 +87,22 @@ class Sheet(NamedTuple):
 class Session:
     """Get one from `open`, `resume` or `answers_only`, and close it, as it holds the folder's lock."""
 
+    _rows: Rows  # only from `open`, and so are `origin`, `search`, `merges` and `export`
+
     def __init__(self, options: Options, listener: Listener | None) -> None:
         self.options = options
         self.notices: list[Notice] = []  # where they go if no listener is given
         self._listener = listener or self.notices.append
         self._lock = threading.RLock()  # on the answers
         self._exit = ExitStack()
-        self._background: Background | None = None
+        self._closed = False
+        self._background: ThreadPoolExecutor | None = None
+        self._training: Future[None] | None = None  # the last that was asked of it
         self._failure = ""
         self._unlearnt = 0  # answers since a training in the background was last asked for
         self._undone: list[str] = []
-        self._origins: Origins | None = None
+        self._passed: set[str] = set()  # texts that were offered again, and put aside again
+        self._screened: tuple[int, Screening] | None = None  # with the log's version
 
     # ---- Opening and closing
 
@@ -106,22 +122,22 @@ class Session:
             before = folder.read_only(out)
             chosen = settings.checked_over_folder(before, options.settings)
             reading = folder.reading_of(file, options.reading, before)
-            table = folder.open_table(file, reading, before, options.classes)
-            session._origins = Origins(table)
-            given = table.labels(session._origins.add)
+            require(not (for_audit and chosen.get("find")), NO_AUDIT)
+            session._rows = Rows(folder.open_table(file, reading, before, options.classes))
+            table, contents = session._rows.table, session._rows.contents
             hints = folder.remark_on_reading(table, before)
             if for_audit:
-                folder.require_own_texts(file, given, before)
+                folder.require_own_texts(file, contents, before)
             log = session._exit.enter_context(folder.locked(out))
-            job = Job(given, log, options.classes)
-            job.remark_on_renamed(options.classes)
-            folder.remark_on_other_file(file, given, log)
-            folder.remember(log, table, reading, given)
+            job = Job(contents, log)
+            job.declare(options.classes)
+            folder.remark_on_other_file(file, contents, log)
+            folder.remember(log, table, reading, contents)
             log.add(*hints)
-            if chosen.get("find") and not for_audit:
+            if chosen.get("find"):
                 chosen["find"] = settings.wanted_class(chosen["find"], job)
             session._start(job, chosen)
-            session.read_sheets()
+            session._read_sheets()
             if not for_audit:
                 job.remark_on_unused()
                 session._mention_encoder()
@@ -148,9 +164,10 @@ class Session:
             except folder.Unavailable:
                 log = folder.read_only(out)
             sample = model.notes.get("sample", []) if model else []
-            job = Job(folder.stored_texts(log, file, options, sample), log, options.classes)
+            job = Job(folder.stored_texts(log, file, options, sample), log)
+            job.declare(options.classes)
             session._start(job, settings.over_folder(log, options.settings))
-            session.read_sheets()
+            session._read_sheets()
             job.remark_on_unused()
             session._trainer.load(model)
         return session
@@ -162,9 +179,10 @@ class Session:
         session = cls(NO_OPTIONS, listener)
         with session._opening():
             log = session._exit.enter_context(folder.locked(out))
-            copy = folder.copied_texts(log)
-            given = folder.with_current_labels(copy, log, {}, []) if copy else dict.fromkeys(log.votes, "")
-            session._start(Job(given, log), settings.over_folder(log, {}))
+            copy = folder.copied(log)
+            keys = folder.plain_contents(dict.fromkeys(log.votes, ""))
+            contents = folder.with_current_labels(copy, log, {}, []) if copy else keys
+            session._start(Job(contents, log), settings.over_folder(log, {}))
         return session
 
     @contextmanager
@@ -175,17 +193,24 @@ class Session:
 
     def _start(self, job: Job, chosen: dal.Values) -> None:
         self._job, self._log = job, job.log
+        job.wanted = chosen.get("find", "")
         self._trainer = Trainer(job, chosen, self._lock)
-        self._random_order = [job.texts[row] for row in start_order(len(job.texts), chosen.get("seed", 0))]
+        self._random_order = [job.keys[row] for row in start_order(len(job.keys), chosen.get("seed", 0))]
         blank = self.options.reading.get("blank") or job.log.source.get("reading", {}).get("blank", [])
         self._sheets = Sheets(job, self.options.sheet_encoding, blank)
 
+    def _read_sheets(self) -> None:
+        self._sheets.collect()
+        self._log.add(*self._job.new_shortcuts(self._job.classes()))
+
     def close(self) -> None:
-        """Wait for a training that has begun, and let go of the folder."""
-        if self._background:
-            self._background.stop()
+        """Take no more answers, wait for a training that has begun, and let go of the folder."""
         with self._lock:
-            self._log.writable = False
+            self._closed = True
+        if self._background:
+            self._background.shutdown(cancel_futures=True)
+        with self._lock:
+            self._log.file = None
             self._exit.close()
 
     def __enter__(self) -> Session:
@@ -200,12 +225,12 @@ class Session:
 
     @property
     def writable(self) -> bool:
-        return self._log.writable
+        return bool(self._log.file) and not self._closed
 
     @property
     def wanted(self) -> str | None:
         """The class of --find."""
-        return self._trainer.settings.get("find")
+        return self._job.wanted or None
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -215,89 +240,101 @@ class Session:
 
     # ---- Texts
 
-    def _text(self, id_: str) -> str:
+    def _key(self, id_: str) -> str:
         require(id_ in self._job.by_id, f"no text has the id {id_!r:.40}: it may have left the file")
-        return self._job.by_id[id_]
+        return self._job.key_of(self._job.by_id[id_])
 
-    def _items(self, texts: Iterable[str]) -> list[Item]:
-        given, log = self._job.given, self._log
-        items = []
-        for text in texts:
-            id_ = text_id(text)
-            label = given.get(text) or log.answers.get(text)
-            items.append(
-                Item(id_, text, label, dict(log.votes.get(text, {})), text in given, id_ in log.audit)
-            )
+    def _items(self, keys: Iterable[str]) -> list[Item]:
+        job, items = self._job, []
+        with self._lock:
+            audited = set(job.audited())
+            for key in keys:
+                in_file = bool(job.given(key)) and not job.turn(key)
+                items.append(
+                    Item(
+                        job.ids[key], job.texts[key], job.label(key), job.votes(key), in_file, key in audited
+                    )
+                )
         return items
 
     def item(self, id_: str) -> Item:
-        with self._lock:
-            return self._items([self._text(id_)])[0]
+        return self._items([self._key(id_)])[0]
 
     def origin(self, item: Item) -> Origin:
-        """A text's title, line breaks and other columns. Only a session from `open` has read them."""
-        return self._origins.of(item.text) if self._origins else Origin("", [item.text], [])
+        """A text's title, line breaks and other columns."""
+        return self._rows.origins.of(self._key(item.id))
 
     def next_batch(self) -> list[Item]:
         """The texts to ask about, at once, and the same until answers or a new choice change them.
 
-        First come those whose answers were undone, then the model's choice, and while that is short, random
-        ones. The batch is empty only if no text is left.
+        First come those whose answers were undone, then any that alone keep a screening from stopping, then
+        the model's choice, and while that is short, random ones. The batch is empty only if no text is left.
         """
         with self._lock:
-            return self._items(self._next_texts(without=()))
+            undone = [key for key in reversed(self._undone) if self._job.is_open(key)]
+            return self._items(dict.fromkeys(undone + self._due()) if self._due() else self._next_keys(()))
 
-    def _next_texts(self, without: Container[str]) -> list[str]:
+    def _due(self) -> list[str]:
+        found = self._screening()
+        return [key for key in found.due if key not in self._passed] if found else []
+
+    def _next_keys(self, without: Container[str]) -> list[str]:
         batch: dict[str, None] = {}
-        for text in itertools.chain(reversed(self._undone), self._trainer.chosen, self._random_order):
-            if self._job.is_open(text) and text not in without:
-                batch[text] = None
+        for key in itertools.chain(reversed(self._undone), self._trainer.chosen, self._random_order):
+            if self._job.is_open(key) and key not in without:
+                batch[key] = None
             if len(batch) == self._trainer.settings["query"]:
                 break
         return list(batch)
 
     def likeliest(self, item: Item) -> list[str]:
-        """The model's classes for a text, the likeliest first. Those of a chosen text are at hand.
-
-        An audited text gets none, as guesses would pull the answers towards the model.
-        """
+        """The model's classes for a text, the likeliest first. None in an audit, which guesses would sway."""
         if item.audited:
             return []
-        names = self._trainer.chosen.get(item.text) or self._trainer.rank([item.text])[0]
+        key = self._key(item.id)
+        names = self._trainer.chosen.get(key) or self._trainer.rank([key])[0]
         with self._lock:
             offered = set(self.classes())
             return [name for name in self._trainer.renamed(names) if name in offered]
 
     def search(self, words: str, limit: int = 50) -> list[Item]:
-        """The first texts that hold all of the words, in any letter case."""
-        wanted = words.casefold().split()
-        pairs = zip(self._job.texts, self._folded_texts, strict=True)
-        hits = (text for text, folded in pairs if all(word in folded for word in wanted))
-        found = list(itertools.islice(hits, limit))
-        with self._lock:
-            return self._items(found)
-
-    @cached_property
-    def _folded_texts(self) -> list[str]:
-        return [text.casefold() for text in self._job.texts]
+        """The text with this id, or those whose rows hold all of the words, the best first."""
+        return self._items(self._job.present([words.strip()]) or self._rows.search(words, limit))
 
     def answered(self, start: int = 0, limit: int = 50) -> list[Item]:
         """The texts that were answered or skipped, the latest first."""
         with self._lock:
-            return self._items(itertools.islice(self._job.latest_answers(), start, start + limit))
+            return self._items(self._job.latest_answers()[start : start + limit])
+
+    def last_answer(self, audit: bool = False) -> Item | None:
+        """The latest answer or skip, of the audit or of the labelling."""
+        with self._lock:
+            audited = set(self._job.audited())
+            keys = [key for key in self._job.latest_answers() if (key in audited) == audit]
+            return self._items(keys[:1])[0] if keys else None
 
     def disputes(self) -> list[Item]:
-        """The texts whose answers disagree. An `answer` settles one."""
+        """The texts whose labels disagree. An `answer` settles one."""
+        return self._items(self._job.disputed)
+
+    def put_aside(self) -> list[Item]:
+        """The skipped texts and, in a screening, all others that were offered and are not decided."""
         with self._lock:
-            return self._items(self._job.disputes())
+            return self._items(put_aside(self._job))
+
+    def merges(self) -> list[list[str]]:
+        return folder.merges(self._rows.table)
 
     # ---- Answers and classes
 
     def classes(self) -> list[str]:
-        """The classes to offer, in an order that stays as it is while others are added."""
         with self._lock:
-            wanted = self._trainer.settings.get("find")
-            return list(dict.fromkeys(filter(None, [*self._job.classes(), wanted])))
+            return self._job.classes()
+
+    def keys(self) -> dict[str, str]:
+        """Each class with the key that it has for good, or with "" if the keys ran out."""
+        with self._lock:
+            return {name: self._log.shortcuts.get(name, "") for name in self.classes()}
 
     def class_for(self, typed: str) -> str:
         """The class, old or new, that a person means by these characters. It is empty if they are blank."""
@@ -308,43 +345,60 @@ class Session:
                     return name
             return self._job.current_name(class_name(dal.printable(typed)), classes)
 
-    def answer(self, id_: str, label: str | None, seen: dict[str, str | None] | None = None) -> Item:
-        """Give a text a class, old or new, or skip it with None. This replaces all of its earlier answers.
+    def answer(self, id_: str, label: str | None, seen: Votes | None = None, offered: bool = False) -> Item:
+        """Give a text a class in place of all its labels, or skip it with None, which erases no label.
 
         The answer is on disk when this returns. If it raises, nothing has changed. `seen` is the `votes` that
-        the person was shown: no other label that has come since, as from a second window, is replaced.
+        the person was shown: no label that has come since, as from a second window, is replaced. `offered`
+        says that the text came from `next_batch`, and was not sought out.
         """
         with self._changing():
-            text = self._text(id_)
-            require(text not in self._job.given, "this text has a label in your file: correct it there")
+            job, key, item = self._job, self._key(id_), self.item(id_)
             if label is not None:
                 label = self.class_for(label)
                 require(label, "the class is blank: give it a name, or skip the text")
-                self._job.admit([label], repr(label))
-            if seen is not None:
-                self._require_seen(text, {label, *seen.values()})
-            self._log.add({"text": text, "label": label})
+                job.admit([label], repr(label))
+            labels = set(filter(None, item.votes.values()))
+            unseen = set() if seen is None else labels - set(seen.values())
+            for other in unseen - {label}:
+                problem = f"this text has been labelled {other!r} since it was shown"
+                raise Stale(f"{problem}: answer again to replace that", item)
+            is_due = offered and key in self._due()  # and so out of the model's order
+            if not labels or (label and not (unseen and label == item.label)):
+                events = job.new_shortcuts(filter(None, [label])) + job.offer(
+                    [key] if offered and not is_due else []
+                )
+                copies = job.answered_copies(key) or [key]
+                job.add(*events, *({"text": copy, "label": label} | job.marks(key) for copy in copies))
+                self._count_answer()
+            if is_due and item.votes:
+                self._passed.add(key)
+            return self.item(id_)
+
+    def undo(self, id_: str, seen: Votes) -> Item:
+        """Take back a text's last answer or skip, which must still be as it was `seen`.
+
+        The text gets back the labels that this had replaced. If there were none, it is asked next.
+        """
+        with self._changing():
+            job, key, item = self._job, self._key(id_), self.item(id_)
+            if item.votes != seen:
+                raise Stale("this text's answer has changed since it was shown: nothing was undone", item)
+            require(item.is_answered and not item.in_file, "this text has no answer to take back")
+            events = [{"text": copy, "undo": True, "restore": True} for copy in job.answered_copies(key)]
+            returns = [{"added": [item.id]}] if job.wanted and item.id not in self._log.offered else []
+            job.add(*returns, *events)
+            self._undone.append(key)
+            self._passed.discard(key)
             self._count_answer()
             return self.item(id_)
 
-    def _require_seen(self, text: str, labels: Container[str | None]) -> None:
-        for label in self._log.votes.get(text, {}).values():
-            problem = f"this text has been labelled {label!r} since it was shown"
-            require(label is None or label in labels, f"{problem}: answer again to replace that")
-
-    def undo(self, audit: bool = False) -> Item | None:
-        """Take back the last answer or skip, of the audit or of the labelling.
-
-        The text gets back the answers that this had replaced. If there were none, it is asked next.
-        """
+    def saved_log(self) -> bytes:
+        """All of answers.jsonl, even if the folder has been deleted."""
         with self._changing():
-            for text in self._job.latest_answers():
-                if (text_id(text) in self._log.audit) == audit:
-                    self._log.add({"text": text, "undo": True, "restore": True})
-                    self._undone.append(text)
-                    self._count_answer()
-                    return self.item(text_id(text))
-            return None
+            assert self._log.file
+            self._log.file.seek(0)
+            return self._log.file.read()
 
     def rename(self, old: Sequence[str], new: str) -> Renamed:
         """Give classes a new name. If there are several, or that is a class already, they merge."""
@@ -356,7 +410,7 @@ class Session:
             classes = self._job.classes()
             unknown = [unknown_class(name, classes) for name in old if name not in classes]
             require(not unknown, f"no class is called {', '.join(unknown)}: mend the name")
-            labels = sum(label in old for label in self._job.known().values())
+            labels = sum(label in old for label in self._job.known.values())
             self._job.rename(old, new)
             if self._trainer.settings.get("find") in old:
                 self._trainer.settings = self._trainer.settings | {"find": new}
@@ -368,24 +422,32 @@ class Session:
     def status(self) -> Status:
         with self._lock:
             job = self._job
-            known, audited = job.known(), job.audited()
-            counts = Counter(job.taught().values())
+            counts, audited, taught = Counter(job.known.values()), job.audited(), job.taught()
+            audit_left = sum(key not in job.known for key in audited)
             return Status(
-                texts=len(job.texts),
-                left=len(job.texts) - len(known.keys() | audited),
+                version=self._log.version,
+                texts=len(job.keys),
                 labels={name: counts[name] for name in self.classes()},
-                disputes=len(job.disputes()),
+                taught=len(taught),
+                trainable=len(set(taught.values())) > 1,
+                skipped=counts[None] - len(job.disputed),
+                disputes=len(job.disputed),
+                left=len(job.keys) - len(job.known) - audit_left,
                 audit_size=len(audited),
-                audit_labelled=sum(bool(known.get(text)) for text in audited),
+                audit_labelled=sum(bool(job.known.get(key)) for key in audited),
+                audit_left=audit_left,
                 settling=self._trainer.settling(),
-                finds=self._finds(),
-                training=bool(self._background and self._background.busy),
+                screening=self._screening(),
+                training=self._is_training(),
                 failure=self._failure,
+                file_changed=hasattr(self, "_rows") and self._rows.have_changed(),
+                lost=self._log.lost(),
             )
 
-    def _finds(self) -> Finds | None:
-        wanted = self._trainer.settings.get("find")
-        return Finds.of(self._job, wanted) if wanted else None
+    def _screening(self) -> Screening | None:
+        if self.wanted and (not self._screened or self._screened[0] != self._log.version):
+            self._screened = self._log.version, screening(self._job)
+        return self._screened[1] if self._screened else None
 
     def changes(self) -> list[tuple[int, float]]:
         """For each round that counted towards settling, its labels and the share of changed predictions."""
@@ -399,8 +461,9 @@ class Session:
         Texts that wait on a sheet are the hardest, so they can be drawn too.
         """
         with self._changing():
+            require(not self.wanted, NO_AUDIT)
             audited = self._job.audited()
-            free = [id_ for id_, text in self._job.by_id.items() if self._job.is_open(text)]
+            free = [id_ for key, id_ in self._job.ids.items() if self._job.is_open(key)]
             problem = "every text has been asked about: give `report` another labelled file instead"
             require(free or audited, problem)
             count = min((size or len(audited) or AUDIT_SIZE) - len(audited), len(free))
@@ -411,42 +474,34 @@ class Session:
     def audit_batch(self) -> list[Item]:
         """The audit's texts that are unanswered or disputed."""
         with self._lock:
-            known, disputes = self._job.known(), self._job.disputes()
-            return self._items(text for text in self._job.audited() if text not in known or text in disputes)
+            job = self._job
+            return self._items(key for key in job.audited() if key not in job.known or key in job.disputed)
 
     # ---- Sheets
 
-    def read_sheets(self) -> None:
-        """Take in all that is new in the folder's sheets. Opening does so too."""
-        with self._lock, listening(self._listener):
-            self._sheets.collect()
-            self._request_training()
-
     def waiting_sheet(self) -> Path | None:
-        """The last sheet of a batch, if it has no answers yet."""
+        """The sheet to fill in before another is written, if there is one."""
         with self._lock:
-            return self._sheets.waiting()
+            return self._sheets.waiting(self._due())
 
     def write_audit_sheet(self, workbook: bool = False) -> Sheet | None:
         """Write the audit's open texts that are on no sheet yet, if there are any."""
         with self._lock:
             asked = self._sheets.asked("audit")
-            texts = [item.text for item in self.audit_batch() if item.text not in asked]
-            return self._write_sheet("audit", texts, workbook)
+            keys = [self._key(item.id) for item in self.audit_batch()]
+            return self._write_sheet("audit", [key for key in keys if key not in asked], workbook)
 
     def write_review_sheet(self, doubts: Sequence[Doubt], workbook: bool = False) -> Sheet | None:
-        """Write the disputed and the doubted answers, if there are any. The file's labels are left out."""
+        """Write the texts that are disputed, put aside or doubted, if there are any."""
         with self._lock:
-            doubted = [doubt.text for doubt in doubts if doubt.text not in self._job.given]
-            return self._write_sheet("review", [*self._job.disputes(), *doubted], workbook)
+            keys = [*self._job.disputed, *put_aside(self._job), *(self._key(doubt.id) for doubt in doubts)]
+            return self._write_sheet("review", list(dict.fromkeys(keys)), workbook)
 
     def _write_sheet(
-        self, kind: str, texts: list[str], workbook: bool, suggestions: list[str] | None = None
+        self, kind: str, keys: list[str], workbook: bool, suggestions: list[str] | None = None
     ) -> Sheet | None:
         with self._changing():
-            if not texts:
-                return None
-            return Sheet(self._sheets.write(kind, texts, workbook, suggestions), len(texts))
+            return Sheet(self._sheets.write(kind, keys, workbook, suggestions), len(keys)) if keys else None
 
     # ---- The model
 
@@ -470,68 +525,62 @@ class Session:
     def write_batch_sheet(self, workbook: bool = False, suggest: bool | None = None) -> Sheet | None:
         """Choose a batch among the texts that are on no sheet, and write it, if any text is left.
 
-        `suggest` adds the model's guesses. By default it does so where there are many classes.
+        `suggest` adds the model's guesses. By default it does so where there are many classes. Texts that
+        alone keep a screening from stopping get a review sheet instead.
         """
         with self._using_model() as trainer:
             with self._lock:
+                if due := self._due():
+                    return self._write_sheet("review", due, workbook)
                 asked = self._sheets.asked()
             trainer.choose(without=asked)
             with self._lock:
-                items = self._items(self._next_texts(without=asked))
+                keys = self._next_keys(without=asked)
                 if suggest is None:
                     suggest = len(self._job.classes()) >= MANY_CLASSES
                 suggestions = None
                 if suggest and trainer.model:
-                    suggestions = ["".join(self.likeliest(item)[:1]) for item in items]
-                return self._write_sheet("batch", [item.text for item in items], workbook, suggestions)
+                    suggestions = ["".join(self.likeliest(item)[:1]) for item in self._items(keys)]
+                return self._write_sheet("batch", keys, workbook, suggestions)
 
-    def model(self) -> Classifier:
-        """The model of the answers so far, which is trained first if they have changed."""
+    def model(self) -> Classifier | None:
+        """The model of the answers so far, trained first if they have changed. It needs two classes."""
+        if not self.status().trainable:
+            return None
         with self._using_model() as trainer:
-            if not trainer.is_current() and self.status().trainable:
+            if not trainer.is_current():
                 remark(trainer.why_outdated())
                 trainer.update()
-            if trainer.model is None or not self.status().trainable:
-                raise dal.UserError(f"{self.folder} has no model yet: label texts of at least two classes")
             return trainer.model
 
     def report(self, file: Files | None = None, doubts: int = 20) -> report.Report:
         """Test the model on a labelled `file`, or else on the audit; count the classes; doubt labels."""
-        with self._using_model():
-            with self._lock:
-                sample = report.file_sample(file, self.options, self._job) if file else None
-                sample = sample or report.audit_sample(self._job)
-                labels = self._job.count()
-                census = report.census(self._job)
-                finds = self._finds()
-                flow = report.flow(self._job, finds) if finds else None
-            model = self.model()
-            with working("Making the report"):
-                scores = report.score_model(model, sample) if sample else None
-                doubted = self.doubts(doubts) if doubts else []
-                sizes = None if flow else report.count_classes(model, census)
-            return report.Report(labels, sample, scores, doubted, sizes, flow)
+        with self._lock, listening(self._listener):
+            sample = report.file_sample(file, self.options, self._job) if file else None
+            sample = sample or report.audit_sample(self._job)
+            census = report.census(self._job)
+        model = self.model() if sample.truth or not self.wanted else None
+        with listening(self._listener), working("Making the report"):
+            scores = report.score_model(model, sample) if model and sample.truth else None
+            sizes = report.count_classes(model, census) if model and not self.wanted else None
+            return report.Report(sample, scores, self.doubts(doubts) if doubts else [], sizes)
 
     def doubts(self, count: int = 20) -> list[Doubt]:
-        """The labels that are least likely under a regression that has not seen them."""
-        with self._using_model():
-            with self._lock:
-                taught = self._job.taught()
-                places = {text: list(self._log.votes[text]) for text in taught if text not in self._job.given}
-            return report.doubts(taught, places)[:count]
+        """The least likely labels under a regression that has not seen them. A second look clears one."""
+        with self._lock:
+            job, taught = self._job, self._job.taught()
+            first_looks = (key for key in taught if not ((turn := job.turn(key)) and turn.second_look))
+            places = {key: list(job.votes(key)) for key in first_looks}
+        return report.doubts(job, taught, places)[:count]
 
-    def export(self, output: Path, included: bool = False) -> None:
-        """Write the folder's file as .csv, .xlsx or .ris, with the predictions and the person's labels.
-
-        With `included`, only the texts that the person has given the class of --find are written.
-        """
-        with self._using_model():
-            with self._lock:
-                file = folder.source_of(self._log)
-            if file is None:
-                raise dal.UserError(f"the file that {self.folder} was labelled from is gone: put it back")
-            table = predictions.open_file(file, self.options, self._log, output)
-            predictions.save(table, self.model(), self._log, answers=True, output=output, included=included)
+    def export(self, output: Path, included: bool = False, predictions: bool = True) -> None:
+        """Write the rows that `open` read, with the person's labels; with `included`, only the finds."""
+        check_output(output, self._rows.table, self._log)
+        model = self.model() if predictions else None
+        with self._lock, listening(self._listener):
+            labelled = Labelled(self._rows.table, self._rows.records, self._job, included)
+        with self._trainer.lock if model else nullcontext():
+            labelled.save(output, model, answers=True)
 
     def _mention_encoder(self) -> None:
         with self._lock:
@@ -545,13 +594,16 @@ class Session:
     def train_in_background(self) -> None:
         """Train and choose in another thread: now, after each batch of answers, and after a rename."""
         with self._lock:
-            self._background = self._background or Background(self._train_and_choose)
+            self._background = self._background or ThreadPoolExecutor(1)
             self._request_training()
 
     def wait(self) -> None:
         """Return when the background has nothing left to do."""
-        if self._background:
-            self._background.wait()
+        while self._training and self._is_training():
+            self._training.result()
+
+    def _is_training(self) -> bool:
+        return self._training is not None and not self._training.done()
 
     def _train_and_choose(self) -> None:
         try:
@@ -567,28 +619,30 @@ class Session:
         if not self._background:
             return
         batch_done = self._unlearnt >= self._trainer.settings["query"]
-        awaits_model = self._trainer.model is None and not self._failure and not self._background.busy
-        awaits_find = self._trainer.settings.get("find") and not self._trainer.chosen
+        awaits_model = self._trainer.model is None and not self._failure and not self._is_training()
+        awaits_find = self.wanted and not self._trainer.chosen
         if batch_done or (awaits_model and (awaits_find or self._job.trainable())):
             self._request_training()
 
     def _request_training(self) -> None:
         self._unlearnt = 0
-        if self._background:
-            self._background.request()
+        is_queued = self._training and not (self._training.running() or self._training.done())
+        if self._background and not is_queued:
+            self._training = self._background.submit(self._train_and_choose)
 
 
-def current_model(out: Path, file: Files, options: Options, listener: Listener) -> tuple[Classifier, Log]:
+def current(out: Path, file: Files, options: Options, listener: Listener) -> tuple[Classifier | None, Job]:
     """The model of any folder, with its answers. The folder is locked and written to only if it has news."""
     log = folder.read_only(out)
+    job = Job(folder.copied(log) or folder.NO_TEXTS, log, log.settings.get("find", ""))
     encoder = options.settings.get("encoder")
     if not log.path.exists():  # a simulation's
-        return Classifier.load(out, options.device, encoder), log
+        return Classifier.load(out, options.device, encoder), job
     with listening(listener):
-        news = folder.source_changed(log) or log.disputes() or any(map(log.may_have_news, find_sheets(log)))
+        news = folder.source_changed(log) or job.disputed or any(map(log.may_have_news, find_sheets(log)))
     model = None if news else stored_model(out, options.device, encoder)
     if model and is_current(model, log):
-        return model, log
+        return model, job
     del model
     with Session.resume(out, file, options, listener) as session:
-        return session.model(), session._log
+        return session.model(), session._job

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,31 +23,30 @@ class Stopping(NamedTuple):
     p: float  # of the hypothesis that the target is missed
     more: int  # texts that would have to be read without a find; 0 if screening may stop
 
-    @property
-    def may_stop(self) -> bool:
-        return self.p < LEVEL
 
-
-def p_value(hits: Sequence[bool], found: int, unread: int, misses: int = 0) -> float:
+def p_value(
+    hits: Sequence[bool], found: int, unread: int, misses: int = 0, pools: Sequence[int] = ()
+) -> float:
     """`hits` says of each text, in the order of asking, whether it was a find. `found` also counts the finds
     that came in another way. `misses` of the `unread` texts are taken to be read next, without a find.
+    `pools` has the size of the pool that each text was drawn from, if texts also left it in other ways.
     """
-    unread -= misses
     hidden = found * 100 // RECALL + 1 - found  # the fewest unread finds with which the target is missed
-    if hidden > unread:
+    if hidden > unread - misses:
         return 0.0
-    # Of the last texts that hold k finds, the longest run says most. It starts after the find before them.
-    drawn_K = np.append(np.flatnonzero(np.array(hits[::-1])), len(hits)) + misses
-    finds_K = np.arange(len(drawn_K))
-    roughly_K = bdtr(finds_K, finds_K + hidden, drawn_K / (drawn_K + unread))
-    best = roughly_K.argsort()[:WINDOWS]
-    drawn_K, finds_K = drawn_K[best], finds_K[best]
-    return float(hypergeom.cdf(finds_K, unread + drawn_K, finds_K + hidden, drawn_K).min())
+    last_I = np.arange(len(hits) + 1)  # a run is the last i texts
+    finds_I = np.cumsum([0, *hits[::-1]])
+    pool_I = np.maximum(unread + last_I, [0, *pools[::-1]] if pools else 0)
+    # A run says no less than a shorter one, unless it has another find or the pool has lost other texts.
+    ends_I = np.append((np.diff(finds_I) > 0) | (np.diff(pool_I) > 1), True)
+    drawn_K, finds_K, pool_K = last_I[ends_I] + misses, finds_I[ends_I], pool_I[ends_I]
+    best = bdtr(finds_K, finds_K + hidden, drawn_K / pool_K).argsort()[:WINDOWS]
+    return float(hypergeom.cdf(finds_K[best], pool_K[best], finds_K[best] + hidden, drawn_K[best]).min())
 
 
-@lru_cache(1)
-def stopping(hits: tuple[bool, ...], found: int, unread: int) -> Stopping:
+def stopping(hits: Sequence[bool], found: int, unread: int, pools: Sequence[int] = ()) -> Stopping:
     def would_stop(misses: int) -> bool:
-        return p_value(hits, found, unread, misses) < LEVEL
+        return p_value(hits, found, unread, misses, pools) < LEVEL
 
-    return Stopping(p_value(hits, found, unread), bisect_left(range(unread + 1), True, key=would_stop))
+    more = bisect_left(range(unread + 1), True, key=would_stop)
+    return Stopping(p_value(hits, found, unread, 0, pools), more)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import shutil
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,7 +18,8 @@ from dal_label.model.classifier import Classifier
 from dal_label.model.encoder import OtherEncoder
 from dal_label.model.find import only_finds
 from dal_label.model.rounds import Rounds
-from dal_label.store.answers import Job, Log
+from dal_label.store.answers import Log
+from dal_label.store.job import Job
 from dal_label.store.settings import to_remember
 from dal_runs import stability
 
@@ -30,7 +32,6 @@ class Settling(NamedTuple):
     sample: int  # its number of texts
     changed: float  # the share of them
     settled: bool
-    kappa: float  # the agreement with the round before
     steady: int  # the last rounds in a row with `STEADY_KAPPA` or more; `STEADY_ROUNDS` settle it
 
 
@@ -51,7 +52,7 @@ def stored_model(folder: Path, device: str, encoder: str | None = None) -> Class
 def is_current(model: Classifier, log: Log) -> bool:
     """Whether the model has learnt from just the answers that the log holds now."""
     if "lesson" in model.notes:
-        return bool(model.notes["lesson"] == log.fingerprint())
+        return bool(model.notes["lesson"] == log.fingerprint(log.settings))
     return not log.outran_old_model and not log.source
 
 
@@ -69,7 +70,7 @@ class Trainer:
         self.lock = threading.RLock()
         self.model: Classifier | None = None
         self.notes: dict[str, Any] = {}  # the latest model's, also while that is out of date
-        self.chosen: dict[str, list[str]] = {}  # the texts to ask next, each with its classes by probability
+        self.chosen: dict[str, list[str]] = {}  # the keys to ask next, each with its classes by probability
         self._renames = 0  # how many the log held when `model` was trained or found current
         self._rounds: Rounds | None = None
         self._loaded = False
@@ -104,9 +105,9 @@ class Trainer:
     def _prepared(self) -> Rounds:
         if self._rounds is None or self._rounds.settings != self.settings:
             with self.answers_lock:
-                counts = f"{len(self.job.texts):,} distinct texts, {self.job.count():,} labelled"
+                counts = f"{len(self.job.texts):,} distinct texts, {len(self.job.taught()):,} labelled"
             with working(f"{counts}. Preparing"):
-                self._rounds = Rounds(self.job.texts, self.settings)
+                self._rounds = Rounds(list(self.job.texts.values()), self.settings)
         return self._rounds
 
     def _remember_settings(self) -> None:
@@ -126,7 +127,7 @@ class Trainer:
         job = self.job
         rounds = self._prepared()
         with self.answers_lock:
-            trainable, labels, count = job.trainable(), job.labels(), job.count()
+            trainable, labels, count = job.trainable(), job.labels(), len(job.taught())
             fingerprint = job.log.fingerprint(to_remember(rounds.settings))
             renames = len(job.log.renames)
             notes = self._renamed_notes()
@@ -138,7 +139,7 @@ class Trainer:
         with working(f"Training on {count:,} labels"):
             model = rounds.train(labels)
             self._remember_settings()
-            notes.setdefault("sample", [text[:SHOWN] for text in job.texts[:WATCHED]])
+            notes.setdefault("sample", [job.texts[key][:SHOWN] for key in job.keys[:WATCHED]])
             counts = self._round_counts(count)
             if counts:
                 predictions = [*notes.get("predictions", [])[-3:], self._predict_sample(model, notes)]
@@ -147,13 +148,20 @@ class Trainer:
                 if changed is not None:
                     notes["changes"] = [*notes.get("changes", []), (count, changed)]
             model.notes = notes
-            if job.log.writable:
-                model.save(job.log.path.parent)
+            self._save(model)
         with self.answers_lock:
-            self.chosen = {text: self.renamed(names, renames) for text, names in self.chosen.items()}
+            self.chosen = {key: self.renamed(names, renames) for key, names in self.chosen.items()}
             self.model, self.notes, self._renames = model, notes, renames
             self._had_model = True
         return Trained(count, self.settling() if counts else None)
+
+    def _save(self, model: Classifier) -> None:
+        log = self.job.log
+        if log.file and not log.lost():  # or saving would make the folder again
+            model.save(log.path.parent)
+            for path in [log.path.with_name("model.pt"), *log.path.parent.glob("vectors-*.pt")]:
+                with suppress(PermissionError):  # a colleague's
+                    shutil.copymode(log.path, path)
 
     def _renamed_notes(self) -> dict[str, Any]:
         """A copy of the notes, whose earlier predictions have today's names of classes."""
@@ -171,7 +179,8 @@ class Trainer:
         return "labels" not in self.notes or abs(labels - self.notes["labels"]) >= self.settings["query"] / 2
 
     def _predict_sample(self, model: Classifier, notes: dict[str, Any]) -> list[str]:
-        whole = {text[:SHOWN]: text for text in self.job.texts[:WATCHED]}  # an encoder has these cached
+        texts = itertools.islice(self.job.texts.values(), WATCHED)
+        whole = {text[:SHOWN]: text for text in texts}  # an encoder has these cached
         sample = [whole.get(start, start) for start in notes["sample"]]
         return [model.classes[c] for c in model.predict(sample).argmax(-1)]
 
@@ -183,7 +192,7 @@ class Trainer:
         rounds = [np.array(predictions) for predictions in notes["predictions"]]
         kappas = [stability.kappa(before, after) for before, after in itertools.pairwise(rounds)]
         steady = list(itertools.takewhile(lambda kappa: kappa >= stability.STEADY_KAPPA, reversed(kappas)))
-        return Settling(len(notes["sample"]), changed, settled, kappas[-1], len(steady))
+        return Settling(len(notes["sample"]), changed, settled, len(steady))
 
     def choose(self, batches: int = 1, without: Iterable[str] = ()) -> None:
         """Replace `chosen`, by the latest model. Each batch can be asked as soon as it is chosen."""
@@ -196,32 +205,32 @@ class Trainer:
             current, labels = self.is_current(), job.labels()
         if rounds.last is None and not (current and rounds.adopt(self.model, labels)) and not self._train():
             return
-        taken = [*labels, *(job.rows[text] for text in without)]
+        taken = [*labels, *(job.rows[key] for key in without)]
         chosen: dict[str, list[str]] = {}
         with working("Choosing texts"):
             for _ in range(batches):
                 rows = rounds.choose(taken)
-                texts = [job.texts[row] for row in rows]
+                keys = [job.keys[row] for row in rows]
                 taken += rows
-                chosen = chosen | dict(zip(texts, self.rank(texts), strict=True))
+                chosen = chosen | dict(zip(keys, self.rank(keys), strict=True))
                 self.chosen = chosen
 
     def _choose_like_the_finds(self, without: Iterable[str]) -> None:
         """Under --find, one known text is enough to choose by."""
         job = self.job
         with self.answers_lock:
-            labels = dict.fromkeys(job.rows[text] for text in without) | job.labels()
+            labels = dict.fromkeys(job.rows[key] for key in without) | job.labels()
         if only_finds(labels, self.settings.get("find", "")):
             rounds = self._prepared()
             with working("Choosing texts"):
-                self.chosen = {job.texts[row]: [] for row in rounds.like_the_finds(labels)}
+                self.chosen = {job.keys[row]: [] for row in rounds.like_the_finds(labels)}
 
-    def rank(self, texts: list[str]) -> list[list[str]]:
+    def rank(self, keys: list[str]) -> list[list[str]]:
         """Each text's classes, the likeliest first, by the names that the model knows."""
         model = self.model
-        if model is None or not texts:
-            return [[] for _ in texts]
-        order_NC = model.predict(texts).argsort(-1, descending=True)
+        if model is None or not keys:
+            return [[] for _ in keys]
+        order_NC = model.predict([self.job.texts[key] for key in keys]).argsort(-1, descending=True)
         return [[model.classes[c] for c in order_C] for order_C in order_NC.tolist()]
 
     def renamed(self, names: list[str], until: int | None = None) -> list[str]:

@@ -1,68 +1,36 @@
-"""The stored answers, and what they make of a file's texts.
+"""answers.jsonl: a log of events, one a line, which docs/own-texts.md lists.
 
-answers.jsonl holds an event a line:
-
-    format               the version of the lines after it
-    classes, seen        classes that the user declared; classes met in the file, which only fixes their keys
-    settings, source     what the model is trained with; where the texts are, and how they are read
-    text, label          an answer (null for a skip), from `sheet` if it names one, where it is spelt `cell`
-    text, undo           the text has no answer any more or, with `restore`, those that its last one replaced
-    text, withdraw       the answer of that sheet no longer counts
-    sheet, sha256, ids   a sheet as it was last written or read (null once it has left the folder); after a
-                         reading, `unmatched` has the label of each of its ids that the file lacked
-    audit, among         the ids of texts that are kept out of training; how many texts the file then had
-    rename, to           classes that take another name
-    hint                 the key of advice that has been given once
-
-In format 1 a text's last answer won. Since then a sheet corrects only itself, and may disagree with others.
+An event's `text` is the text's key: a plain text itself, or the text that a paper had when it was first read.
 """
 
 from __future__ import annotations
 
+import errno
 import hashlib
-import itertools
 import json
 import os
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import dal
 from dal import UserError, require
-from dal_label.messages import remark
-from dal_label.reading.spelling import class_in, class_name
-from dal_label.reading.table import MAX_CLASSES, counted
+from dal_label.reading.spelling import class_in
 
-FORMAT = 2
+FORMAT = 3
 TERMINAL = "the page or terminal"
-Answers = dict[int, str | None]
 Event = dict[str, Any]
+Votes = dict[str, str | None]  # a text's labels, by where they were given; None is a skip
 
 
-def text_id(text: str) -> str:
-    return "t" + hashlib.sha256(text.encode()).hexdigest()[:15]  # the letter keeps it from becoming a number
+def text_id(key: str) -> str:
+    return "t" + hashlib.sha256(key.encode()).hexdigest()[:15]  # the letter keeps it from becoming a number
 
 
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def append_whole(path: Path, content: bytes) -> None:
-    """Add all of `content` to a file, on disk, or none of it: later lines must not follow half a line."""
-    size = path.stat().st_size if path.exists() else 0
-    try:
-        with path.open("ab") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        with suppress(OSError):
-            os.truncate(path, size)
-        raise UserError(
-            f"cannot write {path} ({error.strerror}), so that was not saved: make room"
-        ) from error
 
 
 def without_list_spelling(event: Event) -> Event:
@@ -86,23 +54,26 @@ class Turn(NamedTuple):
 
     number: int
     renames: int  # how many came before it
-    votes: dict[str, str | None]
+    votes: Votes
+    over: list[str]  # the file's labels that they replace
+    second_look: bool  # whether the text had a label before
 
 
 class Log:
-    """answers.jsonl, replayed. Events are only ever added, and reach the file if it is `writable`."""
+    """answers.jsonl, replayed. Events are only ever added, and reach the file after `reopen`."""
 
-    def __init__(self, path: Path, writable: bool = True) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.writable = writable
+        self.file: IO[bytes] | None = None
         self.format = 1
-        self.votes: dict[str, dict[str, str | None]] = {}  # each text's answers, by where they were given
-        self.answers: dict[str, str | None] = {}  # where those agree; the latest last; None for a skip
-        self._turns: dict[str, list[Turn]] = {}  # each text's, as far back as an undo can go
-        self._numbers = itertools.count()
+        self.version = 0  # the number of events
+        self.votes: dict[str, Votes] = {}  # by key
+        self.turns: dict[str, list[Turn]] = {}  # as far back as an undo can go
         self.declared: list[str] = []
-        self.listed: dict[str, None] = {}  # every class declared or seen in the file, in the order of keys
+        self.listed: dict[str, None] = {}  # every class that was declared or seen in the file
         self.typed: dict[str, None] = {}  # and every class that was ever an answer
+        self.shortcuts: dict[str, str] = {}  # each class's key on the keyboard
+        self.used_shortcuts: set[str] = set()  # also those of classes that were merged into others
         self.renames: list[tuple[list[str], str]] = []  # the old names and the new one, in order
         self.renamed: dict[str, str] = {}  # what all of them together make of each old name
         self.from_sheets: dict[tuple[str, str], str] = {}  # what each sheet last said of each text
@@ -110,37 +81,50 @@ class Log:
         self.written: list[WrittenSheet] = []
         self._texts_at: dict[str, str | None] = {}  # the digest of the folder's texts at each sheet's event
         self.audit: dict[str, None] = {}  # ids, in the random order of their drawing
-        self.before_audit: set[str] = set()  # the texts that had an answer when the audit was first drawn
+        self.before_audit: set[str] = set()  # the keys that had an answer when the audit was first drawn
         self.audit_among: int | None = None  # and the number of all texts then; dal 0.3 did not note it
         self.asked: dict[str, None] = {}  # ids in the order of asking, which no correction or sort changes
+        self.offered: dict[str, tuple[str, int]] = {}  # those that --find ranked: its class, the pool's size
+        self.arrived: dict[str, int] = {}  # how many had been offered when an id joined the pool
+        self._departed: dict[str, int] = {}  # and when it left the file
         self.settings: dict[str, Any] = {}
         self.source: dict[str, Any] = {}
         self.hints: set[str] = set()
         self.outran_old_model = False  # format 1's models do not say which answers they have seen
-        whole, newline, self.torn = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
-        self.size = len(whole + newline)
+        whole, newline, self._torn = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
+        self._size = len(whole + newline)
         for number, line in enumerate(whole.splitlines(), 1):
             try:
                 self.apply(json.loads(line) if line.strip() else {})
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
                 raise UserError(f"{path}, line {number} cannot be read ({error}): mend it") from error
 
-    def reopen(self) -> Log:
-        """Get ready to add. A last line without its newline is kept if whole, and dropped if half written."""
-        self.path.touch()
-        os.truncate(self.path, self.size)
+    def reopen(self, file: IO[bytes]) -> None:
+        """Add to `file`. A last line without its newline is kept if whole, and dropped if half written."""
+        self.file = file
+        file.truncate(self._size)
         with suppress(ValueError):
-            self._write([json.loads(self.torn)])
-        return self
+            self._write([json.loads(self._torn)])
+
+    def lost(self) -> str:
+        """Why nothing more can be saved, if the file that was opened is no longer at `path`."""
+        with suppress(OSError):
+            if not self.file or os.path.samestat(os.fstat(self.file.fileno()), self.path.stat()):
+                return ""
+        return f"{self.path} has been moved, replaced or deleted"
+
+    @property
+    def answers(self) -> Votes:
+        """The label, or None for a skip, of each text whose votes agree. The latest is last."""
+        keys = sorted(self.votes, key=lambda key: self.turns[key][-1].number)
+        labels = {key: set(self.votes[key].values()) for key in keys}
+        return {key: names.pop() for key, names in labels.items() if len(names) == 1}
 
     def unread(self, sheet: Path) -> bool:
         return self.sheets.get(sheet.name, {}).get("sha256") != checksum(sheet)
 
     def may_have_news(self, sheet: Path, ids: Container[str] | None = None) -> bool:
-        """Whether a sheet has changed, or has rows for which there was no text and now is one among `ids`.
-
-        Without `ids`, any such row counts.
-        """
+        """Whether a sheet has changed, or has rows that had no text and now have one among `ids`, or any."""
         if self.unread(sheet):
             return True
         event = self.sheets[sheet.name]
@@ -148,11 +132,11 @@ class Log:
             return self._texts_at[sheet.name] not in (None, self.source.get("texts"))
         return any(ids is None or id_ in ids for id_ in event["unmatched"])
 
-    def answers_any(self, texts: Iterable[str]) -> bool:
+    def answers_any(self, keys: Iterable[str]) -> bool:
         """Whether one of the texts has an answer, here or waiting in a sheet."""
         rows = (row for sheet in self.sheets.values() for row in sheet.get("unmatched", {}).items())
         waiting = {id_ for id_, label in rows if label}
-        return any(text in self.votes or text_id(text) in waiting for text in texts)
+        return any(key in self.votes or text_id(key) in waiting for key in keys)
 
     def add(self, *events: Event) -> None:
         migration = [{"format": FORMAT}] if self.format < FORMAT else []
@@ -160,12 +144,28 @@ class Log:
             self._write([*migration, *events])
 
     def _write(self, events: list[Event]) -> None:
-        if self.writable:
-            append_whole(self.path, "".join(json.dumps(event) + "\n" for event in events).encode())
+        if self.file:
+            self._append(self.file.fileno(), "".join(json.dumps(event) + "\n" for event in events))
         for event in events:
             self.apply(event)
 
+    def _append(self, descriptor: int, lines: str) -> None:
+        """Put all of `lines` on disk, or none: later lines must not follow half a line."""
+        require(not self.lost(), f"{self.lost()}, so that was not saved: put it back")
+        size = os.fstat(descriptor).st_size
+        try:
+            with open(descriptor, "ab", closefd=False) as file:
+                file.write(lines.encode())
+            os.fsync(descriptor)
+        except OSError as error:
+            with suppress(OSError):
+                os.ftruncate(descriptor, size)
+            fix = ": make room" if error.errno == errno.ENOSPC else ""
+            problem = f"cannot write {self.path} ({error.strerror}), so that was not saved"
+            raise UserError(problem + fix) from error
+
     def apply(self, event: Event) -> None:
+        self.version += 1
         self.format = event.get("format", self.format)
         if self.format > FORMAT:
             raise ValueError("a newer dal wrote it")
@@ -183,10 +183,20 @@ class Log:
             self.hints.add(event["hint"])
         if "rename" in event:
             self._rename(event["rename"], event["to"])
-        if event.get("restore") and len(self._turns.get(event["text"], [])) > 1:
-            self._restore(event["text"])
-        elif "text" in event:
+        self.shortcuts |= event.get("keys", {})
+        self.used_shortcuts.update(event.get("keys", {}).values())
+        self._follow_pool(event)
+        if "text" in event:
             self._vote(event["text"], event)
+
+    def _follow_pool(self, event: Event) -> None:
+        for before, id_ in enumerate(event.get("offered", [])):
+            self.offered.setdefault(id_, (event["find"], event["among"] - before))
+        for id_ in event.get("removed", []):
+            self._departed[id_] = len(self.offered)
+        for id_ in event.get("added", []):
+            if self._departed.get(id_) != len(self.offered):  # or nothing was offered while it was away
+                self.arrived[id_] = len(self.offered)
 
     def _record_sheet(self, name: str, event: Event) -> None:
         if self.format == 1 and name not in self.sheets:
@@ -198,45 +208,36 @@ class Log:
         self.sheets[name] = event
         self._texts_at[name] = self.source.get("texts")
 
-    def _vote(self, text: str, event: Event) -> None:
+    def _vote(self, key: str, event: Event) -> None:
         sheet = event.get("sheet")
-        self.asked[text_id(text)] = None
-        votes = self.votes.pop(text, {})
-        if "withdraw" in event:
-            votes.pop(event["withdraw"], None)
-        elif event.get("undo"):
-            votes = {}
-        elif sheet and self.format > 1:
-            votes = {place: label for place, label in votes.items() if label}  # a skip is no opinion
-            votes[sheet] = event["label"]
-        else:
-            votes = {sheet or TERMINAL: event["label"]}
-        if sheet:
-            self.from_sheets[sheet, text] = event["cell" if "cell" in event else "label"]
-        self.typed |= dict.fromkeys(filter(None, votes.values()))
+        self.asked[text_id(key)] = None
         self.outran_old_model = self.format > 1 or bool(sheet)
-        self.answers.pop(text, None)
-        earlier = self._turns.pop(text, [])
-        if votes:
-            self.votes[text] = votes
-            self._tally(text)
-            turn = Turn(next(self._numbers), len(self.renames), dict(votes))
-            self._turns[text] = [turn] if sheet or "withdraw" in event else [*earlier, turn]
+        turns = self.turns.pop(key, [])
+        votes = self.votes.pop(key, {})
+        if sheet:
+            self.from_sheets[sheet, key] = event["cell" if "cell" in event else "label"]
+        if event.get("undo"):
+            turns = turns[:-1] if event.get("restore") else []
+        elif "withdraw" in event or (sheet and self.format > 1):  # a sheet corrects only itself
+            votes = {place: label for place, label in votes.items() if label}  # a skip is no opinion
+            if "withdraw" in event:
+                votes.pop(event["withdraw"], None)
+            else:
+                votes[event["sheet"]] = event["label"]
+            turns = [self._turn(votes, {"over": turns[-1].over if turns else []} | event)] if votes else []
+        else:
+            turns = [] if sheet else turns
+            turns.append(self._turn({sheet or TERMINAL: event["label"]}, event))
+        if turns:
+            renames, votes = turns[-1].renames, turns[-1].votes
+            self.turns[key] = turns
+            self.votes[key] = {
+                at: label and self.renamed_since(label, renames) for at, label in votes.items()
+            }
+            self.typed |= dict.fromkeys(filter(None, self.votes[key].values()))
 
-    def _restore(self, text: str) -> None:
-        """Take back a correction. The text also returns to its place, so the next undo goes further back."""
-        self._turns[text].pop()
-        _, renames, votes = self._turns[text][-1]
-        self.votes[text] = {at: label and self.renamed_since(label, renames) for at, label in votes.items()}
-        self.answers.pop(text, None)
-        self._tally(text)
-        self.answers = dict(sorted(self.answers.items(), key=lambda pair: self._turns[pair[0]][-1].number))
-
-    def _tally(self, text: str) -> None:
-        """A text has an answer if all of its votes agree."""
-        labels = set(self.votes[text].values())
-        if len(labels) == 1:
-            self.answers[text] = labels.pop()
+    def _turn(self, votes: Votes, event: Event) -> Turn:
+        return Turn(self.version, len(self.renames), votes, event.get("over", []), "again" in event)
 
     def _rename(self, old: list[str], new: str) -> None:
         def now_called(name: Any) -> Any:
@@ -247,11 +248,12 @@ class Log:
         self.declared = list(map(now_called, self.declared))
         self.listed = dict.fromkeys(map(now_called, self.listed))
         self.typed = dict.fromkeys(map(now_called, self.typed))
+        self.shortcuts = {name: shortcut for name, shortcut in self.shortcuts.items() if name not in old}
+        self.offered = {id_: (now_called(wanted), pool) for id_, (wanted, pool) in self.offered.items()}
         if self.settings.get("find") in old:
             self.settings = self.settings | {"find": new}
-        for text, votes in self.votes.items():
-            self.votes[text] = {place: now_called(label) for place, label in votes.items()}
-            self._tally(text)
+        for key, votes in self.votes.items():
+            self.votes[key] = {place: now_called(label) for place, label in votes.items()}
         self.outran_old_model = True
 
     def renamed_since(self, name: str, start: int = 0, stop: int | None = None) -> str:
@@ -261,112 +263,10 @@ class Log:
                 name = new
         return name
 
-    def disputes(self) -> dict[str, dict[str, str | None]]:
-        return {text: votes for text, votes in self.votes.items() if text not in self.answers}
-
-    def fingerprint(self, settings: dict[str, Any] | None = None) -> str:
+    def fingerprint(self, settings: dict[str, Any]) -> str:
         """A digest of all that a model learns from. A model that was saved with another is out of date."""
-        taught = [(text, label) for text, label in self.answers.items() if label]
-        taught = [(text, label) for text, label in taught if text_id(text) not in self.audit]
-        chosen = sorted((self.settings if settings is None else settings).items())
+        audit = {} if settings.get("find") else self.audit
+        taught = [(key, label) for key, label in self.answers.items() if label and text_id(key) not in audit]
+        taught += [(key, repr(turns[-1].over)) for key, turns in self.turns.items() if turns[-1].over]
+        chosen = sorted(settings.items())
         return dal.digest(sorted(taught), self.source.get("texts"), sorted(self.renamed.items()), chosen)
-
-    lesson = fingerprint  # its name in dal 0.3
-
-
-class Job:
-    """A file's distinct texts, the labels that it came with, and the answers given since."""
-
-    def __init__(self, given: dict[str, str], log: Log, classes: Iterable[str] = ()) -> None:
-        self.log = log
-        self.by_id = dict(sorted((text_id(text), text) for text in given))
-        self.texts = list(self.by_id.values())  # so that the order of the file's rows changes nothing
-        self.rows = {text: row for row, text in enumerate(self.texts)}
-        self.given = {text: log.renamed.get(given[text], given[text]) for text in self.texts if given[text]}
-        self.given_classes = sorted(set(self.given.values()))
-        self._declare(classes)
-
-    def _declare(self, names: Iterable[str]) -> None:
-        known = self.classes()
-        current = dict.fromkeys(self.current_name(name, known) for name in map(class_name, names) if name)
-        self.admit(current, "--classes and the labels")
-        if new := [name for name in current if name not in self.log.declared]:
-            self.log.add({"classes": new})
-        if new := [name for name in self.given_classes if name not in self.log.listed]:
-            self.log.add({"seen": new})
-
-    def admit(self, names: Iterable[str], where: str) -> None:
-        """Refuse names that would pass the limit on classes."""
-        count = len({*self.classes(), *names})
-        problem = f"{where} would make {count:,} classes, past the limit of {MAX_CLASSES}"
-        require(count <= MAX_CLASSES, f"{problem}: use fewer, or merge some with `rename`")
-
-    def classes(self) -> list[str]:
-        """Those declared or in use, in an order that keeps each one's key."""
-        log = self.log
-        used = {label for votes in log.votes.values() for label in votes.values()}
-        offered = {*log.declared, *self.given_classes, *used}
-        return [
-            name for name in log.listed | dict.fromkeys(self.given_classes) | log.typed if name in offered
-        ]
-
-    def current_name(self, name: str, classes: list[str]) -> str:
-        """The class that a person means today by `name`, which may be an old one."""
-        return name if name in classes else self.log.renamed.get(name, name)
-
-    def rename(self, old: list[str], new: str) -> None:
-        self.log.add({"rename": old, "to": new})
-        self.given = {text: new if label in old else label for text, label in self.given.items()}
-        self.given_classes = sorted(set(self.given.values()))
-
-    def is_open(self, text: str) -> bool:
-        """Whether a batch may ask about the text."""
-        return text not in self.given and text not in self.log.votes and text_id(text) not in self.log.audit
-
-    def latest_answers(self) -> Iterator[str]:
-        """The texts with an answer or skip that counts, the latest first."""
-        return (text for text in reversed(self.log.answers) if text in self.rows and text not in self.given)
-
-    def audited(self) -> list[str]:
-        return [self.by_id[id_] for id_ in self.log.audit if id_ in self.by_id]
-
-    def disputes(self) -> dict[str, dict[str, str | None]]:
-        disputes = self.log.disputes()
-        return {text: disputes[text] for text in disputes if text in self.rows and text not in self.given}
-
-    def known(self) -> dict[str, str | None]:
-        """The file's labels, which override answers, then the answers in order. None: skipped or disputed."""
-        texts = [text for text in self.log.votes if text in self.rows and text not in self.given]
-        return self.given | {text: self.log.answers.get(text) for text in texts}
-
-    def labels(self) -> Answers:
-        """What the loop may know. To it, the audit sample has been skipped."""
-        known = self.known() | dict.fromkeys(self.audited())
-        return {self.rows[text]: label for text, label in known.items()}
-
-    def taught(self) -> dict[str, str]:
-        """The texts and labels that a model learns from."""
-        return {self.texts[row]: label for row, label in self.labels().items() if label}
-
-    def chosen_labels(self) -> list[str]:
-        """The answers that a model learns from, in the order of asking."""
-        texts = (self.by_id[id_] for id_ in self.log.asked if id_ in self.by_id and id_ not in self.log.audit)
-        return [label for text in texts if text not in self.given and (label := self.log.answers.get(text))]
-
-    def trainable(self) -> bool:
-        return len(set(self.taught().values())) > 1
-
-    def count(self) -> int:
-        return len(self.taught())
-
-    def remark_on_renamed(self, names: Iterable[str]) -> None:
-        renamed = self.log.renamed
-        for old in sorted(set(map(class_name, names)) & renamed.keys() - set(self.classes())):
-            remark(f"{old!r} was renamed, and is read as {renamed[old]!r}: give a new class another name.")
-
-    def remark_on_unused(self) -> None:
-        answers = {text: label for text, label in self.log.answers.items() if label}
-        if absent := sum(text not in self.rows for text in answers):
-            remark(f"Not used: {counted(absent, 'answer')} for texts that are no longer in the file.")
-        if overruled := sum(self.given.get(text, label) != label for text, label in answers.items()):
-            remark(f"Not used: {counted(overruled, 'answer')} for texts that have another label in the file.")

@@ -1,9 +1,10 @@
-"""Writing files that a spreadsheet opens as they are meant: CSV with its mark, and workbooks."""
+"""Writing files that a spreadsheet opens as they are meant: CSV with its mark, and workbooks; and JSON."""
 
 from __future__ import annotations
 
 import csv
 import io
+import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,20 @@ def write_csv(file: IO[bytes], rows: Iterable[Sequence[str]]) -> None:
         text.detach()
 
 
+def as_csv(rows: Iterable[Sequence[str]]) -> bytes:
+    content = io.BytesIO()
+    write_csv(content, rows)
+    return content.getvalue()
+
+
+def write_json_lines(file: IO[bytes], rows: Iterator[list[str]]) -> None:
+    """An object for each row below the header, with the cells exactly as they are."""
+    header = next(rows)
+    names = [f"{name} ({at + 1})" if name in header[:at] else name for at, name in enumerate(header)]
+    for row in rows:
+        file.write(json.dumps(dict(zip(names, row, strict=True))).encode() + b"\n")
+
+
 @contextmanager
 def workbook(file: IO[bytes], **options: bool) -> Iterator[Any]:
     try:
@@ -46,8 +61,9 @@ def write_text(page: Any, row: int, column: int, text: str, style: Any) -> None:
         page.write_string(row, column, text, style)
 
 
-def write_sheet(file: IO[bytes], rows: Sequence[Sequence[str]], classes: Sequence[str]) -> None:
+def as_sheet(rows: Sequence[Sequence[str]], classes: Sequence[str]) -> bytes:
     """A workbook to fill in, of the columns id, label, text, and perhaps suggestion and file_id."""
+    file = io.BytesIO()
     with workbook(file, in_memory=True) as book:
         plain = book.add_format({"num_format": "@", "valign": "top"})  # so that a typed `1-2` is no date
         wrapped = book.add_format({"text_wrap": True, "valign": "top"})
@@ -66,6 +82,7 @@ def write_sheet(file: IO[bytes], rows: Sequence[Sequence[str]], classes: Sequenc
                 write_text(page, row, column, cell, styles[column] if row else bold)
         if classes:
             add_drop_down(book, page, len(rows) - 1, classes, plain)
+    return file.getvalue()
 
 
 def add_drop_down(book: Any, page: Any, rows: int, classes: Sequence[str], style: Any) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import gzip
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -14,14 +15,18 @@ import filelock
 import dal
 from dal import UserError, require
 from dal_label.messages import SHOWN, remark
+from dal_label.reading.contents import Contents, Copy
 from dal_label.reading.source import Files, Hint, MissingColumn, as_one, each
 from dal_label.reading.spelling import counted
 from dal_label.reading.table import Counts, Table, as_columns
-from dal_label.store.answers import Event, Log, checksum, text_id
+from dal_label.store import export
+from dal_label.store.answers import FORMAT, Event, Log, checksum, text_id
 from dal_label.store.settings import Options, Reading
 
 ANSWERS = "answers.jsonl"
 TEXTS = "texts.json.gz"
+MERGES = "merged-records.csv"
+NO_TEXTS = Contents({}, {}, {}, {}, {})
 
 
 class Unavailable(UserError):
@@ -32,25 +37,36 @@ class Unavailable(UserError):
 def locked(folder: Path) -> Iterator[Log]:
     simulation = (folder / "config.json").exists()
     require(not simulation, f"{folder} belongs to a simulation: give --out another folder")
-    lock = filelock.FileLock(folder / "lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise Unavailable(f"{folder} is in use by another process: quit that one first") from error
-    except OSError as error:
-        raise Unavailable(
-            f"cannot write in {folder} ({error.strerror}): give --out another folder"
-        ) from error
-    try:
-        yield Log(folder / ANSWERS).reopen()
-    finally:
-        lock.release()
+    path = folder / ANSWERS
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not any(folder.iterdir()):
+                folder.chmod(0o700)
+            stack.enter_context(filelock.FileLock(folder / "lock").acquire(blocking=False))
+            path.touch(0o600)
+            file = stack.enter_context(path.open("a+b"))
+        except filelock.Timeout as error:
+            raise Unavailable(f"{folder} is in use by another process: quit that one first") from error
+        except OSError as error:
+            problem = f"cannot write in {folder} ({error.strerror})"
+            raise Unavailable(f"{problem}: give --out another folder") from error
+        log = Log(path)
+        log.reopen(file)
+        yield log
 
 
 def read_only(folder: Path) -> Log:
     """The answers, without the lock, and so with no right to write."""
-    return Log(folder / ANSWERS, writable=False)
+    return Log(folder / ANSWERS)
+
+
+def write(path: Path, content: bytes, log: Log) -> None:
+    """Write a file beside the log, which only those may read who may read the log."""
+    require(not log.lost(), f"{log.lost()}: put it back")
+    with dal.replacing(path) as file:
+        shutil.copymode(log.path, file.name)
+        file.write(content)
 
 
 def require_answers(folder: Path) -> None:
@@ -102,7 +118,10 @@ def reading_of(path: Files, flags: Reading, log: Log) -> Reading:
     remembered = dict(log.source.get("reading", {}))
     if not is_source(path, log):
         return shared_columns(path, flags, remembered) | flags
-    if source_changed(log):  # it may have been saved in another encoding, which could misread silently
+    if "," not in remembered.get("encoding", ","):  # dal 0.4 took one encoding for all files
+        remembered["encoding"] = ",".join([remembered["encoding"]] * len(each(path)))
+    is_reordered = [file.resolve() for file in each(path)] != [place_of(one, log) for one in noted_files(log)]
+    if source_changed(log) or is_reordered:  # or another encoding could misread a file silently
         remembered.pop("encoding", None)
     elif "text_column" in remembered and "counts" not in log.source:
         try:
@@ -128,12 +147,9 @@ def shared_columns(path: Files, flags: Reading, remembered: Reading) -> Reading:
 def open_table(path: Files, reading: Reading, log: Log, classes: Sequence[str]) -> Table:
     """A label such as `na` needs no explanation once the folder knows it as a class."""
     classes = [*classes, *log.listed, *log.typed, *log.renamed]
-    asked = {*log.audit, *(id_ for sheet in log.sheets.values() for id_ in sheet["ids"])}
-
-    def is_known(text: str) -> bool:
-        return text in log.votes or text_id(text) in asked
-
-    return Table(path, **reading, classes=classes, quiet=True, is_known=is_known)
+    copy = copied(log) or NO_TEXTS
+    known = dict.fromkeys([*copy.texts, *log.votes], "") | copy.citations
+    return Table(path, **reading, classes=classes, quiet=True, known=known)
 
 
 def remark_on_reading(table: Table, log: Log) -> list[Event]:
@@ -156,8 +172,18 @@ def note_on(path: Path, records: int, log: Log) -> Event:
     return dict(path=whole, relative=relative, checksum=checksum(path), records=records)
 
 
-def remember(log: Log, table: Table, reading: Reading, given: dict[str, str]) -> None:
-    """Make the table's files the folder's, and store a copy of their texts and labels, `given`."""
+def merges(table: Table) -> list[list[str]]:
+    """A header, and a row for each record that was merged with another. The one that is shown comes first."""
+    groups = enumerate(table.merges().values(), 1)
+    return [["paper", *Copy._fields], *([str(number), *copy] for number, group in groups for copy in group)]
+
+
+def pool_of(contents: Contents) -> set[str]:
+    return {text_id(key) for key, label in contents.labels.items() if not label}
+
+
+def remember(log: Log, table: Table, reading: Reading, contents: Contents) -> None:
+    """Make the table's files the folder's, and store a copy of their `contents`."""
     counts = table.counts()._asdict()
     records = counts.pop("records")
     source, *more = (note_on(path, records[str(path)], log) for path in table.paths)
@@ -166,96 +192,117 @@ def remember(log: Log, table: Table, reading: Reading, given: dict[str, str]) ->
     if table.found_text:  # so that it stays the text when another column fills with prose
         reading = reading | {"text_column": table.found_text}
     source.update(reading=reading, counts=counts)
-    source["texts"] = dal.digest(*sorted(given.items()))
-    if log.writable:
-        with dal.replacing(log.path.with_name(TEXTS)) as file:
-            file.write(gzip.compress(json.dumps(given).encode(), compresslevel=1))
+    is_plain = not (contents.disputes or contents.citations)
+    others = [] if is_plain else [sorted(contents.texts.items()), contents.disputes, contents.aliases]
+    source["texts"] = dal.digest(*sorted(contents.labels.items()), *others)
+    if log.offered and source["texts"] != log.source["texts"]:
+        before, now = pool_of(copied(log) or NO_TEXTS), pool_of(contents)
+        log.add({"added": sorted(now - before), "removed": sorted(before - now)})
+    if log.file:
+        content = json.dumps(contents.labels if is_plain else contents).encode()
+        write(log.path.with_name(TEXTS), gzip.compress(content, compresslevel=1), log)
+        if source["counts"]["duplicates"] or log.path.with_name(MERGES).exists():
+            write(log.path.with_name(MERGES), export.as_csv(merges(table)), log)
     if source != log.source:
         log.add({"source": source})
 
 
-def copied_texts(log: Log) -> dict[str, str] | None:
-    """The texts and labels of the folder's file, as they were last read."""
+def plain_contents(labels: dict[str, str]) -> Contents:
+    return NO_TEXTS._replace(texts={text: text for text in labels}, labels=labels)
+
+
+def copied(log: Log) -> Contents | None:
+    """The contents of the folder's file, as they were last read."""
     copy = log.path.with_name(TEXTS)
     if not log.source or not copy.exists():
         return None
     with dal.reading(copy, "it is damaged; delete it, and run the labelling command again"):
-        return dict(json.loads(gzip.decompress(copy.read_bytes())))
+        stored = json.loads(gzip.decompress(copy.read_bytes()))
+        return plain_contents(stored) if isinstance(stored, dict) else Contents(*stored)
 
 
-def with_current_labels(
-    given: dict[str, str], log: Log, flags: Reading, classes: Sequence[str]
-) -> dict[str, str]:
-    """`given`, with the labels that the folder's file has now."""
+def with_current_labels(copy: Contents, log: Log, flags: Reading, classes: Sequence[str]) -> Contents:
+    """The `copy`, with the labels that the folder's file has now. A screening also takes its new papers."""
     path = source_of(log)
-    if path is None or not source_changed(log):
-        return given
+    is_screening = bool(log.settings.get("find"))
+    merged_by_older_rule = is_screening and log.format < FORMAT
+    if path is None or not (source_changed(log) or merged_by_older_rule):
+        return copy
     reading = reading_of(path, {name: flags[name] for name in ("encoding", "blank") if name in flags}, log)
     try:
         table = open_table(path, reading, log, classes)
-        now = table.labels()
+        now = table.read()
     except UserError as error:
         remark(f"The file's labels are used as they last were, because {error}.")
-        return given
+        return copy
     for notice in table.notices:
         if not isinstance(notice, Hint):
             remark(notice)
-    if log.answers_any(now.keys() - given.keys()):  # it had been cut short or replaced, and is back
+    # A file that had been cut short or replaced is back, if it has answered texts that the copy lacks.
+    is_same_file = holds_most(now, list(copy.texts))
+    if (is_screening and is_same_file) or log.answers_any(now.texts.keys() - copy.texts.keys()):
         remember(log, table, reading, now)
         return now
+    if is_screening:
+        return copy
     # The name may have passed to new texts, or to a file without labels: neither changes the model.
-    if any(now.get(text) for text in given):
-        given = {text: now.get(text, label) for text, label in given.items()}
-    new = {text: label for text, label in now.items() if label and text not in given}
-    if holds_most(now, list(given)):
-        given = given | new
+    keys = [key for key in now.texts if key in copy.texts]
+    keys = keys if any(now.labels[key] or key in now.disputes for key in keys) else []
+    new = [key for key, label in now.labels.items() if label and key not in copy.texts]
+    if is_same_file:
+        keys += new
     elif new:
         remark(f"{path} has {counted(len(new), 'new labelled text')}: the labelling command trains on them.")
-    remember(log, table, reading, given)
-    return given
+    for key in keys:
+        copy.texts[key], copy.labels[key] = now.texts[key], now.labels[key]
+    taken = set(keys)
+    disputes = {key: sides for key, sides in copy.disputes.items() if key not in taken}
+    disputes |= {key: sides for key, sides in now.disputes.items() if key in taken}
+    copy = copy._replace(disputes=disputes, citations=now.citations)
+    remember(log, table, reading, copy)
+    return copy
 
 
-def holds_most(given: dict[str, str], texts: list[str]) -> bool:
-    """Whether more than half of `texts` are among `given`, going by the part of each that is shown."""
-    starts = {text[:SHOWN] for text in given}
-    return 2 * sum(text[:SHOWN] in starts for text in texts) > len(texts)
+def holds_most(contents: Contents, keys: list[str]) -> bool:
+    """Whether the contents have more than half of `keys`, going by the part of each that is shown."""
+    starts = {key[:SHOWN] for key in [*contents.texts, *contents.aliases]}
+    return 2 * sum(key[:SHOWN] in starts for key in keys) > len(keys)
 
 
-def require_own_texts(file: Files, given: dict[str, str], log: Log) -> None:
+def require_own_texts(file: Files, contents: Contents, log: Log) -> None:
     if not is_source(file, log):
-        stored = copied_texts(log) or log.votes
+        stored = (copied(log) or NO_TEXTS).texts or log.votes
         problem = f"{log.path.parent} was not labelled from {file}: audit that folder's own file"
-        require(not stored or holds_most(given, list(stored)), problem)
+        require(not stored or holds_most(contents, list(stored)), problem)
 
 
-def remark_on_other_file(file: Files, given: dict[str, str], log: Log) -> None:
+def remark_on_other_file(file: Files, contents: Contents, log: Log) -> None:
     """Another file takes the place of the folder's, and so of its texts and labels. That may be a slip."""
-    earlier = {} if is_source(file, log) else copied_texts(log) or {}
+    earlier = {} if is_source(file, log) else (copied(log) or NO_TEXTS).labels
     files = {path.resolve() for path in each(file)}
     left_out = any(place_of(noted, log) not in files for noted in noted_files(log))
-    if left_out and (lacking := len(earlier.keys() - given.keys())):
+    if left_out and (lacking := len(earlier.keys() - contents.texts.keys() - contents.aliases.keys())):
         names = ", ".join(Path(noted["path"]).name for noted in noted_files(log))
         remark(
             f"This folder was labelled from {names}. It now follows {file}, without {lacking:,} of those "
             f"{len(earlier):,} texts. If that is a slip, run this again as before: no answer is lost."
         )
-    if lost := sum(bool(label) and not given.get(text) for text, label in earlier.items()):
+    if lost := sum(bool(label) and not contents.labels.get(key) for key, label in earlier.items()):
         remark(f"Not used: {counted(lost, 'label')} of the folder's earlier file, which this one lacks.")
 
 
-def stored_texts(log: Log, file: Files | None, options: Options, sample: list[str]) -> dict[str, str]:
+def stored_texts(log: Log, file: Files | None, options: Options, sample: list[str]) -> Contents:
     """The folder's texts. If it has no copy, those of `file`, which must hold the `sample`."""
-    given = copied_texts(log)
-    if given is not None:
+    if copy := copied(log):
         flags = options.reading if file is None or is_source(file, log) else {}
-        return with_current_labels(given, log, flags, options.classes)
+        return with_current_labels(copy, log, flags, options.classes)
     problem = f"{log.path.parent} has no copy of its texts yet: run the labelling command on their file once"
     if file is None:
         raise UserError(problem)
     reading = reading_of(file, options.reading, log)
     table = open_table(file, reading, log, options.classes)
-    given = table.labels()
+    contents = table.read()
     remark_on_reading(table, log)
-    require(holds_most(given, sample or list(log.votes)), problem)
-    remember(log, table, reading, given)
-    return given
+    require(holds_most(contents, sample or list(log.votes)), problem)
+    remember(log, table, reading, contents)
+    return contents

@@ -12,7 +12,8 @@ import dal
 from dal import Values, require
 from dal_label.messages import unknown_class
 from dal_label.reading.spelling import class_name
-from dal_label.store.answers import Job, Log
+from dal_label.store.answers import Log
+from dal_label.store.job import Job
 from dal_runs.settings import Settings, checked, configure, read_settings
 
 Reading = dict[str, Any]  # Table's arguments

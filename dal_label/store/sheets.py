@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import re
 import zipfile
 import zlib
@@ -13,16 +12,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dal
 from dal import UserError, require
 from dal_label.messages import announce, remark, shortened, unknown_class
 from dal_label.reading.source import MissingColumn, SeveralWorksheets
 from dal_label.reading.spelling import check_classes, class_name, quoted
 from dal_label.reading.table import JSON, WORKBOOKS, Table, counted, tidy
-from dal_label.store import export
-from dal_label.store.answers import Event, Job, Log, WrittenSheet, checksum, text_id
+from dal_label.store import export, folder
+from dal_label.store.answers import Event, Log, WrittenSheet, checksum, text_id
 from dal_label.store.file_ids import file_ids
-from dal_label.store.folder import is_source
+from dal_label.store.job import Job
 from dal_runs.tables import as_text
 
 ID = r"t[0-9a-f]{15}"
@@ -92,7 +90,7 @@ def find_sheets(log: Log) -> list[Path]:
     found = []
     for path in log.path.parent.iterdir():
         ending = path.suffix.lower()
-        if path.name.startswith((".", "~$")) or is_source(path, log):  # spreadsheets leave such lock files
+        if path.name.startswith((".", "~$", folder.MERGES)) or folder.is_source(path, log):  # ~$: a lock
             continue
         named = series(path.name)[0]
         if ending in UNREADABLE or (named and ending in JSON):
@@ -139,10 +137,13 @@ class Sheets:
                 remark(f"{path} has {labels}: they count once you label a file that holds those.")
         self.list_disputes()
 
+    def is_disputed(self, key: str) -> bool:
+        return len(set(self.job.votes(self.job.key_of(key)).values())) > 1
+
     def forget(self, name: str) -> None:
         """A deleted sheet's answers stay, except in disagreements that the user had been shown."""
-        lost = [text for text, votes in self.log.disputes().items() if name in votes]
-        self.log.add(*withdrawals(name, lost), {"sheet": name, "sha256": None, "ids": []})
+        lost = [key for key, votes in self.log.votes.items() if name in votes and self.is_disputed(key)]
+        self.job.add(*withdrawals(name, lost), {"sheet": name, "sha256": None, "ids": []})
         if lost:
             announce(f"{name} is gone, so its side of {counted(len(lost), 'disagreement')} is withdrawn.")
 
@@ -159,13 +160,13 @@ class Sheets:
             text: entry for text, entry in filled.items() if log.from_sheets.get((name, text)) != entry.label
         }
         cleared = [text for text in entries if text not in filled and name in log.votes.get(text, {})]
-        disputed = [text for text in cleared if text not in log.answers]
+        disputed = [text for text in cleared if self.is_disputed(text)]
         ids = [*map(text_id, entries), *unmatched]
         labels = self.current_labels(path, new, renames_before(name, set(ids), log))
         events = [*self.answers(path, new, labels), *withdrawals(name, disputed)]
         changed = log.unread(path)
         corrections = sum(name in log.votes.get(text, {}) for text in new)
-        log.add(*events, {"sheet": name, "sha256": sha256, "ids": ids, "unmatched": unmatched})
+        self.job.add(*events, {"sheet": name, "sha256": sha256, "ids": ids, "unmatched": unmatched})
         if not (changed or events):
             return
         among = f", among them {counted(corrections, 'correction')}" if corrections else ""
@@ -188,12 +189,15 @@ class Sheets:
     def answers(self, path: Path, new: dict[str, Entry], labels: dict[str, str]) -> Iterator[Event]:
         lines = {label: new[text].line for text, label in reversed(labels.items())}
         self.check(path, lines, self.respellings(path.name, labels))
+        is_review = series(path.name)[0] == "review"  # a second look has the last word
         for text, label in labels.items():
-            for place in self.log.votes.get(text, {}):
-                if series(path.name)[0] == "review" and series(place) != series(path.name):
-                    yield {"text": text, "withdraw": place}  # a second look has the last word
+            key = self.job.key_of(text)
+            for copy in self.job.answered_copies(key) if is_review else []:
+                others = [place for place in self.log.votes[copy] if series(place) != series(path.name)]
+                yield from ({"text": copy, "withdraw": place} for place in others)
             spelling = {} if label == new[text].label else {"cell": new[text].label}
-            yield {"text": text, "label": label, "sheet": path.name} | spelling
+            marks = self.job.marks(key) if is_review else {}
+            yield {"text": text, "label": label, "sheet": path.name} | spelling | marks
 
     def respellings(self, name: str, labels: dict[str, str]) -> set[str]:
         """The labels that take the place of a class in all of its answers, as when a typo is corrected."""
@@ -207,10 +211,10 @@ class Sheets:
     def check(self, path: Path, lines: dict[str, int], respelt: set[str]) -> None:
         """Refuse unknown classes as likely slips. While none is known, a sheet brings its own."""
         classes = self.job.classes()
-        expected = {*classes, *respelt, self.log.settings.get("find")}
+        expected = {*classes, *respelt}
         unknown = sorted((line, name) for name, line in lines.items() if name not in expected)
         self.job.admit(lines, str(path))
-        if classes and unknown:
+        if unknown and set(classes) - {self.job.wanted}:
             faults = [
                 f"line {line} has the unknown class {unknown_class(name, classes)}" for line, name in unknown
             ]
@@ -226,9 +230,7 @@ class Sheets:
         Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number.
         """
         classes = self.job.classes()
-        escaped = {
-            as_text(name): name for name in [*classes, *self.log.renamed]
-        }  # as copied from the suggestions
+        escaped = {as_text(name): name for name in [*classes, *self.log.renamed]}  # as in the suggestions
         table = open_sheet(path, encoding=self.encoding, blank=self.blank, classes=classes)
         for column in ("id", "label"):
             missing = table.column(column, needed=False) is None
@@ -261,71 +263,65 @@ class Sheets:
         return entries, unmatched
 
     def texts_of(self, path: Path) -> list[str]:
-        return [self.job.by_id[id_] for id_ in self.log.sheets[path.name]["ids"] if id_ in self.job.by_id]
+        return self.job.present(self.log.sheets[path.name]["ids"])
 
     def asked(self, kind: str | None = None) -> set[str]:
         """The texts on the sheets of one kind, or on all."""
         paths = [path for path in self.paths if kind in (None, series(path.name)[0])]
         return {text for path in paths for text in self.texts_of(path)}
 
-    def waiting(self) -> Path | None:
-        """The last batch, if it has no answers yet."""
-        batches = [path for path in self.paths if series(path.name)[0] == "batch"]
-        last = max(batches, key=lambda path: series(path.name), default=None)
+    def waiting(self, due: list[str]) -> Path | None:
+        """The last review if it has the texts that are `due`, or the last batch if it has no answers."""
+        paths = [path for path in self.paths if series(path.name)[0] == ("review" if due else "batch")]
+        last = max(paths, key=lambda path: series(path.name), default=None)
         texts = set(self.texts_of(last) if last else []) - set(self.job.audited())
-        return last if texts and self.job.known().keys().isdisjoint(texts) else None
+        if due:
+            return last if texts.issuperset(due) else None
+        return last if texts and self.job.known.keys().isdisjoint(texts) else None
 
     def list_disputes(self) -> None:
-        disputes = self.job.disputes()
-        if not disputes:
+        job = self.job
+        if not job.disputed:
             return
-        announce(
-            f"The answers disagree on {counted(len(disputes), 'text')}, which the model does not learn from:"
-        )
+        announce(f"The labels disagree on {counted(len(job.disputed), 'text')}, which no model learns from:")
         gone = {name: " (now gone)" for name, sheet in self.log.sheets.items() if not sheet["sha256"]}
-        for text, votes in disputes.items():
-            sides = ", ".join(f"{label} in {place}{gone.get(place, '')}" for place, label in votes.items())
-            announce(f"  {text_id(text)}  {sides}: {shortened(text, 80)}")
-        announce(
-            "To settle one, correct or clear a label, answer it on the page or in the terminal, "
-            "or use `report --sheet`."
-        )
+        for key in job.disputed:
+            sides = ", ".join(f"{label} in {at}{gone.get(at, '')}" for at, label in job.votes(key).items())
+            announce(f"  {job.ids[key]}  {sides}: {shortened(job.texts[key], 80)}")
+        ways = "correct or clear a label, answer it on the page or in the terminal, or use `report --sheet`"
+        announce(f"To settle one, {ways}.")
 
-    def write(
-        self, kind: str, texts: list[str], workbook: bool, suggestions: list[str] | None = None
-    ) -> Path:
+    def write(self, kind: str, keys: list[str], workbook: bool, suggestions: list[str] | None) -> Path:
         used = {path.name for path in self.paths} | {name for name, _ in self.log.from_sheets}
         numbers = [number for other, number in map(series, used) if other == kind]
         ending = ".xlsx" if workbook else ".csv"
         path = self.log.path.with_name(f"{kind}-{max(numbers, default=0) + 1}{ending}")
         require(not path.exists(), f"{path} is in the way of the next sheet: rename it")
-        rows = [["id", "label", "text"], *([text_id(text), "", shortened(text)] for text in texts)]
-        for name, cells in dict(suggestion=suggestions, file_id=file_ids(self.log, texts)).items():
+        rows = [
+            ["id", "label", "text"],
+            *([text_id(key), "", shortened(self.job.texts[key])] for key in keys),
+        ]
+        for name, cells in dict(suggestion=suggestions, file_id=file_ids(self.log, keys)).items():
             if cells:
                 rows = [[*row, cell] for row, cell in zip(rows, [name, *cells], strict=True)]
-        classes = self.job.classes()
-        content = io.BytesIO()
-        if workbook:
-            export.write_sheet(content, rows, sorted(classes))
-        else:
-            export.write_csv(content, rows)
-        sha256 = hashlib.sha256(content.getvalue()).hexdigest()
-        self.log.add({"sheet": path.name, "sha256": sha256, "ids": list(map(text_id, texts))})
-        with dal.replacing(path) as file:
-            file.write(content.getvalue())
+        content = export.as_sheet(rows, sorted(self.job.classes())) if workbook else export.as_csv(rows)
+        sha256 = hashlib.sha256(content).hexdigest()
+        offer = self.job.offer(keys) if kind == "batch" else []
+        self.log.add({"sheet": path.name, "sha256": sha256, "ids": list(map(text_id, keys))}, *offer)
+        folder.write(path, content, self.log)
         self.paths.append(path)
         return path
 
 
 def check_order(table: Table, entries: dict[str, Entry], job: Job) -> None:
     """Refuse texts that were sorted without their ids. A short one may just have been rewritten, 07 as 7."""
-    forms = {text: {text, tidy(shortened(text)), tidy(as_text(shortened(text)))} for text in entries}
+    forms: dict[str, set[str]] = defaultdict(set)
+    for key in entries:
+        for text in (key, job.texts[job.key_of(key)]):
+            forms[key] |= {text, tidy(shortened(text)), tidy(as_text(shortened(text)))}
     written = set().union(*forms.values())
     written |= {entry.shown for entry in entries.values() if entry.shown in job.rows}
-    moved = [
-        entry for text, entry in entries.items() if entry.shown in written and entry.shown not in forms[text]
-    ]
+    moved = [row for key, row in entries.items() if row.shown in written and row.shown not in forms[key]]
     if len(moved) > 2 or any(len(entry.shown) > 20 for entry in moved):
-        raise UserError(
-            f"{table.where(moved[0].line)} has another row's text: undo the sort, and sort whole rows"
-        )
+        where = table.where(moved[0].line)
+        raise UserError(f"{where} has another row's text: undo the sort, and sort whole rows")

@@ -57,9 +57,7 @@ def add_reading(flags: argparse.ArgumentParser) -> None:
 
 def add_sheets(flags: argparse.ArgumentParser, what: str) -> None:
     flags.add_argument("--sheet", action="store_true", help=f"write {what} as a CSV sheet, and stop")
-    flags.add_argument(
-        "--workbook", action="store_true", help="the same as .xlsx, with a drop-down of classes"
-    )
+    flags.add_argument("--workbook", action="store_true", help="the same as .xlsx, with a list of classes")
 
 
 def add_model(flags: argparse.ArgumentParser) -> None:
@@ -91,18 +89,14 @@ def parser(command: str) -> dal.Parser:
     if command == "predict":
         add("--answers", action="store_true", help="add your own labels, and a column of final labels")
         add("--included", action="store_true", help="only the texts that you gave the class of --find")
-        add(
-            "--output",
-            type=path,
-            metavar="FILE",
-            help="write a .csv or .xlsx file that Excel opens correctly, or papers as .ris",
-        )
+        endings = "write .xlsx or .csv for Excel, .jsonl with exact cells for programs, or papers as .ris"
+        add("--output", type=path, metavar="FILE", help=endings)
     elif command == "audit":
         add("--size", type=int, help="texts in the whole sample (default: 100)")
         add_sheets(flags, "the sample")
     elif command == "report":
         add("--doubts", type=int, default=20, help="how many doubtful labels to list (default: 20)")
-        add_sheets(flags, "the doubtful and disputed answers")
+        add_sheets(flags, "the doubtful, disputed and skipped texts")
     else:
         add("--web", action="store_true", help="label in a page of your browser")
         add("--query", type=int, help="texts in a batch (default: 20, or 100 in a sheet)")

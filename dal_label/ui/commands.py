@@ -13,7 +13,7 @@ from dal import printable, require
 from dal_label import predictions
 from dal_label.messages import remark
 from dal_label.reading.source import each
-from dal_label.session import Session, current_model
+from dal_label.session import Session, current
 from dal_label.store import folder
 from dal_label.store.settings import Options
 from dal_label.ui import lines
@@ -48,7 +48,7 @@ def label_in_browser(args: Namespace, options: Options) -> None:
 def train(session: Session, always_say: bool = False) -> None:
     trained = session.train()
     status = session.status()
-    if trained or (always_say and status.trainable):
+    if trained or status.screening or (always_say and status.trainable):
         say(lines.after_training(trained, status))
 
 
@@ -60,9 +60,12 @@ def label_in_terminal(session: Session) -> None:
         session.choose()
         batch = session.next_batch()
         if not batch:
-            say("No text is left to ask about.")
+            if not session.wanted:  # a screening has offered these again already
+                terminal.ask([item for item in session.put_aside() if not item.audited])
+                train(session)
+            say(lines.at_the_end(session.status()))
             break
-        terminal.ask(batch)
+        terminal.ask(batch, offered=True)
         train(session)
     say_where_to_go_on(session)
 
@@ -75,7 +78,7 @@ def label_in_sheet(session: Session, workbook: bool, suggest: bool | None) -> No
         return
     sheet = session.write_batch_sheet(workbook, suggest)
     status = session.status()
-    say(lines.fill_in(sheet, status) if sheet else "No text is left to ask about.")
+    say(lines.fill_in(sheet, status) if sheet else lines.at_the_end(status))
     if not sheet or not status.trainable:
         say_where_to_go_on(session)
     elif not status.label_more:
@@ -113,10 +116,11 @@ def report(args: Namespace, options: Options) -> None:
             say(line)
         if args.sheet:
             sheet = session.write_review_sheet(found.doubts, args.workbook)
-            if sheet:
-                say(lines.fill_in(sheet, session.status()))
-            else:
-                say("No answer is in doubt, so there is no sheet.")
+            say(
+                lines.fill_in(sheet, session.status())
+                if sheet
+                else "No label is in doubt, so there is no sheet."
+            )
 
 
 def rename(args: Namespace, options: Options) -> None:
@@ -129,15 +133,16 @@ def rename(args: Namespace, options: Options) -> None:
 def predict(args: Namespace, options: Options) -> None:
     """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
     table = predictions.open_file(args.file, options, folder.read_only(args.out), args.output)
-    model, log = current_model(args.out, args.file, options, Console(results=False))
-    if args.included:
-        predictions.wanted_class(log)  # refused before any output
+    model, job = current(args.out, args.file, options, Console(results=False))
+    fix = "label texts of at least two classes, or give --answers for your own labels"
+    require(model or args.answers or args.included, f"{args.out} has no model yet: {fix}")
+    labelled = predictions.Labelled(table, table, job, args.included)
     if args.output:
-        predictions.save(table, model, log, args.answers, args.output, args.included)
+        labelled.save(args.output, model, args.answers)
         remark(f"The {'included texts' if args.included else 'predictions'} are in {args.output}.")
     else:
-        print_rows(predictions.predicted_rows(table, model, log, args.answers, args.included))
-    if not args.included and (comparison := predictions.compared(table, model, log)):
+        print_rows(labelled.rows(model, args.answers))
+    if model and not args.included and (comparison := predictions.compared(table, model, job)):
         for line in lines.of_comparison(*comparison):
             remark(line)
 

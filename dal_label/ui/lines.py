@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 from dal_label.familiarity import SURE, Familiarity, Unsure
 from dal_label.messages import shortened
-from dal_label.reading.spelling import counted
-from dal_label.report import Flow, Report, Sample, Scores, Sizes
+from dal_label.reading.spelling import counted, quoted
+from dal_label.report import Report, Sample, Scores, Sizes
 from dal_label.session import Renamed, Sheet
-from dal_label.status import Finds, Status
+from dal_label.status import Screening, Status
 from dal_label.stopping import LEVEL, RECALL
+from dal_label.store.folder import MERGES
 from dal_label.training import Settling, Trained
 from dal_runs import stability
 from dal_runs.tables import aligned
 
 CONFUSIONS = 10  # that are listed
+HOW_GOOD = "How good is the model?"
 EXAMPLES = 5  # of unfamiliar texts
 
 
@@ -39,67 +41,86 @@ class Grid(NamedTuple):
     has_header: bool = True
 
 
+class Section(NamedTuple):
+    question: str
+    answer: str
+    details: list[str | Grid]
+
+
 def flat(blocks: Iterable[str | Grid]) -> Iterator[str]:
     for block in blocks:
         yield from aligned(block.rows, block.right) if isinstance(block, Grid) else [block]
 
 
 def after_training(trained: Trained | None, status: Status) -> str:
-    start = "Trained on" if trained else "The model has learnt from"
-    parts = [f"{start} {status.labelled:,} labels."]
-    if status.finds:
-        parts.append(of_finds(status.finds))
-    if status.finds or (trained.settling if trained else status.settling):
-        parts.append(advice(status))
-    return " ".join(parts)
+    if status.screening:
+        return f"{of_finds(status.screening)} {advice(status)}"
+    line = f"{'Trained on' if trained else 'The model has learnt from'} {status.taught:,} labels."
+    return f"{line} {advice(status)}" if (trained.settling if trained else status.settling) else line
 
 
-def of_finds(finds: Finds) -> str:
-    found = sum(finds.hits)
-    read = counted(len(finds.hits), "text")
-    line = f"Found {found:,} of {finds.wanted!r} in {read}; {finds.unread:,} unread."
-    if finds.known > found:
-        line += f" With the file's labels and the audit, {finds.known:,} are known."
-    return line
+def of_finds(screening: Screening) -> str:
+    found = f"Found {screening.included:,} of {screening.wanted!r} in {counted(len(screening.hits), 'text')}"
+    aside = f", {screening.aside:,} put aside" if screening.aside else ""
+    return f"{found}; {screening.unread:,} unread{aside}."
 
 
 def advice(status: Status) -> str:
-    """The answer to "Should I label more?", with its reason."""
-    if status.finds:
-        reason = of_stopping(status.finds)
-    elif not status.left:
-        reason = "no text is left to ask about"
-    elif status.settling:
-        reason = of_settling(status.settling)
-    else:
-        reason = "it takes another batch to see how much the predictions still change"
-    return f"Label more? {'Yes' if status.label_more else 'No'}: {reason}."
+    return f"Label more? {'Yes' if status.label_more else 'No'}: {reason(status)}."
 
 
-def of_stopping(finds: Finds) -> str:
-    if not finds.unread:
-        return "every text has been read"
-    stopping = finds.stopping()
-    claim = f"{RECALL}% of the wanted texts are found, at {1 - LEVEL:.0%} confidence"
-    p = f"p = {stopping.p:.3f}" if stopping.p >= 0.001 else "p < 0.001"
-    if stopping.may_stop:
-        return f"at least {claim} ({p})"
-    return f"it takes {counted(stopping.more, 'more text')} without a find to say that {claim} ({p})"
+def reason(status: Status) -> str:
+    """Why to label more, or not."""
+    if status.screening:
+        return of_stopping(status.screening)
+    if not status.left:
+        return f"no new text is left to ask about{still_open(status)}"
+    if not status.trainable:
+        return "a model needs labels of two classes"
+    if status.settling:
+        return of_settling(status.settling)
+    return "it takes another batch to see how much the predictions still change"
+
+
+def still_open(status: Status) -> str:
+    counts = {
+        "in the audit": status.audit_left,
+        "skipped": status.skipped,
+        "in disagreement": status.disputes,
+    }
+    parts = [f"{count:,} {where}" for where, count in counts.items() if count]
+    return f" (still without a label: {', '.join(parts)})" if parts else ""
+
+
+def at_the_end(status: Status) -> str:
+    return advice(status) if status.screening else f"No text is left to ask about{still_open(status)}."
+
+
+def of_stopping(screening: Screening) -> str:
+    claim = f"at least {RECALL}% of the wanted texts are found, at {1 - LEVEL:.0%} confidence"
+    if screening.may_stop:
+        return claim if screening.unread else "every text has been read"
+    needs = []
+    if screening.stopping.more:
+        needs.append(f"{counted(screening.stopping.more, 'more text')} without a find")
+    if screening.aside:
+        needs.append(f"a decision on the {counted(screening.aside, 'text')} put aside")
+    return f"it takes {' and '.join(needs)} to say that {claim}"
 
 
 def of_settling(settling: Settling) -> str:
-    changed = f"changed for {settling.changed:.1%} of a fixed sample of {settling.sample:,} texts"
+    changed = f"the last training changed {settling.changed:.1%} of the predictions"
     if settling.settled:
-        return f"the predictions have settled, and last {changed}"
-    rule = f"They settle after {stability.STEADY_ROUNDS} rounds in a row at {stability.STEADY_KAPPA} or more"
-    return f"the predictions {changed} (kappa {settling.kappa:.3f}). {rule}: {settling.steady} so far"
+        return f"the model has settled, and {changed}"
+    rule = f"The model has settled once {stability.STEADY_ROUNDS} trainings in a row change little"
+    return f"{changed}. {rule}: {settling.steady} so far"
 
 
 def fill_in(sheet: Sheet, status: Status) -> str:
     classes = list(status.labels)
     if not classes:
         names = "any names you like"
-    elif status.finds and classes == [status.finds.wanted]:
+    elif status.screening and classes == [status.screening.wanted]:
         names = f"{classes[0]}, or any other name"
     elif sheet.path.suffix == ".xlsx":
         names = "in its drop-down"
@@ -154,35 +175,34 @@ def origin(sample: Sample) -> str:
 
 
 def share(value: float | None, interval: tuple[float, float] | None) -> str:
-    return f"{value:.3f} ({interval[0]:.2f} to {interval[1]:.2f})" if interval else "-"
+    return f"{value:.0%} ({interval[0]:.0%} to {interval[1]:.0%})" if interval else "-"
 
 
-def of_scores(scores: Scores) -> Iterator[str | Grid]:
+def of_scores(scores: Scores, tested_on: str) -> Section:
     low, high = scores.interval
-    interval = f"95% interval {low:.3f} to {high:.3f}"
+    right = f"It is right on {scores.right / scores.texts:.0%}: {scores.right:,} of {scores.texts:,}."
+    answer = f"{right} On all such texts it is likely to be right on {low:.0%} to {high:.0%} (95% interval)."
     commonest = scores.classes[0]
-    majority = commonest.texts / scores.texts
-    yield f"Accuracy {scores.right / scores.texts:.3f} ({interval}): {scores.right:,} of {scores.texts:,}."
-    yield f"Always answering {commonest.name!r} would give {majority:.3f}. Macro-F1 {scores.macro_f1:.3f}."
-    yield ""
-    rows = [["class", "tested", "precision (95%)", "recall (95%)"]]
+    baseline = f"Always answering {commonest.name!r} would be right on {commonest.texts / scores.texts:.0%}."
+    rows = [["class", "tested", "right when predicted (precision)", "found (recall)"]]
     for one in scores.classes:
         shares = share(one.precision, one.precision_interval), share(one.recall, one.recall_interval)
         rows.append([one.name, f"{one.texts:,}", *shares])
-    yield Grid(rows, right=(1, 2, 3))
-    if scores.confusions:
-        yield ""
-        yield "Commonest confusions:"
-    for texts, label, predicted in scores.confusions[:CONFUSIONS]:
-        yield f"{texts:6,}  {label} predicted as {predicted}"
+    details: list[str | Grid] = [f"Tested on {tested_on}.", baseline, Grid(rows, right=(1, 2, 3))]
+    if mistakes := [[label, guess, f"{texts:,}"] for texts, label, guess in scores.confusions[:CONFUSIONS]]:
+        details += [
+            "The commonest mistakes:",
+            Grid([["label", "predicted as", "texts"], *mistakes], right=(2,)),
+        ]
+    return Section(HOW_GOOD, answer, details)
 
 
 def of_sizes(sizes: Sizes, ways: Ways) -> Iterator[str | Grid]:
     texts = counted(sum(one.estimate for one in sizes.classes), "distinct text")
     if sizes.audited:
-        yield f"The classes of your file's {texts}, with the predictions corrected by the audit:"
+        yield f"The classes of your file's {texts}, with the predictions checked by the audit:"
     elif any(one.predicted for one in sizes.classes):
-        yield f"The classes of your file's {texts}. The predictions may be far off: an audit corrects them."
+        yield f"The classes of your file's {texts}. The predictions may be far off: an audit checks them."
     else:
         yield f"The classes of your file's {texts}:"
     rows = [["class", "labelled", "predicted", "in all", "95% interval" if sizes.audited else ""]]
@@ -198,43 +218,61 @@ def of_sizes(sizes: Sizes, ways: Ways) -> Iterator[str | Grid]:
         yield f"{gained}: the intervals hold only if those are like the others."
 
 
-def of_flow(flow: Flow) -> Iterator[str | Grid]:
+def of_flow(screening: Screening) -> Iterator[str | Grid]:
+    """The boxes of PRISMA 2020. Those that are not indented add up to the records identified."""
     counts = {}
-    if flow.read:
-        counts["Records"] = sum(flow.read.records.values())
-        if len(flow.read.records) > 1:
-            names = [Path(file).name for file in flow.read.records]
-            for file, records in flow.read.records.items():
-                name = Path(file).name
-                counts[f"  in {name if names.count(name) == 1 else file}"] = records
-        counts["Duplicates removed"] = flow.read.duplicates
-        if flow.read.textless:
-            counts["Removed for having no text"] = flow.read.textless
-    counts |= {"Screened": flow.screened, "  included": flow.included, "  excluded": flow.excluded}
-    counts["Unread"] = flow.unread
-    yield "For a PRISMA diagram:"
+    if read := screening.read:
+        counts["Records identified"] = sum(read.records.values())
+        names = [Path(file).name for file in read.records]
+        for name, (file, records) in zip(names, read.records.items(), strict=True):
+            counts[f"  from {name if names.count(name) == 1 else file}"] = records
+        counts["Duplicate records removed"] = read.duplicates
+        counts["Records removed for other reasons (no text)"] = read.textless
+    if screening.may_stop:
+        counts["Records marked as ineligible by automation tools (unread)"] = screening.unread
+    else:
+        counts["Not in the diagram yet: unread"] = screening.unread
+        counts["Not in the diagram yet: put aside"] = screening.aside
+    counts["Records screened"] = len(screening.hits)
+    counts["  Records excluded"] = screening.excluded
+    counts["  Reports sought for retrieval"] = screening.included
+    yield "For a PRISMA 2020 diagram:"
     yield Grid([[name, f"{count:,}"] for name, count in counts.items()], right=(1,), has_header=False)
-    if not flow.read:
+    if not read:
         yield "For the records and duplicates, run the labelling command once more."
+    elif read.duplicates:
+        yield f"The duplicates are listed in {MERGES}, in the folder."
+    if screening.undecided:
+        fix = "If one is a reason to exclude, rename it to a name with 'exclude' in it"
+        yield f"These classes put a text aside: {quoted(screening.undecided)}. {fix}."
+
+
+def sections(report: Report, status: Status, ways: Ways = COMMANDS) -> list[Section]:
+    """How good the model is, how many texts there are of each kind, and whether to go on."""
+    found, screening = [], status.screening
+    if report.scores:
+        found.append(of_scores(report.scores, origin(report.sample)))
+    elif not screening:
+        fix = ways.to_test if status.trainable else "it needs labels of two classes"
+        found.append(Section(HOW_GOOD, f"Its accuracy is unknown: {fix}.", []))
+    answer = f"{status.labelled:,} of {counted(status.texts, 'text')} have your label."
+    details = list(of_sizes(report.sizes, ways)) if report.sizes else []
+    if screening:
+        answer, details = of_finds(screening), list(of_flow(screening))
+    elif report.sizes:
+        answer += f" The model has learnt from {counted(status.taught, 'label')}."
+    found.append(Section("How many?", answer, details))
+    test = (
+        [f"By the test of Callaghan and Müller-Hansen, p = {screening.stopping.p:.3f}."] if screening else []
+    )
+    return [*found, Section("Label more?", advice(status).removeprefix("Label more? "), [*test])]
 
 
 def of_report(report: Report, status: Status, ways: Ways = COMMANDS) -> Iterator[str | Grid]:
-    yield f"The model has learnt from {counted(report.labels, 'label')}."
-    yield advice(status)
-    yield ""
-    if report.flow:
-        yield from of_flow(report.flow)
-    if report.sizes:
-        yield from of_sizes(report.sizes, ways)
-    yield ""
-    if report.sample and report.scores:
-        yield f"Tested on {origin(report.sample)}."
-        yield from of_scores(report.scores)
-    else:
-        yield f"The model's accuracy is unknown: {ways.to_test}."
+    for question, answer, details in sections(report, status, ways):
+        yield from [f"{question} {answer}", *details, ""]
     if report.doubts:
-        yield ""
         yield "Labels worth a second look, with their probability under a model that did not see them:"
-    for probability, text, label, rival, places in report.doubts:
-        place = ", ".join(places) or "your file"
+    for probability, _, text, label, rival, places in report.doubts:
+        place = ", ".join(places)
         yield f"  {probability:.3f}  {label} (in {place}), perhaps {rival}: {shortened(text, 120)}"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dal_label.messages import nearest
+from dal_label.store.job import KEYS
 
-KEYS = "123456789abcdefghijklmoprtvwxyz"  # n, q, s and u are commands
 DIGITS = KEYS[:9]
 
 
@@ -15,13 +15,12 @@ def ranked(classes: list[str], likeliest: list[str]) -> list[str]:
     return list(dict.fromkeys(likeliest + classes))
 
 
-def key_menu(classes: list[str], likeliest: list[str], keys_may_move: bool = True) -> dict[str, str]:
+def key_menu(keys: dict[str, str], likeliest: list[str], keys_may_move: bool = True) -> dict[str, str]:
     """Each class keeps its key while there are keys for all. Past that, digits go to the likeliest."""
-    order = ranked(classes, likeliest)
-    if len(classes) > len(KEYS) and likeliest and keys_may_move:
+    order = ranked(list(keys), likeliest)
+    if len(keys) > len(KEYS) and likeliest and keys_may_move:
         return dict(zip(DIGITS, order, strict=False))
-    keys = dict(zip(classes, KEYS, strict=False))
-    return {keys[name]: name for name in order if name in keys}
+    return {keys[name]: name for name in order if keys[name]}
 
 
 def matches(typed: str, classes: list[str]) -> list[str]:

@@ -56,7 +56,7 @@ class Terminal:
         self.auditing = auditing
         self.finished = False
 
-    def ask(self, items: list[Item]) -> None:
+    def ask(self, items: list[Item], offered: bool = False) -> None:
         """Ask until all are answered or the user quits."""
         queue = items[::-1]
         while queue and not self.finished:
@@ -65,30 +65,38 @@ class Terminal:
                 self.finished = True
                 say("quit")
             elif command == "u":
-                undone = self.session.undo(self.auditing)
-                say("undo" if undone else "nothing to undo")
-                if undone and undone.is_answered:
-                    say(f"Back to {undone.label or 'skipped'}: {shortened(undone.text, DETAIL)}")
-                elif undone:
-                    queue.append(undone)
+                queue += self.undo()
             elif command == "s" or label:
-                self.session.answer(queue.pop().id, label)
+                item = queue.pop()
+                self.session.answer(item.id, label, item.votes, offered)
                 say(label or "skipped")
+
+    def undo(self) -> list[Item]:
+        """Take back the last answer, and say which. Returns its text, if that must be asked again."""
+        last = self.session.last_answer(self.auditing)
+        if last is None:
+            say("nothing to undo")
+            return []
+        item = self.session.undo(last.id, last.votes)
+        back = f", back to {item.label or 'skipped'}" if item.is_answered else ""
+        say(f"undo of {last.label or 'a skip'}{back}: {shortened(item.text, DETAIL)}")
+        return [] if item.is_answered else [item]
 
     def heading(self, item: Item, left: int) -> list[str]:
         if self.auditing:
             title = f"--- audit: {left:,} left ---"
         else:
             title = f"--- {self.session.status().labelled:,} labelled, {left} left in this batch ---"
-        votes = [f"{label} in {place}" for place, label in item.votes.items()]
-        disagreement = [printable("The answers disagree: " + ", ".join(votes))] if votes else []
-        return ["", title, *shown(self.session.origin(item)), *disagreement]
+        votes = [f"{label or 'skipped'} in {place}" for place, label in item.votes.items()]
+        why = "Put aside earlier" if item.is_answered else "The answers disagree"
+        earlier = [printable(f"{why}: {', '.join(votes)}")] if votes else []
+        return ["", title, *shown(self.session.origin(item)), *earlier]
 
     def question(self, item: Item, left: int) -> tuple[str, str | None]:
         """The key that was pressed, and the class that it led to, if any."""
         classes = self.session.classes()
         likeliest = self.session.likeliest(item) if len(classes) >= MANY_CLASSES else []
-        menu = key_menu(classes, likeliest, keys_may_move=keyboard.interactive())
+        menu = key_menu(self.session.keys(), likeliest, keys_may_move=keyboard.interactive())
         lines = self.heading(item, left)
         if not set(likeliest[:5]) <= set(menu.values()):
             lines.append(printable("Likeliest: " + ", ".join(likeliest[:5])))

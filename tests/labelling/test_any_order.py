@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from using import fill, sheet, tickets, write_rows
+from using import fill, sheet, tickets, undo, write_rows
 
 from dal_label.session import Session
 from dal_label.store.answers import TERMINAL, text_id
@@ -84,6 +84,8 @@ class Work:
         for text in self.draw.sample(texts, min(1, len(texts))):
             c = self.draw.choice([None, *range(len(self.names))])
             self.session.answer(text_id(text), None if c is None else self.names[c])
+            if c is None and self.said(text) - {None}:  # a skip erases no label
+                return None
             if text in self.votes:
                 self.replaced.setdefault(text, []).append(self.votes[text])
             self.votes[text] = {TERMINAL: c}
@@ -94,7 +96,7 @@ class Work:
         undoable = [
             text for text in self.votes if self.file.get(text, 0) is None and len(self.said(text)) == 1
         ]
-        undone = self.session.undo()
+        undone = undo(self.session)
         assert (undone and undone.text) in ([latest] if latest else undoable or [None])
         if undone and self.replaced.get(undone.text):
             self.votes[undone.text] = self.replaced[undone.text].pop()

@@ -24,6 +24,8 @@ from using import (
     write_tickets,
 )
 
+from dal_label.store import folder
+
 
 @pytest.mark.parametrize("words, cause", [
     ("--query 0", "--query is 0"),
@@ -84,7 +86,8 @@ def test_a_folder_cannot_make_predict_run_code():
     write_tickets(tickets(10), labelled=10)
     typing("")
     Path("mine.py").write_text("open('ran', 'w')")
-    log().reopen().add({"settings": log().settings | dict(acq="mine.py:score", learner="mine.py:fit")})
+    with folder.locked(Path("job")) as answers:
+        answers.add({"settings": log().settings | dict(acq="mine.py:score", learner="mine.py:fit")})
     run("predict", *LABEL[:3])
     assert not Path("ran").exists()
 

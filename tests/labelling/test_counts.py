@@ -31,9 +31,14 @@ def test_among_very_many_texts_the_interval_of_mistakes_is_clopper_and_pearsons(
 def test_the_audit_moves_texts_to_the_class_that_the_model_misses():
     audit = [("a", "a")] * 70 + [("b", "a")] * 20 + [("b", "b")] * 10
     a, b = class_counts(["a"] * 75 + ["b"] * 35, ["a"] * 900 + ["b"] * 100, audit)
-    assert a[:4] == ("a", 75, 900, 75 + 720)
-    assert b[:4] == ("b", 35, 100, 35 + 280)
-    assert b.interval[0] > 35 + 100
+    assert a[:4] == ("a", 75, 900, a.interval[1])
+    assert b[:4] == ("b", 35, 100, b.interval[0])
+    assert 35 + 200 < b.estimate == 1110 - a.estimate < 35 + 300
+
+
+def test_an_audit_that_agrees_with_the_counts_adds_no_noise_to_them():
+    audit = [("a", "a")] * 44 + [("b", "a")] * 6 + [("a", "b")] * 2 + [("b", "b")] * 48
+    assert [one.estimate for one in class_counts([], ["a"] * 3000 + ["b"] * 3000, audit)] == [3000, 3000]
 
 
 def test_a_flawless_audit_leaves_room_and_no_audit_gives_no_interval():
@@ -99,17 +104,19 @@ def test_the_steady_rounds_are_counted_from_the_last(changes, steady):
     trainer = Trainer(None, {}, None)
     trainer.notes = dict(predictions=rounds, sample=rounds[0])
     changed = changes[-1] / 100
-    assert trainer.settling() == pytest.approx((100, changed, steady == 3, 1 - 2 * changed, steady))
+    assert trainer.settling() == pytest.approx((100, changed, steady == 3, steady))
 
 
 @pytest.mark.parametrize("left, settling, advice", [
     (9, None, "Yes: it takes another batch"),
-    (9, Settling(1000, 0.02, False, 0.96, 2), "Yes: the predictions changed for 2.0% of a fixed sample"),
-    (9, Settling(1000, 0.02, True, 0.96, 3), "No: the predictions have settled"),
-    (0, Settling(1000, 0.2, False, 0.6, 0), "No: no text is left"),
+    (9, Settling(1000, 0.02, False, 2), "Yes: the last training changed 2.0% of the predictions"),
+    (9, Settling(1000, 0.02, True, 3), "No: the model has settled"),
+    (0, Settling(1000, 0.2, False, 0), "No: no new text is left to ask about (still without a label: 2 "),
 ])  # fmt: skip
 def test_whether_to_label_more(left, settling, advice):
-    status = Status(50, left, {"a": 20, "b": 21}, 0, 0, 0, settling, None, False, "")
+    status = Status(*[0] * len(Status._fields))._replace(
+        left=left, skipped=2, trainable=True, settling=settling
+    )
     assert lines.advice(status).startswith(f"Label more? {advice}")
 
 

@@ -1,6 +1,5 @@
 import csv
 
-import dal_label.find as released
 import pytest
 import torch
 
@@ -102,21 +101,3 @@ def test_what_cannot_be_found_is_refused(papers, capsys, settings, cause):
 def test_find_takes_no_other_learner():
     with pytest.raises(dal.UserError, match="leave out --learner"):
         search(START, learner=lambda texts, labels: None)
-
-
-@pytest.mark.parametrize("hits, left, dry", [
-    ([False] * 300, 9, False),  # nothing was ever found
-    ([True] * 20 + [False] * 99, 9, False),
-    ([True] * 20 + [False] * 100, 9, True),
-    ([True] * 100 + [False] * 300 + [True] * 2, 9, True),
-    ([True] * 100 + [False] * 300 + [True] * 3, 9, False),
-    ([True] * 600 + [False] * 150, 9, False),  # a long search needs a long drought
-    ([True] * 5, 0, True),
-])  # fmt: skip
-def test_when_the_finds_have_dried_up(hits, left, dry):
-    assert released.dried_up(hits, left) == dry == ("dried up" in released.status("keep", hits, left))
-
-
-def test_the_status_gives_the_counts():
-    line = released.status("keep", [True] * 30 + [False] * 100 + [True] * 2, 1500)
-    assert line == "Found 32 of 'keep' in 132 texts, 2 of them in the last 100; 1,500 texts are left."

@@ -269,11 +269,11 @@ def test_the_audit_hides_the_guesses_and_leads_to_the_report_and_the_file(serve)
         expect(page.locator(".meter")).to_have_text(f"Audit: {left} left")
         expect(page.locator("#choices button")).to_have_text(["1billing", "2bug"])
         page.keyboard.press("1" if truth[shown(page)] == "billing" else "2")
-    expect(page.locator("#count")).to_have_text("20 labelled · 4 in the audit · 0 left")
+    expect(page.locator("#count")).to_have_text("24 labelled · 4 in the audit · 0 left")
     expect(page.locator("#view button")).to_have_count(0)
     visit(page, "Read the report")
     expect(page.locator(".report")).to_contain_text("Tested on 4 texts of the audit sample")
-    sizes = page.locator(".report table").first
+    sizes = page.locator(".report table").last
     expect(sizes.locator("tr").last.locator("td")).to_have_text(["bug", "12", "0", "12", "12 to 12"])
     with page.expect_download() as download:
         page.get_by_role("button", name="CSV").click()
@@ -294,10 +294,9 @@ def test_a_screening_shows_its_finds_and_whether_it_may_stop(serve):
     expect(page.locator("#advice")).to_contain_text("more texts without a find")
     visit(page, "Progress")
     expect(page.get_by_role("img", name="Finds by texts read")).to_be_visible()
-    expect(page.locator(".pictures")).to_contain_text("Found 2 of 'bug' in 4 texts")
-    expect(page.locator(".pictures")).to_contain_text("without a find to say that 95%")
-    expect(page.get_by_role("row", name="included")).to_have_text("included3")
-    expect(page.locator(".report")).to_contain_text("unknown: label a sample under Audit.")
+    expect(page.locator(".pictures")).to_contain_text("Found 3 of 'bug' in 6 texts")
+    expect(page.locator(".pictures")).to_contain_text("without a find to say that at least 95%")
+    expect(page.get_by_role("row", name="Reports sought")).to_have_text("Reports sought for retrieval3")
     with page.expect_download() as download:
         page.locator(".card", has_text="Download the finds").get_by_role("button", name="CSV").click()
     assert download.value.suggested_filename == "job-included.csv"
@@ -313,9 +312,9 @@ def test_the_advice_follows_each_batch_and_the_last_text(serve):
     expect(page.locator("#advice")).to_contain_text("Label more? Yes: it takes another batch")
     for _ in range(5):
         press(page, "1")
-    expect(page.locator("#advice")).to_contain_text("Label more? Yes: the predictions changed")
+    expect(page.locator("#advice")).to_contain_text("Label more? Yes: the last training changed")
     page.keyboard.press("1")
-    expect(page.locator("#advice")).to_have_text("Label more? No: no text is left to ask about.")
+    expect(page.locator("#advice")).to_have_text("Label more? No: no new text is left to ask about.")
 
 
 def test_a_second_tab_replaces_no_answer_unseen(serve, context):

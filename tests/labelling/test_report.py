@@ -17,20 +17,22 @@ def test_intervals_are_wilsons(right, count, interval):
 
 
 def test_scores_have_known_values():
-    assert list(lines.flat(lines.of_scores(report.scores(list("aaaabbc"), list("aabbbda"))))) == [
-        "Accuracy 0.429 (95% interval 0.158 to 0.750): 3 of 7.",
-        "Always answering 'a' would give 0.571. Macro-F1 0.243.",
-        "",
-        "class  tested       precision (95%)          recall (95%)",
-        "a           4  0.667 (0.21 to 0.94)  0.500 (0.15 to 0.85)",
-        "b           2  0.333 (0.06 to 0.79)  0.500 (0.09 to 0.91)",
-        "c           1                     -  0.000 (0.00 to 0.79)",
-        "d           0  0.000 (0.00 to 0.79)                     -",
-        "",
-        "Commonest confusions:",
-        "     2  a predicted as b",
-        "     1  b predicted as d",
-        "     1  c predicted as a",
+    _, answer, details = lines.of_scores(report.scores(list("aaaabbc"), list("aabbbda")), "7 texts")
+    assert answer.startswith("It is right on 43%: 3 of 7. ")
+    assert answer.endswith(" 16% to 75% (95% interval).")
+    assert [" ".join(line.split()) for line in lines.flat(details)] == [
+        "Tested on 7 texts.",
+        "Always answering 'a' would be right on 57%.",
+        "class tested right when predicted (precision) found (recall)",
+        "a 4 67% (21% to 94%) 50% (15% to 85%)",
+        "b 2 33% (6% to 79%) 50% (9% to 91%)",
+        "c 1 - 0% (0% to 79%)",
+        "d 0 0% (0% to 79%) -",
+        "The commonest mistakes:",
+        "label predicted as texts",
+        "a b 2",
+        "b d 1",
+        "c a 1",
     ]
 
 

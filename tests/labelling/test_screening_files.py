@@ -45,8 +45,8 @@ def test_a_further_file_with_better_copies_loses_no_answer(capsys):
     run("a.ris", *JOB, *CLASSES, keys="12121q")
     said = output(capsys, "b.txt", "a.ris", *JOB, keys="q")
     assert "Not used" not in said.err
-    assert log().answers.keys() <= folder.copied_texts(log()).keys()
-    assert len(folder.copied_texts(log())) == 8
+    assert log().answers.keys() <= folder.copied(log()).texts.keys()
+    assert len(folder.copied(log()).texts) == 8
 
 
 def test_a_change_in_any_of_the_files_is_noticed():
@@ -93,7 +93,7 @@ def test_a_file_that_is_left_out_is_named_in_labelling_and_in_the_included(capsy
     save_papers()
     run(*JOB, *CLASSES, "a.ris", "--find", "include", keys="q")
     assert "slip" not in output(capsys, *JOB, "a.ris", "b.txt", keys="21111111").err
-    assert "in a.ris 6 in b.txt 6 " in " ".join(output(capsys, "report", "--out", "job").out.split())
+    assert "from a.ris 6 from b.txt 6 " in " ".join(output(capsys, "report", "--out", "job").out.split())
     included = "--out job --included".split()
     assert "Left out" not in output(capsys, "predict", "a.ris", "b.txt", *included).err
     shown = output(capsys, "predict", "b.txt", *included)

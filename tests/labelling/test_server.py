@@ -64,7 +64,7 @@ def test_its_own_page_may_answer_and_load_nothing_from_elsewhere(client):
 
 @pytest.mark.parametrize("change, cause", [
     (dict(id="t0"), "no text has the id"),
-    (dict(id=text_id(list(TRUTH)[0])), "has a label in your file"),
+    (dict(id=text_id(list(TRUTH)[0])), "since it was shown"),
     (dict(label=" "), "the class is blank"),
     (dict(label=3), "`label` is missing or of the wrong type"),
 ])  # fmt: skip

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from using import ABLE, SMALL, log, tickets, write_rows, write_tickets
+from using import ABLE, SMALL, log, tickets, undo, write_rows, write_tickets
 
 import dal
 from dal_label import learn
@@ -111,7 +111,7 @@ def test_the_first_model_comes_with_the_second_class_and_follows_a_renamed_find(
         assert Path("job/model.pt").exists()
         session.rename(["bug"], "defect")
         session.wait()
-        assert session.status().finds == ("defect", [False, True], 1, 58)
+        assert session.status().screening[:4] == ("defect", [False, True], 0, 58)
         assert session.status().failure == ""
     assert log().settings["find"] == "defect"
 
@@ -128,7 +128,7 @@ def test_a_failed_training_is_reported_and_answers_go_on():
 
 
 def test_texts_are_searched_corrected_and_undone():
-    truth = write_tickets(tickets(30), labelled=2)
+    write_tickets(tickets(30), labelled=2)
     with opened() as session:
         (hit,) = session.search("TICKET 17")
         assert session.answer(hit.id, " New ").label == "new"
@@ -136,12 +136,11 @@ def test_texts_are_searched_corrected_and_undone():
         session.answer(hit.id, "bug")
         assert [(item.id, item.label) for item in session.answered()] == [(hit.id, "bug"), (skipped.id, None)]
         assert session.classes() == ["billing", "bug"]
-        assert session.undo().label == "new"
-        assert session.undo() == skipped._replace(votes={})
-        assert session.undo() == hit
+        assert undo(session).label == "new"
+        assert undo(session) == skipped._replace(votes={})
+        assert undo(session) == hit
         assert session.next_batch()[0] == hit
         for id_, label, cause in [
-            (text_id(next(iter(truth))), "bug", "correct it there"),
             ("t0", "bug", "no text has the id"),
             (hit.id, " ", "blank"),
         ]:
@@ -179,7 +178,7 @@ def test_an_audit_hides_the_guesses_and_gives_a_report_and_an_export():
             session.answer(item.id, truth[item.text])
         report = session.report()
         session.export(Path("all.csv"))
-    assert (report.labels, report.scores.right, report.scores.texts) == (20, 6, 6)
+    assert (report.scores.right, report.scores.texts) == (6, 6)
     rows = list(csv.DictReader(Path("all.csv").read_text("utf-8-sig").splitlines()))
     assert [row["predicted"] for row in rows] == list(truth.values())
     assert sum(bool(row["answer"]) for row in rows) == 26
@@ -210,4 +209,4 @@ def test_an_answer_does_not_replace_a_label_that_the_person_has_not_seen(late):
             session.answer(item.id, late, item.votes)
         assert log().answers == {item.text: "bug"}
         session.answer(item.id, late, session.item(item.id).votes)
-        assert log().answers == {item.text: late}
+        assert log().answers == {item.text: late or "bug"}  # a skip erases no label

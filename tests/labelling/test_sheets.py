@@ -230,7 +230,7 @@ def test_a_side_that_was_withdrawn_counts_again_when_it_returns(truth):
     for cell in (SWAPPED[right], "", SWAPPED[right]):
         fill("batch-1-second", [(id_, cell, text)])
         run(*SHEET)
-        assert (text in log().disputes()) == bool(cell)
+        assert (text not in log().answers) == bool(cell)
 
 
 def test_what_a_sheet_says_in_vain_is_pointed_out(capsys, truth):

@@ -43,9 +43,9 @@ def test_p_is_the_least_over_all_runs_of_last_texts(seed):
 
 def test_the_distance_is_the_number_of_misses_that_would_stop_it():
     more = stopping(tuple(START), 20, 960).more
-    assert not stopping(tuple(START + [False] * (more - 1)), 20, 960 - more + 1).may_stop
+    assert stopping(tuple(START + [False] * (more - 1)), 20, 960 - more + 1).p >= 0.05
     there = stopping(tuple(START + [False] * more), 20, 960 - more)
-    assert there.may_stop
+    assert there.p < 0.05
     assert there.more == 0
 
 
@@ -72,13 +72,17 @@ def test_each_batch_says_how_far_off_the_stop_is_and_the_report_has_the_flow(cap
         if number < 3:
             answer(f"batch-{number}", truth)
     assert {truth[text] for _, _, text, *_ in sheet("batch-1")[:5]} == {"rare"}  # from the one that is known
-    assert "Found 7 of 'rare' in 100 texts; 107 unread" in shown[1]
+    assert "Found 8 of 'rare' in 101 texts; 107 unread" in shown[1]
     assert "Label more? Yes: it takes " in shown[1]
-    assert "Found 7 of 'rare' in 200 texts; 7 unread" in shown[2]
-    assert "8 are known. Label more? " in shown[2]
+    assert "Found 8 of 'rare' in 201 texts; 7 unread" in shown[2]
+    assert "Label more? No: at least 95% of the wanted texts are found" in shown[2]
     report = " ".join(output(capsys, "report", "--out", "job").out.split())
-    removed = "Records 212 Duplicates removed 3 Removed for having no text 1"
-    assert f"{removed} Screened 201 included 8 excluded 193 Unread 7" in report
+    assert (
+        "Records identified 212 from tickets.csv 212 Duplicate records removed 3 "
+        "Records removed for other reasons (no text) 1 "
+        "Records marked as ineligible by automation tools (unread) 7 "
+        "Records screened 201 Records excluded 193 Reports sought for retrieval 8"
+    ) in report
 
 
 def test_a_sorted_sheet_or_a_second_answer_fakes_no_run_of_misses():
@@ -90,7 +94,8 @@ def test_a_sorted_sheet_or_a_second_answer_fakes_no_run_of_misses():
     with Session.resume(Path("job")) as session:
         session.answer(text_id(asked[0]), "common")
         session.answer(session.next_batch()[0].id, None)
-        assert session.status().finds == ("rare", [False, True] * 10, 11, len(truth) - 22)
+        assert session.status().screening[2:4] == (1, len(truth) - 23)
+        assert session.status().screening.hits[2:] == [False, True] * 10
 
 
 def test_in_the_background_the_first_find_brings_its_like():

@@ -15,8 +15,9 @@ from prompt_toolkit.document import Document
 from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_rows, write_tickets
 
 from dal_label.model.classifier import Classifier
+from dal_label.store import folder
 from dal_label.ui import keyboard, terminal
-from dal_label.ui.menu import key_menu
+from dal_label.ui.menu import KEYS, key_menu
 
 MANY = [f"topic{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(40)]
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="no pseudo-terminals")
@@ -31,7 +32,7 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
     assert list(second.items())[:4] == [*list(first.items())[:3], (list(first)[3], "bug")]
     assert len(second) == 14
     shown = capsys.readouterr().out
-    assert "Label more? Yes: the predictions changed for" in shown
+    assert "Label more? Yes: the last training changed" in shown
     assert "accura" not in shown
     assert Path("tickets.csv").read_bytes() == original
     assert Classifier.load("job").classes == ["bill", "bug"]
@@ -39,10 +40,10 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
 
 def test_undoing_a_correction_restores_the_label_and_does_not_ask_again(capsys):
     text, *_ = write_tickets(tickets(30))
-    Path("job").mkdir()
-    log().add({"text": text, "label": "x"}, {"text": text, "label": "y"})
+    with folder.locked(Path("job")) as answers:
+        answers.add({"text": text, "label": "x"}, {"text": text, "label": "y"})
     shown = output(capsys, *LABEL, "--classes", "x", "y", keys="usq").out
-    assert f"Back to x: {text}" in shown
+    assert f"undo of y, back to x: {text}" in shown
     assert list(log().answers.values()) == ["x", None]
 
 
@@ -70,12 +71,14 @@ def test_a_typed_class_past_the_limit_is_refused(capsys):
 
 
 def test_the_likeliest_come_first_and_keys_move_only_where_there_are_too_few():
-    assert key_menu(list("abc"), list("cab")) == {"1": "a", "2": "b", "3": "c"}
+    assert key_menu(dict(a="1", b="2", c="3"), list("cab")) == {"1": "a", "2": "b", "3": "c"}
     likeliest = [MANY[11], MANY[2]]
+    keys = dict(zip(MANY, KEYS, strict=False))
+    many = dict.fromkeys(MANY, "") | keys
     fixed = [("c", MANY[11]), ("3", MANY[2]), ("1", MANY[0])]
-    assert list(key_menu(MANY, likeliest, keys_may_move=False).items())[:3] == fixed
-    assert list(key_menu(MANY[:31], likeliest).items())[:3] == fixed
-    assert key_menu(MANY, likeliest[:1]) == dict(zip("123456789", [MANY[11], *MANY[:8]], strict=True))
+    assert list(key_menu(many, likeliest, keys_may_move=False).items())[:3] == fixed
+    assert list(key_menu(keys, likeliest).items())[:3] == fixed
+    assert key_menu(many, likeliest[:1]) == dict(zip("123456789", [MANY[11], *MANY[:8]], strict=True))
 
 
 def test_a_text_is_shown_with_its_title_its_line_breaks_and_its_other_columns(capsys):

@@ -94,8 +94,7 @@ def test_find_asks_for_the_rare_class_counts_it_and_is_remembered(capsys):
     run(*SHEET, "--find", "Rare")
     assert [row[1] for row in answer("batch-1", truth)] == ["rare"] * 6
     shown = output(capsys, *SHEET).out
-    assert "Found 6 " in shown
-    assert "8 are known" in shown
+    assert "Found 8 of 'rare' in 18 texts" in shown
     assert "Found" not in output(capsys, *LABEL, "--no-find").out
 
 

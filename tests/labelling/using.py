@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import label
+from dal_label.store.answers import Log
 
 ROOT = Path(__file__).parents[2]
 SMALL = dict(vectors="none", units=8, steps=6, passes=4, pool_sample=60, query=5, pool_dims=8, device="cpu")
@@ -64,7 +65,13 @@ def refusal(capsys, *words):
 
 
 def log():
-    return label.Log(Path("job/answers.jsonl"))
+    return Log(Path("job/answers.jsonl"))
+
+
+def undo(session):
+    """Take back the last answer, as the terminal does."""
+    last = session.last_answer()
+    return last and session.undo(last.id, last.votes)
 
 
 def typing(keys, *words):

@@ -16,6 +16,7 @@ import torch
 
 import dal
 import label
+from dal_label.store.answers import Log
 from dal_runs import entry
 from helpers import (
     ROOT,
@@ -62,7 +63,7 @@ def test_a_releases_runs_go_on_in_their_folders(release, capsys):
 def test_a_releases_labelling_goes_on(release, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("1q"))
     assert label.main("tickets.csv --out labelled --settings small.json".split()) == 0
-    assert list(label.Log(Path("labelled/answers.jsonl")).answers.values()) == [*"ababa", None, "b", "a"]
+    assert list(Log(Path("labelled/answers.jsonl")).answers.values()) == [*"ababa", None, "b", "a"]
 
 
 def test_every_name_that_moved_is_forwarded():

@@ -74,12 +74,13 @@ def routes(session: Session, board: Board) -> Blueprint:
     def answer(queue: str = "") -> Json:
         """With a queue, the reply brings its next question too."""
         seen = {str(place): label and str(label) for place, label in sent("seen", dict).items()}
-        item = session.answer(sent("id", str), sent("label", str | None), seen)
+        item = session.answer(sent("id", str), sent("label", str | None), seen, queue == "label")
         return dict(saved=views.entry(item)) | (next_question(queue) if queue else {})
 
     @api.post("/undo")
     def undo() -> Json:
-        item = session.undo(sent("audit", bool))
+        last = session.last_answer(sent("audit", bool))
+        item = last and session.undo(last.id, last.votes)
         return dict(undone=item and views.entry(item), restored=item and item.is_answered)
 
     @api.post("/audit")

@@ -48,7 +48,7 @@ def question(session: Session, item: Item) -> Json:
     """A whole text, with the classes to offer for it."""
     classes = session.classes()
     likeliest = guesses(session, item, classes)
-    keys = {name: key for key, name in menu.key_menu(classes, likeliest).items()}
+    keys = {name: key for key, name in menu.key_menu(session.keys(), likeliest).items()}
     hues = {name: at for at, name in enumerate(classes)}
     offered = [dict(name=name, key=keys.get(name), at=hues[name]) for name in menu.ranked(classes, likeliest)]
     guess = likeliest[0] if likeliest else None
@@ -58,10 +58,10 @@ def question(session: Session, item: Item) -> Json:
 def status(session: Session) -> Json:
     now = session.status()
     finds = None
-    if now.finds:
-        hits = now.finds.hits
+    if now.screening:
+        hits = now.screening.hits
         at = [number for number, hit in enumerate(hits, 1) if hit]
-        finds = dict(at=at, read=len(hits), known=now.finds.known, line=lines.of_finds(now.finds))
+        finds = dict(at=at, read=len(hits), known=len(at), line=lines.of_finds(now.screening))
     return dict(
         name=session.folder.resolve().name,
         texts=now.texts,

@@ -1,0 +1,60 @@
+"""The rows of a person's files, kept as they were read, so that the page and its downloads show one state."""
+
+from __future__ import annotations
+
+import heapq
+import re
+import unicodedata
+from functools import cached_property
+
+from dal_label.reading.origins import Origins
+from dal_label.reading.table import Table
+
+PUNCTUATION = "\"'“”‘’„«».,;:!?()[]"
+
+
+def folded(text: str) -> str:
+    """Without letter case, accents, or the address before a DOI."""
+    text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
+    return re.sub(r"(https?://)?(dx\.)?doi\.org/|doi:", "", text) if "doi" in text else text
+
+
+class Rows:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._stamps = self._stamps_now()
+        self.records = list(table)
+        self.origins = Origins(table)
+        self.contents = table.read(self.origins.add)
+
+    def _stamps_now(self) -> list[tuple[int, int]]:
+        return [(path.stat().st_mtime_ns, path.stat().st_size) for path in self.table.paths if path.exists()]
+
+    def have_changed(self) -> bool:
+        return self._stamps_now() != self._stamps
+
+    @cached_property
+    def _searched(self) -> list[tuple[str, str]]:
+        """Each row's key, with every cell but the label."""
+        rows = []
+        for record in self.records:
+            cells = [cell for at, cell in enumerate(record.cells) if at != self.table.label_at]
+            if key := self.table.key(record):
+                rows.append((key, folded("\0".join(cells))))
+        return rows
+
+    def search(self, query: str, limit: int) -> list[str]:
+        """The keys of the rows that hold every word: first as a whole cell, then as a phrase, then whole."""
+        words = [word.strip(PUNCTUATION) or word for word in folded(query).split()]
+        phrase = r"[^\w\0]*".join(map(re.escape, words))
+        patterns = [rf"(?<![^\0])[^\w\0]*{phrase}[^\w\0]*(?![^\0])", rf"(?<!\w){phrase}(?!\w)"]
+        patterns += [rf"(?<!\w){re.escape(word)}(?!\w)" for word in words]
+        whole_cell, as_phrase, *whole_words = map(re.compile, patterns)
+        ranks: dict[str, tuple[bool, bool, int]] = {}
+        for key, row in self._searched:
+            if all(word in row for word in words):
+                is_phrase = bool(as_phrase.search(row))
+                is_cell = is_phrase and bool(whole_cell.search(row))
+                rank = is_cell, is_phrase, sum(bool(word.search(row)) for word in whole_words)
+                ranks[key] = max(rank, ranks.get(key, rank))
+        return heapq.nlargest(limit, ranks, key=ranks.__getitem__)
