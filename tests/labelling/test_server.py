@@ -4,12 +4,15 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 
 from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
 from dal_label.ui.web import api, server, views
+from helpers import quick
 
 TRUTH = tickets(10)
 ANSWER = dict(id=text_id(list(TRUTH)[5]), label="bug", seen={})
@@ -31,7 +34,7 @@ def client(session):
 def test_it_listens_on_the_loopback_address_with_a_new_token_each_time(session):
     tokens = set()
     for _ in range(2):
-        listening, link = server.listen(session, BOARD)
+        listening, link = server.listen(session, BOARD, {})
         with closing(listening):
             assert listening.socket.getsockname()[0] == "127.0.0.1"
             listening.task_dispatcher.shutdown()
@@ -73,6 +76,54 @@ def test_a_bad_answer_gets_its_cause_and_changes_nothing(client, change, cause):
     assert reply.status_code in (400, 409)
     assert cause in reply.text
     assert log().answers == {}
+
+
+def test_a_former_name_is_not_taken_for_the_class_that_had_it(client, session):
+    session.rename(["billing"], "not billing")
+    assert "was renamed" in client.post("/token/api/answer", json=ANSWER | dict(label="billing")).text
+    assert log().answers == {}
+
+
+@pytest.mark.parametrize("path, body", [
+    ("answer", "[" * 5000),
+    ("answer", '{"id": "t", "label": "a", "seen": {"a": []}}'),
+    ("undo", '{"id": 1' + "0" * 5000 + "}"),
+    ("audit", '{"size": 1' + "0" * 30 + "}"),
+    ("audit", '{"size": true}'),
+    ("audit", '{"size": -1}'),
+    ("rename", '{"old": [["billing"]], "new": "b", "merging": []}'),
+    ("answers?count=1" + "0" * 30, None),
+    ("search?count=0", None),
+    ("doubts?count=many", None),
+], ids=range(10))  # fmt: skip
+def test_a_malformed_request_gets_400(client, path, body):
+    method = "POST" if body else "GET"
+    reply = client.open(f"/token/api/{path}", method=method, data=body, content_type="application/json")
+    assert reply.status_code == 400
+
+
+def test_no_request_gets_500(client):
+    words = st.sampled_from([ANSWER["id"], "billing", "", "\ud800", "\0"]) | st.text(max_size=3)
+    values = words | st.none() | st.integers() | st.lists(words, max_size=2) | st.dictionaries(words, words)
+    sound = ANSWER | dict(size=1, old=["billing"], new="b", merging=[])
+
+    @settings(quick, max_examples=200)
+    @given(st.sampled_from(["answer", "undo", "audit", "rename"]), st.sampled_from(list(sound)), values)
+    def ask(path, field, value):
+        assert client.post(f"/token/api/{path}", json=sound | {field: value}).status_code in (200, 400, 409)
+
+    ask()
+
+
+@pytest.mark.parametrize("text, shown", [
+    ("<p>Aim.</p> <p>CO<sub>2</sub> in <i>E. coli</i></p>", "Aim.\nCO2 in E. coli"),
+    ("<jats:title>Aim</jats:title><jats:p>To see.</jats:p>", "Aim\nTo see."),
+    ("Good.<br /><BR />Bad.<p>End", "Good.\nBad.\nEnd"),
+    ("it\x92s", "it\N{RIGHT SINGLE QUOTATION MARK}s"),
+    ("the <p> tag and <b> fail if p<0.05 or x>1", "the <p> tag and <b> fail if p<0.05 or x>1"),
+])  # fmt: skip
+def test_formatting_that_was_left_in_a_text_is_not_shown_raw(text, shown):
+    assert views.readable(text) == shown
 
 
 def test_a_list_says_whether_it_has_more(client):

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import io
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from flask import Blueprint, Response, abort, request, send_file
 
+from dal import UserError, printable, require
 from dal_label.messages import Listener, Notice
+from dal_label.reading.spelling import class_name
 from dal_label.session import Session
-from dal_label.ui import lines, menu
 from dal_label.ui.web import views
 from dal_label.ui.web.views import Json
-
-PAGE = 50  # texts in a list, before the person asks for more
 
 
 class Board:
@@ -34,16 +34,23 @@ class Board:
         self._listener(notice)
 
 
-def sent(name: str, kind: Any) -> Any:
-    """A field of the request's JSON object."""
-    body = request.get_json()
-    if not isinstance(body, dict) or name not in body or not isinstance(body[name], kind):
+def sent(name: str, kind: Any, of: Any = object) -> Any:
+    """A field of the request's JSON object. The values in a list or object must be `of` that type."""
+    try:
+        body = request.get_json()
+    except RecursionError:
+        abort(400, "the request is nested too deeply")
+    value = body.get(name, ...) if isinstance(body, dict) else ...
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    if not isinstance(value, kind) or not all(isinstance(one, of) for one in inner):
         abort(400, f"`{name}` is missing or of the wrong type")
-    return body[name]
+    return value
 
 
-def sent_names(name: str) -> list[str]:
-    return [str(one) for one in sent(name, list)]
+def counting(name: str, value: object) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,8}", str(value)):
+        abort(400, f"`{name}` must be a whole number from 1 to 999,999,999")
+    return int(str(value))
 
 
 def routes(session: Session, board: Board) -> Blueprint:
@@ -53,92 +60,84 @@ def routes(session: Session, board: Board) -> Blueprint:
     def status() -> Json:
         return views.status(session) | dict(work=board.work, notices=board.notices)
 
-    @api.get("/advice")
-    def advice() -> Json:
-        """Apart from the status, as the test for stopping takes a while."""
-        return dict(advice=lines.advice(session.status()))
-
-    # ---- Asking and answering
+    # ---- Asking and answering. A change names its text, and the answers to it that were `seen`.
 
     @api.get("/next/<any(label, audit):queue>")
     def next_question(queue: str) -> Json:
-        batch = session.audit_batch() if queue == "audit" else session.next_batch()
-        return dict(question=views.question(session, batch[0]) if batch else None, left=len(batch))
+        """An audited text whose labels disagree waits in Review."""
+        if queue == "label":
+            batch = session.next_batch()
+        else:
+            batch = [item for item in session.audit_batch() if not item.votes]
+        return dict(question=views.question(session, batch[0]) if batch else None)
 
     @api.get("/question/<id_>")
     def question(id_: str) -> Json:
-        return views.question(session, session.item(id_))
+        return dict(question=views.question(session, session.item(id_)))
 
     @api.post("/answer")
     @api.post("/answer/<any(label, audit):queue>")
     def answer(queue: str = "") -> Json:
         """With a queue, the reply brings its next question too."""
-        seen = {str(place): label and str(label) for place, label in sent("seen", dict).items()}
-        item = session.answer(sent("id", str), sent("label", str | None), seen, queue == "label")
+        label, seen = sent("label", str | None), sent("seen", dict, of=str | None)
+        if label and (now := session.class_for(label)) not in (label, class_name(printable(label))):
+            raise UserError(f"{label!r} was renamed {now!r}: choose that class, or another name")
+        item = session.answer(sent("id", str), label, seen, offered=queue == "label")
         return dict(saved=views.entry(item)) | (next_question(queue) if queue else {})
 
     @api.post("/undo")
     def undo() -> Json:
-        last = session.last_answer(sent("audit", bool))
-        item = last and session.undo(last.id, last.votes)
-        return dict(undone=item and views.entry(item), restored=item and item.is_answered)
+        return views.entry(session.undo(sent("id", str), sent("seen", dict, of=str | None)))
 
     @api.post("/audit")
     def draw_audit() -> Json:
-        session.draw_audit(sent("size", int))
+        session.draw_audit(counting("size", sent("size", int)))
         return {}
-
-    # ---- Classes
-
-    @api.post("/matches")
-    def matches() -> Json:
-        """The classes that typing finds, in the order of `ranked`; or else the nearest; and the new one."""
-        classes = session.classes()
-        order = [name for name in dict.fromkeys(sent_names("ranked") + classes) if name in classes]
-        name = session.class_for(sent("typed", str))
-        found = menu.matches(name, order)
-        nearest = [] if found else menu.perhaps_meant(name, order)
-        return dict(found=found, nearest=nearest, new=None if name in classes else name)
 
     @api.post("/rename")
     def rename() -> Json:
-        return session.rename(sent_names("old"), sent("new", str))._asdict()
+        """Classes merge only if `merging` names them. Otherwise the reply does."""
+        old, new = sent("old", list, of=str), class_name(sent("new", str))
+        require(old != [new], "that is its name already")
+        merging = [name for name in session.classes() if name in old or name == new]
+        if len(merging) > 1 and merging != sent("merging", list):
+            return dict(merging=merging)
+        return session.rename(old, new)._asdict()
 
     # ---- Lists
 
-    def count() -> int:
-        return max(request.args.get("count", PAGE, type=int), 1)
+    @api.get("/<any(search, answers, disputes, aside, doubts):name>")
+    def listing(name: str) -> Json:
+        count, words = counting("count", request.args["count"]), request.args.get("words", "")
+        if name == "doubts":
+            entries = [views.doubted(session, doubt) for doubt in session.doubts(count + 1)]
+        else:
+            entries = [views.entry(item, words) for item in views.listed(session, name, words, count + 1)]
+        return dict(entries=entries[:count], more=len(entries) > count)
 
-    @api.get("/search")
-    def search() -> Json:
-        words = request.args["words"]
-        return views.listing(session.search(words, count() + 1), count(), words)
-
-    @api.get("/answers")
-    def answers() -> Json:
-        return views.listing(session.answered(0, count() + 1), count())
-
-    @api.get("/disputes")
-    def disputes() -> Json:
-        return views.listing(session.disputes(), count())
-
-    # ---- The model. These are slow, and wait for a training.
-
-    @api.get("/doubts")
-    def doubts() -> Json:
-        return dict(entries=[views.doubted(session, doubt) for doubt in session.doubts()], more=False)
+    # ---- The report and the downloads. What needs the model waits for a training.
 
     @api.get("/report")
     def report() -> Json:
-        session.train()
-        return dict(blocks=views.report(session))
+        if not session.wanted:  # a screening's report needs no model
+            session.train()
+        return dict(sections=views.report(session))
 
-    @api.get("/<any(labelled, included):name>.<any(csv, xlsx, ris):ending>")
+    @api.get("/<any(labelled, predicted, included):name>.<any(xlsx, csv, jsonl, ris):ending>")
     def download(name: str, ending: str) -> Response:
-        session.train()
+        if name == "predicted":
+            session.train()
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"{name}.{ending}")
-            session.export(file, included=name == "included")
-            return send_file(io.BytesIO(file.read_bytes()), as_attachment=True, download_name=file.name)
+            session.export(file, included=name == "included", predictions=name == "predicted")
+            return attachment(file.read_bytes())
+
+    @api.get("/answers.jsonl")
+    def log() -> Response:
+        return attachment(session.saved_log())
 
     return api
+
+
+def attachment(content: bytes) -> Response:
+    return send_file(io.BytesIO(content), as_attachment=True, download_name=Path(request.path).name)

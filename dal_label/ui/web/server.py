@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import gc
 import mimetypes
+import os
 import secrets
 import sys
 import threading
 import webbrowser
 from collections.abc import Callable
-from contextlib import closing
+from pathlib import Path
+from typing import Any
 
 from flask import Flask, Response, abort, request
+from waitress import wasyncore
 from waitress.server import BaseWSGIServer, create_server
 from werkzeug.exceptions import HTTPException
 
-from dal import UserError
+from dal import UserError, printable
 from dal_label.session import Session
 from dal_label.ui.web.api import Board, routes
 
@@ -58,7 +61,7 @@ def application(session: Session, board: Board, token: str) -> Flask:
     @app.errorhandler(UserError)
     @app.errorhandler(OSError)
     def refuse(error: Exception) -> Response:
-        return Response(str(error), 409, mimetype="text/plain")
+        return Response(printable(str(error)), 409, mimetype="text/plain")
 
     @app.errorhandler(HTTPException)
     def explain(error: HTTPException) -> Response:
@@ -67,22 +70,38 @@ def application(session: Session, board: Board, token: str) -> Flask:
     return app
 
 
-def listen(session: Session, board: Board) -> tuple[BaseWSGIServer, str]:
+def listen(session: Session, board: Board, connections: dict[int, Any]) -> tuple[BaseWSGIServer, str]:
     """A server on a free port, which has yet to `run`, and the page's link."""
     token = secrets.token_urlsafe(24)
-    server = create_server(application(session, board, token), host=ADDRESS, port=0, threads=THREADS)
+    server = create_server(
+        application(session, board, token), connections, host=ADDRESS, port=0, threads=THREADS
+    )
     assert isinstance(server, BaseWSGIServer)
     return server, f"http://{ADDRESS}:{server.getsockname()[1]}/{token}/"
 
 
+def open_browser(link: str, file: Path) -> None:
+    """Any user can read a program's arguments, so the browser gets a private `file` with the link."""
+    file.touch(0o600)
+    file.write_text(f'<meta http-equiv="refresh" content="0; url={link}">')
+    has_display = sys.platform in ("win32", "darwin") or os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")
+    if has_display:  # or a text browser would take over the terminal
+        threading.Thread(target=webbrowser.open, args=[file.resolve().as_uri()], daemon=True).start()
+
+
 def serve(session: Session, board: Board, say: Callable[[str], None]) -> None:
-    """Open the page, and serve it until Ctrl+C."""
-    server, link = listen(session, board)
-    with closing(server):
+    """Open the page, and serve it until Ctrl+C. Then no connection stays open for it to wait on."""
+    connections: dict[int, Any] = {}
+    server, link = listen(session, board, connections)
+    file = session.folder / "page.html"
+    try:
         say(f"Label at {link}")
         say("Every answer is saved as you give it. Ctrl+C here stops the page.")
-        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+        open_browser(link, file)
         sys.setswitchinterval(SWITCH_INTERVAL)
         gc.freeze()  # or each full collection would go through all of torch, for a fifth of a second
         session.train_in_background()
         server.run()
+    finally:
+        wasyncore.close_all(connections)
+        file.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from dal_label.messages import WINDOWS_PUNCTUATION
 from dal_label.report import Doubt
 from dal_label.session import AUDIT_SIZE, MANY_CLASSES, Item, Session
 from dal_label.ui import lines, menu
@@ -13,6 +14,16 @@ Json = dict[str, Any]
 EXCERPT = 240  # characters of a text in a list
 LEAD = 60  # of them, before the word that was searched for
 WAYS = lines.Ways(to_test="label a sample under Audit", to_export="The download")
+FILE_CHANGED = "Your file has changed. The page and its downloads keep to the old one until dal starts again."
+LOST = "The folder has gone. Progress can still download your answers."
+# The formatting that publishers and web forms leave behind. In "the <p> tag", it is a word of the text.
+BREAKS = re.compile(r"(?:(?i:</?(?:jats:)?(?:p|br|h[1-6]|sec|title) ?/?>)(?! [a-z])\s*)+")
+STYLES = re.compile(r"<((?:jats:)?(?:i|b|em|strong|italic|bold|sub|sup))>([^<]*)</\1>", re.IGNORECASE)
+
+
+def readable(text: str) -> str:
+    text = STYLES.sub(r"\2", text.translate(WINDOWS_PUNCTUATION))
+    return BREAKS.sub("\n", text).strip()
 
 
 def excerpt(text: str, words: str) -> str:
@@ -26,11 +37,19 @@ def excerpt(text: str, words: str) -> str:
 
 def entry(item: Item, words: str = "") -> Json:
     """A text in a list."""
-    return item._asdict() | dict(text=excerpt(item.text, words))
+    return item._asdict() | dict(text=excerpt(readable(item.text), words))
 
 
-def listing(items: list[Item], count: int, words: str = "") -> Json:
-    return dict(entries=[entry(item, words) for item in items[:count]], more=len(items) > count)
+def listed(session: Session, name: str, words: str, count: int) -> list[Item]:
+    if name == "search":
+        return session.search(words, count)
+    if name == "answers":
+        return session.answered(0, count)
+    disputes = session.disputes()
+    if name == "disputes":
+        return disputes[:count]
+    disputed = {item.id for item in disputes}
+    return [item for item in session.put_aside() if item.id not in disputed][:count]
 
 
 def doubted(session: Session, doubt: Doubt) -> Json:
@@ -52,33 +71,42 @@ def question(session: Session, item: Item) -> Json:
     hues = {name: at for at, name in enumerate(classes)}
     offered = [dict(name=name, key=keys.get(name), at=hues[name]) for name in menu.ranked(classes, likeliest)]
     guess = likeliest[0] if likeliest else None
-    return entry(item) | session.origin(item)._asdict() | dict(classes=offered, likeliest=guess)
+    title, parts, details = session.origin(item)
+    text = dict(title=readable(title), parts=list(map(readable, parts)), details=details)
+    return entry(item) | text | dict(classes=offered, likeliest=guess)
 
 
 def status(session: Session) -> Json:
     now = session.status()
-    finds = None
-    if now.screening:
-        hits = now.screening.hits
-        at = [number for number, hit in enumerate(hits, 1) if hit]
-        finds = dict(at=at, read=len(hits), known=len(at), line=lines.of_finds(now.screening))
+    hits = now.screening.hits if now.screening else []
+    finds = dict(at=[read for read, hit in enumerate(hits, 1) if hit], read=len(hits))
+    counts = [(sum(hits), "found"), (now.labelled, "labelled"), (now.skipped, "skipped")]
+    counts += [(now.disputes, "disputed"), (now.audit_left, "to audit")]
     return dict(
         name=session.folder.resolve().name,
-        texts=now.texts,
+        version=now.version,
+        counts=[pair for pair in counts if pair[0]] + [(now.left, "left")],
         left=now.left,
-        labelled=now.labelled,
-        labels=list(now.labels.items()),
-        trainable=now.trainable,
+        skipped=now.skipped,
         disputes=now.disputes,
-        audit=dict(size=now.audit_size, labelled=now.audit_labelled, step=AUDIT_SIZE),
+        labels=list(now.labels.items()),
+        audit=dict(size=now.audit_size, labelled=now.audit_labelled, open=now.audit_left, usual=AUDIT_SIZE),
+        advice=lines.advice(now).partition(":"),
+        label_more=now.label_more,
         changes=session.changes(),
-        finds=finds,
+        finds=now.screening and finds,
+        trainable=now.trainable,
         training=now.training,
         failure=now.failure,
+        lost=bool(now.lost),
+        warning=LOST if now.lost else FILE_CHANGED if now.file_changed else "",
     )
 
 
-def report(session: Session) -> list[str | Json]:
-    """The terminal's report, line by line and table by table."""
-    blocks = lines.of_report(session.report(doubts=0), session.status(), WAYS)
-    return [block._asdict() if isinstance(block, lines.Grid) else block for block in blocks]
+def report(session: Session) -> list[Json]:
+    """The terminal's report: for each question, its answer, and then lines and tables."""
+    sections = []
+    for section in lines.sections(session.report(doubts=0), session.status(), WAYS):
+        details = [one._asdict() if isinstance(one, lines.Grid) else one for one in section.details if one]
+        sections.append(section._asdict() | dict(details=details))
+    return sections

@@ -19,15 +19,24 @@ export async function post(path, body) {
   return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
 }
 
-let slow = Promise.resolve();
-
-/** Slow requests take turns, or they would fill the browser's few connections and hold up the answers. */
-export function inTurn(root, work) {
-  const result = slow.then(() => root.isConnected && work());
-  slow = result.catch(() => {});
-  return result;
-}
-
 export async function getFile(path) {
   return (await request(path)).blob();
+}
+
+const turns = new Map();
+
+/**
+ * A function that asks for `work` to be done once more, while `root` is on the page. Work of one kind takes
+ * turns, or slow requests would fill the browser's few connections and hold up the answers.
+ */
+export function inTurn(kind, root, work) {
+  let asked = false;
+  function run() {
+    asked = false;
+    return root.isConnected && work();
+  }
+  return function ask() {
+    if (!asked) turns.set(kind, Promise.resolve(turns.get(kind)).then(run, run));
+    asked = true;
+  };
 }

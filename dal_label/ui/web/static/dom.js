@@ -26,9 +26,15 @@ export function svg(tag, attributes = {}, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-export const button = (label, click, kind) => html("button", { type: "button", class: kind, click }, label);
+export const button = (label, click) => html("button", { type: "button", click }, label);
+export const link = (view, text) => html("a", { href: `#${view}` }, text);
+export const card = (title, ...children) =>
+  html("section", { class: "card" }, html("h2", {}, title), children);
 export const hint = (...children) => html("p", { class: "hint" }, children);
 export const waiting = (text) => html("p", { class: "hint working" }, text);
+
+/** Take the focus from a box or a button, so that keys answer and Space scrolls. */
+export const leaveControls = () => document.querySelector("main").focus({ preventScroll: true });
 
 /** A name such as lost_or_stolen_card may break after each underscore. */
 export const breakable = (name) => name.split(/(?<=_)/).map((part, at) => [at > 0 && html("wbr"), part]);

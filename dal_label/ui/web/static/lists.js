@@ -1,133 +1,130 @@
 // The views that list texts: Search, Answers and Review. The selected entry opens, and takes an answer.
 
 import { get, inTurn } from "./api.js";
-import { button, counted, fill, hint, html, sentence, waiting } from "./dom.js";
+import { button, counted, fill, hint, html, leaveControls, sentence, waiting } from "./dom.js";
 import * as picker from "./picker.js";
+import { watch } from "./status.js";
+import { step } from "./steps.js";
 import { article, summary } from "./text.js";
 
 const MORE = 50;
-let selected = null; // { item, entry, words }
-const rows = new WeakMap(); // the same, by the list's item
+const rows = new WeakMap(); // { item, entry, words, answered }, by the list's item
+let selected = null;
+let searched = "";
 
-const items = () => [...document.querySelectorAll("#view .entries > li")];
+const listed = (root = document) => [...root.querySelectorAll(".entries > li")].map((item) => rows.get(item));
+const rowOf = (id) => listed().find((row) => row.entry.id === id);
+const neighbour = (by) => listed()[selected?.item.isConnected ? listed().indexOf(selected) + by : 0];
 
 function close(row) {
   row.item.removeAttribute("aria-current");
   fill(row.item, summary(row.entry, row.words));
 }
 
-async function select(row) {
-  if (selected && selected !== row) {
-    picker.pause();
-    close(selected);
-  }
+/** Open a row of the view in `root`, or with no row, offer no text. */
+async function select(root, row) {
+  const { question } = row ? await get(`question/${row.entry.id}`) : {};
+  if (!root.isConnected) return;
+  if (selected) close(selected);
   selected = row;
-  const question = await get(`question/${row.entry.id}`);
-  if (selected !== row || !row.item.isConnected) return;
+  const show = (id) => select(root, rowOf(id));
+  async function saved(reply) {
+    Object.assign(row, { entry: reply.saved, answered: true });
+    return selected === row ? select(root, neighbour(1)) : close(row);
+  }
+  picker.show({ question, saved, show });
+  if (!row) return;
   row.entry = { ...row.entry, label: question.label, votes: question.votes };
   row.item.setAttribute("aria-current", true);
   fill(row.item, article({ ...question, rival: row.entry.rival }, row.words));
-  row.item.focus({ preventScroll: true });
   row.item.scrollIntoView({ block: row.item.offsetHeight > innerHeight / 2 ? "start" : "nearest" });
-  picker.show({ question, saved: (reply) => saved(row, reply.saved), refused: () => select(row), undone });
-}
-
-const neighbour = (step) => rows.get(items()[items().indexOf(selected?.item) + step]);
-
-function saved(row, { label, votes }) {
-  row.entry = { ...row.entry, label, votes, rival: null };
-  if (selected === row) return select(neighbour(1) ?? row);
-  close(row);
-}
-
-function undone(entry) {
-  const row = items()
-    .map((item) => rows.get(item))
-    .find((row) => row.entry.id === entry.id);
-  return row && select(row);
 }
 
 /** Select the entry above or below, and say whether the view has a list. */
-export function move(step) {
-  if (neighbour(step)) select(neighbour(step));
-  return items().length > 0;
+export function move(by) {
+  const root = listed()[0]?.item.closest("#view");
+  if (!root) return false;
+  leaveControls();
+  step(async () => neighbour(by) && select(root, neighbour(by)));
+  return true;
 }
 
-function listItem(entry, words) {
-  const row = { entry, words };
-  row.item = html(
-    "li",
-    { tabindex: -1, click: () => selected !== row && select(row) },
-    summary(entry, words),
-  );
-  rows.set(row.item, row);
-  return row.item;
-}
-
-/** Fill `root` from the list at `path`. `heading(count, more)` gives the line above it. */
-async function list(root, path, heading, words = "", count = MORE) {
-  const { entries, more } = await get(path, { words, count });
-  if (!root.isConnected) return;
-  const shown = entries.map((entry) => listItem(entry, words));
-  const further = more && button("Show more", () => list(root, path, heading, words, count + MORE));
-  fill(root, hint(heading(entries.length, more)), html("ol", { class: "entries" }, shown), further);
-  const first = shown[count - MORE];
-  if (first && (count > MORE || !selected?.item.isConnected)) await select(rows.get(first));
-}
-
-const withArrows = (text) => [`${text} `, html("kbd", {}, "↑"), " ", html("kbd", {}, "↓"), " choose one."];
-
-let searched = "";
-
-export async function search(root) {
-  const input = html("input", {
-    type: "search",
-    dir: "auto",
-    value: searched,
-    placeholder: "Words that a text must hold",
-    "aria-label": "Search the texts",
-  });
-  const results = html("div", {}, hint("Labelling a few hits is the quickest way to start a rare class."));
-  function heading(count, more) {
-    if (!count) return "No text holds all of these words.";
-    return withArrows(`${more ? "The first " : ""}${counted(count, "text")}.`);
+/** Bring a list up to date. No row changes its place, and none goes that is open or was answered. */
+function update(root, ol, entries, { words = "", latestFirst }) {
+  const old = new Map(listed(ol).map((row) => [row.entry.id, row]));
+  let top = latestFirst ? ol.firstChild : null; // new rows go before this one, or else at the end
+  for (const entry of entries) {
+    const row = old.get(entry.id) ?? { words };
+    if (old.delete(entry.id)) top = null;
+    else {
+      row.item = html("li", { click: () => selected !== row && step(() => select(root, row)) });
+      rows.set(row.item, row);
+      ol.insertBefore(row.item, top);
+    }
+    if (row !== selected && JSON.stringify(row.entry) !== JSON.stringify(entry))
+      close(Object.assign(row, { entry }));
   }
+  for (const row of old.values()) if (row !== selected && !row.answered) row.item.remove();
+}
+
+/** Fill `place` from the list at `path`, and follow the answers. `empty` or `intro` heads it. */
+function list(place, path, options) {
+  const { empty, intro, words = "" } = options;
+  const root = place.closest("#view");
+  const [line, ol] = [waiting("Looking…"), html("ol", { class: "entries" })];
+  let count = MORE;
+  const further = button("Show more", () => {
+    count += MORE;
+    load();
+  });
+  function take({ entries, more }) {
+    const isFirst = line.classList.contains("working");
+    update(root, ol, entries, options);
+    const arrows = [html("kbd", {}, "↑"), " ", html("kbd", {}, "↓"), " choose one."];
+    const total = `${more ? "The first " : ""}${counted(entries.length, "text")}. `;
+    fill(line, entries.length ? [total, intro, " ", arrows] : empty).classList.remove("working");
+    further.hidden = !more;
+    if (isFirst && path !== "search")
+      step(async () => selected?.item.isConnected || select(root, neighbour(0)));
+  }
+  const failed = (error) => fill(line, sentence(error.message)).classList.remove("working");
+  const load = inTurn(path, ol, () => get(path, { words, count }).then(take, failed));
+  further.hidden = true;
+  fill(place, line, ol, further);
+  step(() => select(root, null));
+  watch(ol, load);
+}
+
+/** The focus stays in the box until the person chooses a hit, so that they can type on. */
+export function search(root) {
+  const names = { placeholder: "Words, a title, an author or an id", "aria-label": "Search the texts" };
+  const input = html("input", { type: "search", dir: "auto", value: searched, ...names });
+  const results = html("div", {}, hint("Labelling a few hits is the quickest way to start a rare class."));
   function submit(event) {
     event.preventDefault();
+    input.focus();
     searched = input.value;
-    selected = null;
-    picker.show(null);
-    return list(results, "search", heading, searched);
+    list(results, "search", { empty: "No text holds all of these words.", words: searched });
   }
-  fill(
-    root,
-    html("form", { class: "row", role: "search", submit }, input, html("button", {}, "Search")),
-    results,
-  );
+  const form = html("form", { class: "row", role: "search", submit }, input, html("button", {}, "Search"));
+  fill(root, form, results);
+  step(() => select(root, null));
   input.select();
   input.focus();
 }
 
 export function answers(root) {
-  const heading = (count) =>
-    count
-      ? withArrows("Your answers, the latest first. A new answer replaces the old.")
-      : "There are no answers yet.";
-  return list(root, "answers", heading);
+  list(root, "answers", { empty: "There is no answer yet.", intro: "Latest first.", latestFirst: true });
 }
 
-export async function review(root) {
-  const disputes = html("div");
-  const doubts = html("div", {}, waiting("Checking the labels…"));
-  fill(root, html("h2", {}, "Disagreements"), disputes, html("h2", {}, "Labels worth a second look"), doubts);
-  await list(disputes, "disputes", (count) =>
-    count ? withArrows("These are not learnt from until you settle them.") : "No answers disagree.",
-  );
-  const heading = (count) =>
-    count
-      ? withArrows("A model that did not see these labels would have given another.")
-      : "No label is in doubt.";
-  await inTurn(root, () => list(doubts, "doubts", heading)).catch((error) =>
-    fill(doubts, hint(sentence(error.message))),
-  );
+export function review(root) {
+  const parts = [
+    ["disputes", "Disagreements", "No labels disagree.", "These are not learnt from until you settle them."],
+    ["aside", "Put aside", "No text is put aside.", "These are skipped or undecided."],
+    ["doubts", "Worth a second look", "No label is in doubt.", "A model would have given another label."],
+  ];
+  for (const [path, title, empty, intro] of parts) {
+    root.append(html("h2", {}, title), html("div"));
+    list(root.lastElementChild, path, { empty, intro });
+  }
 }

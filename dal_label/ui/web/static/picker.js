@@ -1,186 +1,111 @@
-// The classes beside a text, and the saving of an answer. The page moves on only when the server has it.
+// The classes beside a text, and the box in which one is found or added.
 
-import { post } from "./api.js";
-import { breakable, byId, fill, hint, html, sentence } from "./dom.js";
-import { chip, hue, refresh, tell, warn } from "./status.js";
+import { breakable, byId, fill, hint, html, leaveControls } from "./dom.js";
+import { hue } from "./status.js";
+import { isBusy, save, step, takeBack } from "./steps.js";
 
-const DOUBLE_CLICK = 250; // milliseconds; a second click so soon was not meant for the next text
-const picker = byId("picker");
+const FEW = 9; // classes. Among more, the box is for finding one, and an unknown name is more often a slip
+const NEAREST = 5;
 const typed = byId("typed");
 const choices = byId("choices");
 
-// What the view has put up: { question, queue, saved(reply), refused(), undone(entry, restored) }.
-// `question` is null where only undo is possible.
+// What the view has put up: { question, queue, saved(reply), show(id) }. With no text, only undo is possible.
 let offer = null;
-let busy = false; // keys are dropped meanwhile, so that none lands on a text not yet seen
-let lookup = Promise.resolve(); // of what has been typed
-let lastWasAudited = false;
-let lastClick = 0;
 
-function setBusy(value) {
-  busy = value;
-  picker.setAttribute("aria-busy", value);
-}
+const classes = () => offer.question?.classes ?? [];
+const typedName = () => typed.value.normalize("NFKC").trim().replace(/\s+/g, " ").toLowerCase();
 
-function choice({ name, key, at }, isNew = false) {
-  const disabled = offer.question.in_file;
-  const isGuess = name === offer.question.likeliest;
-  const pressed = String(name === offer.question.label);
+function choice({ name, key, at = classes().length, isNew }) {
+  const aria = { "aria-keyshortcuts": key, "aria-pressed": String(name === offer.question.label) };
   return html(
     "button",
-    {
-      type: "button",
-      disabled,
-      "aria-keyshortcuts": key,
-      "aria-pressed": pressed,
-      "--hue": hue(at),
-      click: () => answer(name),
-    },
+    { type: "button", value: name, "--hue": hue(at), click: () => answer(name), ...aria },
     html("kbd", { "aria-hidden": true, class: !key && "none" }, key),
     html("span", {}, isNew && "New class: ", html("bdi", {}, breakable(name))),
-    isGuess && html("small", {}, "likeliest"),
+    name === offer.question.likeliest && html("small", {}, "likeliest"),
   );
 }
 
-function drawChoices(buttons) {
-  if (choices.contains(document.activeElement)) document.querySelector("main").focus({ preventScroll: true });
-  fill(choices, buttons);
-  choices.scrollTop = 0;
+/** The classes that hold every typed word, or else among many those spelt most like it; then the new one. */
+function matches(name) {
+  const all = classes().map((one) => ({ ...one, key: null }));
+  const holding = all.filter((one) => name.split(" ").every((word) => one.name.includes(word)));
+  const likeness = (one) => [...name].filter((_, at) => one.name.includes(name.slice(at, at + 3))).length;
+  const nearest = all.length > FEW ? all.sort((a, b) => likeness(b) - likeness(a)).slice(0, NEAREST) : [];
+  const isNew = !holding.some((one) => one.name === name);
+  return [...(holding.length ? holding : nearest), ...(isNew ? [{ name, isNew }] : [])];
 }
 
-function drawAll() {
-  const classes = offer.question?.classes ?? [];
+const rows = () => [...choices.querySelectorAll("button")];
+const activeRow = () => choices.querySelector(".active");
+const typedRow = () => rows().find((row) => row.value === typedName());
+
+/** Mark the row that Enter takes. */
+function activate(row) {
+  activeRow()?.classList.remove("active");
+  row?.classList.add("active");
+  row?.scrollIntoView({ block: "nearest" });
+}
+
+function draw() {
+  const name = typedName();
+  const offered = name && offer.question ? matches(name) : classes();
   const first = offer.question && hint("There is no class yet. Press n, type a name, and press Enter.");
-  choices.classList.toggle("many", classes.length > 9);
-  drawChoices(classes.length ? classes.map((one) => choice(one)) : first);
-}
-
-async function drawMatches() {
-  const [asked, text] = [offer, typed.value];
-  if (!asked?.question) return;
-  if (!text.trim()) return drawAll();
-  const classes = asked.question.classes;
-  const ranked = classes.map((one) => one.name);
-  const { found, nearest, new: name } = await post("matches", { typed: text, ranked });
-  if (asked !== offer || text !== typed.value) return;
-  const unkeyed = (name) => ({ name, at: classes.find((one) => one.name === name)?.at ?? classes.length });
-  const old = (name) => choice(unkeyed(name));
-  drawChoices([found.map(old), name && choice(unkeyed(name), true), nearest.map(old)]);
-  if (!nearest.length) moveActive(1); // what may be a slip takes a second Enter
+  choices.classList.toggle("many", classes().length > FEW);
+  fill(choices, offered.length ? offered.map(choice) : first);
+  choices.scrollTop = 0;
+  if (classes().length <= FEW || !offered.at(-1).isNew) activate(typedRow());
 }
 
 export function show(next) {
   offer = next;
-  picker.hidden = !offer;
-  if (!offer) return;
+  byId("skip").disabled = !offer.question;
+  byId("skip").lastElementChild.textContent = offer.question?.label ? "Keep" : "Skip";
+  draw();
+}
+
+export function leaveBox() {
   typed.value = "";
-  typed.blur();
-  typed.disabled = byId("skip").disabled = !offer.question || offer.question.in_file;
-  drawAll();
+  leaveControls();
+  draw();
 }
 
-/** Take no answer until the next `show`. */
-export function pause() {
-  offer = offer && { ...offer, question: null };
-}
-
-async function exclusively(work) {
-  if (busy) return;
-  setBusy(true);
-  try {
-    await work();
-  } finally {
-    setBusy(false);
-    refresh();
-  }
-}
-
-async function save({ question, queue, saved, refused }, label) {
-  let reply;
-  try {
-    reply = await post(queue ? `answer/${queue}` : "answer", {
-      id: question.id,
-      label,
-      seen: question.votes,
-    });
-  } catch (error) {
-    warn(`Your answer was not saved. ${sentence(error.message)}`);
-    return refused().catch(() => {}); // the alert has said why the server cannot be asked
-  }
-  warn("");
-  lastWasAudited = reply.saved.audited;
-  tell(
-    reply.saved.label ? ["Saved ", chip(reply.saved.label)] : "Skipped",
-    html("bdi", { class: "echo" }, reply.saved.text),
-  );
-  await saved(reply);
-}
-
-function answer(label) {
-  if (offer?.question && !offer.question.in_file) return exclusively(() => save(offer, label));
-}
-
-async function takeBack({ queue, undone }) {
-  let reply;
-  try {
-    reply = await post("undo", { audit: queue ? queue === "audit" : lastWasAudited });
-  } catch (error) {
-    return warn(`Nothing was undone. ${sentence(error.message)}`);
-  }
-  warn("");
-  if (!reply.undone) return tell("There is nothing to undo");
-  const { label, text } = reply.undone;
-  const restored = ["Back to ", label ? chip(label) : "skipped"];
-  tell(reply.restored ? restored : "Took back the answer to", html("bdi", { class: "echo" }, text));
-  await undone(reply.undone, reply.restored);
+/** Without a name, a text keeps its label or its disagreement, and any other is skipped. */
+function answer(name) {
+  if (isBusy() || !offer.question) return;
+  const shown = offer;
+  leaveBox();
+  step(() => save(shown, name ?? shown.question.label), "Not saved");
 }
 
 function undo() {
-  if (offer) return exclusively(() => takeBack(offer));
+  const shown = offer;
+  if (!isBusy()) step(() => takeBack(shown), "Not undone");
 }
 
 /** Act on a key, and say whether it was one of ours. */
 export function press(key) {
-  const chosen = offer?.question?.classes.find((one) => one.key === key);
+  const chosen = classes().find((one) => one.key === key);
   if (chosen) answer(chosen.name);
-  else if (offer && key === "s") answer(null);
-  else if (offer && key === "u") undo();
-  else if (offer && key === "n") typed.focus();
+  else if (key === "s") answer(null);
+  else if (key === "u") undo();
+  else if (key === "n") typed.focus();
   else return false;
   return true;
 }
 
-function moveActive(step) {
-  const buttons = [...choices.querySelectorAll("button")];
-  const at = buttons.findIndex((one) => one.classList.contains("active"));
-  const next = buttons[Math.max(0, Math.min(buttons.length - 1, at + step))];
-  buttons[at]?.classList.remove("active");
-  next?.classList.add("active");
-  next?.scrollIntoView({ block: "nearest" });
+/** The same for a key in the box. Enter takes the typed name, unless the arrows have chosen another. */
+export function pressInBox(key) {
+  const at = rows().indexOf(activeRow());
+  if (key === "Escape") leaveBox();
+  else if (key === "Enter" && activeRow()) answer(activeRow().value);
+  else if (key === "Enter") activate(typedRow());
+  else if (key === "ArrowDown") activate(rows()[at + 1] ?? rows()[0]);
+  else if (key === "ArrowUp") activate(rows()[at - 1] ?? rows().at(-1));
+  else return false;
+  return true;
 }
 
-typed.addEventListener("input", () => {
-  choices.querySelector(".active")?.classList.remove("active");
-  lookup = drawMatches();
-});
-
-typed.addEventListener("keydown", async (event) => {
-  if (event.isComposing || !["Enter", "Escape", "ArrowDown", "ArrowUp"].includes(event.key)) return;
-  event.preventDefault();
-  event.stopPropagation();
-  if (event.repeat && event.key === "Enter") return;
-  if (event.key === "Escape") return show(offer);
-  await lookup;
-  const active = choices.querySelector(".active");
-  if (event.key === "Enter" && active) active.click();
-  else moveActive(event.key === "ArrowUp" ? -1 : 1);
-});
-
-function dropDoubleClick(event) {
-  if (event.detail > 1 && event.timeStamp - lastClick < DOUBLE_CLICK) event.stopPropagation();
-  lastClick = event.timeStamp;
-}
-
-picker.addEventListener("click", dropDoubleClick, { capture: true });
+typed.addEventListener("input", draw);
 byId("skip").addEventListener("click", () => answer(null));
 byId("undo").addEventListener("click", undo);

@@ -1,112 +1,82 @@
-// The view of how far the work has come: pictures, the report, and the labelled file.
+// The view of how far the work has come: the report's answers, the downloads, then the details.
 
 import { get, getFile, inTurn } from "./api.js";
 import { bars, curve } from "./charts.js";
-import { button, counted, fill, hint, html, number, sentence, waiting } from "./dom.js";
-import { advice, advise, status, watch } from "./status.js";
+import { button, card, fill, html, sentence, waiting } from "./dom.js";
+import { status, watch } from "./status.js";
 
-const card = (title, ...children) => html("section", { class: "card" }, html("h2", {}, title), children);
+const FORMATS = { xlsx: "Excel", csv: "CSV", jsonl: "JSON Lines", ris: "RIS" };
+const failure = (error) => html("p", { class: "failed" }, sentence(error.message));
+const labelsCard = ({ labels }) => card("Labels by class", bars(labels));
 
 function settlingCard({ changes }) {
   const points = changes.map(([labels, changed]) => [labels, 100 * changed]);
-  const axes = {
-    title: "Predictions that changed in each training",
-    across: "labels",
-    unit: "%",
-    dots: true,
-  };
-  const picture = points.length ? curve(points, axes) : hint("The picture starts with the second training.");
-  return card("Predictions that still change", picture, hint(advice));
+  const title = "Predictions that changed in each training";
+  return points.length > 0 && card(title, curve(points, { title, across: "labels", unit: "%", dots: true }));
 }
 
 function findsCard({ finds }) {
-  const steps = finds.at.flatMap((read, before) => [
-    [read, before],
-    [read, before + 1],
-  ]);
+  const steps = finds.at.flatMap((read, before) => [0, 1].map((rise) => [read, before + rise]));
   const points = [[0, 0], ...steps, [finds.read, finds.at.length]];
-  return card(
-    "Finds",
-    curve(points, { title: "Finds by texts read", across: "texts read" }),
-    hint(`${finds.line} ${advice}`),
-  );
+  const title = "Finds by texts read";
+  return card(title, curve(points, { title, across: "texts read" }));
 }
 
-function labelsCard({ labels, labelled, texts }) {
-  return card(
-    "Labels by class",
-    bars(labels),
-    hint(`The model learns from ${number(labelled)} of ${counted(texts, "text")}.`),
-  );
-}
-
-function downloadCard(file, title, content) {
+function downloads({ finds, trainable, lost }) {
   const state = html("div", { role: "status" });
-  async function download(ending) {
-    fill(state, waiting("Preparing the file…"));
-    try {
-      const blob = await inTurn(document.body, () => getFile(`${file}.${ending}`));
-      const href = URL.createObjectURL(blob);
-      html("a", { href, download: `${status.name}-${file}.${ending}` }).click();
+  function format(file, ending) {
+    function offer(blob) {
+      html("a", { href: URL.createObjectURL(blob), download: `${status.name}-${file}.${ending}` }).click();
       fill(state);
-    } catch (error) {
-      fill(state, html("p", { class: "failed" }, sentence(error.message)));
     }
+    const fetched = () => getFile(`${file}.${ending}`).then(offer, (error) => fill(state, failure(error)));
+    const ask = inTurn(file, document.body, fetched);
+    return button(FORMATS[ending], () => {
+      fill(state, waiting("Preparing the file…"));
+      ask();
+    });
   }
-  const kinds = [
-    ["xlsx", "Excel"],
-    ["csv", "CSV"],
-    ["ris", "RIS, for papers"],
-  ];
+  function row(file, content, endings = Object.keys(FORMATS)) {
+    const buttons = endings.map((ending) => format(file, ending));
+    return html("div", { class: "download" }, html("p", {}, content), buttons);
+  }
   return card(
-    title,
-    hint(content),
-    html(
-      "p",
-      { class: "row" },
-      kinds.map(([ending, name]) => button(name, () => download(ending))),
-    ),
+    "Download",
+    lost && row("answers", "The log. To go on, save it as answers.jsonl in an --out folder.", ["jsonl"]),
+    finds && row("included", "The texts that you included, each once."),
+    row("labelled", "Every row of your file, with your own labels."),
+    trainable && row("predicted", "The same, with the model's predictions."),
     state,
   );
 }
 
-function downloads() {
-  const whole = "Every row of your file, with your own labels and the model's predictions.";
-  const finds = "Only the texts that you included, each once.";
-  return html(
-    "div",
-    { class: "downloads" },
-    downloadCard("labelled", "Download the labelled file", whole),
-    status.finds && downloadCard("included", "Download the finds", finds),
-  );
-}
-
 function block(content) {
-  if (typeof content === "string") return content ? html("p", {}, content) : html("hr");
-  const cell = (tag, text, at) =>
-    html(tag, { class: content.right.includes(at) && "right" }, html("bdi", {}, text));
-  const row = (cells, at) =>
-    html(
-      "tr",
-      {},
-      cells.map((text, column) => cell(at || !content.has_header ? "td" : "th", text, column)),
-    );
+  if (typeof content === "string") return html("p", {}, content);
+  function row(cells, at) {
+    const tag = at === 0 && content.has_header ? "th" : "td";
+    const cell = (text, at) =>
+      html(tag, { class: content.right.includes(at) && "right" }, html("bdi", {}, text));
+    return html("tr", {}, cells.map(cell));
+  }
   return html("div", { class: "scrolls" }, html("table", {}, content.rows.map(row)));
 }
 
-export async function progress(root) {
+export function progress(root) {
+  const answers = html("div", { class: "answers" }, waiting("Bringing the model up to date…"));
+  const [files, report] = [html("div"), html("div", { class: "report" })];
   const pictures = html("div", { class: "pictures" });
-  const report = html("div", { class: "report" }, waiting("Bringing the model up to date…"));
-  fill(root, pictures, downloads(), card("Report", report));
-  const shown = () => [status.labels, status.finds, status.changes, advice];
-  watch(root, shown, (now) =>
-    fill(pictures, labelsCard(now), now.finds ? findsCard(now) : settlingCard(now)),
-  );
-  advise();
-  try {
-    await inTurn(root, async () => fill(report, (await get("report")).blocks.map(block)));
-    await advise();
-  } catch (error) {
-    fill(report, hint(sentence(error.message)));
+  function draw({ sections }) {
+    const brief = ({ question, answer }) => card(question, html("p", {}, answer));
+    const full = ({ question, details }) => details.length > 0 && card(question, details.map(block));
+    fill(answers, sections.map(brief));
+    fill(report, sections.map(full));
   }
+  fill(root, answers, files, report, pictures);
+  const load = () => get("report").then(draw, (error) => fill(answers, failure(error)));
+  const drawFiles = (now) => fill(files, downloads(now));
+  const drawPictures = (now) =>
+    fill(pictures, labelsCard(now), now.finds ? findsCard(now) : settlingCard(now));
+  watch(root, inTurn("report", root, load));
+  watch(root, drawFiles, (now) => [now.trainable, now.lost]);
+  watch(root, drawPictures, (now) => [now.version, now.changes]);
 }

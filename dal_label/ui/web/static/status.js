@@ -1,40 +1,36 @@
-// The frame around every view: counts, messages, and what the model is doing.
+// The frame around every view: counts, messages, and what the model is doing. All come from one status.
 
 import { get } from "./api.js";
 import { breakable, byId, fill, html, number, sentence } from "./dom.js";
 
 const POLL = 2000; // milliseconds
-const alert = byId("alert");
 const notices = byId("notices");
+const alerts = { slow: "", refused: "", unreachable: "", files: "" };
 
 export let status = null;
-let watcher = null;
-let unreachable = false; // whether the alert is the poll's own, which goes when the server is back
+let watchers = [];
 let requests = 0;
 let latest = 0; // the request that `status` came from; replies may overtake each other
-export let advice = ""; // whether to label more, as of the last training
 
-/** Call `draw` now, and whenever what `shown` returns has changed while `root` is on the page. */
-export function watch(root, shown, draw) {
-  if (!root.isConnected) return;
+/** Call `draw(status)` now, and whenever `shown(status)` changes, while `root` is on the page. */
+export function watch(root, draw, shown = (status) => status.version) {
   let before = null;
-  watcher = () => {
-    const now = JSON.stringify(shown());
-    if (root.isConnected && now !== before) draw(status);
+  function check() {
+    const now = JSON.stringify(shown(status));
+    if (now !== before) draw(status);
     before = now;
-  };
-  watcher();
+  }
+  watchers.push({ root, check });
+  check();
 }
 
-export function warn(text) {
-  unreachable = false;
-  alert.textContent = text;
-  alert.hidden = !text;
+export function warn(kind, text) {
+  alerts[kind] = text;
+  const shown = `${alerts.slow || alerts.refused || alerts.unreachable} ${alerts.files}`.trim();
+  if (shown !== byId("alert").textContent) fill(byId("alert"), shown);
 }
 
-export function tell(...children) {
-  fill(byId("last"), children);
-}
+export const tell = (...children) => fill(byId("last"), children);
 
 /** Classes that are neighbours in the folder's order get hues far apart. */
 export const hue = (at) => (175 + at * 137.5) % 360;
@@ -48,79 +44,52 @@ function modelLine() {
   if (status.work) return `${status.work}…`;
   if (status.failure) return `The training failed: ${status.failure}`;
   if (!status.trainable) return "The model starts once two classes have labels";
-  if (status.training) return "Training…";
-  return advice.split(":")[0];
+  return status.training ? "Training…" : "";
 }
 
 function drawNotices() {
   const fresh = status.notices.slice(Number(sessionStorage.getItem(location.pathname)));
+  const items = fresh.map((text) => html("li", {}, text));
   notices.hidden = !fresh.length;
-  fill(
-    notices.firstElementChild,
-    fresh.map((text) => html("li", {}, text)),
-  );
+  fill(notices.firstElementChild, items);
 }
 
 function drawFrame() {
   document.title = `${status.name} · dal`;
   byId("name").textContent = status.name;
-  const found = status.finds && [html("b", {}, number(status.finds.known)), " found · "];
-  fill(
-    byId("count"),
-    found,
-    html("b", {}, number(status.labelled)),
-    " labelled · ",
-    status.audit.size > 0 && `${number(status.audit.size)} in the audit · `,
-    `${number(status.left)} left`,
-  );
-  byId("disputes").textContent = number(status.disputes);
-  byId("disputes").hidden = !status.disputes;
-  byId("model").textContent = modelLine();
-  byId("model").title = status.failure || advice;
+  const count = ([value, what], at) => [at > 0 && " · ", html("b", {}, number(value)), ` ${what}`];
+  fill(byId("count"), status.counts.map(count));
+  fill(byId("disputes"), status.disputes > 0 && number(status.disputes));
+  fill(byId("model"), modelLine()).title = status.failure;
   byId("model").className = status.work || status.training ? "working" : status.failure ? "failed" : "";
-  byId("advice").textContent = status.trainable ? advice : "";
+  fill(byId("advice"), html("b", {}, status.advice[0]), status.advice.slice(1));
+  byId("advice").classList.toggle("done", !status.label_more);
+  document.querySelector("nav [href='#audit']").hidden = Boolean(status.finds);
+  warn("files", status.warning);
   drawNotices();
-}
-
-export async function advise() {
-  ({ advice } = await get("advice"));
-  drawFrame();
-  watcher?.();
-}
-
-/** After a training, even one too short to be seen running, and when the texts run out or return. */
-function adviceIsDue(now) {
-  if (!status || !now.left !== !status.left) return true;
-  return !now.training && (status.training || !advice || now.changes.length !== status.changes.length);
 }
 
 export async function refresh() {
   const request = ++requests;
-  try {
-    const now = await get("status");
-    if (unreachable) warn("");
-    if (request < latest) return;
-    latest = request;
-    if (JSON.stringify(now) === JSON.stringify(status)) return;
-    const due = adviceIsDue(now);
-    status = now;
-    if (due) advise();
-  } catch (error) {
-    if (alert.hidden) {
-      warn(sentence(error.message));
-      unreachable = true;
-    }
-    return;
-  }
+  const now = await get("status").catch((error) => warn("unreachable", sentence(error.message)));
+  if (!now || request < latest) return;
+  warn("unreachable", "");
+  latest = request;
+  if (JSON.stringify(now) === JSON.stringify(status)) return;
+  status = now;
   drawFrame();
-  watcher?.();
+  watchers = watchers.filter(({ root }) => root.isConnected);
+  for (const { check } of watchers) check();
 }
 
+/** Keep the status up to date. This returns once there is one. */
 export async function poll() {
   if (!document.hidden || !status) await refresh();
-  setTimeout(poll, POLL);
+  const next = new Promise((resolve) => setTimeout(resolve, POLL)).then(poll);
+  if (!status) await next;
 }
 
+document.addEventListener("visibilitychange", refresh);
 notices.lastElementChild.addEventListener("click", () => {
   sessionStorage.setItem(location.pathname, status.notices.length);
   drawNotices();

@@ -5,6 +5,16 @@ import { chip } from "./status.js";
 
 const SHORT = 200; // characters, up to which a text is set large
 const LONG_DETAIL = 80; // characters, from which another column goes below the text
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/gu;
+
+/** The direction of most of its letters. The browser's own choice goes by the first one. */
+function direction(text) {
+  const count = (pattern) => text.match(pattern)?.length ?? 0;
+  return 2 * count(RIGHT_TO_LEFT) > count(/\p{L}/gu) ? "rtl" : "ltr";
+}
+
+const prose = (tag, text, words = "", kind = null) =>
+  html(tag, { class: kind, dir: direction(text) }, marked(text, words));
 
 function marked(text, words) {
   const patterns = words
@@ -18,8 +28,7 @@ function marked(text, words) {
 }
 
 function details(pairs, kind) {
-  const pair = ([name, cell]) =>
-    html("div", {}, html("dt", { dir: "auto" }, name), html("dd", { dir: "auto" }, cell));
+  const pair = ([name, cell]) => html("div", {}, prose("dt", name), prose("dd", cell));
   return pairs.length > 0 && html("dl", { class: kind }, pairs.map(pair));
 }
 
@@ -27,21 +36,21 @@ function standing(entry) {
   const votes = Object.entries(entry.votes);
   const span = (...children) => html("span", {}, children);
   let known = null;
-  if (entry.in_file) known = span(chip(entry.label), " in your file, where it can be corrected");
-  else if (entry.label) known = chip(entry.label);
+  if (entry.label) known = span(chip(entry.label), entry.in_file && " in your file");
   else if (votes.some(([, label]) => label))
-    known = votes.map(([place, label]) => span(chip(label), ` in ${place}`));
-  else if (votes.length) known = span("Skipped");
+    known = votes.map(([place, label]) => label && span(chip(label), ` in ${place}`));
+  else if (votes.length) known = span("You put this aside");
   const rival = entry.rival && entry.rival !== entry.label && span("perhaps ", chip(entry.rival));
   return known && html("p", { class: "standing" }, known, rival, entry.audited && span("audit"));
 }
 
 export function summary(entry, words) {
-  return [html("p", { class: "excerpt", dir: "auto" }, marked(entry.text, words)), standing(entry)];
+  return [prose("p", entry.text, words, "excerpt"), standing(entry)];
 }
 
 export function article(question, words = "") {
   const short = !question.title && question.parts.join("").length <= SHORT;
+  const lines = (part) => part.split(/(?<=\n)/).map((line) => prose("p", line, words));
   const isLong = ([, cell]) => cell.length >= LONG_DETAIL;
   return html(
     "article",
@@ -50,8 +59,8 @@ export function article(question, words = "") {
       question.details.filter((pair) => !isLong(pair)),
       "details",
     ),
-    question.title && html("h2", { dir: "auto" }, marked(question.title, words)),
-    question.parts.map((part) => html("p", { class: "text", dir: "auto" }, marked(part, words))),
+    question.title && prose("h2", question.title, words),
+    question.parts.map((part) => html("div", { class: "text" }, lines(part))),
     standing(question),
     details(question.details.filter(isLong), "details long"),
   );
