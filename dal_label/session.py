@@ -101,7 +101,8 @@ class Session:
         self._failure = ""
         self._unlearnt = 0  # answers since a training in the background was last asked for
         self._undone: list[str] = []
-        self._passed: set[str] = set()  # texts that were offered again, and put aside again
+        self._out_of_order: set[str] = set()  # texts that were offered as they kept a screening from stopping
+        self._passed: set[str] = set()  # those of them that were put aside again
         self._screened: tuple[int, Screening] | None = None  # with the log's version
 
     # ---- Opening and closing
@@ -272,11 +273,13 @@ class Session:
         """
         with self._lock:
             undone = [key for key in reversed(self._undone) if self._job.is_open(key)]
-            return self._items(dict.fromkeys(undone + self._due()) if self._due() else self._next_keys(()))
+            due = [key for key in self._due() if key not in self._passed]
+            self._out_of_order.update(due)
+            return self._items(dict.fromkeys(undone + due) if due else self._next_keys(without=()))
 
     def _due(self) -> list[str]:
         found = self._screening()
-        return [key for key in found.due if key not in self._passed] if found else []
+        return found.due if found else []
 
     def _next_keys(self, without: Container[str]) -> list[str]:
         batch: dict[str, None] = {}
@@ -363,7 +366,7 @@ class Session:
             for other in unseen - {label}:
                 problem = f"this text has been labelled {other!r} since it was shown"
                 raise Stale(f"{problem}: answer again to replace that", item)
-            is_due = offered and key in self._due()  # and so out of the model's order
+            is_due = key in self._out_of_order
             if not labels or (label and not (unseen and label == item.label)):
                 events = job.new_shortcuts(filter(None, [label])) + job.offer(
                     [key] if offered and not is_due else []

@@ -6,12 +6,28 @@ import shutil
 from pathlib import Path
 
 import pytest
-from using import LABEL, PREDICT, SHEET, answer, log, predictions, refusal, run, sheet, tickets, write_tickets
+from using import (
+    LABEL,
+    PREDICT,
+    SHEET,
+    answer,
+    log,
+    output,
+    predictions,
+    refusal,
+    run,
+    sheet,
+    tickets,
+    undo,
+    write_tickets,
+)
 
+from dal_label.reading.source import Several
+from dal_label.session import Session
 from dal_label.store.answers import Log
 
 STORED = Path(__file__).parent / "stored"
-RELEASES = ["0.2", "0.3.1"]
+RELEASES = ["0.2", "0.3.1", "0.4.0"]
 
 
 def unpack(release):
@@ -63,3 +79,33 @@ def test_the_answers_that_0_3_1_passed_over_are_used_under_their_new_names(comma
     run(*command)
     now = dict(bug="defect", billing="bug")
     assert log().answers == {text: now[truth[text]] for *_, text in sheet("batch-1") + sheet("batch-2")}
+
+
+def test_the_sheets_of_0_4_go_on():
+    truth = unpack("0.4.0")
+    answer("batch-2", truth)
+    run(*SHEET)
+    assert log().answers == {text: truth[text] for *_, text in sheet("batch-1") + sheet("batch-2")}
+
+
+def test_a_screening_of_0_4_keeps_its_answers_and_asks_about_the_papers_that_it_had_lost(capsys):
+    unpack("0.4.0")
+    assert (
+        "Found 4 of 'include' in 10 texts; 2 unread, 1 put aside"
+        in output(capsys, "report", "--out", "screened").out
+    )
+    with Session.open(Path("screened"), Several([Path("papers.csv"), Path("more.ris")])) as session:
+        assert len(session.answered()) == 11
+        assert sorted(item.text for item in session.next_batch()) == ["Editorial", "Moths by night"]
+        assert session.status().screening.stopping == (1, 2)  # its log does not say how a text was reached
+    rows = predictions(capsys, "predict", "papers.csv", "more.ris", "--out", "screened", "--answers")
+    assert [row["answer"] for row in rows[-4:]] == ["exclude", "", "exclude", ""]
+
+
+def test_answers_of_0_4_to_two_copies_of_a_paper_are_a_disagreement():
+    unpack("0.4.0")
+    with Session.open(Path("twice"), Path("papers.csv")) as session:
+        (item,) = session.disputes()
+        assert sorted(item.votes.values()) == ["exclude", "include"]
+        assert session.answer(item.id, "include", item.votes).label == "include"
+        assert undo(session) == item

@@ -9,7 +9,6 @@ from pathlib import Path
 from unittest import mock
 
 import label
-from dal_label.store.answers import Log
 
 ROOT = Path(__file__).parents[2]
 SMALL = dict(vectors="none", units=8, steps=6, passes=4, pool_sample=60, query=5, pool_dims=8, device="cpu")
@@ -65,6 +64,8 @@ def refusal(capsys, *words):
 
 
 def log():
+    from dal_label.store.answers import Log  # stored/make.py also runs releases that lack it
+
     return Log(Path("job/answers.jsonl"))
 
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-COMMITS = {"0.2": "4c76e61", "0.3.1": "e91891c"}
+COMMITS = {"0.2": "4c76e61", "0.3.1": "e91891c", "0.4.0": "ac80e3c"}
 SPLIT_OTHERWISE_SINCE = {"call <PHONE> buga": "bug", "送餐很快 billinga": "billing"}
 
 
@@ -44,6 +44,38 @@ def work(release):
         write_tickets(truth, query=10, units=4, pool_dims=4)
         run(*LABEL, keys="q")
     write_tickets(truth, query=10, units=4, pool_dims=4)
+    if release == "0.4.0":
+        screen()
+
+
+def screen():
+    """Two screenings, with the copies and namesakes that 0.4.0 took for one paper, or for two."""
+    from using import SMALL, tickets, write_rows
+
+    from dal_label.reading.source import as_one
+    from dal_label.session import Session
+    from dal_label.store.settings import Options
+
+    papers = [(f"Study {n}", text, f"10.1000/{n}") for n, text in enumerate(tickets(8))]
+    twice = [
+        ("How bees sleep through the winter", words, "10.1000/bees") for words in ("They doze.", "We doze.")
+    ]
+    write_rows("papers.csv", [("title", "abstract", "doi"), *papers, *twice])
+    records = [("Editorial", "10.1000/a"), ("Editorial", "10.1000/b")]
+    records += [("Ants in the rain", "10.1000/supplement"), ("Moths by night", "10.1000/supplement")]
+    Path("more.ris").write_text(
+        "".join(f"TY  - JOUR\nTI  - {t}\nDO  - {doi}\nER  - \n" for t, doi in records)
+    )
+    options = Options({}, ["include", "exclude"], SMALL | dict(find="include", units=4, pool_dims=4))
+    for out, files in dict(screened=["papers.csv", "more.ris"], twice=["papers.csv"]).items():
+        with Session.open(Path(out), as_one(list(map(Path, files))), options) as session:
+            session.draw_audit(2)
+            for item in session.search(""):
+                wanted = "bug" in item.text or "We doze" in item.text
+                session.answer(
+                    item.id, None if "Study 0" in item.text else "include" if wanted else "exclude"
+                )
+            session.train()
 
 
 def make(release, scratch):

@@ -1,0 +1,298 @@
+"""A screening never says that it may stop on answers that the test does not cover, and its counts add up."""
+
+import csv
+import os
+import random
+import re
+from pathlib import Path
+
+import pytest
+from scipy.stats import binomtest
+from using import SMALL, fill, output, predictions, refusal, run, sheet, undo, write_rows
+
+import dal
+from dal_label.session import Session
+from dal_label.stopping import LEVEL, RECALL
+from dal_label.store.settings import Options
+from dal_label.ui import lines
+
+FIND = "texts.csv --out job --classes include exclude --find include".split()
+
+
+@pytest.fixture(autouse=True)
+def without_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+def opened(texts, out="job", labels=None, **settings):
+    """Nothing here trains, so the order is random: the least that the test assumes."""
+    write_rows("texts.csv", [("text", "label"), *((text, (labels or {}).get(text, "")) for text in texts)])
+    options = Options({}, ["include", "exclude"], SMALL | dict(find="include", query=20) | settings)
+    return Session.open(Path(out), Path("texts.csv"), options)
+
+
+def papers(count, start=0):
+    return [f"paper {n}" for n in range(start, start + count)]
+
+
+def screen(session, count, label="exclude"):
+    """Give the next texts one label, and return them."""
+    items = []
+    while len(items) < count:
+        for item in session.next_batch()[: count - len(items)]:
+            items.append(session.answer(item.id, label, item.votes, offered=True))
+    return items
+
+
+def screen_until_it_may_stop(session):
+    """Sixty finds, and then misses."""
+    screen(session, 60, "include")
+    screen(session, session.status().screening.stopping.more)
+
+
+def unread(session):
+    return [item for item in session.search("paper", 10**6) if not item.votes]
+
+
+def may_stop(session):
+    return session.status().screening.may_stop
+
+
+def test_no_run_speaks_for_papers_that_came_after_it():
+    with opened(papers(300)) as session:
+        screen_until_it_may_stop(session)
+        assert may_stop(session)
+    with opened(papers(335)) as session:
+        assert "Yes: it takes 35 more texts without a find" in lines.advice(session.status())
+        new = screen(session, 34)
+        assert not may_stop(session)
+        assert {item.text for item in new + screen(session, 1)} == set(papers(35, start=300))
+        assert may_stop(session)
+
+
+def test_reading_many_new_papers_says_nothing_about_the_old():
+    with opened(papers(100)) as session:
+        screen(session, 10, "include")
+        before = session.status().screening.stopping
+    with opened(papers(1100)) as session:
+        for item in unread(session):
+            if item.text not in papers(100):
+                session.answer(item.id, "exclude", offered=True)
+        assert session.status().screening.stopping.more >= before.more
+
+
+def test_a_wrong_file_that_is_put_right_at_once_keeps_the_run():
+    with opened(papers(300)) as session:
+        screen_until_it_may_stop(session)
+    opened(papers(5, start=900)).close()
+    with opened(papers(300)) as session:
+        assert may_stop(session)
+
+
+def test_report_sees_the_papers_that_the_file_has_gained(capsys):
+    with opened(papers(300)) as session:
+        screen_until_it_may_stop(session)
+        session._trainer._remember_settings()
+    write_rows("texts.csv", [["text"], *([text] for text in papers(335))])
+    assert "Label more? Yes: it takes 35 more" in output(capsys, "report", "--out", "job", "--doubts", 0).out
+
+
+@pytest.mark.parametrize("label", [None, "maybe", "vielleicht"])
+def test_papers_put_aside_are_counted_listed_and_offered_again_before_any_stop(label):
+    with opened(papers(300)) as session:
+        aside = screen(session, 4, label)
+        screen_until_it_may_stop(session)
+        status = session.status()
+        assert (status.screening.aside, status.screening.stopping.more, status.label_more) == (4, 0, True)
+        assert "a decision on the 4 texts put aside" in lines.advice(status)
+        assert session.put_aside() == session.next_batch() == aside
+        session.export(Path("all.csv"), predictions=False)
+        screen(session, 3)
+        screen(session, 1, label)
+        assert not may_stop(session)
+        assert not session.next_batch()[0].votes  # the reading can go on
+        session.answer(aside[-1].id, "exclude")
+        assert may_stop(session)
+    finals = {
+        row["text"]: row["final_label"] for row in csv.DictReader(open("all.csv", encoding="utf-8-sig"))
+    }
+    assert {finals[item.text] for item in aside} == {label or ""}
+
+
+def test_no_model_decides_on_a_skipped_paper(capsys):
+    with opened(papers(30)) as session:
+        (skipped,) = screen(session, 1, None)
+        screen(session, 2, "include")
+        screen(session, 9)
+        session.train()
+    rows = predictions(capsys, "predict", "texts.csv", "--out", "job", "--answers")
+    assert [row["text"] for row in rows if not row["final_label"]] == [skipped.text]
+
+
+def test_a_reason_to_exclude_counts_once_it_is_named_so():
+    with opened(papers(3)) as session:
+        screen(session, 3, "animals")
+        assert "put a text aside: 'animals'" in " ".join(
+            lines.flat(lines.of_flow(session.status().screening))
+        )
+        session.rename(["animals"], "exclude: animals")
+        assert (session.status().screening.excluded, may_stop(session)) == (3, True)
+
+
+@pytest.mark.parametrize("way", ["search", "labels in the file", "deleted rows", "search, undo and again"])
+def test_papers_that_leave_the_pool_in_another_way_bring_the_stop_no_nearer(way):
+    """Were the last 100 drawn from just 102, two unread finds would be most unlikely."""
+    texts, labels = papers(500), {}
+    with opened(texts) as session:
+        screen(session, 10, "include")
+        screen(session, 100)
+        others = unread(session)[2:]
+        for item in others if way.startswith("search") else []:
+            session.answer(item.id, "exclude")
+            if "undo" in way:
+                session.undo(item.id, session.item(item.id).votes)
+                session.answer(item.id, "exclude", offered=True)
+    if way == "labels in the file":
+        labels = {item.text: "exclude" for item in others}
+    if way == "deleted rows":
+        texts = sorted(set(texts) - {item.text for item in others})
+    with opened(texts, labels=labels) as session:
+        screening = session.status().screening
+        assert (screening.unread, screening.stopping.more) == (2, 2)
+        assert screening.stopping.p == pytest.approx(390 / 490)
+
+
+def test_answers_that_were_chosen_for_another_purpose_make_no_run():
+    for settings in (dict(find=""), dict(find="exclude")):
+        with opened(papers(200), **settings) as session:
+            screen(session, 98)
+    with opened(papers(200)) as session:
+        assert session.status().screening.stopping == (1, 4)
+
+
+def test_the_advice_follows_every_answer():
+    with opened(papers(300)) as session:
+        screen_until_it_may_stop(session)
+        screen(session, 1, "include")
+        assert lines.advice(session.status()).startswith("Label more? Yes")
+        undo(session)
+        assert lines.advice(session.status()).startswith("Label more? No")
+
+
+def test_blank_rows_and_maybes_of_a_sheet_return_on_a_review_sheet(capsys):
+    write_rows("texts.csv", [["text"], *([text] for text in papers(10))])
+    run(*FIND, "--sheet", "--vectors", "none")
+    blank, maybe, *others = sheet("batch-1")
+    fill(
+        "batch-1",
+        [blank, [maybe[0], "maybe", maybe[2]], *([id_, "exclude", text] for id_, _, text in others)],
+    )
+    assert "a decision on the 2 texts put aside" in output(capsys, *FIND, "--sheet", "--classes", "maybe").out
+    assert "review-1.csv has no answers yet" in output(capsys, *FIND, "--sheet").out
+    assert sorted(sheet("review-1")) == sorted([blank, maybe])
+    fill("review-1", [[id_, "exclude", text] for id_, _, text in sheet("review-1")])
+    assert "No: every text has been read" in output(capsys, *FIND, "--sheet").out
+
+
+def prisma(report):
+    rows = re.findall(r"^( *\S.*?)  +([\d,]+)$", report, re.MULTILINE)
+    return {name: int(count) for name, count in rows}
+
+
+@pytest.mark.parametrize("keys, counts", [("2" * 60, (60, 0, 0)), ("22s2q", (3, 1, 56))])
+def test_the_counts_add_up_and_they_and_the_downloads_need_no_model(capsys, keys, counts):
+    write_rows("texts.csv", [("text", "id"), *((text, 1) for text in papers(60) + papers(2)), ("", 1)])
+    run(*FIND, "--vectors", "none", keys=keys)
+    found = prisma(output(capsys, "report", "--out", "job").out)
+    boxes = {name: count for name, count in found.items() if not name.startswith(" ")}
+    assert boxes.pop("Records identified") == sum(boxes.values()) == 63
+    assert found["Records screened"] == found["  Records excluded"] + found["  Reports sought for retrieval"]
+    waiting = (found.get(f"Not in the diagram yet: {name}", 0) for name in ("put aside", "unread"))
+    assert (found["  Records excluded"], *waiting) == counts
+    rows = predictions(capsys, "predict", "texts.csv", "--out", "job", "--answers")
+    assert len({row["text"] for row in rows if row["final_label"] == "exclude"}) == counts[0]
+    assert predictions(capsys, "predict", "texts.csv", "--out", "job", "--included") == []
+    assert "has no model yet" in refusal(capsys, "predict", "texts.csv", "--out", "job")
+    assert not Path("job/model.pt").exists()
+
+
+def test_a_screening_has_no_audit_and_asks_about_the_texts_of_an_earlier_one(capsys):
+    with opened(papers(40), find="") as session:
+        session.draw_audit(38)
+        session.answer(session.audit_batch()[0].id, "include")
+    with opened(papers(40)) as session:
+        with pytest.raises(dal.UserError, match="no audit"):
+            session.draw_audit()
+        screen(session, 39)
+        status = session.status()
+        assert (status.audit_size, status.labelled, status.screening.included) == (0, 40, 1)
+        assert len(status.screening.hits) == 40
+        session._trainer._remember_settings()
+    assert "no audit" in refusal(capsys, "audit", "texts.csv", "--out", "job")
+
+
+class Reviewer:
+    """Screens with every habit that once led to a false stop."""
+
+    def __init__(self, seed):
+        self.draw = random.Random(seed)
+        self.seed, self.out = seed, f"job{seed}"
+        self.wanted, self.easy, self.texts = set(), [], []
+        self.add_papers(240, share=self.draw.choice([0.05, 0.2, 0.3]))
+
+    def add_papers(self, count, share):
+        """In place of a model's ranking, most wanted papers come first. The others are as if at random."""
+        new = papers(count, start=len(self.texts))
+        wanted = [text for text in new if self.draw.random() < share]
+        self.texts += new
+        self.wanted.update(wanted)
+        self.easy += [text for text in wanted if self.draw.random() < 0.9]
+        self.session = opened(self.texts, self.out, query=10, seed=self.seed)
+        self.session._trainer.chosen = dict.fromkeys(self.easy, [])
+
+    def truth(self, item):
+        return "include" if item.text in self.wanted else "exclude"
+
+    def read_a_batch(self):
+        """Wanted papers are the hard ones, and so are those that are put aside or mistaken."""
+        for item in self.session.next_batch():
+            label = self.truth(item)
+            if label == "include" and not item.votes:
+                label = self.draw.choice([label, label, None, "maybe"])
+            if self.draw.random() < 0.05:
+                self.session.answer(item.id, "exclude", offered=True)
+                if self.draw.random() < 0.5:
+                    undo(self.session)
+            self.session.answer(item.id, label, offered=True)
+
+    def exclude_by_search(self):
+        for item in unread(self.session):
+            if item.text not in self.wanted:
+                self.session.answer(item.id, "exclude")
+
+    def add_a_file(self):
+        self.session.close()
+        self.add_papers(self.draw.choice([5, 20]), share=0.5)
+
+    def screen(self):
+        """Whether it stopped too early."""
+        while not may_stop(self.session):
+            self.draw.choices([self.read_a_batch, self.exclude_by_search, self.add_a_file], [40, 2, 1])[0]()
+        return 100 * self.session.status().screening.included < RECALL * len(self.wanted)
+
+
+def early_stops(screenings):
+    """Each stops twice: a further export comes after the first stop."""
+    stops = []
+    for seed in range(screenings):
+        reviewer = Reviewer(seed)
+        stops.append(reviewer.screen())
+        reviewer.add_a_file()
+        stops.append(reviewer.screen())
+        reviewer.session.close()
+    return stops
+
+
+def test_early_stops_are_no_commoner_than_the_stated_level():
+    stops = early_stops(40)
+    assert binomtest(sum(stops), len(stops), LEVEL, alternative="greater").pvalue > 0.05
