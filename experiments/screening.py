@@ -1,89 +1,156 @@
-"""Screen each review as `--find` does, from one known paper, until the stopping test says that it may end.
+"""Screen seven reviews with `--find`, and with ASReview's default model if that is installed.
 
-    python experiments/screening.py docs/results/screening.csv
+    python experiments/screening.py docs/results/screening.csv     # each run is added, and not run again
+    python experiments/screening.py --speed                        # a round with 5,000 labels among 10,000
 
-Each finished run is added to the table, and is not run again. The files must be in $DAL_DATA.
+The files must be in $DAL_DATA. ASReview 3.0.8 needs an older pandas and rispy, so install it apart.
 """
 
 from __future__ import annotations
 
-import statistics
+import csv
+import importlib.util
+import os
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from own_texts import SCREENING, WANTED, load, stored  # noqa: E402
-
 import dal  # noqa: E402
-from dal_label.model.find import only_finds  # noqa: E402
 from dal_label.model.rounds import Rounds  # noqa: E402
 from dal_label.stopping import LEVEL, RECALL, p_value  # noqa: E402
 from dal_runs.tables import comma_separated, markdown  # noqa: E402
 
-SEEDS = 20  # each starts from another paper. The bonus of the first batch was set on the papers after these
-BATCH = 100  # as in a sheet
+TUNED = ["adhd", "antipsychotics", "estrogens", "kitchenham"]  # the model's settings were chosen on these
+HELD_OUT = ["antihistamines", "bannach_brown", "calcium_blockers"]
+SEEDS = 10
+BATCH = 20
+Papers = list[dict[str, str]]
+Round = Callable[[dal.Labels], list[int]]  # trains on the labels, and gives the next batch
 
 
-def screen(rounds: Rounds, truth: list[str], known: int) -> dict[str, int]:
-    """The test is made after each batch."""
-    labels: dal.Labels = {known: WANTED}
-    hits: list[bool] = []
-    while p_value(hits, 1 + sum(hits), len(truth) - len(labels)) >= LEVEL:
-        if only_finds(labels, WANTED):
-            rows = rounds.like_the_finds(labels)
-        else:
-            rounds.train(labels)
-            rows = rounds.choose(list(labels))
-        labels = labels | {row: truth[row] for row in rows}
-        hits += [truth[row] == WANTED for row in rows]
-    enough = (at for at in range(len(hits) + 1) if 100 * (1 + sum(hits[:at])) >= RECALL * truth.count(WANTED))
-    needed = next(enough, len(truth))  # all papers, if the target was missed
-    return dict(read=len(hits), found=1 + sum(hits), needed=needed, found_in_100=sum(hits[:100]))
+def load(review: str) -> Papers:
+    path = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser() / f"screening_{review}.csv"
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
-def run(corpus: str, table: Path) -> None:
-    rows = stored(table)
-    done = {int(row["seed"]) for row in rows if row["corpus"] == corpus}
-    if len(done) == SEEDS:
-        return
-    data = load(corpus, "pool")
-    truth = data.truth
-    starts = dal.shuffled([row for row, label in enumerate(truth) if label == WANTED], "known")
-    rounds = Rounds(data.texts, dict(find=WANTED, query=BATCH, vectors="none"))  # --find uses no vectors
-    for seed in sorted(set(range(SEEDS)) - done):
-        row = dict(corpus=corpus, seed=seed, papers=len(truth), wanted=len(starts))
-        row |= screen(rounds, truth, starts[seed])
-        rows.append({name: str(value) for name, value in row.items()})
-        dal.write(table, comma_separated([list(row), *(list(one.values()) for one in rows)]))
+def find(papers: Papers) -> Round:
+    texts = [f"{paper['title']} {paper['abstract']}" for paper in papers]
+    rounds = Rounds(texts, dict(find="1", query=BATCH, vectors="none"))  # --find uses no vectors
+
+    def one_round(labels: dal.Labels) -> list[int]:
+        rounds.train(labels)
+        return rounds.choose(list(labels))
+
+    return one_round
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.mean(values):.3f} ({min(values):.3f} to {max(values):.3f})"
+def asreview(papers: Papers) -> Round:
+    """The steps of its `Simulate.review`, without the bookkeeping."""
+    import pandas
+    from asreview import ActiveLearningCycle
+    from asreview.models.models import get_ai_config
+
+    cycle = ActiveLearningCycle.from_meta(get_ai_config()["value"])
+    features = cycle.transform(pandas.DataFrame(papers))
+
+    def one_round(labels: dal.Labels) -> list[int]:
+        cycle.fit(features[list(labels)], np.array([label == "1" for label in labels.values()], int))
+        pool = np.setdiff1d(np.arange(len(papers)), list(labels))
+        return list(pool[cycle.rank(features[pool])[:BATCH]].tolist())
+
+    return one_round
 
 
-def summary(corpus: str, table: Path) -> list[str]:
-    rows = [row for row in stored(table) if row.pop("corpus") == corpus]
-    runs = [{name: int(value) for name, value in row.items()} for row in rows]
-    recalls = [one["found"] / one["wanted"] for one in runs]
-    return [
-        corpus,
-        f"{sum(recall < RECALL / 100 for recall in recalls)} of {len(runs)}",
-        spread(recalls),
-        spread([1 - (1 + one["read"]) / one["papers"] for one in runs]),
-        spread([max(0, 1 - (1 + one["needed"]) / one["papers"]) for one in runs]),
-        f"{statistics.mean(one['found_in_100'] for one in runs):.1f}",
-    ]
+METHODS = dict(dal=find) | (dict(asreview=asreview) if importlib.util.find_spec("asreview") else {})
+
+
+def screen(one_round: Round, papers: Papers, seed: int) -> dict[str, float]:
+    """Start from one paper of each kind. The loss is the share of (wanted, other) pairs out of order."""
+    truth = [paper["label_included"] for paper in papers]
+    shuffled = dal.shuffled(list(range(len(truth))), seed, "start")
+    labels: dal.Labels = {next(row for row in shuffled if truth[row] == name): name for name in "10"}
+    np.random.seed(seed)  # ASReview's solver draws from it
+    started = time.process_time()
+    while len(labels) < len(truth):
+        labels = labels | {row: truth[row] for row in one_round(labels)}
+    seconds = time.process_time() - started
+    hits = np.array([label == "1" for label in labels.values()][2:])
+    found = 1 + hits.cumsum()
+    ends = [*range(BATCH, len(hits), BATCH), len(hits)]
+    stop = next(end for end in ends if p_value(hits[:end].tolist(), found[end - 1], len(hits) - end) < LEVEL)
+    return dict(
+        loss=(~hits).cumsum()[hits].mean() / (~hits).sum(),
+        needed=(3 + np.argmax(100 * found >= RECALL * found[-1])) / len(truth),
+        stop=(2 + stop) / len(truth),
+        found=found[stop - 1] / found[-1],
+        ms=1000 * seconds / len(ends),
+    )
+
+
+def runs(table: Path) -> list[dict[str, str]]:
+    rows = list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
+    for review in TUNED + HELD_OUT:
+        for name, method in METHODS.items():
+            if not any((row["review"], row["method"]) == (review, name) for row in rows):
+                papers = load(review)
+                one_round = method(papers)
+                for seed in range(SEEDS):
+                    figures = {key: f"{value:.4f}" for key, value in screen(one_round, papers, seed).items()}
+                    rows.append(dict(review=review, method=name, seed=str(seed)) | figures)
+                dal.write(table, comma_separated([list(rows[0]), *(list(row.values()) for row in rows)]))
+    return rows
+
+
+def summary(name: str, reviews: list[str], rows: list[dict[str, str]]) -> list[str]:
+    def values(key: str, method: str) -> list[float]:
+        return [float(row[key]) for row in rows if row["review"] in reviews and row["method"] == method]
+
+    methods = dict.fromkeys(row["method"] for row in rows)
+    formats = dict(loss=".3f", needed=".1%", stop=".1%", ms=".1f")
+    cells = [" / ".join(format(np.mean(values(key, m)), formats[key]) for m in methods) for key in formats]
+    return [name, *cells, f"{min(values('found', 'dal')):.1%}"]
+
+
+def speed() -> None:
+    """The reviews hold 7,564 papers. The rest are a title of one with the abstract of another."""
+    papers = [paper for review in TUNED + HELD_OUT for paper in load(review)]
+    papers += [papers[at] | dict(title=papers[-at]["title"]) for at in range(10_000 - len(papers))]
+    labels: dal.Labels = {row: papers[row]["label_included"] for row in dal.shuffled([*range(10_000)])[:5000]}
+    for name, method in METHODS.items():
+        one_round = method(papers)
+        started = time.process_time()
+        for _ in range(10):
+            one_round(labels)
+        print(f"{name}: {(time.process_time() - started) / 10:.3f} s of CPU a round")
 
 
 def main() -> None:
     flags = dal.Parser("screening", description=__doc__)
-    flags.add_argument("table", type=Path)
-    table = flags.parse_args().table
-    for corpus in SCREENING:
-        run(corpus, table)
-    header = ["Review", "Too early", "Found", "Left unread", "With hindsight", "Finds in the first 100"]
-    print(markdown([header, *(summary(corpus, table) for corpus in SCREENING)]))
+    flags.add_argument("table", type=Path, nargs="?", default=Path("screening.csv"))
+    flags.add_argument("--speed", action="store_true")
+    args = flags.parse_args()
+    if args.speed:
+        return speed()
+    rows = runs(args.table)
+    groups = {review: [review] for review in TUNED + HELD_OUT} | {
+        "held out": HELD_OUT,
+        "all": TUNED + HELD_OUT,
+    }
+    header = [
+        "Review",
+        "Loss",
+        "Read to find 95%",
+        "Read to the stop",
+        "A round, ms",
+        "Least found at the stop",
+    ]
+    print(markdown([header, *(summary(name, reviews, rows) for name, reviews in groups.items())]))
 
 
 if __name__ == "__main__":

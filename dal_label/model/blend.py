@@ -1,4 +1,4 @@
-"""The model of --encoder and --find: ridge regression on what a text says, with the LSTM where that helps."""
+"""The model of --encoder and --find: a model of what a text says, with the LSTM where that helps."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 import dal
 from dal_label.model import ridge
 from dal_label.model.calibration import StandIn, early_counts, logits_of
 from dal_label.model.encoder import Encoder, stored_encoder
+from dal_label.model.least_squares import Linear
 from dal_label.model.ridge import Points, Ridge
-from dal_label.model.tfidf import Wording
+from dal_label.model.tfidf import SHARES, Wording
 from dal_runs import models
 from dal_runs.data import strings
 from dal_runs.settings import Settings
@@ -22,6 +24,7 @@ from dal_runs.settings import Settings
 ENCODER_SHARE = 0.85  # of the similarity of two texts; their wording has the rest
 SHARPNESS = 1.5
 NOISE = 0.1
+CENTRED = 1000  # texts whose mean vector is taken off every vector
 KEEP = 0.9  # the share of a dense vector that a pass keeps
 LEAST_SHARE = 0.15  # of the logits' spread. An LSTM that would get less is not worth its training
 
@@ -33,47 +36,63 @@ class Reader:
     wording: Wording
     encoder: Encoder | None
     share: float  # the encoder's
+    prefix: str = ""
+    centre_D: Tensor | None = None  # some encoders give all texts much the same vector
+
+    @staticmethod
+    def fit(
+        texts: Sequence[str],
+        encoder: Encoder | None,
+        share: float,
+        s: Settings,
+        shares: tuple[float, ...] = SHARES,
+    ) -> Reader:
+        wording = Wording.fit(texts, s.max_words, shares)
+        if not encoder:
+            return Reader(wording, None, share)
+        encoder.remark_on_long(texts)
+        return Reader(wording, encoder, share, encoder.prefix, encoder.encode(texts[:CENTRED]).mean(0))
 
     def points(self, texts: Sequence[str]) -> Points:
         points = self.wording.points(texts)
         if not self.encoder:
             return points
+        vectors_ND = self.encoder.encode(texts, self.prefix)
+        if self.centre_D is not None:
+            vectors_ND = F.normalize(vectors_ND - self.centre_D)
         rest = math.sqrt(1 - self.share)
-        dense_ND = torch.cat([rest * points.dense_ND, math.sqrt(self.share) * self.encoder.encode(texts)], 1)
+        dense_ND = torch.cat([rest * points.dense_ND, math.sqrt(self.share) * vectors_ND], 1)
         return Points(rest * points.sparse_NV, dense_ND)
 
     def state(self) -> dal.Values:
         encoder = self.encoder and (self.encoder.name, self.encoder.identity)
-        return dict(wording=self.wording.state(), encoder=encoder, share=self.share)
+        return vars(self) | dict(wording=self.wording.state(), encoder=encoder)
 
     @staticmethod
     def restore(stored: dal.Values, s: Settings) -> Reader:
-        encoder = None
-        if stored["encoder"]:
-            name, identity = stored["encoder"]
-            encoder = stored_encoder(name, identity, s)
-        return Reader(Wording(**stored["wording"]), encoder, stored["share"])
+        encoder = stored["encoder"] and stored_encoder(*stored["encoder"], s=s)
+        return Reader(**stored | dict(wording=Wording(**stored["wording"]), encoder=encoder))
 
 
 @dataclass(frozen=True)
 class Blend:
-    """A model whose logits are a weighted sum of the regression's scores and of the LSTM's logits."""
+    """A model whose logits are a weighted sum of the head's scores and of the LSTM's logits."""
 
     reader: Reader
-    ridge: Ridge
-    ridge_factor: float
+    head: Ridge | Linear
+    head_factor: float
     lstm: dal.Model | None
     lstm_factor: float
     s: Settings
 
     def scores(self, texts: dal.Texts) -> Tensor:
-        return self.ridge.scores(self.reader.points(strings(texts)))
+        return self.head.scores(self.reader.points(strings(texts)))
 
     def features(self, texts: dal.Texts) -> Tensor:
         return self.reader.points(strings(texts)).dense_ND
 
     def predict(self, texts: dal.Texts) -> Tensor:
-        logits_NC = self.ridge_factor * self.scores(texts)
+        logits_NC = self.head_factor * self.scores(texts)
         if self.lstm:
             logits_NC += self.lstm_factor * logits_of(self.lstm.predict(texts))
         return logits_NC.softmax(-1)
@@ -85,27 +104,28 @@ class Blend:
         count = self.s.members if self.s.posterior == "ensemble" else count
         points = self.reader.points(strings(texts))
         masks_TD = (torch.rand(count, points.dense_ND.shape[1]) < KEEP) / KEEP
-        logits_TNC = self.ridge_factor * self.ridge.masked_scores(points, masks_TD)
+        logits_TNC = self.head_factor * self.head.masked_scores(points, masks_TD)
         if self.lstm:
             logits_TNC += self.lstm_factor * logits_of(self.lstm.passes(texts, count))
         return logits_TNC.softmax(-1)
 
     def state(self) -> dal.Values:
-        own = dict(
-            reader=self.reader.state(),
-            labelled=self.ridge.labelled.state(),
-            ridge=(self.ridge.weight_MC, self.ridge.sharpness),
-            factors=(self.ridge_factor, self.lstm_factor),
+        own = (
+            dict(reader=self.reader.state(), factors=(self.head_factor, self.lstm_factor)) | self.head.state()
         )
         return (models.state(self.lstm) if self.lstm else {}) | {"blend": own}
 
     @staticmethod
     def restore(stored: dal.Values, s: Settings) -> Blend:
         own = stored["blend"]
-        regression = Ridge(Points.restore(own["labelled"]), *own["ridge"])
+        head = (
+            Linear(*own["linear"])
+            if "linear" in own
+            else Ridge(Points.restore(own["labelled"]), *own["ridge"])
+        )
         lstm = models.restore(stored, s) if "layers" in stored else None
-        ridge_factor, lstm_factor = own["factors"]
-        return Blend(Reader.restore(own["reader"], s), regression, ridge_factor, lstm, lstm_factor, s)
+        head_factor, lstm_factor = own["factors"]
+        return Blend(Reader.restore(own["reader"], s), head, head_factor, lstm, lstm_factor, s)
 
 
 def with_encoder_at(stored: dal.Values, place: str) -> dal.Values:

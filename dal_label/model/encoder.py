@@ -24,6 +24,7 @@ from dal_runs.settings import Settings
 
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
 BATCH = 32
+E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
 TABLES = ("vectors", "limits", "commits")
 
 
@@ -106,6 +107,7 @@ class Encoder:
             self.name, _, revision = name.partition("@")
             self.commit = pinned(self.name, revision)
             self.identity = f"{self.name}@{self.commit}"
+        self.prefix = "query: " if E5.search(Path(self.name).name) else ""  # as its model card asks
         self.device = device
         self.precision = precision
         self.remarks: set[str] = set()
@@ -118,8 +120,9 @@ class Encoder:
         with pretrained.one_line_if_unusable(self.name), dal.stream("encoder"):  # it draws random numbers
             return pretrained.load(self.name, self.commit, self.device, self.precision)
 
-    def encode(self, texts: Sequence[str]) -> Tensor:
-        """Vectors [N, D] of length 1."""
+    def encode(self, texts: Sequence[str], prefix: str | None = None) -> Tensor:
+        """Vectors [N, D] of length 1. A stored model gives the `prefix` that it was trained with."""
+        texts = [(self.prefix if prefix is None else prefix) + text for text in texts]
         joined = b"".join(cached(self.identity, "vectors", texts, self.fresh))
         return torch.from_numpy(np.frombuffer(joined, "<f2").astype(np.float32)).view(len(texts), -1)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-import torch
+import numpy as np
 from torch import Tensor
 
 import dal
-from dal_label.model import ridge
+from dal_label.model import least_squares
 from dal_label.model.blend import Blend, Reader
+from dal_label.model.encoder import encoder_for
 from dal_label.model.ridge import Points
 from dal_label.reading.spelling import class_name
 from dal_runs.data import strings
@@ -17,19 +19,20 @@ from dal_runs.settings import Settings
 
 RANKED = 20_000  # a larger pool is ranked on a fresh sample of this size in each round
 ENCODER_SHARE = 0.5
-NOISE = 0.5
+SHARES = (0.45, 0.45)  # of words and of pairs. Pieces of words took three times as long, and gained nothing
 TYPICAL = 4  # the bonus for being typical, in standard deviations of the scores, times the number of labels
 TYPICAL_AT_FIRST = 0.25  # the bonus itself, while only finds are known
 
 
+def reader_for(task: dal.Task, s: Settings) -> Reader:
+    encoder = encoder_for(s.encoder, s) if s.encoder else None
+    return Reader.fit(strings(task.texts[task.pool[:RANKED]]), encoder, ENCODER_SHARE, s, SHARES)
+
+
 def learner(reader: Reader, s: Settings, lesson: dal.Lesson) -> Blend:
-    """Ridge regression in which every class counts alike, however few its labels."""
-    labels_M = lesson.labels_N
-    noise_M = NOISE * labels_M.bincount()[labels_M] * len(labels_M.unique()) / len(labels_M)
-    points = reader.points(strings(lesson.texts))
-    regression, held_out_MC = ridge.fit(points, labels_M, len(lesson.classes), 1, noise_M)
-    (factor,) = ridge.factors([held_out_MC], labels_M, [5])
-    return Blend(reader, regression, factor, None, 0.0, s)
+    wanted_C = [class_name(name) == class_name(s.find) for name in lesson.classes]
+    head = least_squares.fit(reader.points(strings(lesson.texts)), lesson.labels_N.numpy(), wanted_C)
+    return Blend(reader, head, 1.0, None, 0.0, s)
 
 
 def standardised(values_N: Tensor) -> Tensor:
@@ -37,13 +40,12 @@ def standardised(values_N: Tensor) -> Tensor:
 
 
 def mean_similarity(points: Points, others: Points) -> Tensor:
-    sparse_N = points.sparse_NV @ others.sparse_NV.mean(0).A1
-    return torch.from_numpy(sparse_N).float() + points.dense_ND @ others.dense_ND.mean(0)
+    return points.times(others.sum(np.full(len(others), 1 / len(others))))
 
 
 def only_finds(labels: dal.Labels, wanted: str) -> bool:
     """Whether there are labels, and all are of the wanted class. No model can be trained on those."""
-    return {class_name(label) for label in labels.values() if label} == {class_name(wanted)}
+    return {class_name(label) for label in set(labels.values()) if label} == {class_name(wanted)}
 
 
 def like_the_finds(task: dal.Task, select: dal.Selection, labels: dal.Labels, s: Settings) -> list[int]:
@@ -61,14 +63,16 @@ def likeliest(
     While there is no model, as only finds are known, the likeliest are the most similar to those.
     """
     last = candidates.last
-    names = list(map(class_name, last.classes))
-    if class_name(s.find) not in map(class_name, last.labels.values()):
+    if class_name(s.find) not in map(class_name, set(last.labels.values())):
         return candidates.rows[:count]
     free = [row for row in task.pool if row not in last.labels]
     rows = dal.shuffled(free, s.seed, last.number, "find")[: max(RANKED, s.pool_sample)]
     points = reader.points(strings(task.texts[rows]))
-    if isinstance(last.model, Blend):
-        scores_N = last.model.ridge.scores(points)[:, names.index(class_name(s.find))]
+    if last.model:
+        if last.model.reader is not reader:  # it was loaded, and training is quicker than reading anew
+            last = dal.teach(task, partial(learner, reader, s), last.labels, last.number, None, s.seed)
+        wanted = list(map(class_name, last.classes)).index(class_name(s.find))
+        scores_N = points.times(last.model.head.weight_FC[:, wanted])
         bonus = TYPICAL / len(last.labels)
     else:
         finds = [row for row, label in last.labels.items() if label]

@@ -11,7 +11,6 @@ import dal
 from dal_label.model import blend, find
 from dal_label.model.calibration import ANY_MODEL, SELF_TRAINED, Calibrated, StandIn, calibrated, uncalibrated
 from dal_label.model.encoder import Encoder, encoder_for
-from dal_label.model.tfidf import Wording
 from dal_label.reading.spelling import class_name, quoted
 from dal_runs import models
 from dal_runs.data import strings
@@ -63,26 +62,19 @@ def among_encoded(
     return select(candidates, count)
 
 
-def reader_for(task: dal.Task, texts: int, share: float, s: Settings) -> blend.Reader:
-    sample = strings(task.texts[task.pool[:texts]])
-    encoder = encoder_for(s.encoder, s) if s.encoder else None
-    if encoder:
-        encoder.remark_on_long(sample)
-    return blend.Reader(Wording.fit(sample, s.max_words), encoder, share)
-
-
 def finding(study: dal.Study, s: Settings) -> dal.Method:
     known = {class_name(study.corpus.labels[row]) for row in study.task.pool} - {""}
     lacks = f"--find {s.find} is no class of the pool: choose among {quoted(sorted(known))}"
     dal.require(class_name(s.find) in known or not known, lacks)
-    reader = reader_for(study.task, find.RANKED, find.ENCODER_SHARE, s)
+    reader = find.reader_for(study.task, s)
     return partial(find.learner, reader, s), partial(find.likeliest, reader, study.task, s)
 
 
 def encoding(learner: dal.Learner, selection: SelectionOf, study: dal.Study, s: Settings) -> dal.Method:
     task = study.task
     encoder = encoder_for(s.encoder, s)
-    reader = reader_for(task, (ENCODED + 1) * s.pool_sample, blend.ENCODER_SHARE, s)
+    sample = strings(task.texts[task.pool[: (ENCODED + 1) * s.pool_sample]])
+    reader = blend.Reader.fit(sample, encoder, blend.ENCODER_SHARE, s)
     select = selection(lambda rows: encoder.encode(strings(task.texts[rows])))
     learner = partial(blend.with_encoder, learner, reader, StandIn(study), s)
     return learner, partial(among_encoded, select, encoder, task, s)

@@ -46,6 +46,18 @@ class Points:
     def similarity(self, others: Points) -> Tensor:
         return self.sparse_similarity(others).addmm_(self.dense_ND, others.dense_ND.T)
 
+    def times(self, weight_FC: Tensor) -> Tensor:
+        """[N, C], or [N] for a vector. Of the F weights, those of the sparse part come first."""
+        weight_VC, weight_DC = weight_FC.tensor_split([self.sparse_NV.shape[1]])
+        return torch.from_numpy(self.sparse_NV @ weight_VC.numpy()) + self.dense_ND @ weight_DC
+
+    def sum(self, factors_N: np.ndarray) -> Tensor:
+        """[F], with each point times its factor."""
+        factors_N = factors_N.astype(np.float32)
+        return torch.from_numpy(
+            np.concatenate([factors_N @ self.sparse_NV, factors_N @ self.dense_ND.numpy()])
+        )
+
     def state(self) -> dal.Values:
         parts = self.sparse_NV.data, self.sparse_NV.indices, self.sparse_NV.indptr
         return dict(sparse=list(map(torch.tensor, parts)), shape=self.sparse_NV.shape, dense=self.dense_ND)
@@ -81,6 +93,9 @@ class Ridge:
                 similar_NM = sparse_NM.addmm(part.dense_ND * mask_D, self.labelled.dense_ND.T)
                 scores_TNC[t, rows] = kernel(similar_NM, self.sharpness) @ self.weight_MC
         return scores_TNC
+
+    def state(self) -> dal.Values:
+        return dict(labelled=self.labelled.state(), ridge=(self.weight_MC, self.sharpness))
 
 
 def fit(

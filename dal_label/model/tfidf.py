@@ -40,8 +40,8 @@ def pieces(words: list[str]) -> list[str]:
     return list(itertools.chain.from_iterable(map(pieces_of, words)))
 
 
-# Each kind of term, with its share of the similarity of two texts. The topics come from the first.
-KINDS: list[tuple[Callable[[list[str]], list[str]], float]] = [(list, 0.2), (pairs, 0.45), (pieces, 0.25)]
+KINDS: list[Callable[[list[str]], list[str]]] = [list, pairs, pieces]  # the topics come from the first
+SHARES = (0.2, 0.45, 0.25)  # each kind's, in the similarity of two texts. With fewer, the last are left out
 Terms = tuple[str, Tensor]  # one term to a line, and the inverse document frequency of each
 
 
@@ -67,14 +67,15 @@ class Wording:
     topics_VD: Tensor
     centre_D: Tensor
     max_words: int
+    shares: tuple[float, ...] = SHARES
     places: dict[str, int] = field(default_factory=dict)
     remembered: Points | None = None
 
     @staticmethod
-    def fit(texts: Sequence[str], max_words: int) -> Wording:
+    def fit(texts: Sequence[str], max_words: int, shares: tuple[float, ...] = SHARES) -> Wording:
         words = split(texts, max_words)
         terms, matrices = [], []
-        for kind, _ in dal.progress(KINDS, "terms"):
+        for kind in dal.progress(KINDS[: len(shares)], "terms"):
             terms.append(("", torch.ones(1)))
             matrices.append(scipy.sparse.csr_matrix((len(texts), 1), dtype=np.float32))
             with suppress(ValueError):  # no term of this kind is in two texts
@@ -84,16 +85,17 @@ class Wording:
         _, _, topics_DV = randomized_svd(matrices[0], TOPICS, n_iter=5, random_state=0)
         topics_VD = torch.tensor(topics_DV.T.copy())
         centre_D = torch.tensor(matrices[0] @ topics_VD.numpy()).mean(0)
-        wording = Wording(terms, topics_VD, centre_D, max_words, {text: at for at, text in enumerate(texts)})
-        wording.remembered = wording.joined(matrices)
+        wording = Wording(terms, topics_VD, centre_D, max_words, shares)
+        wording.places = {text: at for at, text in enumerate(texts)}
+        wording.remembered = wording.joined([matrix.sorted_indices() for matrix in matrices])  # once for all
         return wording
 
     @cached_property
     def vectorisers(self) -> list[TfidfVectorizer]:
-        return [vectoriser(kind, terms) for (kind, _), terms in zip(KINDS, self.terms, strict=True)]
+        return [vectoriser(kind, terms) for kind, terms in zip(KINDS, self.terms, strict=False)]
 
     def joined(self, matrices: list[scipy.sparse.csr_matrix]) -> Points:
-        weighted = [math.sqrt(share) * matrix for (_, share), matrix in zip(KINDS, matrices, strict=True)]
+        weighted = [math.sqrt(share) * matrix for share, matrix in zip(self.shares, matrices, strict=True)]
         topics_ND = F.normalize(torch.tensor(matrices[0] @ self.topics_VD.numpy()) - self.centre_D)
         return Points(scipy.sparse.hstack(weighted, "csr", np.float32), math.sqrt(TOPIC_SHARE) * topics_ND)
 
@@ -104,6 +106,5 @@ class Wording:
         return self.joined([fitted.transform(words) for fitted in self.vectorisers])
 
     def state(self) -> dal.Values:
-        return dict(
-            terms=self.terms, topics_VD=self.topics_VD, centre_D=self.centre_D, max_words=self.max_words
-        )
+        names = ("terms", "topics_VD", "centre_D", "max_words", "shares")
+        return {name: getattr(self, name) for name in names}

@@ -68,7 +68,7 @@ class Paper:
 
 
 def joined(copies: list[Paper]) -> Paper:
-    """The first record with the keywords and links of all, and with what only the others have beside an abstract."""
+    """The first record with the keywords and links of all, and with the cells that only the others have."""
     paper = Paper(copies[0].where, dict(copies[0].fields), [])
     for other in copies[1:]:
         filled = {tag for column, tags in TAGS.items() if paper.cell(column) for tag in tags}

@@ -331,7 +331,7 @@ def test_a_rare_class_is_still_predicted(model):
 
 def test_coreset_compares_the_encoders_vectors_and_badge_runs_on_them(model, small_demo):
     far = dal.load_corpus(dal.configure())[0].splits["pool"][50]
-    model.hint = lambda text: int(text == TEXTS[far])
+    model.hint = lambda text: 2 if text == TEXTS[far] else len(text) % 2
     runs = run(encoder="mock", acq="badge coreset", pool_sample=300, rounds=1)
     badge, coreset = (rows[1]["queried"] for rows in runs.values())
     assert coreset[0] == far
