@@ -33,7 +33,7 @@ def words(text: str) -> list[str]:
 
 def first_number(cell: str) -> str:
     """Nothing for a damaged cell, such as the pages 6-10 that a spreadsheet has made 06-Oct."""
-    found = re.match(r"[A-Za-z. ]*0*(\d++)(?!\)|-[A-Z][a-z]{2}\b)", cell)
+    found = re.match(r"[^\d-]*0*(\d++)(?!\)|-[A-Z][a-z]{2}\b)", cell)
     return found[1] if found else ""
 
 
@@ -49,6 +49,7 @@ class Citation:
     doi: str
     volume: str
     pages: str
+    issue: str
 
     @cached_property
     def title_words(self) -> list[str]:
@@ -98,6 +99,10 @@ def differ(one: str, other: str) -> bool:
     return bool(one and other) and one != other
 
 
+def alike(one: str, other: str) -> bool:
+    return SequenceMatcher(None, one[:500], other[:500], autojunk=False).ratio() >= ALIKE
+
+
 def overlap(one: set[str], other: set[str]) -> float:
     """The share of the smaller set that is in the larger; 1 if it is empty."""
     return len(one & other) / min(len(one), len(other)) if one and other else 1
@@ -130,9 +135,9 @@ def abstracts_differ(one: Citation, other: Citation) -> bool:
 
 def titles_nearly_agree(one: Citation, other: Citation) -> bool:
     """Words may be added or spelt otherwise, but not replaced, as `adults` by `children`."""
-    ours = "".join(word for word in one.title_words if word not in other.title_words)
-    theirs = "".join(word for word in other.title_words if word not in one.title_words)
-    return not ours or not theirs or SequenceMatcher(None, ours, theirs).ratio() >= ALIKE
+    shared = set(one.title_words) & set(other.title_words)
+    ours, theirs = ("".join(word for word in c.title_words if word not in shared) for c in (one, other))
+    return not ours or not theirs or alike(ours, theirs)
 
 
 def confirmed(one: Citation, other: Citation) -> bool:
@@ -143,13 +148,17 @@ def confirmed(one: Citation, other: Citation) -> bool:
         return False
     if one.bare_title == other.bare_title and len(one.title_words) >= SHORT_TITLE:
         return True
+    if same_page(one, other):
+        return alike(one.bare_title, other.bare_title) or titles_nearly_agree(one, other)
     same = one.bare_title == other.bare_title or titles_nearly_agree(one, other)
     return same and not abstracts_differ(one, other)
 
 
 def in_doubt(one: Citation, other: Citation) -> bool:
     """Whether a shared title is too little, as for a meeting's abstract and the later article."""
-    if abstracts_differ(one, other) or overlap(one.journal_stems, other.journal_stems) < 0.75:
+    if abstracts_differ(one, other) or overlap(one.journal_stems, other.journal_stems) < 0.8:
+        return True
+    if differ(first_number(one.issue), first_number(other.issue)):
         return True
     shared = one.names & other.names or one.abstract_words & other.abstract_words
     described = all(any([paper.authors, paper.year, paper.journal, paper.doi]) for paper in (one, other))

@@ -20,10 +20,6 @@ from dal_label.reading.spelling import tidy
 Name = TypeVar("Name")
 
 
-class KeptTexts(dict[str, str]):
-    """For folders that still key answers by the text: a known copy stays the one that is shown."""
-
-
 class Identities:
     """`known` has a folder's keys, each with its stored citation, or with "" if only that text is known."""
 
@@ -44,8 +40,6 @@ class Identities:
 
     def add(self, number: int, copies: list[Paper], keys: list[str], known: Mapping[str, str]) -> None:
         copies.sort(key=lambda paper: (not paper.cell("abstract"), paper.text(self.columns) not in keys[:1]))
-        if isinstance(known, KeptTexts):
-            copies.sort(key=lambda paper: paper.text(self.columns) not in keys[:1])
         text = joined(copies).text(self.columns)
         if not text:
             return

@@ -22,6 +22,7 @@ TAGS = dict(  # each column with its tags in RIS, of which the first that is fil
     id=("AN", "ID"),
     volume=("VL",),
     pages=("SP",),
+    issue=("IS",),
 )
 COLUMNS = list(TAGS)[:7]  # those that a row for a paper has
 OPENALEX = "authorships.author.display_name"
@@ -35,6 +36,7 @@ NAMES = dict(  # and with its names in the databases' tables
     doi=DOIS,
     id=("id", "record_id", "pmid", "eid", "ut"),
     volume=("volume", "vl", "biblio.volume"),
+    issue=("issue", "is", "biblio.issue"),
     pages=("pages", "page start", "start page", "first page", "bp", "biblio.first_page", "pagestart"),
 )
 POOLED = ("KW", "UR", "L1", "L2", "L4", "N1")  # keywords, links and notes

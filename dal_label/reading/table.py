@@ -18,7 +18,7 @@ from dal_label.reading.columns import MAX_CLASSES, TITLES, SpareColumns, paper_c
 from dal_label.reading.contents import Contents, Copy, Counts, Record
 from dal_label.reading.delimited import BY_NUMBER, Delimited
 from dal_label.reading.header import SAMPLE, as_number, filled, survey_rows
-from dal_label.reading.identity import Identities, KeptTexts
+from dal_label.reading.identity import Identities
 from dal_label.reading.json_objects import Objects
 from dal_label.reading.paper import Paper, fields_of, joined, positions
 from dal_label.reading.papers import Papers, tagged_papers
@@ -91,7 +91,6 @@ class Table:
         classes: Sequence[str] = (),
         quiet: bool = False,
         known: Mapping[str, str] | None = None,
-        is_known: Callable[[str], bool] | None = None,
     ) -> None:
         require(header in ("auto", "yes", "no"), f"--header is {header!r}: give auto, yes or no")
         self.paths = as_paths(path)
@@ -105,7 +104,6 @@ class Table:
         self.notices: list[str] = []
         self._tally = Tally()
         self._known = known or {}
-        self._is_known = is_known
         self._rows: dict[str, list[tuple[int, str]]] = {}  # by key, the line and the label of each
         self._source = self._open(wanted, as_encodings(encoding, self.paths), str(worksheet))
         self.columns = self._source.columns
@@ -133,9 +131,6 @@ class Table:
                 raise UserError(f"{path} is not in the encoding {encoding}: {fix}") from error
             count = sum(map(len, files.values()))
             require(count <= MAX_TEXTS, f"there are more than {MAX_TEXTS:,} records: use a sample")
-        if self._is_known:  # until folders give `known`
-            texts = (paper.text(["title", "abstract"]) for papers in files.values() for paper in papers)
-            self._known = KeptTexts.fromkeys(filter(self._is_known, texts), "")
         source = Papers(files, wanted, self._known)
         source.notices = hints + source.notices
         return source
