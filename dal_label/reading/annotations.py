@@ -1,11 +1,16 @@
-"""Which labels count in the JSON that labelling tools export: Label Studio's and Prodigy's."""
+"""Which labels count in the JSON that labelling tools export: Label Studio's, Argilla's and Prodigy's."""
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
+
+from dal_label.reading.source import agreed, placed
+from dal_label.reading.spelling import as_list
 
 ANNOTATIONS = ("annotations", "completions")  # Label Studio's key for a list with a member for each person
 CHOICES = "result.value.choices"
+UNFINISHED = ("draft", "discarded")  # the status of a response in Argilla
 PRODIGY_ANSWERS = ("accept", "reject", "ignore")
 
 
@@ -19,7 +24,8 @@ def follow(value: Any, path: str) -> Any:
     elif key.isdecimal() and len(key) < 8:
         value = value[int(key)] if int(key) < len(value) else None
     else:
-        found = [follow(item, path) for item in value if isinstance(item, dict)]
+        members = [item for item in value if isinstance(item, dict) and item.get("status") not in UNFINISHED]
+        found = [follow(item, path) for item in members]
         found = [item for item in found if item is not None]
         return found[0] if len(found) == 1 else found or None
     return follow(value, rest) if rest else value
@@ -38,6 +44,14 @@ def votes(record: dict[str, Any], path: str) -> list[Any]:
     if rest.partition(".")[0].isdecimal():
         return [follow(kept, rest)]
     return [follow(annotation, rest) for annotation in kept]
+
+
+def submitted(cell: str, status: str, where: str) -> str:
+    """The label of Argilla's flat export, which has a list of responses, and another with their statuses."""
+    responses, statuses = as_list(cell) or [cell], as_list(status) or [status]
+    pairs = zip(responses, itertools.cycle(statuses))
+    kept = [str(label) for label, state in pairs if label is not None and state not in UNFINISHED]
+    return agreed(placed(where, kept))
 
 
 def choices_path(record: dict[str, Any]) -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dal import require
+from dal_label.reading.contents import sole
 from dal_label.reading.table import Table
 
 LEAST_TEXTS = 20
@@ -25,11 +26,17 @@ def labelled_table(path: str, s: Any) -> Table:
 
 
 def examples(s: Any) -> list[tuple[str, str]]:
-    """The distinct labelled texts of `s.dataset` with their classes, in the file's order."""
+    """The distinct labelled texts of `s.dataset` with their classes, in the file's order.
+
+    Texts that differ only in letter case are one to the model, and must not fall on both sides of the split.
+    """
     missing = f"--dataset {s.dataset} is neither demo, imdb, subj, trec nor a file: check the name"
     require(Path(s.dataset).expanduser().is_file(), missing)
     table = labelled_table(s.dataset, s)
-    labelled = [(text, label) for text, label in table.labels().items() if label]
+    copies = defaultdict(list)
+    for text, label in table.labels().items():
+        copies[text.casefold()].append((text, label))
+    labelled = [(pairs[0][0], label) for pairs in copies.values() if (label := sole(dict(pairs).values()))]
     print(table.summary(), file=sys.stderr)
     enough = len(labelled) >= LEAST_TEXTS and len({label for _, label in labelled}) > 1
     fix = "label.py can label it"

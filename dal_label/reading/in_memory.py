@@ -81,10 +81,12 @@ class Rows:
     def named(self, labels: dict[int, Any]) -> dal.Labels:
         names = {row: single(label) for row, label in labels.items()}
         self.met |= set(names.values()) - self.blank - {""}
-        if doubted := sorted(name for name in self.met - self.vouched if seems_blank(name, self.met)):
-            advice = f"if it means unlabelled, pass blank={doubted}, and if not, classes={doubted}"
-            warnings.warn(f"{quoted(doubted)} counts as a class: {advice}", stacklevel=2)
-            self.vouched.update(doubted)
+        doubted = sorted(
+            name for name in self.met - self.vouched if seems_blank(name, self.met | self.vouched)
+        )
+        fix = f"if so pass blank={doubted}, and if not classes={doubted}"
+        untrained = len(self.met) < 2  # and -1 may yet be met beside 1
+        dal.require(not doubted or untrained, f"{quoted(doubted)} may mean unlabelled: {fix}")
         return {row: name if name in self.met else None for row, name in names.items()}
 
     def by_position(self, labels: Any) -> dict[int, Any]:

@@ -135,10 +135,10 @@ def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = 
     if missing := [written[name] for name in doubted if seems_blank(name, known)]:
         where = seen[missing[0]]
         where = where if str(path) in where else f"{path}, {where}"
-        raise UserError(f"{where}: {class_or_blank(missing)}")
+        words = " ".join(map(shlex.quote, missing[:8]))
+        fix = f"if so give --blank {words}, and if not --classes {words}"
+        raise UserError(f"{where}: {quoted(missing)} may mean unlabelled: {fix}")
     notices = []
-    if placeholders := [written[name] for name in doubted if PLACEHOLDER.fullmatch(name)]:
-        notices.append(f"Taken as a class, but {class_or_blank(placeholders)}.")
     if compounds := [name for name in doubted if is_compound(name, known)]:
         fix = "dal takes one class for a text, so keep one, or name it in --classes"
         doubt = "may join several classes, but counts as a class of its own"
@@ -150,13 +150,11 @@ def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = 
     return notices
 
 
-def class_or_blank(labels: list[str]) -> str:
-    words = " ".join(map(shlex.quote, labels[:8]))
-    return f"{quoted(labels)} may mean unlabelled: if so give --blank {words}, and if not --classes {words}"
-
-
 def seems_blank(name: str, known: Collection[str]) -> bool:
-    return bool(MISSING.fullmatch(name)) or is_code(name, known)
+    is_sign = name == "-" and "+" in known
+    return not is_sign and bool(
+        MISSING.fullmatch(name) or PLACEHOLDER.fullmatch(name) or is_code(name, known)
+    )
 
 
 def is_code(name: str, known: Collection[str]) -> bool:

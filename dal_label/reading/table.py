@@ -8,18 +8,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from numbers import Integral
 from pathlib import Path
 
 from dal import MAX_TEXTS, UserError, require
 from dal_label.messages import remark
 from dal_label.reading import tagged
-from dal_label.reading.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns
-from dal_label.reading.contents import Contents, Copy, Counts, Record
-from dal_label.reading.delimited import BY_NUMBER, Delimited
+from dal_label.reading.annotations import submitted
+from dal_label.reading.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns, position
+from dal_label.reading.contents import Contents, Copy, Counts, Record, Votes, sole
+from dal_label.reading.delimited import BY_NUMBER
 from dal_label.reading.header import SAMPLE, as_number, filled, survey_rows
 from dal_label.reading.identity import Identities
 from dal_label.reading.json_objects import Objects
+from dal_label.reading.opening import (
+    ENDINGS,
+    JSON,
+    WORKBOOKS,
+    as_columns,
+    as_encodings,
+    as_paths,
+    open_source,
+)
 from dal_label.reading.paper import Paper, fields_of, joined, positions
 from dal_label.reading.papers import Papers, tagged_papers
 from dal_label.reading.short_rows import ShortRows
@@ -30,7 +39,6 @@ from dal_label.reading.source import (
     Hint,
     Ignored,
     MissingColumn,
-    Rejected,
     Row,
     Source,
     Uncalculated,
@@ -39,7 +47,6 @@ from dal_label.reading.source import (
 )
 from dal_label.reading.spelling import (
     check_classes,
-    check_single,
     class_in,
     class_name,
     class_names,
@@ -48,13 +55,19 @@ from dal_label.reading.spelling import (
     shown,
     tidy,
 )
+from dal_runs.tables import as_text
 
-__all__ = ["ENDINGS", "MAX_CHARACTERS", "MAX_CLASSES", "Counts", "Record", "Table", "class_name", "tidy"]
-
-DELIMITED = (".csv", ".tsv", ".txt")
-JSON = (".json", ".jsonl", ".ndjson")
-WORKBOOKS = (".xlsx", ".xlsm")
-ENDINGS = DELIMITED + JSON + WORKBOOKS + tagged.ENDINGS
+__all__ = [
+    "ENDINGS",
+    "JSON",
+    "MAX_CHARACTERS",
+    "MAX_CLASSES",
+    "Counts",
+    "Record",
+    "Table",
+    "class_name",
+    "tidy",
+]
 
 
 @dataclass
@@ -104,12 +117,18 @@ class Table:
         self.notices: list[str] = []
         self._tally = Tally()
         self._known = known or {}
-        self._rows: dict[str, list[tuple[int, str]]] = {}  # by key, the line and the label of each
         self._source = self._open(wanted, as_encodings(encoding, self.paths), str(worksheet))
         self.columns = self._source.columns
         self.unit = self._source.unit
+        added = {name.removeprefix("dal_") for name in self.columns} >= {
+            "predicted",
+            "probability",
+            "uncertainty",
+        }
+        self._guarded = added and self._source.delimited  # dal wrote it, with apostrophes before formulas
         self.found_text = self._source.found_text
         self._find_columns(self._source.wanted)
+        self._votes = Votes(self.where, self._label, self._classes)
         self._survey_end = self._skip_survey_rows() if self._source.header_line else 0
 
     def _open(self, wanted: Wanted, encodings: list[str], worksheet: str) -> Source:
@@ -157,6 +176,7 @@ class Table:
         if self.label_at in self.text_ats:
             require(not chosen, "--text-column and --label-column give the same column: change one")
             self.label_at = None
+        self._status_at = position(self.columns, [f"{class_name(wanted.label)}.status"])  # Argilla's
 
     def column(self, name: Column, needed: bool = True) -> int | None:
         """The position of a column, from its name in any letter case or from its number."""
@@ -230,7 +250,7 @@ class Table:
     def merges(self) -> dict[str, list[Copy]]:
         """The records of each paper or text of which `read` met several. The one that is shown is first."""
         if not self._identities:
-            rows = ((text, rows) for text, rows in self._rows.items() if len(rows) > 1)
+            rows = ((text, rows) for text, rows in self._votes.rows.items() if len(rows) > 1)
             return {text: [Copy(self.where(line), text) for line, _ in copies] for text, copies in rows}
         papers = ((key, copies) for key, copies in self._identities.copies.items() if len(copies) > 1)
         return {
@@ -257,8 +277,10 @@ class Table:
                 continue
             if self._source.delimited:
                 short_rows.add(number, row)
+            if self._guarded:
+                cells = [cell[1:] if as_text(cell[1:]) == cell else cell for cell in cells]
             text = tidy(" ".join([cells[at] for at in self.text_ats]))
-            cell = self._label_cell(cells)
+            cell = self._label_cell(number, cells)
             label = "" if isinstance(cell, Disputed | Ignored) else label_of(cell)
             tally.unaccepted += isinstance(cell, Ignored) and bool(label_of(cell))
             tally.rows += bool(text)
@@ -266,8 +288,9 @@ class Table:
             yield Record(number, cells, text, label)
         tally.hints = short_rows.finish()
 
-    def _label_cell(self, cells: list[str]) -> str:
-        return "" if self.label_at is None else cells[self.label_at]
+    def _label_cell(self, line: int, cells: list[str]) -> str:
+        cell = "" if self.label_at is None else cells[self.label_at]
+        return cell if self._status_at is None else submitted(cell, cells[self._status_at], self.where(line))
 
     def _label(self, cell: str) -> str:
         label = class_in(cell)
@@ -305,79 +328,50 @@ class Table:
 
     def read(self, visit: Callable[[Record], None] = lambda record: None) -> Contents:
         """`visit` is called with one record of each key: the one to show."""
-        identities = self._identities
-        rows = self._rows = {}
-        firsts: dict[str, tuple[str, str]] = {}  # each class as it is first written, and where
-        annotated: dict[str, dict[str, str]] = defaultdict(dict)
-        rejected: set[tuple[str, str]] = set()
+        votes = self._votes = Votes(self.where, self._label, self._classes)
         spare = SpareColumns(self.columns, self._spare_positions())
+        aliases = {}
+        papers = self._identities
         for record in self:
             if not (key := self.key(record)):
                 continue
-            if (
-                self._paper(record).where == identities.copies[key][0].where
-                if identities
-                else key not in rows
-            ):
+            is_shown = (
+                papers.copies[key][0].where == self.where(record.line) if papers else key not in votes.rows
+            )
+            if is_shown:
                 visit(record)
-            rows.setdefault(key, []).append((record.line, record.label))
-            require(len(rows) <= MAX_TEXTS, f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
-            cell = self._label_cell(record.cells)
-            if record.label and record.label not in firsts:
-                self._note_class(firsts, cell, self.where(record.line))
-            if isinstance(cell, Disputed):
-                annotated[key] |= {at: self._note_class(firsts, one, at) for at, one in cell.cells.items()}
-            if isinstance(cell, Rejected):
-                rejected.add((key, self._label(cell)))
-            if not firsts:
+            votes.add(key, record, self._label_cell(record.line, record.cells))
+            if len(votes.rows) > MAX_TEXTS:
+                raise UserError(f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
+            if not votes.classes:
                 spare.add(record.cells)
-        require(rows, f"{self.path} has no texts: check --text-column")
-        ids = len(firsts) >= len(rows) >= 20
+            if self._guarded:  # dal 0.4 kept the apostrophes
+                former = tidy(" ".join(as_text(record.cells[at]) for at in self.text_ats))
+                aliases |= {former: key} if former != key and former in self._known else {}
+        require(votes.rows, f"{self.path} has no texts: check --text-column")
+        ids = len(votes.classes) >= len(votes.rows) >= 20
         require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
-        notices = check_classes(self.path, dict(firsts.values()), self._classes) + self._layout_notices()
-        labels, disputes = self._settled(annotated)
-        denied = {key for key, label in rejected if label and labels[key] == label}
-        labels |= dict.fromkeys(denied, "")
-        if count := len(disputes) + len(denied):
+        notices = (
+            check_classes(self.path, dict(votes.classes.values()), self._classes) + self._layout_notices()
+        )
+        labels, disputes = votes.settled()
+        if count := len(disputes.keys() | votes.denied()):
             notices.append(f"Unlabelled, as their copies or annotations disagree: {counted(count, 'text')}.")
-        if not (firsts or rejected) and (names := spare.likely_labels()):
+        if not (votes.classes or votes.rejected) and (names := spare.likely_labels()):
             fix = "if one holds the classes, give it with --label-column"
             notices.append(Hint(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}."))
         self._notify(notices)
         self._tally.classes = Counter(labels.values())
-        if identities:
-            return Contents(identities.texts, labels, disputes, identities.aliases, identities.citations)
+        if papers:
+            return Contents(papers.texts, labels, disputes, papers.aliases, papers.citations)
         citations = {key: stored for key, stored in self._known.items() if stored}
-        return Contents({text: text for text in rows}, labels, disputes, {}, citations)
-
-    def _settled(
-        self, annotated: dict[str, dict[str, str]]
-    ) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
-        """The labels and the disputes of `Contents`."""
-        labels, disputes = {}, {}
-        for key, rows in self._rows.items():
-            names = [label for _, label in rows] + list(annotated.get(key, {}).values())
-            labels[key] = sole(names)
-            if any(names) and not labels[key]:
-                votes = {self.where(line): label for line, label in rows} | annotated.get(key, {})
-                disputes[key] = {at: label for at, label in votes.items() if label}
-        return labels, disputes
+        return Contents({text: text for text in labels}, labels, disputes, aliases, citations)
 
     def _spare_positions(self) -> set[int]:
         if isinstance(self._source, Papers):
             return set()
-        return {at for at in range(len(self.columns)) if at not in (*self.text_ats, self.label_at)}
-
-    def _note_class(self, firsts: dict[str, tuple[str, str]], cell: str, where: str) -> str:
-        label = self._label(cell)
-        if label and label not in firsts:
-            written = cell.strip() if class_name(cell) == label else label
-            firsts[label] = written, where
-            check_single(written, where, self._classes)
-            path, _, line = where.rpartition(", ")
-            too_many = f"{path} passes {MAX_CLASSES} classes on {line}"
-            require(len(firsts) <= MAX_CLASSES, f"{too_many}: is --label-column an id? Name another")
-        return label
+        cited = positions(tuple(self.columns)).values() if self._identities else ()
+        return set(range(len(self.columns))) - {*self.text_ats, self.label_at, *cited}
 
     def _notify(self, notices: list[str]) -> None:
         self.notices = notices
@@ -425,23 +419,6 @@ class Table:
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
 
 
-def sole(labels: list[str]) -> str:
-    """The class of those that have one, unless they differ."""
-    classes = set(labels) - {""}
-    return classes.pop() if len(classes) == 1 else ""
-
-
-def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
-    ending = path.suffix.lower()
-    known = ".csv, .tsv, .txt, .json, .jsonl, .xlsx or .ris"
-    require(ending in (*ENDINGS, ""), f"{path} is not a {known} file: save it as one of those")
-    if ending in WORKBOOKS:
-        from dal_label.reading.workbook import Workbook  # openpyxl is slow to import
-
-        return Workbook(path, wanted, worksheet)
-    return Objects(path, wanted, encoding) if ending in JSON else Delimited(path, wanted, encoding)
-
-
 def papers_in(
     path: Path, label: Column, encoding: str, worksheet: str, classes: set[str], hints: list[str]
 ) -> Iterator[Paper]:
@@ -462,30 +439,3 @@ def table_of_papers(path: Path, encoding: str, worksheet: str) -> Table:
         with suppress(MissingColumn):
             return Table(path, title, encoding=encoding, worksheet=worksheet)
     raise UserError(f"{path} has no column 'title': several files are read as one only if they list papers")
-
-
-def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
-    names = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
-    paths = [Path(name).expanduser() for name in names]
-    require(paths, "no file is given")
-    for name, path in zip(names, paths, strict=True):
-        require(path.is_file(), f"{name} is not a file: check the path")
-    require(len({path.resolve() for path in paths}) == len(paths), "a file is given twice: give it once")
-    return paths
-
-
-def as_encodings(given: str | Sequence[str], paths: list[Path]) -> list[str]:
-    """One for each file. Another than UTF-8 is not taken for all, as it would garble a file in UTF-8."""
-    names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
-    if [name.lower() for name in names] in (["utf-8"], ["utf8"], ["utf-8-sig"]):
-        return names * len(paths)
-    example = ",".join([*names, *["utf-8"] * len(paths)][: len(paths)])
-    require(
-        len(names) == len(paths), f"--encoding takes one name for each file, in their order, as in {example}"
-    )
-    return names
-
-
-def as_columns(given: object) -> tuple[Column, ...]:
-    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return tuple(int(column) if isinstance(column, Integral) else str(column) for column in several)

@@ -107,8 +107,12 @@ def test_labels_in_another_order_than_renumbered_texts_get_a_warning():
 def test_labels_are_read_as_in_files(monkeypatch):
     seen = taught(monkeypatch)
     labels = {0: ["0"], 1: [], 2: np.array([1]), 3: -1}
-    with pytest.warns(UserWarning, match=r"blank=\['-1'\]"):
-        assert first(labels=labels).classes == ["-1", "0", "1"]
+    with pytest.raises(dal.UserError, match=r"blank=\['-1'\]"):
+        first(labels=labels)
+    with pytest.raises(dal.UserError, match=r"blank=\['todo'\]"):
+        first(labels={0: "a", 1: "b", 2: "TODO"})
+    assert first(labels=labels, classes=[-1]).classes == ["-1", "0", "1"]
+    assert first(labels={0: -1, 1: 1}).classes == ["-1", "1"]
     first(labels=labels, blank=[-1])
     assert seen == {TEXTS[0]: "0", TEXTS[2]: "1"}
     with pytest.raises(dal.UserError, match="one class for a text"):

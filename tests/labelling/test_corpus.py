@@ -64,3 +64,10 @@ def test_every_row_is_in_one_split_no_split_is_empty_and_the_pool_has_every_clas
 def test_too_few_shared_classes_are_refused():
     with pytest.raises(UserError, match="too few texts share a class"):
         split_by_class(list("aabcdefghijklmnopqrs"))
+
+
+def test_texts_that_differ_only_in_letter_case_are_one(tmp_path):
+    rows = [(f"text {n}", "xy"[n % 2]) for n in range(20)]
+    more = [("TEXT 0", "x"), ("Text 1", ""), ("odd", "x"), ("ODD", "y")]
+    content = "text,label\n" + "".join(f"{text},{label}\n" for text, label in rows + more)
+    assert load(tmp_path / "a.csv", content) == rows

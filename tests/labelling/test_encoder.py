@@ -336,3 +336,22 @@ def test_coreset_compares_the_encoders_vectors_and_badge_runs_on_them(model, sma
     badge, coreset = (rows[1]["queried"] for rows in runs.values())
     assert coreset[0] == far
     assert len(set(badge)) == 5
+
+
+@pytest.mark.parametrize("name, prefix", [
+    ("intfloat/e5-small-v2", "query: "), ("intfloat/multilingual-e5-base", "query: "),
+    ("intfloat/multilingual-e5-large-instruct", ""), ("all-MiniLM-L6-v2", ""),
+])  # fmt: skip
+def test_an_e5_encoder_gets_its_prefix(model, name, prefix):
+    fresh(name).encode(["a text"])
+    assert model.seen == [prefix + "a text"]
+
+
+def test_vectors_are_centred_but_not_those_of_an_older_model(model):
+    reader = first(TRUTH[:40], encoder="a/e5-small")._model.reader
+    assert reader.points(TEXTS).dense_ND[:, -16:].mean(0).norm() < 0.05  # the mock's all point one way
+    stored = {name: reader.state()[name] for name in ("wording", "encoder", "share")}
+    older = blend.Reader.restore(stored, dal.configure(device="cpu", precision="float32"))
+    expected = reader.share**0.5 * fresh("a/e5-small").encode(["new"], prefix="")
+    assert torch.allclose(older.points(["new"]).dense_ND[:, -16:], expected)
+    assert model.seen[-1] == "new"

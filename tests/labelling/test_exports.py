@@ -289,3 +289,43 @@ def test_dates_and_ids_get_no_hint(name, values):
     (hint,) = read.notices
     assert "values under 'paid':" in hint
     assert isinstance(hint, Hint)
+
+
+RESPONSES = [
+    (["bug"], ["submitted"]), (["bug"], ["draft"]), (["bug"], ["discarded"]), (None, None),
+    (["bug", "billing"], ["draft", "submitted"]), (["bug", "billing"], ["submitted", "submitted"]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_only_argillas_submitted_responses_are_labels(name):
+    columns = ["text", "label.responses", "label.responses.status"]
+    rows = [[f"t{n}", *cells] for n, cells in enumerate(RESPONSES)]
+    with open("a.csv", "w", newline="") as file:
+        csv.writer(file).writerows([columns, *rows])
+    Path("a.jsonl").write_text("\n".join(json.dumps(dict(zip(columns, row, strict=True))) for row in rows))
+    contents = Table(name, label_column="label.responses").read()
+    assert list(contents.labels.values()) == ["bug", "", "", "", "billing", ""]
+    assert list(contents.disputes["t5"].values()) == ["bug", "billing"]
+
+
+def test_a_draft_within_a_list_of_responses_is_no_label():
+    rows = [dict(text=state, label=[dict(value="bug", status=state)]) for state in ("submitted", "draft")]
+    read = table("a.json", json.dumps(rows), label_column="label.value")
+    assert read.labels() == {"submitted": "bug", "draft": ""}
+
+
+def test_dals_own_apostrophes_are_taken_off_and_no_others():
+    rows = "'@ann hi,'+,'+,1,0\n'tis so,'-,'+,1,0\n"
+    own = table(
+        "a.csv", "text,label,predicted,probability,uncertainty\n" + rows, known={"'@ann hi": ""}
+    ).read()
+    assert own.labels == {"@ann hi": "+", "'tis so": "-"}
+    assert own.aliases == {"'@ann hi": "@ann hi"}  # as dal 0.4 stored its answer
+    assert list(table("b.csv", "text\n'@ann hi\n").labels()) == ["'@ann hi"]
+
+
+def test_rows_of_one_text_that_disagree_are_listed_by_their_places():
+    read = table("a.csv", "text,label\na,x\nb,x\na,\na,y\nb,x\n")
+    assert read.read().disputes == {"a": {"a.csv, line 2": "x", "a.csv, line 5": "y"}}
+    assert [len(copies) for copies in read.merges().values()] == [3, 2]

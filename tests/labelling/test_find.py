@@ -1,10 +1,15 @@
 import csv
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import Ridge
 
 import dal
-from dal_label.model import find
+from dal_label.model import find, least_squares
+from dal_label.model.rounds import Rounds
+from dal_label.model.tfidf import Wording
 from helpers import TINY, flags, refusal, run
 
 TEXTS = list(dict.fromkeys(text for text, _ in dal.demo_examples()[:600]))
@@ -101,3 +106,40 @@ def test_what_cannot_be_found_is_refused(papers, capsys, settings, cause):
 def test_find_takes_no_other_learner():
     with pytest.raises(dal.UserError, match="leave out --learner"):
         search(START, learner=lambda texts, labels: None)
+
+
+def test_a_model_of_dal_0_4_predicts_as_it_did():
+    """It was saved, with the kernel of that release, after `dal.learn(texts, ..., find="bug")`."""
+    model = dal.Classifier.load(Path(__file__).with_name("stored_find"))
+    assert torch.allclose(model.predict(model.notes["texts"]), model.notes["probs"], atol=1e-5)
+    assert torch.allclose(model.sample(model.notes["texts"]), model.notes["sample"], atol=1e-5)
+
+
+def test_a_loaded_model_chooses_as_a_fresh_one():
+    settings = dict(find="1", query=5, vectors="none")
+    fresh, resumed = Rounds(TEXTS, settings), Rounds(TEXTS, settings)
+    fresh.train(START).save("model")
+    assert resumed.adopt(dal.Classifier.load("model"), START)
+    assert resumed.choose(list(START)) == fresh.choose(list(START))
+
+
+def test_other_classes_are_told_apart_too():
+    labels = {
+        row: "1" if row in WANTED else "ab"["topic3word" in text] for row, text in enumerate(TEXTS[:400])
+    }
+    _, classifier = search(labels, rounds=0)
+    new = [text for text in TEXTS[400:] if "topic3word" in text or "topic5word" in text]
+    predicted = [classifier.classes[c] for c in classifier.predict(new).argmax(1)]
+    assert predicted == ["1" if "topic5word" in text else "b" for text in new] and len(new) == 10
+
+
+def test_the_weights_are_those_of_weighted_ridge_regression():
+    points = Wording.fit(TEXTS[:200], 600, find.SHARES).points(TEXTS[:200])
+    member = np.array(TRUTH[:200]) == "1"
+    counts = np.where(member, least_squares.RATIO / member.sum(), 1 / (~member).sum())
+    features = np.hstack([points.sparse_NV.toarray(), points.dense_ND, np.ones((200, 1))])
+    exact = Ridge(least_squares.PENALTY, fit_intercept=False).fit(
+        features, 2 * member - 1, counts / counts.mean()
+    )
+    weights, _ = least_squares.log_odds(points, member)
+    assert np.corrcoef(weights, exact.coef_[:-1])[0, 1] > 0.999

@@ -88,7 +88,8 @@ def test_a_cell_that_joins_classes_gets_a_warning(read, capsys, cell):
 
 @pytest.mark.parametrize(
     "value",
-    ["NA", "N/A", "n.a.", "null", "NaN", "#N/A", "<NA>", "#REF!", "#DIV/0!", r"\N", "-1", "-1.0", "-99"],
+    ["NA", "N/A", "n.a.", "null", "NaN", "#N/A", "<NA>", "#REF!", "#DIV/0!", r"\N", "-1", "-1.0", "-99"]
+    + ["None", "?", "-", "unknown", "TBD", "TODO", "not labelled"],
 )
 def test_a_label_that_may_mean_none_is_the_users_to_settle(read, value):
     labels = ["0", "1", value]
@@ -103,14 +104,6 @@ def test_all_such_labels_are_named_at_once_ready_for_the_shell(read):
     with pytest.raises(UserError, match="--blank NA '#N/A' -1,"):
         read(["pos", "NA", "#N/A", "-1"])
     assert read(["NA", "n"], blank="NA", classes=["na"]) == ["", "n"]
-
-
-@pytest.mark.parametrize("value", ["None", "?", "-", "unknown", "TBD"])
-def test_a_placeholder_that_is_often_a_class_gets_a_warning(read, capsys, value):
-    assert read(["spam", value]) == ["spam", value.lower()]
-    assert re.search(f"{re.escape(repr(value))} .*--blank .*--classes", capsys.readouterr().err)
-    read(["spam", value], classes=[value])
-    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize("labels, warning", [
@@ -128,7 +121,7 @@ def test_classes_that_seem_to_be_one_get_a_warning(read, capsys, labels, warning
 
 @pytest.mark.parametrize("labels", [
     ["-1", "1"], ["-2", "-1", "0", "1", "2"], ["yes", "no"], ["sci/tech", "sports"], ["a", "a-", "a+"],
-    ["positive", "very positive"], ["1.1", "11", "1-1"], ["nat geo", "national"],
+    ["positive", "very positive"], ["1.1", "11", "1-1"], ["nat geo", "national"], ["+", "-"],
 ])  # fmt: skip
 def test_ordinary_classes_pass_in_silence(read, capsys, labels):
     assert read(labels) == labels

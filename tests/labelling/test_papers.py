@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 
 import pytest
+import rispy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -152,25 +153,83 @@ def test_prose_that_starts_like_a_tag_is_prose():
     assert list(table({"a.txt": "\n".join(lines)}).labels()) == lines
 
 
-LONG = "Sleep loss in the honey bee"
-
-
-@pytest.mark.parametrize("one, other, same", [
-    (dict(TI="Bees", DO="10.1000/a"), dict(TI="Bees!!", DO="https://doi.org/10.1000%2FA"), True),
-    (dict(TI=LONG, DO="10.1000/a"), dict(TI="[SLEEP-loss in the <i>honeybée</i>]."), True),
-    (dict(TI=LONG, PY="2020"), dict(TI=LONG, PY="2021"), True),
-    (dict(TI="Bees", AU="Keller, A."), dict(TI="Bees", AU="Ann Keller"), True),
-    (dict(TI=LONG, PY="2010"), dict(TI=LONG, PY="2021"), False),
-    (dict(TI=LONG, DO="10.1000/a"), dict(TI=LONG, DO="10.1000/b"), False),
-    (dict(TI="Editorial", AU="Keller, A."), dict(TI="Editorial", AU="Obi, A."), False),
-    (dict(TI="Bees", DO="n/a"), dict(TI="Ants", DO="n/a"), False),
-    (dict(TI="蜜蜂的睡眠"), dict(TI="蚂蚁的工作"), False),
-    ({}, {}, False),
+@pytest.mark.parametrize("header", [
+    "Title,Abstract Note,Author,Publication Year",  # Zotero
+    "Title,Abstract,Author Names,Publication Year",  # Embase
+    "Title,Abstract,Author(s),Year",  # Cochrane
+    "Title,Abstract,Author/s,Publication Year",  # Lens
+    "title,abstract,authorships.author.display_name,publication_year",  # OpenAlex
+    "title,abstract,contributors,publicationDate",  # CINAHL
+    "Title,Abstract,Authors,Published Year",  # Covidence
 ])  # fmt: skip
-def test_copies_are_merged_by_doi_or_title(one, other, same):
-    read = table({"a.ris": ris(one | dict(AB="One.")), "b.ris": ris(other | dict(AB="Other."))})
-    assert len(read.labels()) == 2 - same
-    assert read.counts().duplicates == same
+def test_the_databases_names_for_columns(header):
+    files = {"a.csv": f"{header}\nWasps,They nap.,Li C,20200301\n", "b.ris": RIS}
+    assert next(iter(table(files))).cells[:4] == ["Wasps", "They nap.", "Li C", "2020"]
+    assert Table("a.csv").labels() == {"Wasps They nap.": ""}
+
+
+def test_a_file_without_abstracts_is_named():
+    read = table({"a.csv": "Title,Summary\nWasps,They nap.\n", "b.ris": RIS})
+    read.labels()
+    assert [notice[:23] for notice in read.notices] == ["a.csv gives no abstract"]
+
+
+def test_a_real_abstract_is_preferred_to_a_note_that_there_is_none():
+    scopus = "Title,Abstract,DOI\nSleep in bees,[No abstract available],10.1000/bee\n"
+    assert list(table({"s.csv": scopus, "a.ris": RIS}).labels()) == [BEES, ANTS]
+    assert list(Table("s.csv").labels()) == ["Sleep in bees"]
+
+
+def test_a_title_that_is_not_available_gives_way_to_the_original():
+    content = "".join(f"PMID- {n}\nTI  - [Not Available].\nTT  - Schlaf {n}.\n\n" for n in (1, 2))
+    assert list(table({"a.nbib": content}).labels()) == ["Schlaf 1.", "Schlaf 2."]
+
+
+def test_web_of_sciences_table_is_read_alone_and_beside_others():
+    files = {"w.txt": "PT\tTI\tAB\tSI\tDI\nJ\tWasps\tThey nap.\tSI\t10.1000/w\t\n"}
+    assert list(table(files).labels()) == ["Wasps They nap."]
+    assert list(table(files | {"a.ris": RIS}).labels()) == ["Wasps They nap.", BEES, ANTS]
+
+
+def test_erics_export_and_ebscos_doi():
+    eric = "OWN - ERIC\nTI  - Sleep in bees: a diary\nAID - http://dx.doi.org/10.1000/bee\nDP  - Mar 2020\n\n"
+    eric += "OWN - ERIC\nTI  - Wasps\nOID - EJ2\n"
+    ebsco = ris(dict(TI="Sleep in bees", L3="10.1000/bee"), dict(TI="Moths", L3="https://example.org/1"))
+    rows = [record.cells for record in table({"a.nbib": eric, "b.ris": ebsco})]
+    assert [(cells[0], cells[3], cells[5], cells[6]) for cells in rows] == [
+        ("Sleep in bees: a diary", "2020", "http://dx.doi.org/10.1000/bee", ""),
+        ("Wasps", "", "", "EJ2"),
+        ("Moths", "", "", ""),
+    ]
+
+
+def test_each_file_has_its_own_encoding():
+    Path("a.ris").write_text(ris(dict(TI="Café")), "cp1252")
+    Path("b.ris").write_text(ris(dict(TI="Ménière")), "utf-8")
+    for given_ in ("utf-8", "cp1252"):
+        with pytest.raises(UserError, match="cp1252,utf-8"):
+            Table(["a.ris", "b.ris"], encoding=given_)
+    for given_ in ("cp1252,utf-8", ["cp1252", "utf-8"]):
+        assert list(Table(["a.ris", "b.ris"], encoding=given_).labels()) == ["Café", "Ménière"]
+
+
+NOTES = {
+    "ASReview_relevant": "include",
+    "ASReview_irrelevant": "exclude",
+    "ASReview_not_seen": "",
+    'RAYYAN-INCLUSION: {"Ann"=>"Excluded", "Ben"=>"Excluded"} | RAYYAN-LABELS: mice': "exclude",
+    'RAYYAN-INCLUSION: {"Ann"=>"Included", "Ben"=>"Excluded"}': "",
+    "Cited by 3": "",
+}
+
+
+def test_other_tools_decisions_are_named_and_can_be_read():
+    read = table({"a.ris": ris(*(dict(TI=f"Bees {n}", AB="A.", N1=note) for n, note in enumerate(NOTES)))})
+    assert not any(read.labels().values())
+    assert "5 records of a.ris. --label-column N1" in read.notices[0]
+    assert list(Table("a.ris", label_column="N1").labels().values()) == list(NOTES.values())
+    older = Table("a.ris", label_column="N1", classes=["asreview_relevant", "asreview_not_seen"])
+    assert list(older.labels().values())[:3] == ["asreview_relevant", "exclude", ""]
 
 
 def test_several_files_are_one_and_their_records_are_counted():
@@ -214,7 +273,7 @@ def test_a_short_row_is_pointed_out_among_several_files_too():
 
 def written(read, decisions):
     file = io.BytesIO()
-    write_ris(file, zip(map(read.fields, read), decisions, strict=True))
+    write_ris(file, zip((fields for _, fields in read.papers()), decisions, strict=True))
     return file.getvalue().decode()
 
 
@@ -231,6 +290,43 @@ def test_written_ris_keeps_tags_that_dal_does_not_use():
     assert "C7  - e12\r\nKW  - dal_label: in\r\nER  - \r\n" in written(
         table({"a.ris": RIS}), [dict(label="in"), {}]
     )
+
+
+def parsed(files):
+    """The written records, as another program reads them."""
+    read = table(files)
+    return rispy.loads(written(read, [dict(label="in")] * len(read.labels())).replace("\r\n", "\n"))
+
+
+@pytest.mark.parametrize("content", [RIS, PUBMED, WOS, RIS.replace("UK -", "AB  - UK -")], ids=range(4))
+def test_another_parser_reads_the_written_ris(content):
+    bees, ants = parsed({"a.txt": content})
+    assert (bees["type_of_reference"], ants["type_of_reference"]) == ("JOUR", "BOOK")
+    assert (bees["title"], bees["abstract"], bees["doi"]) == ("Sleep in bees", ABSTRACT, "10.1000/BEE")
+    assert (bees["authors"], bees["keywords"]) == (["Keller, Ann", "Obi, Ben"], ["dal_label: in"])
+
+
+@pytest.mark.parametrize("content, expected", [
+    ("PMID- 1\nTI  - Queens\nBTI - Ants\n", dict(type_of_reference="CHAP", secondary_title="Ants")),
+    ("PMID- 1\nTI  - Queens\nPG  - 101-12\n", dict(start_page="101", end_page="112")),
+    ("PMID- 1\nTI  - Queens\nPG  - S98-103\n", dict(start_page="S98", end_page="S103")),
+    ("PT S\nTI Queens\nDT Proceedings Paper\nER\n", dict(type_of_reference="CPAPER")),
+    ("PT C\nTI Queens\nER\n", dict(type_of_reference="CPAPER")),
+    ("PT B\nTI Queens\nDT Article; Book Chapter\nER\n", dict(type_of_reference="CHAP")),
+    (ris(dict(TI="Queens", PMID="7", L3="10.1000/q")), dict(notes=["PMID: 7"], doi="10.1000/q")),
+], ids=range(7))  # fmt: skip
+def test_written_ris_has_the_right_type_and_tags(content, expected):
+    (paper,) = parsed({"a.txt": content})
+    assert {name: paper[name] for name in expected} == expected
+
+
+def test_written_ris_keeps_what_each_copy_had():
+    one = dict(TI="Queens", DO="10.1000/q", KW="ants", UR="https://example.org/1")
+    other = dict(T1="Queens.", DO="10.1000/q", KW="caste", UR="https://example.org/2", VL="7", AB="They lay.")
+    (paper,) = parsed({"a.ris": ris(one), "b.ris": ris(other)})
+    assert paper["keywords"] == ["caste", "ants", "dal_label: in"]
+    assert paper["urls"] == ["https://example.org/2", "https://example.org/1"]
+    assert (paper["volume"], paper["abstract"], "title" in paper) == ("7", "They lay.", False)
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
