@@ -70,8 +70,11 @@ class Reader:
 
     @staticmethod
     def restore(stored: dal.Values, s: Settings) -> Reader:
-        encoder = stored["encoder"] and stored_encoder(*stored["encoder"], s=s)
-        return Reader(**stored | dict(wording=Wording(**stored["wording"]), encoder=encoder))
+        parts = stored | {"wording": Wording(**stored["wording"])}
+        if stored["encoder"]:
+            name, identity = stored["encoder"]
+            parts["encoder"] = stored_encoder(name, identity, s)
+        return Reader(**parts)
 
 
 @dataclass(frozen=True)

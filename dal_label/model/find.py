@@ -69,10 +69,12 @@ def likeliest(
     rows = dal.shuffled(free, s.seed, last.number, "find")[: max(RANKED, s.pool_sample)]
     points = reader.points(strings(task.texts[rows]))
     if last.model:
-        if last.model.reader is not reader:  # it was loaded, and training is quicker than reading anew
+        model: Any = last.model
+        if model.reader is not reader:  # it was loaded, and training is quicker than reading the pool anew
             last = dal.teach(task, partial(learner, reader, s), last.labels, last.number, None, s.seed)
+            model = last.model
         wanted = list(map(class_name, last.classes)).index(class_name(s.find))
-        scores_N = points.times(last.model.head.weight_FC[:, wanted])
+        scores_N = points.times(model.head.weight_FC[:, wanted])
         bonus = TYPICAL / len(last.labels)
     else:
         finds = [row for row, label in last.labels.items() if label]

@@ -330,7 +330,7 @@ class Table:
         """`visit` is called with one record of each key: the one to show."""
         votes = self._votes = Votes(self.where, self._label, self._classes)
         spare = SpareColumns(self.columns, self._spare_positions())
-        aliases = {}
+        aliases: dict[str, str] = {}
         papers = self._identities
         for record in self:
             if not (key := self.key(record)):
