@@ -70,7 +70,7 @@ class Reader:
 
     @staticmethod
     def restore(stored: dal.Values, s: Settings) -> Reader:
-        parts = stored | {"wording": Wording(**stored["wording"])}
+        parts: dal.Values = stored | {"wording": Wording(**stored["wording"])}
         if stored["encoder"]:
             name, identity = stored["encoder"]
             parts["encoder"] = stored_encoder(name, identity, s)

@@ -13,25 +13,33 @@ from dal_label.model import least_squares
 from dal_label.model.blend import Blend, Reader
 from dal_label.model.encoder import encoder_for
 from dal_label.model.ridge import Points
+from dal_label.model.tfidf import SHARES
 from dal_label.reading.spelling import class_name
 from dal_runs.data import strings
 from dal_runs.settings import Settings
 
 RANKED = 20_000  # a larger pool is ranked on a fresh sample of this size in each round
 ENCODER_SHARE = 0.5
-SHARES = (0.45, 0.45)  # of words and of pairs. Pieces of words took three times as long, and gained nothing
+SHORT = 50  # words in the average text
+# The shares of the kinds of terms, and the loss. In abstracts, pieces of words only take time.
+FOR_ABSTRACTS = (0.45, 0.45), least_squares.Loss(penalty=5, ratio=30)
+FOR_SHORT_TEXTS = SHARES, least_squares.Loss(penalty=0.5, ratio=1)
 TYPICAL = 4  # the bonus for being typical, in standard deviations of the scores, times the number of labels
 TYPICAL_AT_FIRST = 0.25  # the bonus itself, while only finds are known
 
 
-def reader_for(task: dal.Task, s: Settings) -> Reader:
+def method(task: dal.Task, s: Settings) -> dal.Method:
+    sample = task.texts[task.pool[:RANKED]]
+    shares, loss = FOR_SHORT_TEXTS if sample.lengths_N.float().mean() < SHORT else FOR_ABSTRACTS
     encoder = encoder_for(s.encoder, s) if s.encoder else None
-    return Reader.fit(strings(task.texts[task.pool[:RANKED]]), encoder, ENCODER_SHARE, s, SHARES)
+    reader = Reader.fit(strings(sample), encoder, ENCODER_SHARE, s, shares)
+    learner = partial(train, reader, loss, s)
+    return learner, partial(likeliest, reader, learner, task, s)
 
 
-def learner(reader: Reader, s: Settings, lesson: dal.Lesson) -> Blend:
+def train(reader: Reader, loss: least_squares.Loss, s: Settings, lesson: dal.Lesson) -> Blend:
     wanted_C = [class_name(name) == class_name(s.find) for name in lesson.classes]
-    head = least_squares.fit(reader.points(strings(lesson.texts)), lesson.labels_N.numpy(), wanted_C)
+    head = least_squares.fit(reader.points(strings(lesson.texts)), lesson.labels_N.numpy(), wanted_C, loss)
     return Blend(reader, head, 1.0, None, 0.0, s)
 
 
@@ -55,7 +63,7 @@ def like_the_finds(task: dal.Task, select: dal.Selection, labels: dal.Labels, s:
 
 
 def likeliest(
-    reader: Reader, task: dal.Task, s: Settings, candidates: dal.Candidates, count: int
+    reader: Reader, learner: dal.Learner, task: dal.Task, s: Settings, candidates: dal.Candidates, count: int
 ) -> list[int]:
     """Random rows until the class has been met. While labels are few, typical texts get a bonus: the
     likeliest are then just the neighbours of one or two finds, and teach little about the rest.
@@ -71,7 +79,7 @@ def likeliest(
     if last.model:
         model: Any = last.model
         if model.reader is not reader:  # it was loaded, and training is quicker than reading the pool anew
-            last = dal.teach(task, partial(learner, reader, s), last.labels, last.number, None, s.seed)
+            last = dal.teach(task, learner, last.labels, last.number, None, s.seed)
             model = last.model
         wanted = list(map(class_name, last.classes)).index(class_name(s.find))
         scores_N = points.times(model.head.weight_FC[:, wanted])

@@ -6,6 +6,7 @@ Axes are named as in dal.py, with M for the labelled texts and F for the feature
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,9 +16,12 @@ from torch import Tensor
 import dal
 from dal_label.model.ridge import Points
 
-PENALTY = 5  # on the squared weights, beside squared errors that count 1 on average
-RATIO = 30  # how much more a class's texts weigh, all together, than the others
 NEVER = -30.0  # the logit of a class without labels
+
+
+class Loss(NamedTuple):
+    penalty: float  # on the squared weights, beside squared errors that count 1 on average
+    ratio: float  # how much more a class's texts count, all together, than the others
 
 
 @dataclass(frozen=True)
@@ -39,24 +43,24 @@ class Linear:
         return dict(linear=(self.weight_FC, self.bias_C))
 
 
-def fit(points: Points, labels_M: np.ndarray, wanted_C: list[bool]) -> Linear:
+def fit(points: Points, labels_M: np.ndarray, wanted_C: list[bool], loss: Loss) -> Linear:
     """Of two classes, only the wanted needs a regression, and the other's logit is 0."""
     met = sorted(np.unique(labels_M).tolist(), key=wanted_C.__getitem__)
     weight_FC = np.zeros((points.sparse_NV.shape[1] + points.dense_ND.shape[1], len(wanted_C)), np.float32)
     bias_C = np.full(len(wanted_C), NEVER, np.float32)
     bias_C[met] = 0
     for c in met if len(met) > 2 else met[1:]:
-        weight_FC[:, c], bias_C[c] = log_odds(points, labels_M == c)
+        weight_FC[:, c], bias_C[c] = log_odds(points, labels_M == c, loss)
     return Linear(torch.from_numpy(weight_FC), torch.from_numpy(bias_C))
 
 
-def log_odds(points: Points, member_M: np.ndarray) -> tuple[np.ndarray, float]:
+def log_odds(points: Points, member_M: np.ndarray, loss: Loss) -> tuple[np.ndarray, float]:
     """Weights and a bias that give log odds, as if the class were half of all texts.
 
     The dual problem is solved by conjugate gradients, which need a few passes over the labelled texts.
     """
     side_M = np.where(member_M, member_M.sum(), (~member_M).sum())
-    noise_M = PENALTY * side_M * (RATIO + 1) / np.where(member_M, RATIO, 1) / len(member_M)
+    noise_M = loss.penalty * side_M * (loss.ratio + 1) / np.where(member_M, loss.ratio, 1) / len(member_M)
     targets_M = np.where(member_M, 1.0, -1.0)
 
     def gram_times(dual_M: np.ndarray) -> np.ndarray:

@@ -66,8 +66,7 @@ def finding(study: dal.Study, s: Settings) -> dal.Method:
     known = {class_name(study.corpus.labels[row]) for row in study.task.pool} - {""}
     lacks = f"--find {s.find} is no class of the pool: choose among {quoted(sorted(known))}"
     dal.require(class_name(s.find) in known or not known, lacks)
-    reader = find.reader_for(study.task, s)
-    return partial(find.learner, reader, s), partial(find.likeliest, reader, study.task, s)
+    return find.method(study.task, s)
 
 
 def encoding(learner: dal.Learner, selection: SelectionOf, study: dal.Study, s: Settings) -> dal.Method:

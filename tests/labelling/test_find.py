@@ -123,6 +123,12 @@ def test_a_loaded_model_chooses_as_a_fresh_one():
     assert resumed.choose(list(START)) == fresh.choose(list(START))
 
 
+def test_abstracts_are_read_without_pieces_of_words_and_the_wanted_come_first():
+    rounds = Rounds([f"{text} " * 8 for text in TEXTS], dict(find="1", query=10, vectors="none"))
+    assert len(rounds.train(START)._model.reader.wording.terms) == 2
+    assert set(rounds.choose(list(START))) <= set(WANTED)
+
+
 def test_other_classes_are_told_apart_too():
     labels = {
         row: "1" if row in WANTED else "ab"["topic3word" in text] for row, text in enumerate(TEXTS[:400])
@@ -133,13 +139,12 @@ def test_other_classes_are_told_apart_too():
     assert predicted == ["1" if "topic5word" in text else "b" for text in new] and len(new) == 10
 
 
-def test_the_weights_are_those_of_weighted_ridge_regression():
-    points = Wording.fit(TEXTS[:200], 600, find.SHARES).points(TEXTS[:200])
+@pytest.mark.parametrize("shares, loss", [find.FOR_ABSTRACTS, find.FOR_SHORT_TEXTS])
+def test_the_weights_are_those_of_weighted_ridge_regression(shares, loss):
+    points = Wording.fit(TEXTS[:200], 600, shares).points(TEXTS[:200])
     member = np.array(TRUTH[:200]) == "1"
-    counts = np.where(member, least_squares.RATIO / member.sum(), 1 / (~member).sum())
+    counts = np.where(member, loss.ratio / member.sum(), 1 / (~member).sum())
     features = np.hstack([points.sparse_NV.toarray(), points.dense_ND, np.ones((200, 1))])
-    exact = Ridge(least_squares.PENALTY, fit_intercept=False).fit(
-        features, 2 * member - 1, counts / counts.mean()
-    )
-    weights, _ = least_squares.log_odds(points, member)
+    exact = Ridge(loss.penalty, fit_intercept=False).fit(features, 2 * member - 1, counts / counts.mean())
+    weights, _ = least_squares.log_odds(points, member, loss)
     assert np.corrcoef(weights, exact.coef_[:-1])[0, 1] > 0.999

@@ -88,7 +88,7 @@ def test_every_preset_loop_posterior_and_acquisition_gives_the_rows_and_folders_
         dict(posterior="softmax", acq="entropy", loop="ceal", ceal_delta=1.55),
         *(dict(posterior=name, members=2, hidden=5, loop="head") for name in ("bbb", "ensemble")),
         dict(posterior="bbb", clip=0.1), dict(posterior="ensemble", members=2, loop="continuous"),
-        dict(acq="own.py:score"), dict(find="a"),
+        dict(acq="own.py:score"),
     ]  # fmt: skip
     common = dict(init=15, passes=8, test_sample=100, jobs=1)
     commands = [flags(preset=preset, **common, **variant) for preset in dal.PRESETS for variant in variants]
@@ -96,4 +96,4 @@ def test_every_preset_loop_posterior_and_acquisition_gives_the_rows_and_folders_
     assert python("-c", program, env={"PYTHONPATH": "release"}).wait() == 0
     assert all(dal.main([*words, "--old-linear"]) == 0 for words in commands)
     assert without_records(stored("runs")) == stored("then")
-    assert len(stored("runs")) == 46
+    assert len(stored("runs")) == 44
