@@ -351,6 +351,8 @@ def test_the_command_keeps_its_link_secret_and_loses_nothing_when_it_is_stopped(
     write_tickets(tickets(30))
     Path("browser").write_text('#!/bin/sh\necho "$@" >>arguments\n')
     Path("browser").chmod(0o700)
+    Path("job").mkdir()
+    Path("job/dal-link.html").touch(0o644)
     os.mkfifo("arguments")
     page = context.new_page()
     with ExitStack() as stack:
@@ -358,8 +360,8 @@ def test_the_command_keeps_its_link_secret_and_loses_nothing_when_it_is_stopped(
         stack.callback(signal.signal, signal.SIGINT, before)
         process, link = start(":0", ROOT / "label.py")
         opened = Path("arguments").read_text().strip()
-        assert opened == Path("job/page.html").resolve().as_uri()
-        assert stat.S_IMODE(Path("job/page.html").stat().st_mode) == 0o600
+        assert opened == Path("job/dal-link.html").resolve().as_uri()
+        assert stat.S_IMODE(Path("job/dal-link.html").stat().st_mode) == 0o600
         page.goto(opened)
         page.wait_for_url(link)
         first = press(page, "1")
@@ -379,4 +381,4 @@ def test_the_command_keeps_its_link_secret_and_loses_nothing_when_it_is_stopped(
         expect(page.get_by_role("alert")).to_contain_text("Not saved. dal is not answering")
         assert process.poll() is None
     assert log().answers == {first: "x", second: "y"}
-    assert not Path("arguments").exists() and not Path("job/page.html").exists()
+    assert not Path("arguments").exists() and not Path("job/dal-link.html").exists()

@@ -55,8 +55,8 @@ def test_labelling_in_firefox_gives_a_workbook_that_libreoffice_reads(start_serv
     texts = write_tickets(tickets(20) | TRICKY)
     link, _ = start_server()
     monkeypatch.setattr("webbrowser.open", lambda address: None)
-    server.open_browser(link, Path("page.html"))
-    firefox.navigate(Path("page.html").resolve().as_uri())
+    server.open_browser(link, Path("dal-link.html"))
+    firefox.navigate(Path("dal-link.html").resolve().as_uri())
     meant = {press("1"): "billing", press(f"nother{Keys.ENTER}"): "other", shown(): "bug"}
     until("#choices [value=bug]").click()
     skipped = shown()

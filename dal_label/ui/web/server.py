@@ -82,7 +82,8 @@ def listen(session: Session, board: Board, connections: dict[int, Any]) -> tuple
 
 def open_browser(link: str, file: Path) -> None:
     """Any user can read a program's arguments, so the browser gets a private `file` with the link."""
-    file.touch(0o600)
+    file.unlink(missing_ok=True)  # one that was left behind may not be private
+    file.touch(0o600, exist_ok=False)
     file.write_text(f'<meta http-equiv="refresh" content="0; url={link}">')
     has_display = sys.platform in ("win32", "darwin") or os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")
     if has_display:  # or a text browser would take over the terminal
@@ -93,7 +94,7 @@ def serve(session: Session, board: Board, say: Callable[[str], None]) -> None:
     """Open the page, and serve it until Ctrl+C. Then no connection stays open for it to wait on."""
     connections: dict[int, Any] = {}
     server, link = listen(session, board, connections)
-    file = session.folder / "page.html"
+    file = session.folder / "dal-link.html"
     try:
         say(f"Label at {link}")
         say("Every answer is saved as you give it. Ctrl+C here stops the page.")
