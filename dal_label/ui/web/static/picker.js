@@ -65,8 +65,9 @@ export function show(next) {
 }
 
 export function leaveBox() {
-  typed.value = "";
   leaveControls();
+  if (!typed.value) return activate(undefined);
+  typed.value = "";
   draw();
 }
 
