@@ -19,7 +19,7 @@ from urllib.parse import unquote
 SHORT_TITLE = 5  # words: unrelated papers share such titles as "Editorial" and "Reply to the editor"
 ALIKE = 0.9  # the share in which two spellings of a word, or two copies of an abstract, agree
 MOST_COMPARED = 100  # papers of one title, DOI or page, and copies of each
-TITLE_NOTES = re.compile(r"(?<=[.?])\s*\[[^\[]*\]\W*$|\s\[\d+ refs\]")  # as in "Bees. [Review] [40 refs]"
+TITLE_NOTES = re.compile(r"(?<=[.?])\s*\[[^][]*+\]\W*+$|\s\[\d+ refs\]")  # as in "Bees. [Review] [40 refs]"
 FILLERS = {"and", "the", "of", "journal", "et", "al", "anonymous", "unknown"}
 
 
@@ -33,7 +33,7 @@ def words(text: str) -> list[str]:
 
 def first_number(cell: str) -> str:
     """Nothing for a damaged cell, such as the pages 6-10 that a spreadsheet has made 06-Oct."""
-    found = re.match(r"[^\d-]*0*(\d++)(?!\)|-[A-Z][a-z]{2}\b)", cell)
+    found = re.match(r"[^\d-]*+0*+(\d++)(?!\)|-[A-Z][a-z]{2}\b)", cell)
     return found[1] if found else ""
 
 
