@@ -63,6 +63,11 @@ class Identities:
         numbers = {key: self.groups.find(citation) for key, citation in cited.items()}
         by_text = self.by_former_text() if len(cited) < len(known) else {}
         numbers |= {key: by_text.get(key) for key in known if key not in cited}
+        pairs = self.groups.numbers.items()
+        whole = unambiguous(((c.title, c.abstract), number) for c, number in pairs if c.abstract_words)
+        for key, citation in cited.items():
+            if numbers[key] is None:  # its DOI or its pages may have been corrected
+                numbers[key] = whole.get((citation.title, citation.abstract))
         rewritten = self.by_all_but_abstract(self.records.keys() - numbers.values())
         found = defaultdict(list)
         for key in known:

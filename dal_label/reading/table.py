@@ -57,17 +57,10 @@ from dal_label.reading.spelling import (
 )
 from dal_runs.tables import as_text
 
-__all__ = [
-    "ENDINGS",
-    "JSON",
-    "MAX_CHARACTERS",
-    "MAX_CLASSES",
-    "Counts",
-    "Record",
-    "Table",
-    "class_name",
-    "tidy",
-]
+__all__ = ["ENDINGS", "JSON", "MAX_CHARACTERS", "MAX_CLASSES", "Record", "Table", "class_name", "tidy"]
+
+ADDED = {"predicted", "probability", "uncertainty"}  # the columns by which dal's own output is known
+TOO_MANY = f"there are more than {MAX_TEXTS:,} records: use a sample"
 
 
 @dataclass
@@ -120,11 +113,7 @@ class Table:
         self._source = self._open(wanted, as_encodings(encoding, self.paths), str(worksheet))
         self.columns = self._source.columns
         self.unit = self._source.unit
-        added = {name.removeprefix("dal_") for name in self.columns} >= {
-            "predicted",
-            "probability",
-            "uncertainty",
-        }
+        added = ADDED <= {name.removeprefix("dal_") for name in self.columns}
         self._guarded = added and self._source.delimited  # dal wrote it, with apostrophes before formulas
         self.found_text = self._source.found_text
         self._find_columns(self._source.wanted)
@@ -144,12 +133,9 @@ class Table:
                 files[path] = list(itertools.islice(papers, MAX_TEXTS + 1))
             except Undecodable as error:
                 names = ",".join([*encodings[:at], "cp1252", *encodings[at + 1 :]])
-                fix = (
-                    f"name each file's in turn, as in --encoding {names}, or utf-16 for Excel's Unicode text"
-                )
+                fix = f"name each file's, as in --encoding {names}, or utf-16 for Excel's Unicode text"
                 raise UserError(f"{path} is not in the encoding {encoding}: {fix}") from error
-            count = sum(map(len, files.values()))
-            require(count <= MAX_TEXTS, f"there are more than {MAX_TEXTS:,} records: use a sample")
+            require(sum(map(len, files.values())) <= MAX_TEXTS, TOO_MANY)
         source = Papers(files, wanted, self._known)
         source.notices = hints + source.notices
         return source
@@ -216,10 +202,8 @@ class Table:
         text = [names.get(at, "") for at in self.text_ats]
         if not paper_columns(self.columns) or not set(text) <= {"title", "abstract"}:
             return None
-        papers = list(
-            itertools.islice((self._paper(record) for record in self if record.text), MAX_TEXTS + 1)
-        )
-        require(len(papers) <= MAX_TEXTS, f"there are more than {MAX_TEXTS:,} records: use a sample")
+        papers = [self._paper(record) for record in itertools.islice(self, MAX_TEXTS + 1) if record.text]
+        require(self._tally.rows + self._tally.textless <= MAX_TEXTS, TOO_MANY)
         return Identities(papers, text, self._known)
 
     def _paper(self, record: Record) -> Paper:

@@ -109,7 +109,8 @@ def test_a_namesake_has_a_key_and_a_label_of_its_own():
     (dict(TI=LONG, AB=FEW), dict(TI=LONG, AB=KEPT)),
     (dict(TI=LONG, AB=FEW, DO=DOI), dict(TI=LONG, AB=KEPT, DO=DOI, VL="7")),
     (dict(TI=LONG), dict(TI=f"{LONG}.", AB=KEPT, PY="2020", VL="7", DO=DOI)),
-], ids=["corrected", "printed", "completed"])  # fmt: skip
+    (dict(TI=LONG, AB=KEPT, DO=DOI), dict(TI=LONG, AB=KEPT, DO="10.1000/b")),
+], ids=["corrected", "printed", "completed", "another DOI"])  # fmt: skip
 def test_a_paper_keeps_its_key_in_a_new_export(before, after):
     first = read([before])
     assert read([after], first.citations, ".csv").texts == {next(iter(first.texts)): f"{after['TI']} {KEPT}"}
