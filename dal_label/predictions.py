@@ -138,7 +138,7 @@ def check_output(output: Path, table: Table, log: Log) -> None:
     known = output.suffix.lower() in (".csv", ".xlsx", ".jsonl", ".ris")
     require(known, f"--output is {output}: end it in .csv or .xlsx, .jsonl, or for papers .ris")
     is_read = output.exists() and any(map(output.samefile, table.paths))
-    is_own = folder.is_among_sources(output, log) or output.resolve() == log.path.resolve()
+    is_own = output.resolve() in [*folder.places(log), log.path.resolve()]
     require(not (is_read or is_own), f"--output would overwrite your texts in {output}: give another name")
     in_folder = output.resolve().parent == log.path.resolve().parent
     sheet = in_folder and (series(output.name)[0] or log.sheets.get(output.name, {}).get("sha256"))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from scipy.stats import binomtest
@@ -28,27 +28,27 @@ class Sample(NamedTuple):
     left_out: int  # the file's texts that were trained on, or the audit's that have no label
 
 
+class Share(NamedTuple):
+    """With Wilson's 95% interval, which also holds for few texts and near 0 or 1."""
+
+    value: float
+    low: float
+    high: float
+
+
 class ClassScores(NamedTuple):
     name: str
     texts: int
-    precision: float | None  # None if the class was never predicted
-    recall: float | None  # None if no text has the class
-    precision_interval: tuple[float, float] | None  # at 95%
-    recall_interval: tuple[float, float] | None
-
-
-class Confusion(NamedTuple):
-    texts: int
-    label: str
-    predicted: str
+    precision: Share | None  # None if the class was never predicted
+    recall: Share | None  # None if no text has the class
 
 
 class Scores(NamedTuple):
     right: int
     texts: int
-    interval: tuple[float, float]  # of the accuracy, at 95%
+    accuracy: Share
     classes: list[ClassScores]  # the commonest first
-    confusions: list[Confusion]  # likewise
+    confusions: list[tuple[tuple[str, str], int]]  # likewise: a label and a prediction, with their count
 
 
 class Doubt(NamedTuple):
@@ -58,17 +58,6 @@ class Doubt(NamedTuple):
     label: str
     rival: str
     places: list[str]  # where the label was given
-
-
-class Census(NamedTuple):
-    """What the answers say of the file's texts, for counting the classes."""
-
-    labels: list[str]
-    unlabelled: list[str]
-    audit: list[tuple[str, str]]  # its texts that have a label, with that
-    later_labels: list[str]  # of the texts that were chosen after the audit was drawn
-    added: int  # texts that the file has gained since then
-    copies: int  # rows that repeat another's text
 
 
 class Sizes(NamedTuple):
@@ -87,28 +76,21 @@ class Report(NamedTuple):
     sizes: Sizes | None  # None without a model, and under --find
 
 
-def wilson(right: int, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a share, which also holds for few texts and near 0 or 1."""
-    low, high = binomtest(right, count).proportion_ci(method="wilson")
-    return float(low), float(high)
+def share(right: int, count: int) -> Share:
+    return Share(right / count, *binomtest(right, count).proportion_ci(method="wilson"))
 
 
-def scores(truth: Sequence[str], predicted: Sequence[str]) -> Scores:
-    counts = Counter(truth)
-    names = sorted({*truth, *predicted}, key=lambda name: (-counts[name], name))
-    guesses = Counter(predicted)
-    hits = Counter(label for label, guess in zip(truth, predicted, strict=True) if label == guess)
+def scores(pairs: list[tuple[str, str]]) -> Scores:
+    """From each text's label and prediction."""
+    counts, guesses = Counter(label for label, _ in pairs), Counter(guess for _, guess in pairs)
+    hits = Counter(label for label, guess in pairs if label == guess)
+    names = sorted({*counts, *guesses}, key=lambda name: (-counts[name], name))
     classes = []
     for name in names:
-        totals = guesses[name], counts[name]
-        precision, recall = (hits[name] / total if total else None for total in totals)
-        intervals = [wilson(hits[name], total) if total else None for total in totals]
-        classes.append(ClassScores(name, counts[name], precision, recall, *intervals))
-    mistakes = Counter(pair for pair in zip(truth, predicted, strict=True) if pair[0] != pair[1])
-    confusions = [Confusion(count, *pair) for pair, count in mistakes.items()]
-    confusions.sort(key=lambda one: (-one.texts, one.label, one.predicted))
-    right = len(truth) - mistakes.total()
-    return Scores(right, len(truth), wilson(right, len(truth)), classes, confusions)
+        precision, recall = (share(hits[name], n) if n else None for n in (guesses[name], counts[name]))
+        classes.append(ClassScores(name, counts[name], precision, recall))
+    confusions = Counter(sorted(pair for pair in pairs if pair[0] != pair[1])).most_common()
+    return Scores(hits.total(), len(pairs), share(hits.total(), len(pairs)), classes, confusions)
 
 
 def classify(model: Classifier, texts: list[str]) -> list[str]:
@@ -118,27 +100,22 @@ def classify(model: Classifier, texts: list[str]) -> list[str]:
     return predicted
 
 
-def score_model(model: Classifier, sample: Sample) -> Scores:
-    return scores([label for _, label in sample.truth], classify(model, [text for text, _ in sample.truth]))
+def judged(model: Classifier, truth: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Each text's label with its prediction."""
+    return list(zip([label for _, label in truth], classify(model, [text for text, _ in truth]), strict=True))
 
 
-def census(job: Job) -> Census:
+def count_classes(model: Classifier, job: Job, answers_lock: threading.RLock) -> Sizes:
     log = job.log
-    unlabelled = [text for key, text in job.texts.items() if not job.known.get(key)]
-    later = [
-        label for key, label in job.taught().items() if not job.given(key) and key not in log.before_audit
-    ]
+    with answers_lock:
+        labels, audit = list(filter(None, job.known.values())), audit_sample(job).truth
+        unlabelled = [text for key, text in job.texts.items() if not job.known.get(key)]
+        chosen = {key: label for key, label in job.taught().items() if not job.given(key)}
+    later = [label for key, label in chosen.items() if key not in log.before_audit]
+    classes = class_counts(labels, classify(model, unlabelled), judged(model, audit), later)
     added = max(0, len(job.keys) - log.audit_among) if log.audit_among else 0
     read = folder.counts_of(log)
-    labels = list(filter(None, job.known.values()))
-    return Census(labels, unlabelled, audit_sample(job).truth, later, added, read.duplicates if read else 0)
-
-
-def count_classes(model: Classifier, census: Census) -> Sizes:
-    guesses = classify(model, [text for text, _ in census.audit])
-    audit = [(label, guess) for (_, label), guess in zip(census.audit, guesses, strict=True)]
-    classes = class_counts(census.labels, classify(model, census.unlabelled), audit, census.later_labels)
-    return Sizes(classes, len(audit), census.added, census.copies)
+    return Sizes(classes, len(audit), added, read.duplicates if read else 0)
 
 
 def file_sample(file: Files, options: Options, job: Job) -> Sample | None:

@@ -58,18 +58,15 @@ class Item(NamedTuple):
     in_file: bool  # whether the votes are the file's alone
     audited: bool
 
+    @classmethod
+    def of(cls, job: Job, key: str, audited: bool) -> Item:
+        in_file = bool(job.given(key)) and not job.turn(key)
+        return cls(job.ids[key], job.texts[key], job.label(key), job.votes(key), in_file, audited)
+
     @property
     def is_answered(self) -> bool:
         """Whether it has answers, or a skip, and they agree."""
         return len(set(self.votes.values())) == 1
-
-
-class Stale(dal.UserError):
-    """A text is no longer as it was shown. `item` is how it is now."""
-
-    def __init__(self, problem: str, item: Item) -> None:
-        super().__init__(problem)
-        self.item = item
 
 
 class Renamed(NamedTuple):
@@ -87,7 +84,7 @@ class Sheet(NamedTuple):
 class Session:
     """Get one from `open`, `resume` or `answers_only`, and close it, as it holds the folder's lock."""
 
-    _rows: Rows  # only from `open`, and so are `origin`, `search`, `merges` and `export`
+    _rows: Rows  # only from `open`, and so are `origin`, `search` and `export`
 
     def __init__(self, options: Options, listener: Listener | None) -> None:
         self.options = options
@@ -246,17 +243,9 @@ class Session:
         return self._job.key_of(self._job.by_id[id_])
 
     def _items(self, keys: Iterable[str]) -> list[Item]:
-        job, items = self._job, []
         with self._lock:
-            audited = set(job.audited())
-            for key in keys:
-                in_file = bool(job.given(key)) and not job.turn(key)
-                items.append(
-                    Item(
-                        job.ids[key], job.texts[key], job.label(key), job.votes(key), in_file, key in audited
-                    )
-                )
-        return items
+            audited = set(self._job.audited())
+            return [Item.of(self._job, key, key in audited) for key in keys]
 
     def item(self, id_: str) -> Item:
         return self._items([self._key(id_)])[0]
@@ -307,14 +296,13 @@ class Session:
     def answered(self, start: int = 0, limit: int = 50) -> list[Item]:
         """The texts that were answered or skipped, the latest first."""
         with self._lock:
-            return self._items(self._job.latest_answers()[start : start + limit])
+            return self._items(itertools.islice(self._job.latest_answers(), start, start + limit))
 
     def last_answer(self, audit: bool = False) -> Item | None:
         """The latest answer or skip, of the audit or of the labelling."""
         with self._lock:
-            audited = set(self._job.audited())
-            keys = [key for key in self._job.latest_answers() if (key in audited) == audit]
-            return self._items(keys[:1])[0] if keys else None
+            items = (self._items([key])[0] for key in self._job.latest_answers())
+            return next((item for item in items if item.audited == audit), None)
 
     def disputes(self) -> list[Item]:
         """The texts whose labels disagree. An `answer` settles one."""
@@ -324,9 +312,6 @@ class Session:
         """The skipped texts and, in a screening, all others that were offered and are not decided."""
         with self._lock:
             return self._items(put_aside(self._job))
-
-    def merges(self) -> list[list[str]]:
-        return folder.merges(self._rows.table)
 
     # ---- Answers and classes
 
@@ -365,16 +350,15 @@ class Session:
             unseen = set() if seen is None else labels - set(seen.values())
             for other in unseen - {label}:
                 problem = f"this text has been labelled {other!r} since it was shown"
-                raise Stale(f"{problem}: answer again to replace that", item)
-            is_due = key in self._out_of_order
-            if not labels or (label and not (unseen and label == item.label)):
-                events = job.new_shortcuts(filter(None, [label])) + job.offer(
-                    [key] if offered and not is_due else []
-                )
+                raise dal.UserError(f"{problem}: answer again to replace that")
+            is_repeated = unseen and label == item.label
+            if not labels or (label and not is_repeated):
+                events = job.new_shortcuts([label] if label else [])
+                events += job.offer([key] if offered and key not in self._out_of_order else [])
                 copies = job.answered_copies(key) or [key]
                 job.add(*events, *({"text": copy, "label": label} | job.marks(key) for copy in copies))
                 self._count_answer()
-            if is_due and item.votes:
+            if key in self._out_of_order and item.votes:
                 self._passed.add(key)
             return self.item(id_)
 
@@ -385,8 +369,9 @@ class Session:
         """
         with self._changing():
             job, key, item = self._job, self._key(id_), self.item(id_)
-            if item.votes != seen:
-                raise Stale("this text's answer has changed since it was shown: nothing was undone", item)
+            require(
+                item.votes == seen, "this text's answer has changed since it was shown: nothing was undone"
+            )
             require(item.is_answered and not item.in_file, "this text has no answer to take back")
             events = [{"text": copy, "undo": True, "restore": True} for copy in job.answered_copies(key)]
             returns = [{"added": [item.id]}] if job.wanted and item.id not in self._log.offered else []
@@ -407,16 +392,15 @@ class Session:
         """Give classes a new name. If there are several, or that is a class already, they merge."""
         new = class_name(new)
         old = [name for name in map(class_name, old) if name != new]
-        example = "rename biling billing"
-        require(old and new and all(old), f"give the old names, then the new one, as in: {example}")
+        require(old and new and all(old), "give the old names, then the new one: rename biling billing")
         with self._changing():
             classes = self._job.classes()
             unknown = [unknown_class(name, classes) for name in old if name not in classes]
             require(not unknown, f"no class is called {', '.join(unknown)}: mend the name")
             labels = sum(label in old for label in self._job.known.values())
             self._job.rename(old, new)
-            if self._trainer.settings.get("find") in old:
-                self._trainer.settings = self._trainer.settings | {"find": new}
+            if self.wanted:
+                self._trainer.settings = self._trainer.settings | {"find": self.wanted}
             self._request_training()
             return Renamed(old, new, labels, merged=new in classes or len(old) > 1)
 
@@ -561,12 +545,13 @@ class Session:
         with self._lock, listening(self._listener):
             sample = report.file_sample(file, self.options, self._job) if file else None
             sample = sample or report.audit_sample(self._job)
-            census = report.census(self._job)
         model = self.model() if sample.truth or not self.wanted else None
-        with listening(self._listener), working("Making the report"):
-            scores = report.score_model(model, sample) if model and sample.truth else None
-            sizes = report.count_classes(model, census) if model and not self.wanted else None
-            return report.Report(sample, scores, self.doubts(doubts) if doubts else [], sizes)
+        scores = sizes = None
+        if model:
+            with self._using_model(), working("Making the report"):
+                scores = report.scores(report.judged(model, sample.truth)) if sample.truth else None
+                sizes = None if self.wanted else report.count_classes(model, self._job, self._lock)
+        return report.Report(sample, scores, self.doubts(doubts) if doubts else [], sizes)
 
     def doubts(self, count: int = 20) -> list[Doubt]:
         """The least likely labels under a regression that has not seen them. A second look clears one."""

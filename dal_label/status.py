@@ -47,36 +47,38 @@ def put_aside(job: Job) -> list[str]:
     return [key for key in dict.fromkeys([*job.known, *offered]) if key not in decided]
 
 
-def tested(job: Job, decided: dict[str, str], unread: list[str]) -> Stopping:
-    """The test, on the answers in the offered order since the last of the `unread` texts joined the pool.
+def tested(job: Job, decided: dict[str, str], unread: int, since: int) -> Stopping:
+    """The test, on the answers in the offered order `since` the last of the `unread` texts joined the pool.
 
     Texts that joined later still are no sample of those.
     """
     log = job.log
-    since = max((log.arrived.get(job.ids[key], 0) for key in unread), default=0)
     pools = {}
     for id_, (wanted, pool) in list(log.offered.items())[since:]:
         if wanted == job.wanted and log.arrived.get(id_, 0) <= since and job.by_id.get(id_) in decided:
             pools[job.by_id[id_]] = pool
     hits = [decided[key] == job.wanted for key in pools]
-    return stopping(hits, list(decided.values()).count(job.wanted), len(unread), list(pools.values()))
+    return stopping(hits, list(decided.values()).count(job.wanted), unread, list(pools.values()))
 
 
 def screening(job: Job) -> Screening:
     decided, aside = job.decided(), put_aside(job)
-    unread = sorted(job.rows.keys() - decided.keys() - set(aside), key=job.rows.__getitem__)
-    test = tested(job, decided, unread)
-    due = [] if test.more else aside
-    arrivals = {key: job.log.arrived.get(job.ids[key], 0) for key in unread}
+    unread = len(job.keys) - len(decided) - len(aside)
+    joined = ((job.by_id.get(id_, ""), moment) for id_, moment in job.log.arrived.items())
+    met = {*decided, *aside}
+    arrivals = {key: moment for key, moment in joined if key in job.rows and key not in met}
     latest = max(arrivals.values(), default=0)
-    new = [key for key in unread if arrivals[key] == latest]
-    if len(new) < test.more and not tested(job, decided, list(set(unread) - set(new))).more:
+    test = tested(job, decided, unread, latest)
+    due = [] if test.more else aside
+    new = [key for key, moment in arrivals.items() if moment == latest]
+    before = max(set(arrivals.values()) - {latest}, default=0)
+    if 0 < len(new) < test.more and not tested(job, decided, unread - len(new), before).more:
         test, due = Stopping(test.p, len(new)), new  # reading just those is quicker than a new run
     asked = dict.fromkeys(job.present(job.log.asked))
     order = [key for key in decided if key not in asked] + [key for key in asked if key in decided]
     hits = [decided[key] == job.wanted for key in order]
     read = folder.counts_of(job.log)
-    return Screening(job.wanted, hits, len(aside), len(unread), test, due, job.undecided_classes(), read)
+    return Screening(job.wanted, hits, len(aside), unread, test, due, job.undecided_classes(), read)
 
 
 class Status(NamedTuple):

@@ -41,7 +41,9 @@ def p_value(
     ends_I = np.append((np.diff(finds_I) > 0) | (np.diff(pool_I) > 1), True)
     drawn_K, finds_K, pool_K = last_I[ends_I] + misses, finds_I[ends_I], pool_I[ends_I]
     best = bdtr(finds_K, finds_K + hidden, drawn_K / pool_K).argsort()[:WINDOWS]
-    return float(hypergeom.cdf(finds_K[best], pool_K[best], finds_K[best] + hidden, drawn_K[best]).min())
+    more_HK = finds_K[best] + np.arange(1, hidden + 1)[:, None]  # scipy's cdf is slow for a large pool
+    log_HK = hypergeom.logpmf(more_HK, pool_K[best], finds_K[best] + hidden, drawn_K[best])
+    return max(0.0, 1 - float(np.exp(log_HK).sum(0).max()))
 
 
 def stopping(hits: Sequence[bool], found: int, unread: int, pools: Sequence[int] = ()) -> Stopping:

@@ -113,11 +113,14 @@ class Log:
                 return ""
         return f"{self.path} has been moved, replaced or deleted"
 
+    def in_order(self) -> list[str]:
+        """The keys that have votes, the latest last. After an undo, a text is back in its earlier place."""
+        return sorted(self.votes, key=lambda key: self.turns[key][-1].number)
+
     @property
     def answers(self) -> Votes:
-        """The label, or None for a skip, of each text whose votes agree. The latest is last."""
-        keys = sorted(self.votes, key=lambda key: self.turns[key][-1].number)
-        labels = {key: set(self.votes[key].values()) for key in keys}
+        """The label, or None for a skip, of each text whose votes agree."""
+        labels = {key: set(self.votes[key].values()) for key in self.in_order()}
         return {key: names.pop() for key, names in labels.items() if len(names) == 1}
 
     def unread(self, sheet: Path) -> bool:

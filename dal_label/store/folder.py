@@ -80,24 +80,22 @@ def noted_files(log: Log) -> list[Event]:
     return [log.source, *log.source.get("more", [])] if log.source else []
 
 
-def place_of(noted: Event, log: Log) -> Path | None:
-    """A file may have moved along with the folder, or stayed behind."""
-    places = [log.path.parent.resolve() / noted[key] for key in ("relative", "path")]
-    return next((path.resolve() for path in places if path.is_file()), None)
+def places(log: Log) -> list[Path | None]:
+    """Where each of those files is now. It may have moved along with the folder, or stayed behind."""
+    found = []
+    for noted in noted_files(log):
+        paths = [log.path.parent.resolve() / noted[key] for key in ("relative", "path")]
+        found.append(next((path.resolve() for path in paths if path.is_file()), None))
+    return found
 
 
 def source_of(log: Log) -> Files | None:
     """The file or files that were labelled, unless one is gone."""
-    places = [place_of(noted, log) for noted in noted_files(log)]
-    return as_one([path for path in places if path]) if places and all(places) else None
+    return as_one(list(filter(None, places(log)))) if log.source and all(places(log)) else None
 
 
 def is_source(files: Files, log: Log) -> bool:
-    return {path.resolve() for path in each(files)} == {place_of(noted, log) for noted in noted_files(log)}
-
-
-def is_among_sources(path: Path, log: Log) -> bool:
-    return any(path.resolve() == place_of(noted, log) for noted in noted_files(log))
+    return {path.resolve() for path in each(files)} == set(places(log))
 
 
 def source_changed(log: Log) -> bool:
@@ -120,7 +118,7 @@ def reading_of(path: Files, flags: Reading, log: Log) -> Reading:
         return shared_columns(path, flags, remembered) | flags
     if "," not in remembered.get("encoding", ","):  # dal 0.4 took one encoding for all files
         remembered["encoding"] = ",".join([remembered["encoding"]] * len(each(path)))
-    is_reordered = [file.resolve() for file in each(path)] != [place_of(one, log) for one in noted_files(log)]
+    is_reordered = [file.resolve() for file in each(path)] != places(log)
     if source_changed(log) or is_reordered:  # or another encoding could misread a file silently
         remembered.pop("encoding", None)
     elif "text_column" in remembered and "counts" not in log.source:
@@ -172,12 +170,6 @@ def note_on(path: Path, records: int, log: Log) -> Event:
     return dict(path=whole, relative=relative, checksum=checksum(path), records=records)
 
 
-def merges(table: Table) -> list[list[str]]:
-    """A header, and a row for each record that was merged with another. The one that is shown comes first."""
-    groups = enumerate(table.merges().values(), 1)
-    return [["paper", *Copy._fields], *([str(number), *copy] for number, group in groups for copy in group)]
-
-
 def pool_of(contents: Contents) -> set[str]:
     return {text_id(key) for key, label in contents.labels.items() if not label}
 
@@ -193,16 +185,18 @@ def remember(log: Log, table: Table, reading: Reading, contents: Contents) -> No
         reading = reading | {"text_column": table.found_text}
     source.update(reading=reading, counts=counts)
     is_plain = not (contents.disputes or contents.citations)
-    others = [] if is_plain else [sorted(contents.texts.items()), contents.disputes, contents.aliases]
+    others = [] if is_plain else [sorted(contents.texts.items()), sorted(contents.disputes), contents.aliases]
     source["texts"] = dal.digest(*sorted(contents.labels.items()), *others)
-    if log.offered and source["texts"] != log.source["texts"]:
+    if log.offered and source["texts"] != log.source.get("texts"):
         before, now = pool_of(copied(log) or NO_TEXTS), pool_of(contents)
         log.add({"added": sorted(now - before), "removed": sorted(before - now)})
     if log.file:
         content = json.dumps(contents.labels if is_plain else contents).encode()
         write(log.path.with_name(TEXTS), gzip.compress(content, compresslevel=1), log)
         if source["counts"]["duplicates"] or log.path.with_name(MERGES).exists():
-            write(log.path.with_name(MERGES), export.as_csv(merges(table)), log)
+            groups = enumerate(table.merges().values(), 1)
+            merged = [[str(number), *copy] for number, copies in groups for copy in copies]
+            write(log.path.with_name(MERGES), export.as_csv([["group", *Copy._fields], *merged]), log)
     if source != log.source:
         log.add({"source": source})
 
@@ -279,8 +273,7 @@ def require_own_texts(file: Files, contents: Contents, log: Log) -> None:
 def remark_on_other_file(file: Files, contents: Contents, log: Log) -> None:
     """Another file takes the place of the folder's, and so of its texts and labels. That may be a slip."""
     earlier = {} if is_source(file, log) else (copied(log) or NO_TEXTS).labels
-    files = {path.resolve() for path in each(file)}
-    left_out = any(place_of(noted, log) not in files for noted in noted_files(log))
+    left_out = set(places(log)) - {path.resolve() for path in each(file)}
     if left_out and (lacking := len(earlier.keys() - contents.texts.keys() - contents.aliases.keys())):
         names = ", ".join(Path(noted["path"]).name for noted in noted_files(log))
         remark(

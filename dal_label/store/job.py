@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import dal
 from dal import require
@@ -65,14 +65,16 @@ class Job:
     def answered_copies(self, key: str) -> list[str]:
         return [copy for copy in self._copies.get(key, [key]) if copy in self.log.votes]
 
+    def _file_labels(self, key: str) -> dict[str, str]:
+        label = self.contents.labels.get(key)
+        return self.contents.disputes.get(key, {FILE: label} if label else {})
+
     def given(self, key: str) -> list[str]:
         """The labels that the file has for a text, as it spells them."""
-        labels = self.contents.disputes.get(key, {FILE: self.contents.labels.get(key, "")})
-        return sorted(filter(None, set(labels.values())))
+        return sorted(set(self._file_labels(key).values()))
 
     def _file_votes(self, key: str) -> Votes:
-        labels = self.contents.disputes.get(key, {FILE: self.contents.labels.get(key, "")})
-        return {place: self.log.renamed.get(label, label) for place, label in labels.items() if label}
+        return {place: self.log.renamed.get(label, label) for place, label in self._file_labels(key).items()}
 
     def turn(self, key: str) -> Turn | None:
         """The latest answer or skip, unless the file has since got another label for the text."""
@@ -126,11 +128,10 @@ class Job:
         """A screening has no audit: every paper must be open to it."""
         return [] if self.wanted else self.present(self.log.audit)
 
-    def latest_answers(self) -> list[str]:
+    def latest_answers(self) -> Iterator[str]:
         """The texts with an answer or skip that stands, the latest first."""
-        keys = {self.key_of(key) for key in self.log.votes} & self.known.keys() - self.disputed.keys()
-        numbers = {key: turn.number for key in keys if (turn := self.turn(key))}
-        return sorted(numbers, key=numbers.__getitem__, reverse=True)
+        keys = dict.fromkeys(map(self.key_of, reversed(self.log.in_order())))
+        return (key for key in keys if key in self.known and key not in self.disputed and self.turn(key))
 
     def decided(self) -> dict[str, str]:
         """Each text's label, without those that leave a paper undecided."""

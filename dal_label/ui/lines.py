@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dal_label.familiarity import SURE, Familiarity, Unsure
 from dal_label.messages import shortened
 from dal_label.reading.spelling import counted, quoted
-from dal_label.report import Report, Sample, Scores, Sizes
+from dal_label.report import Report, Sample, Scores, Share, Sizes
 from dal_label.session import Renamed, Sheet
 from dal_label.status import Screening, Status
 from dal_label.stopping import LEVEL, RECALL
@@ -168,32 +168,26 @@ def origin(sample: Sample) -> str:
         caveat = f", leaving out {sample.left_out:,} that the model has learnt from"
     else:
         line = f"{counted(len(sample.truth), 'text')} of the audit sample"
-        caveat = (
-            f". It lacks {counted(sample.left_out, 'label')}: if those are the hard ones, this flatters dal"
-        )
+        caveat = f". It lacks {counted(sample.left_out, 'label')}: if they are hard, this flatters dal"
     return line + caveat if sample.left_out else line
 
 
-def share(value: float | None, interval: tuple[float, float] | None) -> str:
-    return f"{value:.0%} ({interval[0]:.0%} to {interval[1]:.0%})" if interval else "-"
+def percent(share: Share | None) -> str:
+    return f"{share.value:.0%} ({share.low:.0%} to {share.high:.0%})" if share else "-"
 
 
 def of_scores(scores: Scores, tested_on: str) -> Section:
-    low, high = scores.interval
-    right = f"It is right on {scores.right / scores.texts:.0%}: {scores.right:,} of {scores.texts:,}."
+    accuracy, low, high = scores.accuracy
+    right = f"It is right on {accuracy:.0%}: {scores.right:,} of {scores.texts:,}."
     answer = f"{right} On all such texts it is likely to be right on {low:.0%} to {high:.0%} (95% interval)."
     commonest = scores.classes[0]
     baseline = f"Always answering {commonest.name!r} would be right on {commonest.texts / scores.texts:.0%}."
     rows = [["class", "tested", "right when predicted (precision)", "found (recall)"]]
-    for one in scores.classes:
-        shares = share(one.precision, one.precision_interval), share(one.recall, one.recall_interval)
-        rows.append([one.name, f"{one.texts:,}", *shares])
+    rows += [[name, f"{texts:,}", *map(percent, shares)] for name, texts, *shares in scores.classes]
     details: list[str | Grid] = [f"Tested on {tested_on}.", baseline, Grid(rows, right=(1, 2, 3))]
-    if mistakes := [[label, guess, f"{texts:,}"] for texts, label, guess in scores.confusions[:CONFUSIONS]]:
-        details += [
-            "The commonest mistakes:",
-            Grid([["label", "predicted as", "texts"], *mistakes], right=(2,)),
-        ]
+    if mistakes := [[*pair, f"{texts:,}"] for pair, texts in scores.confusions[:CONFUSIONS]]:
+        details.append("The commonest mistakes:")
+        details.append(Grid([["label", "predicted as", "texts"], *mistakes], right=(2,)))
     return Section(HOW_GOOD, answer, details)
 
 
@@ -260,7 +254,9 @@ def sections(report: Report, status: Status, ways: Ways = COMMANDS) -> list[Sect
     if screening:
         answer, details = of_finds(screening), list(of_flow(screening))
     elif report.sizes:
-        answer += f" The model has learnt from {counted(status.taught, 'label')}."
+        largest = ", ".join(f"{one.estimate:,} {one.name!r}" for one in report.sizes.classes[:3])
+        details.insert(0, f"{answer} The model has learnt from {counted(status.taught, 'label')}.")
+        answer = f"About {largest}{', and fewer of the others' if report.sizes.classes[3:] else ''}."
     found.append(Section("How many?", answer, details))
     test = (
         [f"By the test of Callaghan and Müller-Hansen, p = {screening.stopping.p:.3f}."] if screening else []

@@ -12,7 +12,6 @@ from using import (
     answer,
     log,
     output,
-    run,
     tickets,
     typing,
     undo,
@@ -22,7 +21,7 @@ from using import (
 
 import dal
 from dal_label.reading.source import Several
-from dal_label.session import Session, Stale
+from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
 from dal_label.ui import lines
@@ -47,9 +46,8 @@ def test_an_undo_takes_back_the_answer_that_it_names():
         x, y = (session.answer(item.id, "bug") for item in session.next_batch()[:2])
         assert session.undo(x.id, x.votes).votes == {}
         session.answer(y.id, "billing")
-        with pytest.raises(Stale, match="nothing was undone") as refused:
+        with pytest.raises(dal.UserError, match="nothing was undone"):
             session.undo(y.id, y.votes)
-        assert refused.value.item.label == "billing"
     assert log().answers == {y.text: "billing"}
 
 
@@ -173,7 +171,6 @@ def test_a_new_copys_label_overrules_no_answer_and_the_merge_is_listed():
     with opened(Several([Path("a.ris"), Path("b.ris")])) as session:
         assert sorted(session.disputes()[0].votes.values()) == ["billing", "bug"]
         listed = list(csv.reader(Path("job/merged-records.csv").read_text("utf-8-sig").splitlines()))
-        assert listed == session.merges()
         assert [row[:3] for row in listed[1:]] == [["1", f"{name}.ris, line 1", TITLE] for name in "ab"]
 
 

@@ -13,11 +13,13 @@ REPORT = ["report", "--out", "job"]
 
 @pytest.mark.parametrize("right, count, interval", [(81, 263, (0.2553, 0.3662)), (0, 20, (0, 0.1611))])
 def test_intervals_are_wilsons(right, count, interval):
-    assert report.wilson(right, count) == pytest.approx(interval, abs=1e-4)
+    assert report.share(right, count)[1:] == pytest.approx(interval, abs=1e-4)
 
 
 def test_scores_have_known_values():
-    _, answer, details = lines.of_scores(report.scores(list("aaaabbc"), list("aabbbda")), "7 texts")
+    _, answer, details = lines.of_scores(
+        report.scores(list(zip("aaaabbc", "aabbbda", strict=True))), "7 texts"
+    )
     assert answer.startswith("It is right on 43%: 3 of 7. ")
     assert answer.endswith(" 16% to 75% (95% interval).")
     assert [" ".join(line.split()) for line in lines.flat(details)] == [
