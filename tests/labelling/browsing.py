@@ -53,8 +53,10 @@ def program(name):
 
 @pytest.fixture(scope="module")
 def browser():
+    """The headless shell is Chromium without its windows, which take most of a test's time."""
+    path = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
+        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
