@@ -35,6 +35,8 @@ from torch import Tensor
 
 import dal
 from dal_runs import gains, tables
+from dal_runs.data import study_for
+from dal_runs.settings import Settings, configure
 
 DEFAULTS = {"cpu": dict(texts=200, passes=16, epochs=1), "gpu": dict(texts=2000, passes=100, epochs=25)}
 BUCKETS = {"cpu": (32, 8, 16, 64, 128), "gpu": (512, 128, 256, 1024, 2048, 4096)}
@@ -62,7 +64,7 @@ Row = dict[str, Any]
 class Work(NamedTuple):
     model: Any
     texts: dal.Texts  # longest first
-    s: dal.Settings
+    s: Settings
 
     @property
     def amount(self) -> int:
@@ -70,7 +72,7 @@ class Work(NamedTuple):
 
     def under(self, **changes: Any) -> Work:
         s = replace(self.s, **changes)
-        return Work(replace(self.model, s=s), self.texts, s)
+        return Work(replace(self.model, s=s, backend=dal.Engine.of(s)), self.texts, s)
 
 
 class Case(NamedTuple):
@@ -83,13 +85,13 @@ class Case(NamedTuple):
 # ---- Workloads
 
 
-def settings(args: Namespace, preset: str, **changes: Any) -> dal.Settings:
+def settings(args: Namespace, preset: str, **changes: Any) -> Settings:
     given = dict(device=args.device, precision=args.dtype, blocks=args.blocks, data_dir=args.data_dir)
     corpus = args.dataset or "imdb"
-    return dal.settle_device(dal.configure(dataset=corpus, preset=preset, backend="torch", **given | changes))
+    return dal.settle_device(configure(dataset=corpus, preset=preset, backend="torch", **given | changes))
 
 
-def synthetic(s: dal.Settings, texts: int, length: int = 0) -> Work:
+def synthetic(s: Settings, texts: int, length: int = 0) -> Work:
     """Random weights, Zipf-distributed words and, without a `length`, IMDB's spread of lengths."""
     with dal.stream("workload"):
         lengths_N = (5.36 + 0.68 * torch.randn(texts)).exp().clamp(10, 600).long()
@@ -99,9 +101,9 @@ def synthetic(s: dal.Settings, texts: int, length: int = 0) -> Work:
         return Work(dal.new_model(table_VD.to(s.device), s, 2), dal.Texts.of(words, lengths_N), s)
 
 
-def real(s: dal.Settings, texts: int, trained: bool = False) -> Work:
+def real(s: Settings, texts: int, trained: bool = False) -> Work:
     """The first round: a model, `trained` on a start set or not, and a sample of the rest of the pool."""
-    study = dal.study_for([s])
+    study = study_for([s])
     task, start = study.task, study.task.pool[: s.init]
     labels_N = torch.tensor([task.classes.index(study.corpus.labels[row]) for row in start])
     with dal.stream("workload"):
@@ -116,7 +118,7 @@ def real(s: dal.Settings, texts: int, trained: bool = False) -> Work:
 
 
 class Plain(torch.nn.Module):
-    def __init__(self, table_VD: Tensor, s: dal.Settings, multiple: int, dtype: torch.dtype) -> None:
+    def __init__(self, table_VD: Tensor, s: Settings, multiple: int, dtype: torch.dtype) -> None:
         super().__init__()
         table_VD = F.pad(table_VD, (0, -table_VD.shape[1] % multiple)).to(dtype)
         units = s.units + -s.units % multiple
@@ -195,7 +197,7 @@ def plain_training(work: Work, parts: int, precision: str, multiple: int) -> Run
     return run
 
 
-def fastest(make: Callable[..., Run], count: int, s: dal.Settings, **options: Any) -> tuple[Run, str]:
+def fastest(make: Callable[..., Run], count: int, s: Settings, **options: Any) -> tuple[Run, str]:
     """Try each option's values in turn, on `count` passes or steps, and keep the best."""
 
     @cache
@@ -292,10 +294,9 @@ def bald_kept(work: Work, stored_TNC: Tensor, trial: int) -> float:
     return float(true_N[by_race].sum() / true_N[by_all].sum())
 
 
-def training(work: Work, **changes: Any) -> Case:
-    model = work.under(**changes).model
+def training(work: Work, window: int = 0) -> Case:
     labels_N = torch.arange(len(work.texts)) % 2
-    return Case(lambda _: model.fit(work.texts, labels_N))
+    return Case(lambda _: work.model.fit(dal.windows(work.texts, window), labels_N))
 
 
 class Entry(NamedTuple):
@@ -322,8 +323,8 @@ TRAINING = {
     "thesis": {"plain": PLAIN, "train-thesis": Entry("training", "ours", training)},
     "fast": {
         "plain": PLAIN,
-        "train-fast": Entry("training", "ours", partial(training, window=0)),
-        "train-windows": Entry("training, windows", "ours", training),
+        "train-fast": Entry("training", "ours", training),
+        "train-windows": Entry("training, windows", "ours", partial(training, window=dal.FAST["window"])),
     },
 }
 KEYS = [key for table in (SCORING, *TRAINING.values()) for key in table if key != "plain"]
@@ -332,11 +333,11 @@ KEYS = [key for table in (SCORING, *TRAINING.values()) for key in table if key !
 # ---- Measuring
 
 
-def kind(s: dal.Settings) -> str:
+def kind(s: Settings) -> str:
     return "cpu" if s.device == "cpu" else "gpu"
 
 
-def clock(call: Callable[[], object], s: dal.Settings) -> float:
+def clock(call: Callable[[], object], s: Settings) -> float:
     """Every call draws the same masks, so the warm-up compiles all that the timed calls use."""
     wait = torch.cpu.synchronize if s.device == "cpu" else torch.cuda.synchronize
     with dal.stream("timing"):
@@ -347,7 +348,7 @@ def clock(call: Callable[[], object], s: dal.Settings) -> float:
         return time.perf_counter() - began
 
 
-def watch_memory(s: dal.Settings) -> Callable[[], int | None]:
+def watch_memory(s: Settings) -> Callable[[], int | None]:
     """Returns a function that gives the peak, in bytes, above what is in use now. On a CPU it needs glibc."""
     if s.device != "cpu":
         torch.cuda.reset_peak_memory_stats()
@@ -515,7 +516,7 @@ def best_blocks(results: list[Row], usual: str) -> str | None:
 # ---- Reporting
 
 
-def machine(s: dal.Settings) -> Row:
+def machine(s: Settings) -> Row:
     processor, commit = platform.processor(), None
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
@@ -572,7 +573,7 @@ def record(job: Job, args: Namespace, report: Row) -> str:
     return "\n" + table(result, report["matmul_flops_per_second"])
 
 
-def with_defaults(args: Namespace, s: dal.Settings) -> Namespace:
+def with_defaults(args: Namespace, s: Settings) -> Namespace:
     """The arguments, with the defaults that depend on the device."""
     needless = ["triton", "triton-raced"] if s.device == "cpu" else []
     if s.precision == "float32":  # as the baseline is

@@ -9,10 +9,11 @@ Active Learning using Monte Carlo Dropout". Equation (eq.), section (§) and tab
 
 Read from the top, and stop after any part: none uses a name from a later one.
 
-    Part 1  The thesis                 all of it; to audit the method, read only this
-    Part 2  The same passes, faster    its CUDA paths have not yet been run on a GPU
-    Part 3  Beyond the thesis          other posteriors and acquisitions, and what `fast` adds
-    Part 4  Experiments                presets, downloads, metrics, a plain command
+    Part 1  The thesis                 all that `--preset thesis` computes
+    Part 2  The default preset         all that `fast` adds; to audit the second command, read up to here
+    Part 3  The same passes, faster    its CUDA paths have not yet been run on a GPU
+    Part 4  Other papers               other posteriors, acquisitions and loops
+    Part 5  Experiments                presets, downloads, metrics, a plain command
 
 This file runs by itself. The package dal_runs, if it is there, adds resuming, stored models, your own
 acquisitions, models and files, other protocols, a cache, parallel runs, the search and the summary.
@@ -52,7 +53,7 @@ from torch import Tensor
 
 
 def setting(default: Any, text: str, low: float = 0, below: float = 2**31) -> Any:
-    """A setting with its help text. Part 4 makes it a flag, and refuses a number outside [low, below)."""
+    """A setting with its help text. Part 5 makes it a flag, and refuses a number outside [low, below)."""
     return field(default=default, metadata={"help": text, "low": low, "below": below})
 
 
@@ -344,15 +345,26 @@ def head(nets: Nets, read_TNRH: Tensor) -> Tensor:
 # ---- Passes (§3.6.2) and training (§3.6.1)
 
 
+class Backend:
+    """What runs a model, here in the plainest way. Part 3's `Engine` does the same in less time."""
+
+    def logits(self, nets: Nets, texts: Texts) -> Tensor:
+        return head(nets, reference(nets, texts))
+
+    def pass_logits(self, model: Lstm, texts: Texts, count: int) -> Tensor:
+        return self.logits(model.posterior(count), texts)
+
+    def fit(self, model: Lstm, texts: Texts, labels_N: Tensor, share: float) -> Network:
+        return model.descend(texts, labels_N, share)
+
+
 @dataclass(frozen=True)
 class Lstm:
-    """The thesis's model. Later parts override single methods."""
+    """The thesis's model."""
 
     network: Network
     s: Thesis
-
-    def forward(self, nets: Nets, texts: Texts) -> Tensor:
-        return head(nets, reference(nets, texts))
+    backend: Backend = Backend()
 
     def noisy(self, count: int) -> Nets:
         """`count` networks with dropout on."""
@@ -368,12 +380,12 @@ class Lstm:
     @torch.no_grad()
     def passes(self, texts: Texts, count: int) -> Tensor:
         """Probabilities [T, N, C] from `count` Monte Carlo passes."""
-        return self.forward(self.posterior(count), texts).softmax(-1).cpu()
+        return self.backend.pass_logits(self, texts, count).softmax(-1).cpu()
 
     @torch.no_grad()
     def predict(self, texts: Texts) -> Tensor:
         """Probabilities [N, C] with dropout off."""
-        return self.forward(self.whole(), texts).softmax(-1).mean(0).cpu()
+        return self.backend.logits(self.whole(), texts).softmax(-1).mean(0).cpu()
 
     def weights(self) -> list[Tensor]:
         """The tensors that training changes."""
@@ -398,7 +410,7 @@ class Lstm:
     def penalty(self, size: int) -> Tensor:
         """Eq. 3.56's second term: L2 stands for the KL divergence (eq. 3.42).
 
-        `size`, the number of training texts, is used only by Bayes by backprop in Part 3.
+        `size`, the number of training texts, is used only by Bayes by backprop in Part 4.
         """
         squares = [layer.weight.square().sum() for layer in self.network.layers()]
         return self.s.l2 / 2 * torch.stack(squares).sum()
@@ -408,11 +420,11 @@ class Lstm:
 
         Eq. 3.56 draws masks for each text. As in the author's code, one draw serves the whole minibatch.
         """
-        logits_NC = self.forward(self.noisy(1), texts)[0]
+        logits_NC = self.backend.logits(self.noisy(1), texts)[0]
         self.loss(logits_NC, send(labels_N, logits_NC.device)).backward()
 
-    def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
-        """A trained copy. `share` is the length of the training, as a share of a full one."""
+    def descend(self, texts: Texts, labels_N: Tensor, share: float) -> Network:
+        """A copy of the network after Adam's steps."""
         network = self.network.each(Tensor.clone)._replace(table_VD=self.network.table_VD.clone())
         copy = replace(self, network=network)
         weights = [weight.requires_grad_() for weight in copy.weights()]
@@ -425,7 +437,11 @@ class Lstm:
             torch.nn.utils.clip_grad_norm_(weights, self.s.clip)
             adam.param_groups[0]["lr"] = lr
             adam.step()
-        return replace(self, network=network.each(Tensor.detach)._replace(table_VD=network.table_VD.detach()))
+        return network.each(Tensor.detach)._replace(table_VD=network.table_VD.detach())
+
+    def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
+        """A trained copy. `share` is the length of the training, as a share of a full one."""
+        return replace(self, network=self.backend.fit(self, texts, labels_N, share))
 
 
 # ---- Acquisitions (§3.5): the highest score is queried first
@@ -612,21 +628,482 @@ def rounds(
         yield last
 
 
-def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round, float]]:
-    """The thesis's experiment: each round with its test accuracy. Part 4's `measured` adds metrics."""
-    table_VD = glove.look_up(corpus.vocabulary)
-    task = Task(corpus.texts(), corpus.splits["pool"], sorted(set(corpus.labels)), table_VD)
-    learner = partial(train, s, lambda classes: Lstm(new_network(table_VD, s.units, s.hidden, classes), s))
-    select = partial(highest, s, ACQUISITIONS[s.acq])
+def accuracies(corpus: Corpus, task: Task, method: Method, s: Thesis) -> Iterator[tuple[Round, float]]:
+    """Each round with its test accuracy. Part 5's `measured` adds metrics."""
     start = start_set(task.pool, corpus.labels, s.init, s.seed)
     test = corpus.splits["test"]
     truth_N = torch.tensor([task.classes.index(corpus.labels[row]) for row in test])
-    for done in rounds(task, (learner, select), start, corpus.oracle, s):
+    for done in rounds(task, method, start, corpus.oracle, s):
         right_N = done.model.predict(task.texts[test]).argmax(-1) == truth_N
         yield done, int(right_N.sum()) / len(test)
 
 
-# ==== Part 2. The same passes, faster =======================================================================
+def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round, float]]:
+    """The thesis's experiment."""
+    table_VD = glove.look_up(corpus.vocabulary)
+    task = Task(corpus.texts(), corpus.splits["pool"], sorted(set(corpus.labels)), table_VD)
+    learner = partial(train, s, lambda classes: Lstm(new_network(table_VD, s.units, s.hidden, classes), s))
+    return accuracies(corpus, task, (learner, partial(highest, s, ACQUISITIONS[s.acq])), s)
+
+
+# ==== Part 2. The default preset ============================================================================
+# Under `fast`, a round goes through these steps. The LSTM, its dropout and the loop are Part 1's.
+#   1. A linear teacher is fitted on the labels and on the unlabelled pool                  `self_trained`
+#   2. The LSTM learns the labels, and the teacher's soft labels for stretches of the pool    `with_teacher`
+#   3. A pass averages the logits of both, each under dropout                               `Mix`
+#   4. Of the best-scored texts, those are queried that stand for the others                `covering`
+# Further axes: P pairs of neighbouring words, F terms (the pairs, then the words), K features.
+
+import warnings
+
+from tqdm import tqdm
+
+
+@dataclass(frozen=True)
+class Fast(Thesis):
+    """The settings that `fast` adds. Each default leaves its addition off."""
+
+    readout: str = setting("last", "the last state, or the maximum and the mean over time")
+    pool_dims: int = setting(0, "dimensions learnt from the unlabelled pool for each word", below=1025)
+    tune_vectors: bool = setting(True, "train the word vectors; otherwise they are standardised and frozen")
+    linear: bool = setting(False, "add a linear teacher: logistic regression on TF-IDF")
+    window: int = setting(0, "beside a teacher, train on random stretches of this many words; 0 for all")
+    steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
+    sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
+    anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
+    smoothing: float = setting(0.0, "label smoothing", below=1)
+    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q", low=1)
+    warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
+
+
+FAST: dict[str, Any] = dict(
+    acq="margin", rounds=10, query=100, passes=8, shortlist=5, warm_up=20,
+    max_words=600, pool_dims=64, tune_vectors=False, units=64, readout="pooled", linear=True,
+    drop_word=0.1, drop_vector=0.25, drop_state=0.25,
+    epochs=0, steps=250, batch=64, window=32, sort_batches=True, lr=0.008, anneal=True, l2=1e-4,
+)  # fmt: skip
+
+
+# ---- The LSTM's read-out and training
+
+
+def max_and_mean(nets: Nets, texts: Texts) -> Tensor:
+    """The read-out [T, N, 2, H]: the maximum and the mean of h over a text's words."""
+    top = total = length = nets.word_TV.new_zeros(())
+    for h, real_N1 in states(nets, texts):
+        top = top.maximum(h * real_N1)
+        total = total + h * real_N1
+        length = length + real_N1
+    return torch.stack([top, total / length.clamp(min=1)], 2)
+
+
+class PooledBackend(Backend):
+    def logits(self, nets: Nets, texts: Texts) -> Tensor:
+        return head(nets, max_and_mean(nets, texts))
+
+
+def progress(items: Iterable[Any], what: str) -> Any:
+    """A bar that shows only in a terminal, and only if the work takes a while."""
+    return tqdm(items, what, leave=False, delay=2, disable=None)
+
+
+@dataclass(frozen=True)
+class TunedLstm(Lstm):
+    """The LSTM with the training options of `Fast`. With all of them off, it trains as Part 1's does."""
+
+    s: Fast
+    head_only: bool = False  # for Part 4's head loop
+
+    def weights(self) -> list[Tensor]:
+        if self.head_only:
+            return self.network.head[-1].tensors()
+        table_VD, *layers = super().weights()
+        return [table_VD, *layers] if self.s.tune_vectors else layers
+
+    def schedule(self, size: int, share: float) -> Iterable[float]:
+        rates = list(super().schedule(size, share)) or [self.s.lr] * math.ceil(share * self.s.steps)
+        if self.s.anneal:
+            rates = [lr * min(1, 2 * (1 - step / len(rates))) for step, lr in enumerate(rates)]
+        return progress(rates, "train")
+
+    def epoch(self, texts: Texts) -> list[Tensor]:
+        if not self.s.sort_batches:
+            return super().epoch(texts)
+        noisy_N = (texts.lengths_N + 1) * (2 + torch.rand(len(texts)))  # so that batches differ each epoch
+        batches = noisy_N.argsort().split(self.s.batch)
+        return [batches[at] for at in torch.randperm(len(batches))]
+
+    def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
+        """A label may also be soft: a row of C probabilities."""
+        return F.cross_entropy(logits_NC, labels_N, label_smoothing=self.s.smoothing)
+
+
+# ---- TF-IDF, and word vectors from the pool
+
+
+def packed(texts: Texts) -> Texts:
+    """The same texts with only their own words in `words`, and one more word for padding to point at."""
+    moved_N = texts.starts_N - (texts.lengths_N.cumsum(0) - texts.lengths_N)
+    places = torch.arange(int(texts.lengths_N.sum())) + moved_N.repeat_interleave(texts.lengths_N)
+    return Texts.of(texts.words[F.pad(places, (0, 1))], texts.lengths_N)
+
+
+def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
+    with torch.sparse.check_sparse_tensor_invariants(False):
+        return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, is_coalesced=True)
+
+
+def csr(matrix: Tensor) -> Tensor:
+    """A sparse matrix in the layout that multiplies fastest."""
+    with warnings.catch_warnings(action="ignore"):  # torch warns that the layout is in beta
+        return matrix.to_sparse_csr()
+
+
+def word_counts(texts: Texts, words: int) -> Tensor:
+    """How often each of the first `words` words occurs in each text: sparse [N, V]."""
+    ids = packed(texts).words[:-1]
+    cells = torch.repeat_interleave(texts.lengths_N) * words + ids
+    cells, counts = cells[ids < words].unique(return_counts=True)
+    return sparse(cells // words, cells % words, counts.float(), len(texts), words)
+
+
+def idf(texts_V: Tensor, total: int) -> Tensor:
+    """The inverse document frequency of words that are each in `texts_V` of `total` texts."""
+    return ((1 + total) / (1 + texts_V)).log() + 1
+
+
+def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
+    """Sparse rows of (1 + log count) * idf, each of length 1."""
+    counts_NV = word_counts(texts, len(idf_V))
+    rows, words = counts_NV.indices()
+    values = (1 + counts_NV.values().log()) * idf_V[words]
+    norms_N = torch.zeros(len(texts)).index_add(0, rows, values.square()).sqrt().clamp(min=1e-9)
+    return sparse(rows, words, values / norms_N[rows], *counts_NV.shape)
+
+
+def topics(tfidf_NF: Tensor, tfidf_FN: Tensor, dims: int) -> Tensor:
+    """A vector for each term, without labels: a truncated SVD by subspace iteration (Halko et al. 2011)."""
+    with stream("pool vectors"):
+        basis_ND = torch.randn(len(tfidf_NF), min(dims, *tfidf_NF.shape))
+    for _ in range(4):
+        basis_ND = torch.linalg.qr(tfidf_NF @ (tfidf_FN @ basis_ND)).Q
+    return torch.linalg.svd(tfidf_FN @ basis_ND, full_matrices=False).U.contiguous()
+
+
+def shortness(texts: Texts) -> float:
+    """1 for texts of up to 24 words on average, and in proportion less for longer ones.
+
+    A label says little about each word of a long text. So there the LSTM leans more on its teacher.
+    """
+    return 24 / max(24, float(texts.lengths_N.float().mean()))
+
+
+def word_vectors(corpus: Corpus, glove: Glove, s: Fast) -> tuple[Tensor, Tensor, Glove]:
+    """GloVe's vectors beside the pool's, each word's idf, and GloVe as scaled. All is fitted on the pool."""
+    pool = corpus.texts()[corpus.splits["pool"]]
+    size = len(corpus.vocabulary)
+    texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
+    idf_V = idf(texts_V, len(pool)) * (texts_V > 1)
+    in_glove = set(glove.words)
+    seen = [word for word in itertools.compress(corpus.vocabulary, texts_V.tolist()) if word in in_glove]
+    length = shortness(pool) if s.linear else 1  # so that they do not drown the evidence
+    if not s.tune_vectors and len(seen) > 1:
+        seen_UD = glove.look_up(seen)
+        standard_VD = (glove.table_VD - seen_UD.mean(0)) / seen_UD.std(0).clamp(min=1e-3)
+        glove = glove._replace(table_VD=length * standard_VD)
+    table_VD = glove.look_up(corpus.vocabulary)
+    if s.pool_dims:
+        tfidf_NV = tfidf(pool, idf_V)
+        topics_VD = topics(csr(tfidf_NV), csr(tfidf_NV.T), s.pool_dims) * (idf_V > 0)[:, None]
+        table_VD = torch.cat([table_VD, 8 * length * F.normalize(topics_VD)], 1)
+    return table_VD, idf_V, glove
+
+
+# ---- The teacher: logistic regression on a text's terms
+
+
+def pair_keys(texts: Texts) -> Tensor:
+    """A number for each word of `packed(texts)` together with the word before it."""
+    texts = packed(texts)
+    before = F.pad(texts.words[:-1].long() + 1, (1, 0))
+    before[texts.starts_N] = 0  # a text's first word follows none
+    return before * 2**31 + texts.words
+
+
+class Terms(NamedTuple):
+    pairs_P: Tensor  # sorted keys
+    idf_F: Tensor
+
+    def last_words(self, words: int) -> Tensor:
+        """The word that each term ends in, for a vocabulary of this size."""
+        return torch.cat([self.pairs_P % 2**31, torch.arange(words)])
+
+    def ids(self, texts: Texts) -> Texts:
+        """The texts as terms: each word's pair with the word before if that is known, or else the word."""
+        keys = pair_keys(texts)
+        places = torch.searchsorted(self.pairs_P, keys)
+        known = F.pad(self.pairs_P, (0, 1), value=-1)[places] == keys
+        return Texts.of(places.where(known, len(self.pairs_P) + keys % 2**31), texts.lengths_N)
+
+    def tfidf(self, texts: Texts) -> Tensor:
+        ids = self.ids(texts).words
+        pairs = ids.where(ids < len(self.pairs_P), len(self.idf_F))  # `tfidf` ignores ids past the last term
+        words = len(self.pairs_P) + packed(texts).words
+        return tfidf(Texts.of(torch.stack([pairs, words], 1).flatten(), 2 * texts.lengths_N), self.idf_F)
+
+
+class Linear(NamedTuple):
+    terms: Terms
+    weight_FC: Tensor
+    bias_C: Tensor
+
+    def logits(self, texts: Texts, passes: int = 1, drop: float = 0) -> Tensor:
+        """[T, N, C]. As in the LSTM, a pass drops the same terms from all texts."""
+        tfidf_NF = self.terms.tfidf(texts)
+        masks = (F.dropout(torch.ones(len(self.weight_FC), 1), drop) for _ in range(passes))
+        return torch.stack([tfidf_NF @ (mask_F1 * self.weight_FC) for mask_F1 in masks]) + self.bias_C
+
+
+class Pool:
+    """What the teacher takes from the pool's texts, once for all rounds. It holds no label."""
+
+    def __init__(self, task: Task, idf_V: Tensor) -> None:
+        self.task = task
+        self.texts = task.texts[task.pool[:25_000]]  # the limit bounds the memory
+        keys, counts = pair_keys(self.texts)[:-1].unique(return_counts=True)  # the last is the padding's
+        pairs_P, counts_P = keys[counts >= 5], counts[counts >= 5]
+        # A pair is seldom twice in one text, so its count stands for its number of texts.
+        idf_P = idf(counts_P.clamp(max=len(self.texts)), len(self.texts))
+        self.terms = Terms(pairs_P, torch.cat([idf_P, idf_V]))
+        self.counts_F = torch.cat([counts_P, packed(self.texts).words[:-1].bincount(minlength=len(idf_V))])
+        tfidf_NF = self.terms.tfidf(self.texts)
+        self.tfidf_NF, self.tfidf_FN = csr(tfidf_NF), csr(tfidf_NF.T)
+        vectors_FD = F.pad(task.table_VD.cpu(), (0, 0, len(pairs_P), 0))  # pairs get zeros
+        topics_FD = topics(self.tfidf_NF, self.tfidf_FN, 96)
+        topics_FD /= topics_FD.norm(dim=1, keepdim=True).sqrt().clamp(min=1e-4)  # so that rare terms count
+        short = shortness(self.texts)  # a short text has too few terms to show its topics
+        self.tables = [(1 + short) / 2 * self.scaled(vectors_FD), 1.4 * (1 - short) * self.scaled(topics_FD)]
+
+    def scaled(self, table_FD: Tensor) -> Tensor:
+        """Vectors of the terms, scaled so that their sum over a text has a total variance of 1."""
+        return table_FD / (self.tfidf_NF @ table_FD).var(0, correction=0).sum().sqrt().clamp(min=1e-3)
+
+
+def logistic_regression(features_NK: Tensor, labels_N: Tensor, classes: int) -> Tensor:
+    """Weights [K, C] for sparse features. More classes need larger logits, so their L2 penalty is lower."""
+    l2 = classes**-0.5
+    features_NK, features_KN = csr(features_NK), csr(features_NK.T)
+    weight_KC = torch.zeros(len(features_KN), classes)
+
+    def loss() -> Tensor:  # it sets the gradient itself, as autograd would transpose the features each time
+        logits_NC = features_NK @ weight_KC
+        errors_NC = logits_NC.softmax(-1) - F.one_hot(labels_N, classes)
+        weight_KC.grad = features_KN @ errors_NC + l2 * weight_KC
+        return F.cross_entropy(logits_NC, labels_N, reduction="sum") + l2 / 2 * weight_KC.square().sum()
+
+    torch.optim.LBFGS([weight_KC], max_iter=25, history_size=10, line_search_fn="strong_wolfe").step(loss)
+    return weight_KC
+
+
+def fit_linear(lesson: Lesson, terms: Terms, tables: list[Tensor]) -> Linear:
+    """Logistic regression on a text's TF-IDF vector, and on the sums of its terms' vectors under those
+    weights. All are linear in the TF-IDF vector, so they fold into one weight for each term and class."""
+    tfidf_NF = terms.tfidf(lesson.texts)
+    used_U = tfidf_NF.indices()[1].unique()
+    sums = [csr(tfidf_NF) @ table_FD for table_FD in tables]
+    centred = [sum_ND - sum_ND.mean(0) for sum_ND in sums]
+    parts = [tfidf_NF.index_select(1, used_U), torch.ones(len(tfidf_NF), 1), *centred]
+    features_NK = torch.cat([part.to_sparse() for part in parts], 1)
+    weight_KC = logistic_regression(features_NK, lesson.labels_N, len(lesson.classes))
+    term_UC, bias_1C, *by_table = weight_KC.split([part.shape[1] for part in parts])
+    weight_FC = torch.zeros(len(terms.idf_F), len(lesson.classes)).index_add(0, used_U, term_UC)
+    for table_FD, sum_ND, vector_DC in zip(tables, sums, by_table, strict=True):
+        weight_FC += table_FD @ vector_DC
+        bias_1C -= sum_ND.mean(0) @ vector_DC
+    return Linear(terms, weight_FC, bias_1C[0].clone())
+
+
+def logit_scale(logits: Tensor) -> float:
+    """How far a text's logits lie from their mean, as a root mean square over the texts."""
+    return max(float(logits.var(-1, correction=0).mean().sqrt()), 1e-6)
+
+
+def soft_labels(logits: Tensor, scale: float) -> Tensor:
+    """Probabilities from logits brought to this scale, so that few labels give as sharp ones as many."""
+    return (scale * logits / logit_scale(logits)).softmax(-1)
+
+
+def self_trained(lesson: Lesson, pool: Pool) -> Linear:
+    """A first fit gives the pool soft pseudo-labels. From those, naive Bayes finds each term's log ratio for
+    each class, also if no labelled text has the term. A second fit has the ratios as further vectors."""
+    first = fit_linear(lesson, pool.terms, pool.tables)
+    counts_FC = pool.tfidf_FN @ soft_labels(pool.tfidf_NF @ first.weight_FC + first.bias_C, 2)
+    counts_FC += 4 * counts_FC.mean(0) + 1e-9  # with less smoothing, rare terms such as names would decide
+    ratios_FC = (counts_FC / counts_FC.sum(0)).log()
+    ratios_FC -= ratios_FC.mean(1, keepdim=True)
+    return fit_linear(lesson, pool.terms, [*pool.tables, pool.scaled(ratios_FC)])
+
+
+# ---- The LSTM as the teacher's student
+
+
+def evidence(teacher: Linear, pool: Pool) -> Tensor:
+    """[F, C]: what one occurrence of a term adds to the teacher's logits. A pair includes its last word."""
+    mean_tfidf_F = (pool.tfidf_FN @ torch.ones(len(pool.texts))) / pool.counts_F.clamp(min=1)
+    added_FC = mean_tfidf_F[:, None] * (teacher.weight_FC - teacher.weight_FC.mean(1, keepdim=True))
+    typical = (pool.counts_F.float() @ added_FC.square().sum(1) / pool.texts.lengths_N.sum()).sqrt()
+    pairs = len(pool.terms.pairs_P)
+    added_FC[:pairs] += added_FC[pairs + pool.terms.last_words(0)]
+    return added_FC / (6 * typical.clamp(min=1e-9))  # with more, the LSTM would only copy the teacher
+
+
+def evidence_copies(classes: int) -> int:
+    return math.ceil(16 / classes)  # so that dropout leaves some
+
+
+def term_table(table_VD: Tensor, terms: Terms, evidence_FC: Tensor) -> Tensor:
+    """The LSTM's inputs: for each term, its last word's vector and its evidence."""
+    copies = evidence_copies(evidence_FC.shape[1])
+    vectors_FD = table_VD[send(terms.last_words(len(table_VD)), table_VD.device)]
+    return torch.cat([vectors_FD, send(evidence_FC.repeat(1, copies), table_VD.device)], 1)
+
+
+def windows(texts: Texts, size: int) -> Texts:
+    """A random stretch of `size` words of each text, or all if `size` is 0."""
+    lengths_N = texts.lengths_N.clamp(max=size) if size else texts.lengths_N
+    skipped_N = (torch.rand(len(texts)) * (texts.lengths_N - lengths_N + 1)).long()
+    return Texts(texts.words, texts.starts_N + skipped_N, lengths_N)
+
+
+def student_lesson(lesson: Lesson, teacher: Linear, pool: Pool, s: Fast) -> Lesson:
+    """Windows of the labelled texts with their labels, and windows of the pool with the teacher's."""
+    size = len(lesson.rows) if s.epochs else s.steps * s.batch
+    repeats = max(1, round(shortness(pool.texts) * size / len(lesson.rows)))
+    drawn = torch.randint(len(pool.texts), [round((1 - shortness(pool.texts)) * size)]).tolist()
+    rows = lesson.rows * repeats + [pool.task.pool[at] for at in drawn]
+    texts = windows(pool.task.texts[rows], s.window)
+    targets_NC = soft_labels(teacher.logits(texts)[0], 1.5)
+    labels_N = lesson.labels_N.repeat(repeats)
+    targets_NC[: len(labels_N)] = F.one_hot(labels_N, len(lesson.classes))
+    return lesson._replace(rows=rows, texts=pool.terms.ids(texts), labels_N=targets_NC)
+
+
+class Mix(NamedTuple):
+    """A model whose logits are the sum of the LSTM's and the teacher's."""
+
+    lstm: TunedLstm
+    reads: Callable[[Texts], Texts]  # from words to the rows of the LSTM's table
+    lstm_factor: float
+    linear: Linear
+    drop: float  # the rate at which a pass drops the teacher's terms
+
+    @torch.no_grad()
+    def passes(self, texts: Texts, count: int) -> Tensor:
+        lstm_TNC = self.lstm.backend.pass_logits(self.lstm, self.reads(texts), count).cpu()
+        return (self.lstm_factor * lstm_TNC + self.linear.logits(texts, len(lstm_TNC), self.drop)).softmax(-1)
+
+    @torch.no_grad()
+    def with_and_without_linear(self, texts: Texts) -> Tensor:
+        """Probabilities [2, N, C] with dropout off: the whole model's, and the LSTM's alone."""
+        parts = []
+        for rows in torch.arange(len(texts)).split(2500):  # to bound the memory
+            lstm_TNC = self.lstm.backend.logits(self.lstm.whole(), self.reads(texts[rows])).cpu()
+            both_TNC = self.lstm_factor * lstm_TNC + self.linear.logits(texts[rows])
+            parts.append(torch.stack([both_TNC, lstm_TNC]).softmax(-1).mean(1))
+        return torch.cat(parts, 1)
+
+    def predict(self, texts: Texts) -> Tensor:
+        return self.with_and_without_linear(texts)[0]
+
+
+def mixed(lstm: TunedLstm, teacher: Linear, probe: Texts, s: Fast) -> Mix:
+    """Bring both models' logits for some whole texts to one scale, so that each has half the say."""
+    lstm_TNC = lstm.backend.logits(lstm.whole(), teacher.terms.ids(probe)).cpu()
+    linear_1NC = teacher.logits(probe)
+    if 0 < s.window < probe.lengths_N.max():  # whole texts have higher maxima than windows: mend the bias
+        shift_T1C = torch.zeros_like(lstm_TNC[:, :1])
+        for _ in range(50):  # gradient descent, until each class has the teacher's share of the texts
+            errors_TNC = soft_labels(lstm_TNC + shift_T1C, 3) - soft_labels(linear_1NC, 3)
+            shift_T1C -= 0.5 * logit_scale(lstm_TNC) * errors_TNC.mean(1, keepdim=True)
+        lstm.network.head[-1].bias.add_(send(shift_T1C[:, 0], lstm.network.table_VD.device))
+        lstm_TNC += shift_T1C
+    half = len(teacher.bias_C) ** 0.2 / 3  # of the teacher's logits, which are too large for few classes
+    lstm_factor = half * logit_scale(linear_1NC) / logit_scale(lstm_TNC)
+    linear = Linear(teacher.terms, half * teacher.weight_FC, half * teacher.bias_C)
+    return Mix(lstm, teacher.terms.ids, lstm_factor, linear, s.drop_word if s.posterior == "dropout" else 0)
+
+
+def with_teacher(learner_on: Callable[[Tensor], Any], pool: Pool, s: Fast, lesson: Lesson) -> Mix:
+    """The learner of `fast`. `learner_on(table)` is the learner of an LSTM that reads that table."""
+    teacher = self_trained(lesson, pool)
+    table_FD = term_table(pool.task.table_VD, pool.terms, evidence(teacher, pool))
+    last = lesson.last and lesson.last.lstm
+    last = last and replace(last, network=last.network._replace(table_VD=table_FD))
+    lstm = learner_on(table_FD)(student_lesson(lesson, teacher, pool, s)._replace(last=last))
+    return mixed(lstm, teacher, pool.texts[:500], s)
+
+
+# ---- Selection
+
+
+def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
+    first_N, second_N = probs_TNC.mean(0).topk(2).values.T
+    return 1 - (first_N - second_N)
+
+
+ACQUISITIONS["margin"] = margin
+
+
+def summed_vectors(task: Task, idf_V: Tensor, rows: list[int]) -> Tensor:
+    """Each text's sum of word vectors, weighted by TF-IDF."""
+    return tfidf(task.texts[rows], idf_V) @ task.table_VD.cpu()
+
+
+def cover(points_ND: Tensor, count: int) -> list[int]:
+    """Greedy facility location: `count` of the points, such that every point has a similar one among them."""
+    points_ND = F.normalize(points_ND - points_ND.mean(0))
+    similar_NN = points_ND @ points_ND.T
+    nearest_N = torch.zeros(len(points_ND))
+    picks: list[int] = []
+    for _ in range(count):
+        gain_N = (similar_NN - nearest_N).relu().sum(1)
+        gain_N[picks] = -1
+        picks.append(int(gain_N.argmax()))
+        nearest_N = nearest_N.maximum(similar_NN[picks[-1]])
+    return picks
+
+
+def covering(
+    select: Selection, embed: Callable[[list[int]], Tensor], s: Fast, candidates: Candidates, count: int
+) -> list[int]:
+    """Query the texts that cover a shortlist of the best-scored, which by themselves are often alike."""
+    if sum(map(bool, candidates.last.labels.values())) < s.warm_up:  # scores would mislead
+        rows = candidates.rows[: max(count, 2000)]  # `cover` needs memory for every pair
+    else:
+        wanted = min(count * s.shortlist, len(candidates.rows) // 4)  # so that scores still count
+        rows = select(candidates, max(count, wanted))
+    return rows if len(rows) <= count else [rows[at] for at in cover(embed(rows), count)]
+
+
+def fast_experiment(corpus: Corpus, glove: Glove, s: Fast) -> Iterator[tuple[Round, float]]:
+    """The experiment of `fast`, whose settings are `Fast(**FAST)`."""
+    table_VD, idf_V, _ = word_vectors(corpus, glove, s)
+    task = Task(corpus.texts(), corpus.splits["pool"], sorted(set(corpus.labels)), table_VD)
+
+    def fresh(table_FD: Tensor, classes: int) -> Lstm:
+        return TunedLstm(new_network(table_FD, s.units, s.hidden, classes, reads=2), s, PooledBackend())
+
+    def learner_on(table_FD: Tensor) -> Learner:
+        return partial(train, s, partial(fresh, table_FD))
+
+    learner = partial(with_teacher, learner_on, Pool(task, idf_V), s)
+    select: Selection = partial(highest, s, ACQUISITIONS[s.acq])
+    if s.acq != "random":
+        select = partial(covering, select, partial(summed_vectors, task, idf_V), s)
+    return accuracies(corpus, task, (learner, select), s)
+
+
+# ==== Part 3. The same passes, faster =======================================================================
 # A pass uses one set of masks for all texts. So a dropped unit can be removed instead of multiplied by zero,
 # and each pass is a small, ordinary LSTM, with a quarter of the arithmetic at a drop rate of 0.5.
 
@@ -640,38 +1117,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
-from tqdm import tqdm
-
 with suppress(Exception):  # only its own back end needs Triton, and says so if it is missing or broken
     import triton
     import triton.language as tl
 
 
 @dataclass(frozen=True)
-class Speed(Thesis):
+class Speed(Fast):
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
     backend: str = setting("auto", "what runs the passes; reference also trains and tests")
     precision: str = setting("auto", "of the Monte Carlo passes")
     blocks: str = setting("", "the kernel's block settings that bench.py found best, such as TEXTS=64")
     race: bool = setting(False, "spend passes only on texts that can still be among the best Q")
-    readout: str = setting("last", "the last state, or the maximum and the mean over time")
-
-
-class Engine(NamedTuple):
-    """How passes are run."""
-
-    backend: str
-    precision: str
-    pooled: bool  # read out the maximum and the mean over time, as Part 3 does, and not the last state
-    blocks: str = ""
-
-    @staticmethod
-    def of(s: Speed) -> Engine:
-        return Engine(s.backend, s.precision, s.readout == "pooled", s.blocks)
-
-    def exact(self) -> Engine:
-        """The engine for training and testing, which need gradients and float32."""
-        return Engine("reference" if self.backend == "reference" else "torch", "float32", self.pooled)
 
 
 # The largest difference from `reference` that a back end's read-out may show, in each precision.
@@ -705,34 +1162,10 @@ def note(text: str) -> None:
 note_once = cache(note)
 
 
-def progress(items: Iterable[Any], what: str) -> Any:
-    """A bar that shows only in a terminal, and only if the work takes a while."""
-    return tqdm(items, what, leave=False, delay=2, disable=None)
-
-
-def packed(texts: Texts) -> Texts:
-    """The same texts with only their own words in `words`, and one more word for padding to point at."""
-    moved_N = texts.starts_N - (texts.lengths_N.cumsum(0) - texts.lengths_N)
-    places = torch.arange(int(texts.lengths_N.sum())) + moved_N.repeat_interleave(texts.lengths_N)
-    return Texts.of(texts.words[F.pad(places, (0, 1))], texts.lengths_N)
-
-
 def compact(texts: Texts) -> tuple[Tensor, Texts]:
     """The words that the texts use, and the texts with those words numbered from 0."""
     used_U, words = packed(texts).words.unique(return_inverse=True)
     return used_U.long(), Texts.of(words, texts.lengths_N)
-
-
-def stepwise(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
-    """The `reference` back end: Part 1's LSTM, with either read-out."""
-    if not engine.pooled:
-        return reference(nets, texts)
-    top = total = length = nets.word_TV.new_zeros(())
-    for h, real_N1 in states(nets, texts):
-        top = top.maximum(h * real_N1)
-        total = total + h * real_N1
-        length = length + real_N1
-    return torch.stack([top, total / length.clamp(min=1)], 2)
 
 
 # ---- A core for each piece of work
@@ -1148,6 +1581,12 @@ def missing_for_kernel() -> str | None:
 
 # ---- The model on a back end
 
+
+def stepwise(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
+    """The `reference` back end: the LSTM of Parts 1 and 2."""
+    return max_and_mean(nets, texts) if engine.pooled else reference(nets, texts)
+
+
 BACKENDS = {"reference": stepwise, "torch": vendor, "triton": fused}
 
 
@@ -1173,37 +1612,43 @@ def chunked_logits(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
 
 
 @dataclass(frozen=True)
-class FastLstm(Lstm):
-    """The thesis's model, with the same mathematics in less time and bounded memory."""
+class Engine(Backend):
+    """A back end with the mathematics of Parts 1 and 2, in less time and bounded memory."""
 
-    s: Speed
+    backend: str
+    precision: str
+    pooled: bool  # read out the maximum and the mean over time, and not the last state
+    blocks: str = ""
 
-    def forward(self, nets: Nets, texts: Texts) -> Tensor:
-        return chunked_logits(nets, texts, Engine.of(self.s).exact())
+    @staticmethod
+    def of(s: Speed) -> Engine:
+        return Engine(s.backend, s.precision, s.readout == "pooled", s.blocks)
 
-    def groups(self, count: int) -> list[int]:
-        return [1] if self.s.posterior == "softmax" else networks_at_once(self.network, count)
+    def exact(self) -> Engine:
+        """The engine for training and testing, which need gradients and float32."""
+        return Engine("reference" if self.backend == "reference" else "torch", "float32", self.pooled)
 
-    @torch.no_grad()
-    def pass_logits(self, texts: Texts, count: int) -> Tensor:
-        groups = progress(self.groups(count), "passes")
-        return torch.cat([chunked_logits(self.posterior(size), texts, Engine.of(self.s)) for size in groups])
+    def logits(self, nets: Nets, texts: Texts) -> Tensor:
+        return chunked_logits(nets, texts, self.exact())
 
-    def passes(self, texts: Texts, count: int) -> Tensor:
-        return self.pass_logits(texts, count).softmax(-1).cpu()
+    def pass_logits(self, model: Lstm, texts: Texts, count: int) -> Tensor:
+        fixed = model.s.posterior in ("softmax", "ensemble")  # these draw nothing, and ignore the count
+        groups = progress([count] if fixed else networks_at_once(model.network, count), "passes")
+        return torch.cat([chunked_logits(model.posterior(size), texts, self) for size in groups])
 
     @one_core_each()
-    def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
+    def fit(self, model: Lstm, texts: Texts, labels_N: Tensor, share: float) -> Network:
         """Train on a table of only the words that the texts use: the others would get no gradient."""
-        table_VD = self.network.table_VD
+        table_VD = model.network.table_VD
         used_U, texts = compact(texts)
         used_U = send(used_U, table_VD.device)
-        small = replace(self, network=self.network._replace(table_VD=table_VD[used_U]))
-        network = Lstm.fit(small, texts, labels_N, share).network
+        small = replace(model, network=model.network._replace(table_VD=table_VD[used_U]))
+        network = small.descend(texts, labels_N, share)
         if not network.head[-1].weight.isfinite().all():  # asked only now, as it makes a GPU's host wait
-            raise Diverged(f"training diverged at --lr {self.s.lr:g}: lower it")
-        table_VD = table_VD.index_copy(0, used_U, network.table_VD)
-        return replace(self, network=network._replace(table_VD=table_VD))
+            raise Diverged(f"training diverged at --lr {model.s.lr:g}: lower it")
+        if any(weight is table_VD for weight in model.weights()):
+            table_VD = table_VD.index_copy(0, used_U, network.table_VD)
+        return network._replace(table_VD=table_VD)
 
 
 @torch.no_grad()
@@ -1279,27 +1724,13 @@ def raced(query: int, score: Score, candidates: Candidates, count: int) -> list[
     return [candidates.rows[at] for at in ahead]
 
 
-# ==== Part 3. Beyond the thesis =============================================================================
-
-import warnings
+# ==== Part 4. Other papers ==================================================================================
 
 
 @dataclass(frozen=True)
 class Beyond(Speed):
     members: int = setting(5, "networks in an ensemble", low=2, below=101)
     refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
-    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q", low=1)
-    warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
-    warm_up_scores: bool = setting(True, "run passes in the warm-up too; their scores only break ties")
-    pool_dims: int = setting(0, "dimensions learnt from the unlabelled pool for each word", below=1025)
-    tune_vectors: bool = setting(True, "train the word vectors; otherwise they are standardised and frozen")
-    linear: bool = setting(False, "add a linear path: logistic regression on TF-IDF, with its own loss")
-    tail: int = setting(0, "beside a linear path, the LSTM reads this many last words of a text; 0 for all")
-    steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
-    window: int = setting(0, "train on a random stretch of this many words of each text; 0 for all")
-    sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
-    anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
-    smoothing: float = setting(0.0, "label smoothing", below=1)
 
     @property
     def ranks(self) -> bool:
@@ -1316,88 +1747,14 @@ class Beyond(Speed):
         return self.race and self.ranks and self.posterior in ("dropout", "bbb") and self.loop != "ceal"
 
 
-# ---- Training as `fast` does it
-
-
-@dataclass(frozen=True)
-class TunedLstm(FastLstm):
-    """The LSTM with the training options of `Beyond`. With all of them off, it trains as Part 1's does."""
-
-    s: Beyond
-    head_only: bool = False
-
-    def weights(self) -> list[Tensor]:
-        if self.head_only:
-            return self.network.head[-1].tensors()
-        table_VD, *layers = super().weights()
-        return [table_VD, *layers] if self.s.tune_vectors else layers
-
-    def schedule(self, size: int, share: float) -> Iterable[float]:
-        rates = list(super().schedule(size, share)) or [self.s.lr] * math.ceil(share * self.s.steps)
-        if self.s.anneal:
-            rates = [lr * min(1, 2 * (1 - step / len(rates))) for step, lr in enumerate(rates)]
-        return progress(rates, "train")
-
-    def epoch(self, texts: Texts) -> list[Tensor]:
-        if not self.s.sort_batches:
-            return super().epoch(texts)
-        lengths_N = texts.lengths_N.clamp(max=self.s.window or self.s.max_words)
-        noisy_N = (lengths_N + 1) * (2 + torch.rand(len(texts)))  # so that batches differ each epoch
-        batches = noisy_N.argsort().split(self.s.batch)
-        return [batches[at] for at in torch.randperm(len(batches))]
-
-    def backward(self, texts: Texts, labels_N: Tensor) -> None:
-        super().backward(windows(texts, self.s.window), labels_N)
-
-    def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
-        return F.cross_entropy(logits_NC, labels_N, label_smoothing=self.s.smoothing)
-
-    def fit(self, texts: Texts, labels_N: Tensor, share: float = 1) -> Self:
-        trained = super().fit(texts, labels_N, share)
-        if 0 < self.s.window < texts.lengths_N.max():
-            some = slice(None, None, math.ceil(len(texts) / 2000))
-            refit_bias(trained, texts[some], labels_N[some])
-        return trained
-
-    @torch.no_grad()
-    def features(self, texts: Texts) -> Tensor:
-        """What the output layer reads, with dropout off: [N, F]. An ensemble's members stand side by side."""
-        *hidden, output = self.network.head
-        count, _, width = output.weight.shape
-        identity_TFF = torch.eye(width, device=output.weight.device).expand(count, -1, -1)
-        head = (*hidden, Layer(identity_TFF, torch.zeros_like(identity_TFF[:, 0])))
-        features_TNF = self.forward(self.whole()._replace(network=self.network._replace(head=head)), texts)
-        return torch.cat(features_TNF.cpu().unbind(), 1)
-
-
-def windows(texts: Texts, size: int) -> Texts:
-    """A random stretch of each text. What a pooled read-out learns there also serves whole texts."""
-    if not 0 < size < texts.lengths_N.max():
-        return texts
-    lengths_N = texts.lengths_N.clamp(max=size)
-    skipped_N = (torch.rand(len(texts)) * (texts.lengths_N - lengths_N + 1)).long()
-    return Texts(texts.words, texts.starts_N + skipped_N, lengths_N)
-
-
-@torch.no_grad()
-def refit_bias(model: Lstm, texts: Texts, labels_N: Tensor) -> None:
-    """Fit the output's bias again on whole texts, whose maxima are higher than those of windows."""
-    logits_NC = model.forward(model.whole(), texts)[0]
-    shares_C = send(labels_N.bincount(minlength=logits_NC.shape[1]) / len(labels_N), logits_NC.device)
-    shift_C = torch.zeros_like(shares_C)
-    for _ in range(50):  # gradient descent on the cross-entropy
-        shift_C += 2 * (shares_C - (logits_NC + shift_C).softmax(-1).mean(0))
-    model.network.head[-1].bias.add_(shift_C)
+# ---- The head loop, and other posteriors (van Niekerk 2021)
 
 
 def head_loop(learner: Learner, s: Beyond, lesson: Lesson) -> Model:
-    """§6.1.5: between refreshes, retrain only the last layer. A linear path is fitted anew all the same."""
+    """§6.1.5: between refreshes, retrain only the last layer."""
     if not lesson.last or lesson.number % s.refresh == 0:
         return learner(lesson)
     return replace(lesson.last, head_only=True).fit(lesson.texts, lesson.labels_N, s.later_share)
-
-
-# ---- Other posteriors (van Niekerk 2021)
 
 
 @dataclass(frozen=True)
@@ -1431,306 +1788,45 @@ class Ensemble(TunedLstm):
     def posterior(self, count: int) -> Nets:
         return self.whole()
 
-    def groups(self, count: int) -> list[int]:
-        return [self.s.members]
+
+def member(model: Ensemble, m: int) -> TunedLstm:
+    return TunedLstm(model.network.each(lambda tensor: tensor[m : m + 1]), model.s, model.backend)
 
 
 def ensemble(learner: Callable[[Lesson], Any], s: Beyond, lesson: Lesson) -> Ensemble:
     """Train each member from a seed of its own."""
     members = []
     for m in range(s.members):
-        last = lesson.last and TunedLstm(lesson.last.network.each(lambda tensor, m=m: tensor[m : m + 1]), s)
+        last = lesson.last and member(lesson.last, m)
         with stream(s.seed, lesson.number, "train", m):
             members.append(learner(lesson._replace(last=last)).network)
     lstm, *head = (
         Layer(torch.cat([layer.weight for layer in same]), torch.cat([layer.bias for layer in same]))
         for same in zip(*map(Network.layers, members), strict=True)
     )
-    return Ensemble(Network(members[0].table_VD, lstm, tuple(head)), s)
+    return Ensemble(Network(members[0].table_VD, lstm, tuple(head)), s, Engine.of(s))
 
 
 def new_model(table_VD: Tensor, s: Beyond, classes: int) -> TunedLstm:
     network = new_network(table_VD, s.units, s.hidden, classes, reads=2 if s.readout == "pooled" else 1)
     if s.posterior != "bbb":
-        return TunedLstm(network, s)
+        return TunedLstm(network, s, Engine.of(s))
     lstm, *head = (
         Gaussian(layer.weight, layer.bias, torch.full_like(layer.weight, math.log(0.02)))
         for layer in network.layers()
     )
-    return BayesLstm(Network(table_VD, lstm, tuple(head)), s)
+    return BayesLstm(Network(table_VD, lstm, tuple(head)), s, Engine.of(s))
 
 
-# ---- Pool vectors
-
-MAX_SPARE = 400_000  # words that a stored model takes from the top of a GloVe file, beyond the corpus's own
-
-
-class Lexicon(NamedTuple):
-    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
-
-    words: list[str]
-    idf_V: Tensor
-    spare_VD: Tensor  # float16, to keep run folders small
-
-
-def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
-    with torch.sparse.check_sparse_tensor_invariants(False):
-        return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, is_coalesced=True)
-
-
-def word_counts(texts: Texts, words: int) -> Tensor:
-    """How often each of the first `words` words occurs in each text: sparse [N, V]."""
-    ids = packed(texts).words[:-1]
-    cells = torch.repeat_interleave(texts.lengths_N) * words + ids
-    cells, counts = cells[ids < words].unique(return_counts=True)
-    return sparse(cells // words, cells % words, counts.float(), len(texts), words)
-
-
-def idf(texts_V: Tensor, total: int) -> Tensor:
-    """The inverse document frequency of words that are each in `texts_V` of `total` texts."""
-    return ((1 + total) / (1 + texts_V)).log() + 1
-
-
-def tfidf(texts: Texts, idf_V: Tensor) -> Tensor:
-    """Sparse rows of (1 + log count) * idf, each of length 1."""
-    counts_NV = word_counts(texts, len(idf_V))
-    rows, words = counts_NV.indices()
-    values = (1 + counts_NV.values().log()) * idf_V[words]
-    norms_N = torch.zeros(len(texts)).index_add(0, rows, values.square()).sqrt().clamp(min=1e-9)
-    return sparse(rows, words, values / norms_N[rows], *counts_NV.shape)
-
-
-def pool_vectors(pool: Texts, idf_V: Tensor, dims: int) -> Tensor:
-    """Word vectors without labels: a truncated SVD of the pool's TF-IDF matrix, each word of length 8."""
-    with stream("pool vectors"):
-        _, _, topics_VD = torch.svd_lowrank(tfidf(pool, idf_V), min(dims, len(pool), len(idf_V)), niter=4)
-    return 8 * F.normalize(topics_VD * (idf_V > 0)[:, None])
-
-
-def word_vectors(corpus: Corpus, glove: Glove, s: Beyond) -> tuple[Tensor, Lexicon]:
-    """GloVe's vectors beside the pool's. Whatever is fitted here is fitted on the pool alone."""
-    pool = corpus.texts()[corpus.splits["pool"]]
-    size = len(corpus.vocabulary)
-    texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
-    idf_V = idf(texts_V, len(pool)) * (texts_V > 1)
-    in_glove = set(glove.words)
-    seen = [word for word in itertools.compress(corpus.vocabulary, texts_V.tolist()) if word in in_glove]
-    require(seen or s.pool_dims, "the --vectors have none of the texts' words: add --pool-dims 64")
-    if not s.tune_vectors and len(seen) > 1:
-        seen_UD = glove.look_up(seen)
-        glove = glove._replace(table_VD=(glove.table_VD - seen_UD.mean(0)) / seen_UD.std(0).clamp(min=1e-3))
-    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
-    table_VD = glove.look_up(words[:size])
-    if s.pool_dims:
-        table_VD = torch.cat([table_VD, pool_vectors(pool, idf_V, s.pool_dims)], 1)
-    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
-    return table_VD, Lexicon(words, idf_V, glove.look_up(words[size:]).half())
-
-
-# ---- The linear path
-# It sees a text's terms: its pairs of neighbouring words, and its words. Axes: P pairs, F terms, K features.
-
-
-def pair_keys(texts: Texts) -> Tensor:
-    """A number for each word of `packed(texts)` together with the word before it."""
-    texts = packed(texts)
-    before = F.pad(texts.words[:-1].long() + 1, (1, 0))
-    before[texts.starts_N] = 0  # a text's first word follows none
-    return before * 2**31 + texts.words
-
-
-class Terms(NamedTuple):
-    pairs_P: Tensor  # sorted keys
-    idf_F: Tensor  # of the pairs, then of the vocabulary
-
-    def tfidf(self, texts: Texts) -> Tensor:
-        keys = pair_keys(texts)
-        places = torch.searchsorted(self.pairs_P, keys)
-        known = F.pad(self.pairs_P, (0, 1), value=-1)[places] == keys
-        pairs = places.where(known, len(self.idf_F))  # `tfidf` ignores ids past the last term
-        words = len(self.pairs_P) + keys % 2**31
-        return tfidf(Texts.of(torch.stack([pairs, words], 1).flatten(), 2 * texts.lengths_N), self.idf_F)
-
-
-class Linear(NamedTuple):
-    terms: Terms
-    weight_FC: Tensor
-    bias_C: Tensor
-
-    def logits(self, texts: Texts, passes: int = 1, drop: float = 0) -> Tensor:
-        """[T, N, C]. As in the LSTM, a pass drops the same terms from all texts."""
-        tfidf_NF = self.terms.tfidf(texts)
-        masks = (F.dropout(torch.ones(len(self.weight_FC), 1), drop) for _ in range(passes))
-        return torch.stack([tfidf_NF @ (mask_F1 * self.weight_FC) for mask_F1 in masks]) + self.bias_C
-
-
-def csr(matrix: Tensor) -> Tensor:
-    """A sparse matrix in the layout that multiplies fastest."""
-    with warnings.catch_warnings(action="ignore"):  # torch warns that the layout is in beta
-        return matrix.to_sparse_csr()
-
-
-class Pool:
-    """What the linear path takes from the pool's texts, once for all rounds. It holds no label."""
-
-    def __init__(self, task: Task, idf_V: Tensor) -> None:
-        self.texts = task.texts[task.pool[:25_000]]  # the limit bounds the memory
-        keys, counts = pair_keys(self.texts)[:-1].unique(return_counts=True)  # the last is the padding's
-        # A pair is seldom twice in one text, so its count stands for its number of texts.
-        idf_P = idf(counts[counts >= 5].clamp(max=len(self.texts)), len(self.texts))
-        self.terms = Terms(keys[counts >= 5], torch.cat([idf_P, idf_V]))
-        tfidf_NF = self.terms.tfidf(self.texts)
-        self.tfidf_NF, self.tfidf_FN = csr(tfidf_NF), csr(tfidf_NF.T)
-        self.table_FD = self.scaled(F.pad(task.table_VD.cpu(), (0, 0, len(idf_P), 0)))  # pairs get zeros
-
-    def scaled(self, table_FD: Tensor) -> Tensor:
-        """Vectors of the terms, scaled so that their sum over a text has a total variance of 1."""
-        return table_FD / (self.tfidf_NF @ table_FD).var(0, correction=0).sum().sqrt().clamp(min=1e-3)
-
-
-def logistic_regression(features_NK: Tensor, labels_N: Tensor, classes: int) -> Tensor:
-    """Weights [K, C] for sparse features. More classes need larger logits, so their L2 penalty is lower."""
-    l2 = classes**-0.5
-    features_NK, features_KN = csr(features_NK), csr(features_NK.T)
-    weight_KC = torch.zeros(len(features_KN), classes)
-
-    def loss() -> Tensor:  # it sets the gradient itself, as autograd would transpose the features each time
-        logits_NC = features_NK @ weight_KC
-        errors_NC = logits_NC.softmax(-1) - F.one_hot(labels_N, classes)
-        weight_KC.grad = features_KN @ errors_NC + l2 * weight_KC
-        return F.cross_entropy(logits_NC, labels_N, reduction="sum") + l2 / 2 * weight_KC.square().sum()
-
-    torch.optim.LBFGS([weight_KC], max_iter=25, history_size=10, line_search_fn="strong_wolfe").step(loss)
-    return weight_KC
-
-
-def fit_linear(lesson: Lesson, terms: Terms, table_FD: Tensor) -> Linear:
-    """Logistic regression on a text's TF-IDF vector, and on the sum of its terms' vectors under those
-    weights. Both are linear in the TF-IDF vector, so they fold into one weight for each term and class."""
-    tfidf_NF = terms.tfidf(lesson.texts)
-    used_U = tfidf_NF.indices()[1].unique()
-    summed_ND = tfidf_NF @ table_FD
-    centre_D = summed_ND.mean(0)
-    parts = [tfidf_NF.index_select(1, used_U), summed_ND - centre_D, torch.ones(len(summed_ND), 1)]
-    features_NK = torch.cat([part.to_sparse() for part in parts], 1)
-    weight_KC = logistic_regression(features_NK, lesson.labels_N, len(lesson.classes))
-    term_UC, vector_DC, bias_1C = weight_KC.split([part.shape[1] for part in parts])
-    weight_FC = (table_FD @ vector_DC).index_add(0, used_U, term_UC)
-    return Linear(terms, weight_FC, bias_1C[0] - centre_D @ vector_DC)
-
-
-def logit_scale(logits: Tensor) -> float:
-    """How far a text's logits lie from their mean, as a root mean square over the texts."""
-    return max(float(logits.var(-1, correction=0).mean().sqrt()), 1e-6)
-
-
-def self_trained(lesson: Lesson, pool: Pool) -> Linear:
-    """A first fit gives the pool soft pseudo-labels. From those, naive Bayes finds each term's log ratio for
-    each class, also if no labelled text has the term. A second fit has the ratios in the terms' vectors."""
-    first = fit_linear(lesson, pool.terms, pool.table_FD)
-    logits_NC = pool.tfidf_NF @ first.weight_FC + first.bias_C
-    pseudo_NC = (2 * logits_NC / logit_scale(logits_NC)).softmax(-1)  # as sharp with few labels as with many
-    counts_FC = pool.tfidf_FN @ pseudo_NC
-    counts_FC += 2 * counts_FC.mean(0) + 1e-9  # with less smoothing, rare terms such as names would decide
-    ratios_FC = (counts_FC / counts_FC.sum(0)).log()
-    ratios_FC -= ratios_FC.mean(1, keepdim=True)
-    return fit_linear(lesson, pool.terms, torch.cat([pool.table_FD, pool.scaled(ratios_FC)], 1))
-
-
-def tails(texts: Texts, size: int) -> Texts:
-    """The last `size` words of each text, or all if `size` is 0."""
-    lengths_N = texts.lengths_N.clamp(max=size) if size else texts.lengths_N
-    return Texts(texts.words, texts.starts_N + texts.lengths_N - lengths_N, lengths_N)
-
-
-class WithLinear(NamedTuple):
-    """A model whose logits are the linear path's plus a multiple of the LSTM's. A pass samples both."""
-
-    lstm: TunedLstm
-    linear: Linear
-    lstm_factor: float
-    drop: float  # the rate at which a pass drops the linear path's terms
-
-    def joined(self, lstm_TNC: Tensor, texts: Texts, drop: float = 0) -> Tensor:
-        linear_TNC = self.linear.logits(texts, len(lstm_TNC), drop)
-        return (self.lstm_factor * lstm_TNC.cpu() + linear_TNC).softmax(-1)
-
-    def passes(self, texts: Texts, count: int) -> Tensor:
-        lstm_TNC = self.lstm.pass_logits(tails(texts, self.lstm.s.tail), count)
-        return self.joined(lstm_TNC, texts, self.drop)
-
-    @torch.no_grad()
-    def predict(self, texts: Texts) -> Tensor:
-        lstm_TNC = self.lstm.forward(self.lstm.whole(), tails(texts, self.lstm.s.tail))
-        chunks = torch.arange(len(texts)).split(2500)  # to bound the memory
-        return torch.cat([self.joined(lstm_TNC[:, rows], texts[rows]).mean(0) for rows in chunks])
-
-    def features(self, texts: Texts) -> Tensor:
-        return self.lstm.features(tails(texts, self.lstm.s.tail))
-
-
-@one_core_each()
-def with_linear(learner: Callable[[Lesson], Any], pool: Pool, s: Beyond, lesson: Lesson) -> WithLinear:
-    """Train both parts, each with its own loss, and mix their logits at one scale. Chosen labels are hard,
-    and can leave either part too unsure of other texts, so that scale is the larger of the two."""
-    lstm = learner(lesson._replace(texts=tails(lesson.texts, s.tail), last=lesson.last and lesson.last.lstm))
-    linear = self_trained(lesson, pool)
-    lstm_scale = logit_scale(lstm.forward(lstm.whole(), tails(pool.texts[:200], s.tail)))
-    linear_scale = logit_scale(linear.logits(pool.texts[:200]))
-    share = 0.5 * 64 / max(64, float(pool.texts.lengths_N.float().mean()))  # the LSTM is weak on long texts
-    lstm_factor = share * max(lstm_scale, linear_scale) / lstm_scale
-    linear_factor = (1 - share) * max(lstm_scale, linear_scale) / linear_scale
-    linear = Linear(pool.terms, linear_factor * linear.weight_FC, linear_factor * linear.bias_C)
-    return WithLinear(lstm, linear, lstm_factor, drop=0.0 if s.posterior == "softmax" else s.drop_word)
-
-
-# ---- Covering
-
-
-@one_core_each()
-def cover(points_ND: Tensor, count: int) -> list[int]:
-    """Greedy facility location: `count` of the points, such that every point has a similar one among them."""
-    points_ND = F.normalize(points_ND - points_ND.mean(0))
-    similar_NN = points_ND @ points_ND.T
-    nearest_N = torch.zeros(len(points_ND))
-    picks: list[int] = []
-    for _ in range(count):
-        gain_N = (similar_NN - nearest_N).relu().sum(1)
-        gain_N[picks] = -1
-        picks.append(int(gain_N.argmax()))
-        nearest_N = nearest_N.maximum(similar_NN[picks[-1]])
-    return picks
-
-
-def covering(
-    select: Selection, embed: Callable[[list[int]], Tensor], s: Beyond, candidates: Candidates, count: int
-) -> list[int]:
-    """Query the texts that cover a shortlist of the best-scored, which by themselves are often alike."""
-    warming_up = sum(map(bool, candidates.last.labels.values())) < s.warm_up  # scores would mislead
-    if warming_up:
-        wanted = max(count, min(len(candidates.rows), 2000))  # `cover` needs memory for every pair
-    else:
-        wanted = max(count, min(count * s.shortlist, len(candidates.rows) // 4))  # so that scores still count
-    if warming_up and not s.warm_up_scores:
-        select = unscored
-    rows = select(candidates, wanted)
-    return rows if len(rows) <= count else [rows[at] for at in cover(embed(rows), count)]
+# ---- Acquisitions from other papers
 
 
 def unscored(candidates: Candidates, count: int) -> list[int]:
     return candidates.rows[:count]
 
 
-# ---- Acquisitions from other papers
-
-
 def no_score(probs_TNC: Tensor) -> Tensor:  # the baseline that shows what a score adds to covering
     return probs_TNC.new_zeros(probs_TNC.shape[1])
-
-
-def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
-    first_N, second_N = probs_TNC.mean(0).topk(2).values.T
-    return 1 - (first_N - second_N)
 
 
 def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
@@ -1771,6 +1867,24 @@ def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
     return scores_N.clamp(max=ceiling).where(free_N, scores_N)
 
 
+@torch.no_grad()
+def features(model: Any, texts: Texts) -> Tensor:
+    """What the LSTM's output layer reads, with dropout off: [N, F]. An ensemble's members stand side by side.
+
+    A model without an LSTM gives its own.
+    """
+    if isinstance(model, Mix):
+        return features(model.lstm, model.reads(texts))
+    if not isinstance(model, Lstm):
+        return model.features(texts).double()
+    *hidden, output = model.network.head
+    count, _, width = output.weight.shape
+    identity_TFF = torch.eye(width, device=output.weight.device).expand(count, -1, -1)
+    head = (*hidden, Layer(identity_TFF, torch.zeros_like(identity_TFF[:, 0])))
+    nets = model.whole()._replace(network=model.network._replace(head=head))
+    return torch.cat(model.backend.logits(nets, texts).cpu().unbind(), 1).double()
+
+
 def badge(probs_NC: Tensor, features_NF: Tensor, count: int) -> list[int]:
     """Ash et al. 2020: k-means++ seeding on the output layer's gradients, were the predicted classes right.
 
@@ -1803,7 +1917,7 @@ def coreset(features_NF: Tensor, labelled_MF: Tensor, count: int) -> list[int]:
 
 
 FROM_FEATURES = ("badge", "coreset")  # these choose a batch as a whole, and give no scores
-ACQUISITIONS |= {"cover": no_score, "margin": margin, "power-bald": power_bald, "batchbald": batchbald}
+ACQUISITIONS |= {"cover": no_score, "power-bald": power_bald, "batchbald": batchbald}
 DISAGREEMENTS = ("variation-ratio", "bald", "mean-std", "power-bald", "batchbald")  # 0 if all passes agree
 
 
@@ -1814,26 +1928,29 @@ def scorer(name: str, query: int) -> Score:
 # ---- The parts, put together
 
 
-def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
-    learner: Learner = partial(train, s, partial(new_model, task.table_VD, s))
+def lstm_on(s: Beyond, table_VD: Tensor) -> Learner:
+    """The learner of an LSTM that reads the rows of this table."""
+    learner: Learner = partial(train, s, partial(new_model, table_VD, s))
     if s.loop == "head":
         learner = partial(head_loop, learner, s)
-    if s.posterior == "ensemble":
-        learner = partial(ensemble, learner, s)
-    if s.linear:
-        learner = partial(with_linear, learner, Pool(task, idf_V), s)
-    return learner
+    return partial(ensemble, learner, s) if s.posterior == "ensemble" else learner
+
+
+def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
+    if not s.linear:
+        return lstm_on(s, task.table_VD)
+    return one_core_each()(partial(with_teacher, partial(lstm_on, s), Pool(task, idf_V), s))
 
 
 def by_features(s: Beyond, texts: Texts, candidates: Candidates, count: int) -> list[int]:
     """The selection of BADGE or core-set. `texts` are the task's, and so include the labelled ones."""
-    model: Any = candidates.last.model
-    features_NF = model.features(candidates.texts).double()
+    model = candidates.last.model
+    features_NF = features(model, candidates.texts)
     count = min(count, len(features_NF))
     if s.acq == "badge":
         picks = badge(model.predict(candidates.texts).double(), features_NF, count)
     else:
-        picks = coreset(features_NF, model.features(texts[list(candidates.last.labels)]).double(), count)
+        picks = coreset(features_NF, features(model, texts[list(candidates.last.labels)]), count)
     return [candidates.rows[at] for at in picks]
 
 
@@ -1842,10 +1959,10 @@ def selection(score: Score, embed: Callable[[list[int]], Tensor], s: Beyond) -> 
     select: Selection = partial(raced, s.query, score) if s.races else partial(highest, s, score)
     if s.acq == "cover":
         select = unscored
-    return partial(covering, select, embed, s) if s.shortlists else select
+    return one_core_each()(partial(covering, select, embed, s)) if s.shortlists else select
 
 
-# ==== Part 4. Experiments ===================================================================================
+# ==== Part 5. Experiments ===================================================================================
 
 import argparse
 import ast
@@ -1893,16 +2010,7 @@ class Experiment(Beyond):
 
 
 S = TypeVar("S", bound=Experiment)
-PRESETS: dict[str, Values] = {
-    "fast": dict(
-        acq="margin", rounds=10, query=100, passes=8, race=True, test_sample=2500,
-        shortlist=5, warm_up=20, warm_up_scores=False,
-        max_words=600, pool_dims=64, tune_vectors=False, units=128, readout="pooled", linear=True, tail=128,
-        drop_word=0.1, drop_vector=0.25, drop_state=0.25,
-        epochs=0, steps=250, batch=32, window=64, sort_batches=True, lr=0.004, anneal=True, l2=1e-4,
-    ),
-    "thesis": dict(),
-}  # fmt: skip
+PRESETS: dict[str, Values] = {"fast": FAST | dict(test_sample=2500), "thesis": {}}
 FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these are 1 - keep
     "fast": dict(epochs=4, window=0),
     "thesis": dict(
@@ -2217,6 +2325,17 @@ def named_vectors(s: Experiment) -> Glove:
             return read_glove(progress(lines, "vectors"))
 
 
+MAX_SPARE = 400_000  # words that a stored model takes from the top of a GloVe file, beyond the corpus's own
+
+
+class Lexicon(NamedTuple):
+    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
+
+    words: list[str]
+    idf_V: Tensor
+    spare_VD: Tensor  # float16, to keep run folders small
+
+
 class Study(NamedTuple):
     """The data that all runs of one command share."""
 
@@ -2226,12 +2345,15 @@ class Study(NamedTuple):
     data: str  # a digest of the corpus and of GloVe
 
     def embed(self, rows: list[int]) -> Tensor:
-        """Each text's sum of word vectors, weighted by TF-IDF."""
-        return tfidf(self.task.texts[rows], self.lexicon.idf_V) @ self.task.table_VD.cpu()
+        return summed_vectors(self.task, self.lexicon.idf_V, rows)
 
 
 def new_study(corpus: Corpus, glove: Glove, s: Experiment) -> Study:
-    table_VD, lexicon = word_vectors(corpus, glove, s)
+    table_VD, idf_V, scaled = word_vectors(corpus, glove, s)
+    require(table_VD.any() or s.pool_dims, "the --vectors have none of the texts' words: add --pool-dims 64")
+    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
+    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
+    lexicon = Lexicon(words, idf_V, scaled.look_up(words[len(table_VD) :]).half())
     classes = sorted(set(corpus.labels) - {""})  # "" marks a text that has no label yet
     task = Task(corpus.texts(), corpus.splits["pool"], classes, table_VD.to(s.device))
     return Study(corpus, task, lexicon, digest(digest(*corpus), *glove))
@@ -2306,7 +2428,13 @@ def measure(done: Round, study: Study, tested: list[int], s: Experiment) -> Row:
     """A round's metrics on the rows `tested`."""
     truth = study.corpus.labels
     row: Row = dict(round=done.number, labels=len(done.labels))
-    row |= metrics(done.model.predict(study.task.texts[tested]), [truth[at] for at in tested], done.classes)
+    texts, answers = study.task.texts[tested], [truth[at] for at in tested]
+    if both := getattr(done.model, "with_and_without_linear", None):
+        probs_NC, lstm_NC = both(texts)
+        row["lstm_accuracy"] = metrics(lstm_NC, answers, done.classes)["accuracy"]
+    else:
+        probs_NC = done.model.predict(texts)
+    row |= metrics(probs_NC, answers, done.classes)
     if s.loop == "ceal":
         right = [guess == truth[at] for at, guess in done.guesses.items()]
         row |= dict(pseudo_labels=len(right), pseudo_accuracy=sum(right) / len(right) if right else None)
@@ -2356,7 +2484,7 @@ def measured(
 
 # ---- Storing rows
 
-FORMAT = 4  # of run folders and models
+FORMAT = 5  # of run folders and models
 
 
 def provenance(corpus: Corpus, device: str) -> Values:
@@ -2421,9 +2549,17 @@ def title(s: Experiment) -> str:
     return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name
 
 
-def machine_line(s: Experiment) -> str:
-    engine = f"device {s.device}, back end {s.backend} in {s.precision}"
-    return f"preset {s.preset}, {engine}; {hardware(s.device)}"
+def first_lines(s: Experiment) -> str:
+    """Whose method this is, its protocol, and the machine."""
+    preset = "This is `fast`, our own preset: for the thesis's method, add --preset thesis."
+    if s.preset == "thesis":
+        preset = "This is `thesis`, the method of Moura 2018."
+    passes = {"softmax": 1, "ensemble": s.members}.get(s.posterior, s.passes)
+    protocol = (
+        f"{s.init:,} labels at first, then {s.rounds} rounds of Q = {s.query}, with T = {passes} passes"
+    )
+    machine = f"device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}"
+    return "\n".join([preset, "One training on all labels" if s.all_labels else protocol, machine])
 
 
 def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
@@ -2472,7 +2608,7 @@ def plain_command(argv: Sequence[str] | None) -> None:
     first = planned[0]
     study = new_study(named_corpus(first), named_vectors(first), first)
     backend = settle_backend(study.task, first)
-    print(f"{title(first)}, {machine_line(replace(first, backend=backend))}")
+    print(f"{first_lines(replace(first, backend=backend))}\n{title(first)}")
     for s in planned:
         folder = plain_folder(s)
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
@@ -2531,12 +2667,10 @@ def package() -> Any:
 
 def __getattr__(name: str) -> Any:
     """Names that are defined in the package, such as `dal.simulate`."""
-    if not name.startswith("_"):  # Python itself asks for such names, and that must import nothing
-        entry = package()
-        if entry and name in entry.NAMES:
-            return entry.find(name)
-        require(name not in NEED_THE_PACKAGE, f"dal.{name} {NOT_ALONE}")
-    raise AttributeError(f"module 'dal' has no attribute {name!r}")
+    if name not in NEED_THE_PACKAGE:
+        raise AttributeError(f"module 'dal' has no attribute {name!r}")
+    require(entry := package(), f"dal.{name} {NOT_ALONE}")
+    return entry.find(name)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -148,8 +148,6 @@ class Run(NamedTuple):
     settings: Settings
     corpus: str  # a digest
     rows: list[dict[str, Any]]
-    release: str = ""  # the versions of dal and of Python that began it
-    source: str = ""  # a short digest of dal.py's code; runs of dal 0.3.1 and earlier have none
 
 
 Names = dict[tuple[Key, Method], Method]  # for each recipe, the shorter form that tables and legends show
@@ -222,6 +220,8 @@ def recipe_of(s: Settings, config: dict[str, Any]) -> Method:
     unknown = config.keys() - s.plain().keys() - {"format", "versions", "hardware"}
     settings = departures_from_preset(s) | {name: config[name] for name in unknown}
     settings |= dict(corpus=config["corpus"][:6], scores=config.get("scores", "")[:6] or ANY)
+    versions = config["versions"]
+    settings["source"] = versions["source"][:6] if "source" in versions else versions["dal"]
     if s.code:
         settings["code"] = s.code[:6]
     if s.learner != "lstm":
@@ -231,30 +231,6 @@ def recipe_of(s: Settings, config: dict[str, Any]) -> Method:
     if s.acq == "random" and s.rounds == 0:  # a random start set of any size is a point of random's curve
         settings |= dict(init=ANY, query=ANY, precision=ANY)
     return Method.of(Path(s.acq).name, **settings)
-
-
-def apart_by_source(runs: list[Run]) -> list[Run]:
-    """If one release has run a recipe with an edited and an unedited dal.py, each is a recipe of its own."""
-    sources = defaultdict(set)
-    for run in runs:
-        if run.source:
-            sources[run.key, run.recipe, run.release].add(run.source)
-    marked = []
-    for run in runs:
-        if run.source and len(sources[run.key, run.recipe, run.release]) > 1:
-            recipe = Method.of(run.recipe.acq, **dict(run.recipe.settings), source=run.source)
-            run = run._replace(recipe=recipe)
-        marked.append(run)
-    return marked
-
-
-def note_sources(runs: list[Run]) -> None:
-    """Say so wherever a panel compares or averages the results of different code."""
-    for key in sorted({run.key for run in runs}):
-        makers = Counter(f"{run.source or 'no digest'} in {run.release}" for run in runs if run.key == key)
-        if len({run.source for run in runs if run.key == key}) > 1:
-            listed = "; ".join(f"{count} by {maker}" for maker, count in sorted(makers.items()))
-            note(f"The runs of {title(key)} were made by different code in dal.py: {listed}.")
 
 
 def read_runs(folders: list[Path]) -> list[Run]:
@@ -269,12 +245,9 @@ def read_runs(folders: list[Path]) -> list[Run]:
             intact = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
             dal.require(all(intact), "a round is damaged")
             trial = s.all_labels and s.split == "validation" and not all(row["queried"] for row in rows)
-            versions = config.get("versions", {})
-            release = f"dal {versions.get('dal')} on Python {versions.get('python')}"
-            source = versions.get("source", "")[:6]
             if not trial:
-                runs.append(Run(key, recipe_of(s, config), s, config["corpus"], rows, release, source))
-    return apart_by_source(runs)
+                runs.append(Run(key, recipe_of(s, config), s, config["corpus"], rows))
+    return runs
 
 
 def metrics_of(row: dict[str, Any]) -> dict[str, float]:
@@ -298,16 +271,11 @@ def point_order(point: Point) -> tuple[Key, Method, int, int]:
 # ---- Writing and reading curves.csv
 
 COLUMNS = [*Key._fields, "method", "seed", "labels"]  # then the metrics, and the recipe as JSON
-FORMULA = r"(?=\s*[=+\-@'])"  # a spreadsheet would compute such a cell, or drop its apostrophe
-
-
-def escape_cell(cell: str) -> str:
-    """Like `as_text`, but a leading apostrophe is escaped too, so that `unescape_cell` can undo it."""
-    return "'" + cell if cell.lstrip().startswith("'") else as_text(cell)
 
 
 def unescape_cell(cell: str) -> str:
-    return re.sub("^'" + FORMULA, "", cell)
+    """The cell that `as_text` was given."""
+    return re.sub(r"^'(?='*\s*[=+\-@])", "", cell)
 
 
 def write_table(path: Path, points: list[Point], names: Names) -> None:
@@ -319,7 +287,7 @@ def write_table(path: Path, points: list[Point], names: Names) -> None:
         lines.append([*key, str(names[key, recipe]), seed, labels, *map(values.get, metrics), stored])
     text = io.StringIO()
     for line in lines:
-        cells = [escape_cell(cell) if isinstance(cell, str) else cell for cell in line]
+        cells = [as_text(cell) if isinstance(cell, str) else cell for cell in line]
         csv.writer(text, lineterminator="\n").writerow(cells)
     dal.write(path, text.getvalue())
 
@@ -972,7 +940,6 @@ def show_benchmarks(benches: list[Bench], args: argparse.Namespace) -> None:
 def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
     """Programs 1 and 2, on run folders and stored tables. Only run folders say which texts were queried."""
     runs = read_runs([path for path in paths if path.is_dir()])
-    note_sources(runs)
     points = [point for run in runs for point in points_of(run)]
     points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
@@ -1032,36 +999,6 @@ def plot(argv: list[str] | None) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     return dal.guarded("dal-plot", lambda: plot(argv))
-
-
-# ---- Names of release 0.3, for programs that import them
-
-band = draw_band
-chosen = find_method
-comparable = scope_of
-compared = speed_ratio
-escaped = escape_markdown
-measured = metric_label
-shortened = short_name
-spread = mean_cell
-together = join_presets
-
-
-def results_table(
-    key: Key, panel: Panel, calibration: Panel, against: Method, args: argparse.Namespace
-) -> str:
-    return as_markdown(methods_table(key, panel, calibration, against, args))
-
-
-def top_texts(runs: dict[Method, list[Run]], corpus: dal.Corpus, number: int | None) -> str:
-    ids = corpus.words.split(corpus.lengths_N.tolist())
-    texts = [" ".join(corpus.vocabulary[word] for word in words[:31].tolist()) for words in ids]
-    rows = queried_rows(runs, corpus, texts, number)
-    return markdown([[method, label, text] for method, label, _, _, text in rows])
-
-
-def bench_tables(benches: list[Bench]) -> str:
-    return "\n".join([*map(as_markdown, workload_tables(benches)), failure_list(benches)])
 
 
 if __name__ == "__main__":

@@ -31,12 +31,16 @@ from hypothesis import strategies as st
 import dal
 import plot
 from dal_runs import data
+from dal_runs.data import load_corpus, load_glove, prepare, study_for
+from dal_runs.methods import method_of
+from dal_runs.settings import Settings, configure
 from helpers import (
     DATA,
     DROPS,
     IN_CI,
     NO_DROPS,
     ROOT,
+    TINY,
     demo,
     edited_copy,
     flags,
@@ -51,6 +55,7 @@ from helpers import (
     texts_of,
     threads,
     tiny,
+    under,
     without_records,
 )
 
@@ -61,7 +66,7 @@ def loop(s, truth=None, study=None):
     study = study or demo()
     truth = truth or study.corpus.labels
     start = dal.start_set(study.task.pool, study.corpus.labels, s.init, s.seed)
-    method = dal.method_of(study, s)
+    method = method_of(study, s)
     return list(dal.rounds(study.task, method, start, lambda rows: {row: truth[row] for row in rows}, s))
 
 
@@ -73,18 +78,27 @@ def choose(passes, s):
     """A round's choice by a model whose passes are `passes(texts, count)`."""
     model = types.SimpleNamespace(passes=passes)
     last = dal.Round(0, model, ["a", "b"], dict.fromkeys(demo().task.pool[:10], "a"), [], {})
-    return dal.choose(demo().task, dal.method_of(demo(), s)[1], last, s)
+    return dal.choose(demo().task, method_of(demo(), s)[1], last, s)
 
 
 # ==== Part 1. The thesis
 
 
+def up_to_part(last, monkeypatch):
+    module = types.ModuleType(f"part_{last}")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec(SOURCE[: SOURCE.index(f"\n# ==== Part {last + 1}")], vars(module))
+    return module
+
+
 @pytest.fixture
 def part_1(monkeypatch):
-    module = types.ModuleType("part_1")
-    monkeypatch.setitem(sys.modules, "part_1", module)
-    exec(SOURCE[: SOURCE.index("\n# ==== Part 2")], vars(module))
-    return module
+    return up_to_part(1, monkeypatch)
+
+
+@pytest.fixture
+def part_2(monkeypatch):
+    return up_to_part(2, monkeypatch)
 
 
 @pytest.mark.parametrize("changes", [
@@ -92,7 +106,7 @@ def part_1(monkeypatch):
     dict(loop="ceal", ceal_delta=0.1), dict(loop="continuous"), dict(posterior="softmax", acq="entropy"),
 ], ids=str)  # fmt: skip
 def test_part_1_runs_alone_and_gives_what_the_whole_file_gives(part_1, monkeypatch, changes):
-    """Every text has every word, since Part 2 draws masks only for the words in use."""
+    """Every text has every word, since Part 3 draws masks only for the words in use."""
     rng = np.random.RandomState(0)
     examples = [
         (" ".join([*rng.permutation(list("uvwx")), *"uv"[n % 2] * 4]), "ab"[n % 2]) for n in range(200)
@@ -114,7 +128,7 @@ def test_part_1_runs_alone_and_gives_what_the_whole_file_gives(part_1, monkeypat
 
 def test_no_part_uses_a_later_name():
     starts = [SOURCE.count("\n", 0, found.start()) for found in re.finditer("^# ==== Part", SOURCE, re.M)]
-    assert len(starts) == 4
+    assert len(starts) == 5
     for end in starts[1:]:
         Path("cut.py").write_text("\n".join(SOURCE.split("\n")[:end]), "utf-8")
         ast.parse(Path("cut.py").read_text("utf-8"))
@@ -122,7 +136,7 @@ def test_no_part_uses_a_later_name():
 
 
 def test_thesis_preset_is_the_protocol():
-    imdb, subj = (dal.configure(dataset=name, preset="thesis") for name in ("imdb", "subj"))
+    imdb, subj = (configure(dataset=name, preset="thesis") for name in ("imdb", "subj"))
     assert (imdb.init, imdb.rounds, imdb.max_words) == (225, 100, 600)
     assert (subj.init, subj.rounds, subj.max_words) == (10, 400, 20)
     assert (imdb.pool_sample, imdb.passes, imdb.query) == (2000, 100, 10)
@@ -136,12 +150,12 @@ def test_thesis_preset_is_the_protocol():
     )
     assert imdb.drop_word == imdb.drop_vector == imdb.drop_state == 0.5
     assert not (imdb.race or imdb.linear or imdb.pool_dims or imdb.test_sample or imdb.anneal)
-    full = dal.configure("train", dataset="imdb", preset="thesis")
+    full = configure("train", dataset="imdb", preset="thesis")
     assert [1 - getattr(full, name) for name in DROPS] == pytest.approx([0.267, 0.568, 0.855, 0.694])
 
 
 def test_the_default_settings_are_the_thesis_preset():
-    assert replace(dal.configure(dataset="trec", preset="thesis"), dataset="demo") == dal.Settings()
+    assert replace(configure(dataset="trec", preset="thesis"), dataset="demo") == Settings()
 
 
 def test_tokens_are_spelt_as_in_glove():
@@ -191,7 +205,7 @@ def test_reference_is_torchs_lstm_with_the_masks_in_its_weights():
     states = lstm((table * nets.word_TV.T)[texts.words[:6]])[0]
     expected = output.weight[0] @ (nets.output_TH[0] * states[-1]) + output.bias[0]
     assert torch.allclose(dal.head(nets, dal.reference(nets, texts))[0, 0], expected, atol=1e-6)
-    pooled = dal.stepwise(nets, texts, dal.Engine("reference", "float32", True))[0, 0]
+    pooled = dal.max_and_mean(nets, texts)[0, 0]
     assert torch.allclose(pooled, torch.stack([states.amax(0).relu(), states.mean(0)]), atol=1e-6)
 
 
@@ -217,7 +231,7 @@ def test_testing_has_no_noise_and_scoring_changes_nothing(posterior):
     threads, before = torch.get_num_threads(), model.predict(texts)
     assert model.passes(texts, 8).std(0).min() > 1e-5
     assert torch.equal(model.predict(texts), before)
-    plain = dal.TunedLstm(model.network, tiny(acq="entropy", **NO_DROPS))
+    plain = dal.TunedLstm(model.network, tiny(acq="entropy", **NO_DROPS), dal.PooledBackend())
     assert torch.allclose(plain.passes(texts, 1)[0], before)
     assert torch.is_grad_enabled()
     assert torch.get_num_threads() == threads
@@ -310,14 +324,14 @@ def test_scrambling_hidden_labels_in_the_corpus_leaves_the_query(monkeypatch):
 
 
 def test_methods_with_one_seed_share_round_0():
-    run(acq="random bald", seed="0 1", rounds=1)
+    run(acq="random cover bald", seed="0 1", rounds=1)
     run(acq="entropy", loop="ceal", rounds=1)
     runs = run(acq="entropy", loop="continuous", rounds=1)
     firsts = Counter(
         (re.findall(r"seed\d", name)[0], rows[0]["accuracy"], str(rows[0]["queried"]))
         for name, rows in runs.items()
     )
-    assert sorted((key[0], count) for key, count in firsts.items()) == [("seed0", 4), ("seed1", 2)]
+    assert sorted((key[0], count) for key, count in firsts.items()) == [("seed0", 5), ("seed1", 3)]
     assert len({key[2] for key in firsts}) == 2
 
 
@@ -332,7 +346,7 @@ def test_the_start_set_holds_every_class_that_fits(seed):
 @pytest.mark.parametrize("name", dal.CHOICES["loop"])
 def test_one_class_at_first_and_a_new_class_later(name):
     task, answers, s = demo().task._replace(classes=["a", "b"]), iter("abz"), tiny(loop=name)
-    method = dal.method_of(demo(), s)
+    method = method_of(demo(), s)
     done = list(dal.rounds(task, method, task.pool[:4], lambda q: dict.fromkeys(q, next(answers)), s))
     assert [one.classes for one in done] == [["a", "b"], ["a", "b"], ["a", "b", "z"]]
     probs = done[-1].model.predict(task.texts[:5])
@@ -356,10 +370,10 @@ def test_a_small_pool_is_used_up(acq):
     assert [len(one.labels) for one in loop(tiny(acq=acq, rounds=9, passes=20), study=study)] == [10, 15, 17]
 
 
-@pytest.mark.parametrize("name, kept, share", [("retrain", False, [1]), ("continuous", True, [1 / 3])])
+@pytest.mark.parametrize("name, kept, share", [("retrain", False, []), ("continuous", True, [1 / 3])])
 def test_retrain_starts_afresh_and_continuous_goes_on_with_the_new_rows(monkeypatch, name, kept, share):
-    fits = spy(monkeypatch, "fit", dal.FastLstm)
-    done = loop(tiny(loop=name, rounds=1))
+    fits = spy(monkeypatch, "fit", dal.Lstm)
+    done = loop(tiny(loop=name, rounds=1, linear=False))
     start, texts, _, *rest = fits[1]
     assert torch.equal(start.network.lstm.weight, network(done[0]).lstm.weight) == kept
     assert torch.equal(texts.starts_N, demo().task.texts.starts_N[list(done[1].labels)])
@@ -387,10 +401,10 @@ def test_ceals_threshold_falls_by_eq_3_62(monkeypatch):
 
 
 def test_ceal_pseudo_labels_last_one_round_and_never_count(monkeypatch):
-    fits = spy(monkeypatch, "fit", dal.FastLstm)
+    fits = spy(monkeypatch, "self_trained")
     (rows,) = run(loop="ceal", ceal_delta=9).values()
     assert [(row["labels"], row["pseudo_labels"]) for row in rows] == [(10, 0), (15, 55), (20, 55)]
-    assert [len(call[1]) for call in fits] == [10, 70, 75]
+    assert [len(lesson.rows) for lesson, _ in fits] == [10, 70, 75]
     assert 0 <= rows[1]["pseudo_accuracy"] <= 1
 
 
@@ -402,12 +416,231 @@ def test_ceal_without_pseudo_labels_is_bald():
 
 
 def test_uncertainty_sampling_helps_on_the_demo():
-    runs = run(acq="random margin", units=32, steps=80, pool_dims=64, pool_sample=1000, query=20, rounds=5)
-    margin, random = (rows[-1]["accuracy"] for rows in runs.values())
+    runs = dal.simulate(
+        **TINY
+        | dict(
+            acq=["margin", "random"],
+            jobs=1,
+            units=32,
+            steps=80,
+            pool_dims=64,
+            pool_sample=1000,
+            query=20,
+            rounds=5,
+        )
+    )
+    margin, random = (one.rows[-1]["accuracy"] for one in runs)
     assert margin > random + 0.03 > 0.7
 
 
-# ==== Part 2. The same passes, faster
+# ==== Part 2. The default preset
+
+
+def test_label_smoothing_caps_the_confidence():
+    texts, labels = texts_of([5] * 4), torch.tensor([0, 1, 0, 1])
+    for smoothing, confidence in [(0.0, 1), (0.4, 0.8)]:
+        s = tiny(acq="random", smoothing=smoothing, steps=120, lr=0.05, **NO_DROPS)
+        probs = model_of(s, classes=2).fit(texts, labels).predict(texts)
+        assert probs[range(4), labels].tolist() == pytest.approx([confidence] * 4, abs=0.02)
+
+
+def test_windows_stay_inside_their_texts_and_reach_both_ends():
+    texts = texts_of([7, 3, 0])[[0, 1, 2] * 100]
+    cut = dal.windows(texts, 5)
+    places = set(zip(cut.starts_N.tolist(), cut.lengths_N.tolist(), strict=True))
+    assert places == {(0, 5), (1, 5), (2, 5), (7, 3), (10, 0)}
+    for whole in (dal.windows(texts, 0), dal.windows(texts, 7)):
+        assert torch.equal(whole.starts_N, texts.starts_N) and torch.equal(whole.lengths_N, texts.lengths_N)
+
+
+def test_tfidf_has_known_values():
+    texts = dal.Texts(torch.tensor([1, 1, 2, 7]), torch.tensor([0, 4]), torch.tensor([4, 0]))
+    row = torch.tensor([0, (1 + math.log(2)) * 2, 3])
+    assert torch.allclose(
+        dal.tfidf(texts, torch.tensor([1.0, 2, 3])).to_dense(), torch.stack([row / row.norm(), 0 * row])
+    )
+
+
+def test_pool_vectors_have_length_8_and_never_see_other_texts():
+    corpus, task, *_ = demo()
+    assert set(task.table_VD.norm(dim=1).round().tolist()) <= {0, 8} and task.table_VD.any()
+    words = corpus.words.clone()
+    words[corpus.texts().starts_N[corpus.splits["test"] + corpus.splits["validation"]]] = 3
+    assert torch.equal(prepare(corpus._replace(words=words), [], tiny()).task.table_VD, task.table_VD)
+
+
+def task_of(texts):
+    """A pool of these texts, in which no word has a vector, with its idf."""
+    corpus = dal.parse([(text, "") for text in texts], 600)
+    table = torch.zeros(len(corpus.vocabulary), 1)
+    return dal.Task(corpus.texts(), list(range(len(texts))), ["a", "b"], table), torch.ones(len(table))
+
+
+def test_terms_are_the_words_and_the_pairs_that_the_pool_has_five_times():
+    task, idf = task_of(["x y"] * 5 + ["y x"] * 4 + ["", "y y"])
+    terms = dal.Pool(task._replace(pool=list(range(9))), idf).terms
+    assert terms.idf_F.tolist() == pytest.approx([math.log(10 / 6) + 1] * 2 + [1, 1])
+    present = terms.tfidf(task.texts[[0, 5, 9, 10]]).to_dense() > 0  # "x" first, "x y", "x", "y"
+    assert present.int().tolist() == [[1, 1, 1, 1], [0, 0, 1, 1], [0, 0, 0, 0], [0, 0, 0, 1]]
+    later = dal.Texts.of(torch.tensor([2, 400_000, 0, 1]), torch.tensor([3, 1]))  # with words from elsewhere
+    assert (terms.tfidf(later).to_dense() > 0).int().tolist() == [[0, 0, 1, 0], [0, 0, 0, 1]]
+
+
+def test_logistic_regression_reaches_the_minimum_of_its_loss():
+    features, labels = torch.randn(30, 5).relu(), torch.arange(30) % 4
+    weight = dal.logistic_regression(features.to_sparse(), labels, 4).clone().requires_grad_()
+    loss = torch.nn.functional.cross_entropy(features @ weight, labels, reduction="sum")
+    (loss + 0.25 * weight.square().sum()).backward()
+    assert weight.abs().max() > 0.3
+    assert weight.grad.abs().max() < 0.01
+
+
+def test_self_training_gives_a_class_to_words_that_no_labelled_text_has():
+    task, idf = task_of(["good", "bad"] + ["good fine", "bad poor"] * 4 + ["fine", "poor"])
+    pool = dal.Pool(task, idf)
+    lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
+    first = dal.fit_linear(lesson, pool.terms, pool.tables).logits(task.texts[-2:])[0].softmax(-1)
+    second = dal.self_trained(lesson, pool).logits(task.texts[-2:])[0].softmax(-1)
+    assert first.diag().tolist() == pytest.approx([0.5, 0.5], abs=1e-3)
+    assert second.diag().min() > 0.55
+
+
+def test_the_teacher_never_sees_a_text_outside_the_pool():
+    corpus, task, lexicon, *_ = demo()
+    words = corpus.words.clone()
+    words[corpus.texts().starts_N[corpus.splits["test"] + corpus.splits["validation"]]] = 3
+    other = task._replace(texts=corpus._replace(words=words).texts())
+    same, changed = (dal.Pool(one, lexicon.idf_V) for one in (task, other))
+    assert torch.equal(same.tfidf_NF.to_dense(), changed.tfidf_NF.to_dense())
+
+
+@pytest.mark.parametrize(
+    "posterior, sampled", [("dropout", True), ("bbb", False), ("ensemble", False), ("softmax", False)]
+)
+def test_only_the_dropout_posterior_drops_the_teachers_terms(posterior, sampled):
+    model = loop(tiny(init=100, rounds=0, posterior=posterior))[0].model._replace(lstm_factor=0.0)
+    texts = demo().task.texts[:20]
+    probs = model.passes(texts, 4)
+    assert (dal.bald(probs).max() > 1e-3) == sampled
+    assert torch.allclose(probs[0], model.predict(texts)) != sampled
+    assert torch.equal(model.predict(texts), model.predict(texts))
+
+
+def test_many_texts_are_predicted_in_chunks_and_as_they_are_singly(monkeypatch):
+    model, texts = loop(tiny(init=20, rounds=0))[0].model, demo().task.texts[:7]
+    keyed = spy(monkeypatch, "tfidf")
+    probs = model.predict(texts[list(range(7)) * 400])
+    assert [len(call[0]) for call in keyed] == [2500, 300]
+    assert torch.allclose(probs, model.predict(texts).repeat(400, 1), atol=1e-5)
+
+
+def reviews(words):
+    """A pool of 200 texts of `words` words, and a lesson of its first ten."""
+    rng = np.random.RandomState(0)
+    kinds = [["good", "fine", "film", "the"], ["bad", "poor", "film", "the"]]
+    task, idf = task_of([" ".join(rng.choice(kinds[n % 2], words)) for n in range(200)])
+    lesson = dal.Lesson(0, list(range(10)), task.texts[:10], torch.arange(10) % 2, task.classes, None)
+    return task._replace(table_VD=0.1 * torch.randn(6, 3)), idf, lesson
+
+
+@pytest.mark.parametrize("words", [4, 64, 256])
+def test_the_lstm_has_half_the_say_and_predicts_alone(words):
+    task, idf, lesson = reviews(words)
+    model = dal.lstm_learner(task, idf, tiny(steps=80))(lesson)
+    both, alone = model.with_and_without_linear(task.texts)
+    teachers = model.linear.logits(task.texts)[0]
+    assert dal.logit_scale(both.log() - teachers) == pytest.approx(dal.logit_scale(teachers), rel=1e-3)
+    assert (alone.argmax(1) == torch.arange(200) % 2).float().mean() > 0.9
+
+
+@pytest.mark.parametrize("words, labelled", [(10, 1000), (24, 1000), (48, 500), (240, 100)])
+def test_the_longer_the_texts_the_more_the_lstm_learns_from_the_pool(words, labelled):
+    task, idf, lesson = reviews(words)
+    pool = dal.Pool(task, idf)
+    taught = dal.student_lesson(lesson, dal.self_trained(lesson, pool), pool, tiny(steps=10, batch=100))
+    assert len(taught.texts) == 1000
+    assert set(taught.texts.lengths_N.tolist()) == {min(words, 32)}
+    assert torch.equal(taught.labels_N[:labelled, 1], lesson.labels_N.repeat(labelled // 10).float())
+    assert (taught.labels_N[labelled:] < 1).all()
+    assert taught.labels_N.argmax(1).tolist() == [row % 2 for row in taught.rows]
+
+
+def test_the_evidence_of_a_texts_terms_adds_up_to_the_teachers_logits():
+    task, idf = task_of(["good fine film", "bad poor film", "fine good film", "poor bad film"] * 5)
+    lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
+    pool = dal.Pool(task, idf)
+    teacher = dal.self_trained(lesson, pool)
+    evidence = dal.evidence(teacher, pool)[pool.terms.ids(task.texts).padded()[0]].sum(0)
+    logits = teacher.logits(task.texts)[0] - teacher.bias_C
+    assert torch.allclose(evidence / evidence.norm(), logits / logits.norm(), atol=1e-3)
+
+
+def test_mixing_mends_a_bias_that_windows_left():
+    task, idf, lesson = reviews(64)
+    model = dal.lstm_learner(task, idf, tiny(steps=40))(lesson)
+    model.lstm.network.head[-1].bias[:, 0] += 2 * dal.logit_scale(
+        model.with_and_without_linear(task.texts)[1].log()
+    )
+    _, alone = dal.mixed(model.lstm, model.linear, task.texts, tiny()).with_and_without_linear(task.texts)
+    assert alone.argmax(1).tolist() == [0, 1] * 100
+
+
+@pytest.mark.parametrize(
+    "name, kept", [("retrain", False), ("ceal", False), ("continuous", True), ("head", True)]
+)
+def test_beside_a_teacher_a_loop_keeps_the_lstms_weights_as_it_does_alone(monkeypatch, name, kept):
+    fits = spy(monkeypatch, "fit", dal.Lstm)
+    done = loop(tiny(loop=name, rounds=1))
+    assert torch.equal(fits[1][0].network.lstm.weight, network(done[0]).lstm.weight) == kept
+    assert not torch.equal(network(done[0]).table_VD, network(done[1]).table_VD)  # the evidence is new
+
+
+@pytest.mark.parametrize("acq", ["random", "margin", "bald"])
+def test_parts_1_and_2_run_fast_alone_and_give_what_the_whole_file_gives(part_2, monkeypatch, acq):
+    """Part 3 draws a training's masks only for the terms in use. Here it draws them for all."""
+    monkeypatch.setattr(dal.Engine, "fit", dal.Backend.fit)
+    examples = [(" ".join([text] * 6), name) for text, name in dal.demo_examples()[:600]]
+    monkeypatch.setattr(dal, "demo_examples", lambda: examples)
+    values = dict(acq=acq, units=8, steps=8, pool_dims=16, init=15, query=10, pool_sample=200, rounds=2)
+    s = part_2.Fast(**part_2.FAST | values)
+    alone = list(part_2.fast_experiment(part_2.parse(examples, 600), part_2.Glove([], torch.zeros(0, 0)), s))
+    (whole,) = dal.simulate(backend="reference", device="cpu", **values)
+    assert [(row["queried"], row["accuracy"]) for row in whole.rows] == [(d.queried, a) for d, a in alone]
+    assert alone[-1][1] > 0.6
+
+
+def test_the_teacher_learns_with_a_loss_of_its_own():
+    corpus, task, *_ = demo()
+    linear = loop(tiny(init=300, rounds=0, steps=1))[0].model.linear
+    probs = linear.logits(task.texts[task.pool])[0].softmax(-1)
+    assert dal.metrics(probs, [corpus.labels[row] for row in task.pool], task.classes)["accuracy"] > 0.9
+
+
+def test_cover_takes_one_text_of_each_group_and_the_largest_first():
+    assert dal.cover(torch.eye(3)[[0, 1, 1, 1, 2, 2]], 3) == [1, 4, 0]
+
+
+@pytest.mark.parametrize("sample, covered", [(100, 25), (900, 50), (20, None)])
+def test_a_shortlist_is_5q_and_at_most_a_quarter_of_the_sample(monkeypatch, sample, covered):
+    covers = spy(monkeypatch, "cover")
+    loop(tiny(init=20, rounds=1, query=10, pool_sample=sample))
+    assert [len(call[0]) for call in covers] == [covered] * bool(covered)
+
+
+def test_the_warm_up_covers_the_whole_sample_and_runs_no_pass(monkeypatch):
+    covers, passes = spy(monkeypatch, "cover"), spy(monkeypatch, "passes", dal.Mix)
+    loop(tiny(rounds=3))
+    assert [len(call[0]) for call in covers] == [60, 60, 15] and len(passes) == 1  # with 10, 15 and 20 labels
+
+
+def test_the_cover_baseline_is_a_constant_score_without_the_passes(monkeypatch):
+    constant = loop(tiny(acq=lambda probs: probs[0, :, 0] * 0, init=20))
+    monkeypatch.setattr(dal.Mix, "passes", None)
+    covered, random = ([one.queried for one in loop(tiny(acq=acq, init=20))] for acq in ("cover", "random"))
+    assert covered == [one.queried for one in constant] and covered[1] != random[1]
+
+
+# ==== Part 3. The same passes, faster
 
 RAGGED = [110, 49, 48, 7, 1, 0]
 
@@ -440,7 +673,7 @@ def test_torch_back_end_equals_reference_in_outputs_and_gradients(masks, readout
     for backend in ("torch", "reference"):
         with dal.stream(0), warnings.catch_warnings():
             warnings.filterwarnings("error", ".*contiguous chunk")  # cuDNN would be copying the weights
-            logits = replace(model, s=replace(s, backend=backend)).forward(model.noisy(3), texts)
+            logits = under(model, backend=backend).backend.logits(model.noisy(3), texts)
         results.append([logits, *torch.autograd.grad(logits.sin().mean(), weights)])
     for got, want in zip(*results, strict=True):
         assert (got - want).abs().max() < 1e-5
@@ -462,7 +695,7 @@ def test_two_cores_that_share_a_minibatch_get_the_references_gradient(monkeypatc
         for weight in model.weights():
             weight.requires_grad_().grad = None
         with dal.stream(0), threads(2), dal.one_core_each():
-            replace(model, s=replace(model.s, backend=backend)).backward(texts, labels)
+            under(model, backend=backend).backward(texts, labels)
         gradients.append(torch.cat([weight.grad.flatten() for weight in model.weights()]))
     assert len(halved) == 1
     assert torch.allclose(*gradients, atol=1e-6)
@@ -502,15 +735,14 @@ def test_scores_ignore_neighbours_padding_chunks_and_back_end(monkeypatch, backe
     texts = replace(demo().task.texts[list(range(40))], lengths_N=torch.arange(40) * 3)
     with dal.stream(1):
         together = model.passes(texts, 4)
-    lstm = replace(model.lstm, s=tiny(backend=backend))
+    lstm = under(model.lstm, backend=backend)
     for row in (0, 1, 17, 39):
         with dal.stream(1):
             alone = model._replace(lstm=lstm).passes(texts[[row]], 4)
         assert torch.allclose(alone[:, 0], together[:, row], atol=1e-5)
+    monkeypatch.setattr(dal, "text_memory", lambda device: 100_000)
     with dal.stream(1):
-        nets = lstm.noisy(4)
-        monkeypatch.setattr(dal, "memory", lambda device: 100_000)
-        assert torch.allclose(model.joined(lstm.forward(nets, texts), texts, model.drop), together, atol=1e-5)
+        assert torch.allclose(model._replace(lstm=lstm).passes(texts, 4), together, atol=1e-5)
 
 
 def test_memory_is_bounded_by_the_chunk(monkeypatch):
@@ -549,10 +781,10 @@ def test_bfloat16_is_used_only_where_the_processor_has_it(monkeypatch):
 
 def test_bfloat16_keeps_the_ranking():
     s = tiny(units=64, steps=60, init=60, rounds=0)
-    lstm, scores = loop(s)[0].model.lstm, []
+    lstm, scores = loop(replace(s, linear=False))[0].model, []
     for precision in ("float32", "bfloat16"):
         with dal.stream(0):
-            probs = replace(lstm, s=replace(s, precision=precision)).passes(demo().task.texts[:500], 20)
+            probs = under(lstm, precision=precision).passes(demo().task.texts[:500], 20)
         scores.append(dal.acquire("bald", probs))
     assert not torch.equal(*scores)
     assert scores[0][dal.best(scores[1], 20)].sum() > 0.995 * scores[0].topk(20).values.sum()
@@ -574,40 +806,16 @@ def test_racing_finds_the_best_with_far_fewer_passes():
 
 
 def test_racing_is_off_where_every_score_matters():
-    assert tiny(acq="bald").races
-    assert not tiny(preset="thesis").races
-    assert not tiny(race=False).races
+    assert tiny(acq="bald", race=True).races
+    assert not any(tiny(preset=preset).races for preset in dal.PRESETS)
     off = [dict(loop="ceal"), dict(acq="power-bald"), dict(acq="batchbald"), dict(posterior="ensemble")]
-    assert not any(tiny(**changes).races for changes in off)
+    assert not any(tiny(race=True, **changes).races for changes in off)
 
 
-# ==== Part 3. Beyond the thesis
+# ==== Part 4. Other papers
 
 
-def test_label_smoothing_caps_the_confidence():
-    texts, labels = texts_of([5] * 4), torch.tensor([0, 1, 0, 1])
-    for smoothing, confidence in [(0.0, 1), (0.4, 0.8)]:
-        s = tiny(acq="random", smoothing=smoothing, steps=120, lr=0.05, **NO_DROPS)
-        probs = model_of(s, classes=2).fit(texts, labels).predict(texts)
-        assert probs[range(4), labels].tolist() == pytest.approx([confidence] * 4, abs=0.02)
-
-
-def test_windows_stay_inside_their_texts_and_reach_both_ends():
-    texts = texts_of([7, 3, 0])[[0, 1, 2] * 100]
-    cut = dal.windows(texts, 5)
-    places = set(zip(cut.starts_N.tolist(), cut.lengths_N.tolist(), strict=True))
-    assert places == {(0, 5), (1, 5), (2, 5), (7, 3), (10, 0)}
-    assert dal.windows(texts, 0) is dal.windows(texts, 7) is texts
-
-
-def test_after_training_on_windows_whole_texts_get_each_class_as_often_as_the_labels_have_it():
-    texts, labels = texts_of([40] * 10), torch.tensor([0] * 5 + [1] * 3 + [2] * 2)
-    whole, windowed = (model_of(tiny(window=size, steps=1)).fit(texts, labels) for size in (40, 4))
-    assert windowed.predict(texts).mean(0).tolist() == pytest.approx([0.5, 0.3, 0.2], abs=1e-4)
-    assert whole.predict(texts).mean(0).tolist() != pytest.approx([0.5, 0.3, 0.2], abs=0.02)
-
-
-def test_the_head_loop_keeps_the_lstm_between_refreshes_and_refits_the_linear_path():
+def test_the_head_loop_keeps_the_lstm_between_refreshes_and_refits_the_teacher():
     done = loop(tiny(loop="head", refresh=2, rounds=3))
     tensors = [
         (network(one).lstm.weight, network(one).head[0].weight, one.model.linear.weight_FC) for one in done
@@ -622,136 +830,7 @@ def test_ensemble_members_differ_and_are_the_passes():
     probs = model.passes(texts, s.passes)
     assert len(probs) == 3
     assert dal.bald(probs).min() > 0
-    assert torch.allclose(model._replace(drop=0.0).passes(texts, s.passes).mean(0), model.predict(texts))
-
-
-def test_tfidf_has_known_values():
-    texts = dal.Texts(torch.tensor([1, 1, 2, 7]), torch.tensor([0, 4]), torch.tensor([4, 0]))
-    row = torch.tensor([0, (1 + math.log(2)) * 2, 3])
-    assert torch.allclose(
-        dal.tfidf(texts, torch.tensor([1.0, 2, 3])).to_dense(), torch.stack([row / row.norm(), 0 * row])
-    )
-
-
-def test_pool_vectors_have_length_8_and_never_see_other_texts():
-    corpus, task, *_ = demo()
-    assert set(task.table_VD.norm(dim=1).round().tolist()) <= {0, 8} and task.table_VD.any()
-    words = corpus.words.clone()
-    words[corpus.texts().starts_N[corpus.splits["test"] + corpus.splits["validation"]]] = 3
-    assert torch.equal(dal.prepare(corpus._replace(words=words), [], tiny()).task.table_VD, task.table_VD)
-
-
-def task_of(texts):
-    """A pool of these texts, in which no word has a vector, with its idf."""
-    corpus = dal.parse([(text, "") for text in texts], 600)
-    table = torch.zeros(len(corpus.vocabulary), 1)
-    return dal.Task(corpus.texts(), list(range(len(texts))), ["a", "b"], table), torch.ones(len(table))
-
-
-def test_terms_are_the_words_and_the_pairs_that_the_pool_has_five_times():
-    task, idf = task_of(["x y"] * 5 + ["y x"] * 4 + ["", "y y"])
-    terms = dal.Pool(task._replace(pool=list(range(9))), idf).terms
-    assert terms.idf_F.tolist() == pytest.approx([math.log(10 / 6) + 1] * 2 + [1, 1])
-    present = terms.tfidf(task.texts[[0, 5, 9, 10]]).to_dense() > 0  # "x" first, "x y", "x", "y"
-    assert present.int().tolist() == [[1, 1, 1, 1], [0, 0, 1, 1], [0, 0, 0, 0], [0, 0, 0, 1]]
-    later = dal.Texts.of(torch.tensor([2, 400_000, 0, 1]), torch.tensor([3, 1]))  # with words from elsewhere
-    assert (terms.tfidf(later).to_dense() > 0).int().tolist() == [[0, 0, 1, 0], [0, 0, 0, 1]]
-
-
-def test_logistic_regression_reaches_the_minimum_of_its_loss():
-    features, labels = torch.randn(30, 5).relu(), torch.arange(30) % 4
-    weight = dal.logistic_regression(features.to_sparse(), labels, 4).clone().requires_grad_()
-    loss = torch.nn.functional.cross_entropy(features @ weight, labels, reduction="sum")
-    (loss + 0.25 * weight.square().sum()).backward()
-    assert weight.abs().max() > 0.3
-    assert weight.grad.abs().max() < 0.01
-
-
-def test_self_training_gives_a_class_to_words_that_no_labelled_text_has():
-    task, idf = task_of(["good", "bad"] + ["good fine", "bad poor"] * 4 + ["fine", "poor"])
-    pool = dal.Pool(task, idf)
-    lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
-    first = dal.fit_linear(lesson, pool.terms, pool.table_FD).logits(task.texts[-2:])[0].softmax(-1)
-    second = dal.self_trained(lesson, pool).logits(task.texts[-2:])[0].softmax(-1)
-    assert first.diag().tolist() == pytest.approx([0.5, 0.5], abs=1e-3)
-    assert second.diag().min() > 0.55
-
-
-def test_the_linear_path_never_sees_a_text_outside_the_pool():
-    corpus, task, lexicon, *_ = demo()
-    words = corpus.words.clone()
-    words[corpus.texts().starts_N[corpus.splits["test"] + corpus.splits["validation"]]] = 3
-    other = task._replace(texts=corpus._replace(words=words).texts())
-    same, changed = (dal.Pool(one, lexicon.idf_V) for one in (task, other))
-    assert torch.equal(same.tfidf_NF.to_dense(), changed.tfidf_NF.to_dense())
-
-
-@pytest.mark.parametrize("posterior, sampled", [("dropout", True), ("bbb", True), ("softmax", False)])
-def test_a_pass_samples_the_linear_path_too(posterior, sampled):
-    model = loop(tiny(init=100, rounds=0, posterior=posterior))[0].model._replace(lstm_factor=0.0)
-    texts = demo().task.texts[:20]
-    probs = model.passes(texts, 4)
-    assert (dal.bald(probs).max() > 1e-3) == sampled
-    assert torch.allclose(probs[0], model.predict(texts)) != sampled
-    assert torch.equal(model.predict(texts), model.predict(texts))
-
-
-def test_many_texts_are_predicted_in_chunks_and_as_they_are_singly(monkeypatch):
-    model, texts = loop(tiny(init=20, rounds=0))[0].model, demo().task.texts[:7]
-    keyed = spy(monkeypatch, "pair_keys")
-    probs = model.predict(texts[list(range(7)) * 400])
-    assert [len(call[0]) for call in keyed] == [2500, 300]
-    assert torch.allclose(probs, model.predict(texts).repeat(400, 1), atol=1e-5)
-
-
-@pytest.mark.parametrize("words, share", [(4, 0.5), (64, 0.5), (256, 0.125)])
-def test_the_lstms_share_falls_with_the_length_of_the_texts(words, share):
-    task, idf = task_of(["good fine " * (words // 2), "bad poor " * (words // 2)] * 5)
-    task = task._replace(table_VD=torch.randn(4, 3))
-    lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
-    lstm, linear, factor, _ = dal.lstm_learner(task, idf, tiny())(lesson)
-    lstms = factor * lstm.forward(lstm.whole(), task.texts).diff().square().mean().sqrt()
-    linears = linear.logits(task.texts).diff().square().mean().sqrt()
-    assert lstms / (lstms + linears) == pytest.approx(share, rel=1e-3)
-
-
-def test_the_linear_path_learns_with_a_loss_of_its_own():
-    corpus, task, *_ = demo()
-    linear = loop(tiny(init=300, rounds=0, steps=1))[0].model.linear
-    probs = linear.logits(task.texts[task.pool])[0].softmax(-1)
-    assert dal.metrics(probs, [corpus.labels[row] for row in task.pool], task.classes)["accuracy"] > 0.9
-
-
-def test_beside_the_linear_path_the_lstm_reads_only_the_tail(monkeypatch):
-    texts = dal.tails(dal.Texts.of(torch.arange(7), torch.tensor([5, 0, 2])), 3)
-    assert dal.packed(texts).words[:-1].tolist() == [2, 3, 4, 5, 6]
-    read = spy(monkeypatch, "chunked_logits")
-    loop(tiny(init=20, rounds=1, tail=2))[-1].model.predict(demo().task.texts[:9])
-    assert {int(call[1].lengths_N.max()) for call in read} == {2}
-
-
-def test_cover_takes_one_text_of_each_group_and_the_largest_first():
-    assert dal.cover(torch.eye(3)[[0, 1, 1, 1, 2, 2]], 3) == [1, 4, 0]
-
-
-@pytest.mark.parametrize("sample, covered", [(100, 25), (900, 50), (20, None)])
-def test_a_shortlist_is_5q_and_at_most_a_quarter_of_the_sample(monkeypatch, sample, covered):
-    covers = spy(monkeypatch, "cover")
-    loop(tiny(init=20, rounds=1, query=10, pool_sample=sample))
-    assert [len(call[0]) for call in covers] == [covered] * bool(covered)
-
-
-def test_the_warm_up_covers_the_whole_sample_and_runs_no_pass(monkeypatch):
-    covers, passes = spy(monkeypatch, "cover"), spy(monkeypatch, "passes", dal.WithLinear)
-    loop(tiny(rounds=3))
-    assert [len(call[0]) for call in covers] == [60, 60, 15] and len(passes) == 1  # with 10, 15 and 20 labels
-
-
-def test_the_cover_baseline_is_a_constant_score_without_the_passes(monkeypatch):
-    constant = loop(tiny(acq=lambda probs: probs[0, :, 0] * 0, init=20))
-    monkeypatch.setattr(dal.WithLinear, "passes", None)
-    covered, random = ([one.queried for one in loop(tiny(acq=acq, init=20))] for acq in ("cover", "random"))
-    assert covered == [one.queried for one in constant] and covered[1] != random[1]
+    assert torch.allclose(probs.mean(0), model.predict(texts))
 
 
 def kirsch_probs():
@@ -855,9 +934,11 @@ def test_features_are_what_the_output_layer_reads_and_both_acquisitions_use_them
     model, texts = runs[0][0].model, demo().task.texts[:9]
     lstm = getattr(model, "lstm", model)
     output = lstm.network.head[-1]
-    members = torch.stack(model.features(texts).chunk(len(output.weight), 1))
+    members = torch.stack(dal.features(model, texts).float().chunk(len(output.weight), 1))
     logits = members @ output.weight.mT + output.bias[:, None]
-    assert torch.allclose(logits.softmax(-1).mean(0), lstm.predict(texts), atol=1e-6)
+    assert torch.allclose(
+        logits.softmax(-1).mean(0), lstm.predict(getattr(model, "reads", lambda same: same)(texts)), atol=1e-6
+    )
 
 
 def test_coreset_chooses_from_the_whole_sample_and_keeps_away_from_the_labelled(monkeypatch):
@@ -865,10 +946,10 @@ def test_coreset_chooses_from_the_whole_sample_and_keeps_away_from_the_labelled(
     first, _ = loop(tiny(acq="coreset", rounds=1))
     ((features, labelled, count),) = calls
     assert (len(features), count) == (60, 5)
-    assert torch.equal(labelled.float(), first.model.features(demo().task.texts[first.queried]))
+    assert torch.equal(labelled, dal.features(first.model, demo().task.texts[first.queried]))
 
 
-# ==== Part 4. Experiments
+# ==== Part 5. Experiments
 
 
 def subj_archive(word=b"caf\xe9"):
@@ -909,7 +990,7 @@ def test_a_download_is_checked_and_made_once(server, monkeypatch, capsys, checks
         assert server.url in refusal(capsys, flags(dataset="subj", vectors="none"))
         assert not list(Path("data").iterdir())
     server.body, server.missing, server.requests = whole, 0, 0
-    corpora = [dal.load_corpus(tiny(dataset="subj"))[0] for _ in range(2)]
+    corpora = [load_corpus(tiny(dataset="subj"))[0] for _ in range(2)]
     assert server.requests == 1
     assert Path("data/rotten_imdb.tar.gz").read_bytes() == whole
     assert corpora[1].vocabulary == ["a", "café", "b", "c"]
@@ -943,9 +1024,9 @@ def test_the_cache_notices_a_changed_source_or_setting(monkeypatch):
     parses, s = spy(monkeypatch, "parse"), tiny(dataset="subj")
     for word in (b"old", b"new"):
         Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive(word))
-        assert [dal.load_corpus(s)[0].vocabulary[1] for _ in range(2)] == [word.decode()] * 2
+        assert [load_corpus(s)[0].vocabulary[1] for _ in range(2)] == [word.decode()] * 2
     assert len(parses) == 2
-    assert dal.load_corpus(replace(s, max_words=2))[0].lengths_N.max() == 2
+    assert load_corpus(replace(s, max_words=2))[0].lengths_N.max() == 2
 
 
 @pytest.mark.parametrize("old, new, probe", [
@@ -971,17 +1052,17 @@ def test_any_vector_file_is_read(start, end, name):
         archive.writestr(name, text)
         archive.writestr("glove.6B.50d.txt" if "6B" in name else "__MACOSX/._cc.en.vec", "x 1 2")
     s = tiny(vectors="v.txt" if name == "v.txt" else "v.zip", preset="thesis", pool_dims=0)
-    glove = dal.load_glove(s)
+    glove = load_glove(s)
     assert glove.words == ["filler0", ". . .", "a\x85b"]
     assert glove.table_VD.flatten().tolist() == list(range(1, 10))
-    table = dal.prepare(demo().corpus, [], s).task.table_VD
+    table = prepare(demo().corpus, [], s).task.table_VD
     assert table[demo().corpus.vocabulary.index("filler0")].tolist() == [1, 2, 3]
     assert table.sum() == 6
 
 
 def test_a_word_with_capitals_stands_in_only_where_its_lower_case_is_missing():
     Path("v.txt").write_text("The 1 1\nthe 2 2\nParis 3 3\nPARIS 4 4\nÉté 5 5\n", "utf-8")
-    assert dal.load_glove(tiny(vectors="v.txt")).look_up(["the", "paris", "été"])[:, 0].tolist() == [2, 3, 5]
+    assert load_glove(tiny(vectors="v.txt")).look_up(["the", "paris", "été"])[:, 0].tolist() == [2, 3, 5]
 
 
 @pytest.mark.parametrize("content, cause", [
@@ -1000,8 +1081,8 @@ def test_a_bad_vector_file_is_refused(capsys, content, cause):
 def test_real_corpora_load_and_are_learnt(name, sizes, classes, length, floor):
     if missing := [s.url for s in (*dal.CORPORA[name], dal.GLOVE) if not (DATA / Path(s.url).name).exists()]:
         (pytest.fail if IN_CI else pytest.skip)(f"{DATA} lacks {Path(missing[0]).name}")
-    s = dal.settle_device(dal.configure(dataset=name, data_dir=DATA, init=300, rounds=0, steps=60, units=64))
-    study = dal.study_for([s])
+    s = dal.settle_device(configure(dataset=name, data_dir=DATA, init=300, rounds=0, steps=60, units=64))
+    study = study_for([s])
     corpus, task, *_ = study
     assert (list(map(len, corpus.splits.values())), len(set(corpus.labels))) == (sizes, classes)
     assert corpus.lengths_N.float().mean() == pytest.approx(length, rel=0.06)
@@ -1065,12 +1146,12 @@ def test_stop_ends_a_simulation_when_settled_also_after_resuming():
     assert list(run("--stop", **changes).values()) == [rows]
 
 
-def test_the_audit_guide_names_only_what_part_1_has(part_1):
+def test_the_audit_guide_names_only_what_parts_1_and_2_have(part_2):
     guide = (ROOT / "README.md").read_text("utf-8").split("## Audit")[1].split("\n## ")[0]
     cells = [row.split("|")[-2] for row in guide.splitlines() if row.startswith("|")]
     names = {name for cell in cells for name in re.findall(r"`([\w.]+)`", cell)} - {"dal.py"}
     assert len(names) > 15
-    assert all(eval(name, vars(part_1)) for name in names)
+    assert all(eval(name, vars(part_2)) for name in names)
 
 
 # ---- This file alone

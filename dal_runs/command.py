@@ -36,8 +36,14 @@ def command_line(argv: Sequence[str] | None) -> None:
     stored = read_settings(flags.pop("settings")) if "settings" in flags else {}
     given = dal.layered(stored, flags)
     planned = plan(command, given, trials)
+    asked = {s.acq for s in planned}
+    if "random" in asked and "cover" not in asked and any(s.shortlists and s.rounds for s in planned):
+        dal.note(
+            "The scored methods also cover a shortlist, so --acq cover is added: it shows what that adds."
+        )
+        planned = plan(command, given | dict(acq=[*given["acq"], "cover"]))
     with joined_ranks():
-        run_all(command, planned, given)
+        run_all(command, planned)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

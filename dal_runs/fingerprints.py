@@ -1,6 +1,6 @@
 """Loads a user's own acquisition or learner, and takes a fingerprint of its code.
 
-The fingerprint is part of a run folder's name, so a change in how it is taken strands stored runs.
+The fingerprint is part of a run folder's name.
 """
 
 from __future__ import annotations

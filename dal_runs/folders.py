@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
+import glob
 import json
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,42 +44,31 @@ def method_name(s: Settings) -> str:
 
 
 def departures(s: Settings) -> Values:
-    """Each setting that can change this run's rows, and is not at its default.
-
-    The old linear path counts as the default here, so that the folders of its time keep their names.
-    """
+    """Each setting that can change this run's rows, and is not at its default."""
     s = replace(s, device=s.device.partition(":")[0], race=s.races)
     if not s.warms_up:
-        s = replace(s, warm_up=0, warm_up_scores=True)
-    if s.old_linear or not s.has_linear_path:
-        s = replace(s, old_linear=True, tail=0)
-    changed = s.plain().items() - Settings(preset="fast", old_linear=True).plain().items()
+        s = replace(s, warm_up=0)
+    changed = s.plain().items() - Settings(preset="fast").plain().items()
     return {name: value for name, value in changed if name not in NEUTRAL}
 
 
-def run_folder(s: Settings, data: str) -> Path:
-    key = digest(sorted(departures(s).items()), data)
+@cache
+def source_digest() -> str:
+    """A digest of the code of dal.py and of the packages. Only the code that began a run goes on with it."""
+    root = Path(__file__).parents[1]
+    files = [path for name in ("dal_runs", "dal_label") for path in sorted((root / name).rglob("*.py"))]
+    return digest(dal.source_digest(), *map(Path.read_bytes, files))[:12]
+
+
+def run_folder(study: Study, s: Settings) -> Path:
+    """The folder of these settings, data and code, which may not exist yet."""
+    reads_strings = s.learner != "lstm" or s.encoder or s.find or s.takes_context
+    data = digest(study.data, *strings(study.task.texts)) if reads_strings else study.data
+    key = digest(sorted(departures(s).items()), data, source_digest(), acquisition_digest(s))
     model = s.posterior if s.learner == "lstm" else s.learner
     acq, model = (re.sub(r".*:|[^\w-]", "", name) for name in (s.acq, model))
     what = "all-labels" if s.all_labels else f"{s.loop}-{model}-{acq}"
     return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{what}-seed{s.seed}-{key[:8]}"
-
-
-def find_folder(study: Study, s: Settings) -> Path:
-    """The folder of these settings, which may not exist yet.
-
-    Up to 0.3.1, `l2=0` and `l2=0.0` named different folders. Of such, the one with most rounds is taken.
-    """
-    reads_strings = s.learner != "lstm" or s.encoder or s.takes_context
-    data = digest(study.data, *strings(study.task.texts)) if reads_strings else study.data
-    floats = {name: value for name, value in departures(s).items() if isinstance(value, float)}
-    spellings = {name: (value, int(value)) for name, value in floats.items() if value.is_integer()}
-    folders = []
-    for values in itertools.product(*spellings.values()):
-        changes: Values = dict(zip(spellings, values, strict=True))
-        folders.append(run_folder(replace(s, **changes), data))
-    stored = [folder for folder in folders if (folder / "config.json").exists()]
-    return max(stored, key=lambda folder: len(read_rows(folder)), default=folders[0])
 
 
 def read_config(folder: Path) -> Values:
@@ -111,31 +101,15 @@ def stored_configs(runs: list[Settings]) -> list[Values]:
     return [config for config in configs if identity(stored_settings(config)) in wanted]
 
 
-def is_edited_since(config: Values) -> bool:
-    """Whether dal.py was edited since it began this run. An upgrade of dal or of Python is no edit."""
-    then, now = config["versions"], dal.versions()
-    upgraded = then["dal"] != now["dal"] or then["python"] != now["python"]
-    return not upgraded and then.get("source", now["source"]) != now["source"]
-
-
-def with_new_folders_if_edited(planned: list[Settings], study: Study) -> list[Settings]:
-    """If dal.py was edited since it stored one of these runs, they all get folders of their own."""
-    folders = [find_folder(study, s) for s in planned]
-    configs = [read_config(folder) for folder in folders if (folder / "config.json").exists()]
-    if not any(map(is_edited_since, configs)):
-        return planned
-    name = Path(dal.__file__).name
-    dal.note(f"Other code than this {name} made runs with these settings, so it gets folders of its own.")
-    return [replace(s, code=digest(s.code, dal.source_digest())[:12]) for s in planned]
-
-
-def note_other_releases(runs: list[Run]) -> None:
-    """Say so if rounds that are about to be shown were not computed by this code."""
-    makers = [read_config(run.folder)["versions"] for run in runs if run.rows]
-    others = [versions["dal"] for versions in makers if versions.get("source") != dal.source_digest()]
-    if others:
-        begun = f"{len(others)} stored run(s) were begun by dal {', '.join(sorted(set(others)))}"
-        dal.note(f"{begun}, whose code may differ from this. To run them anew, use another --out.")
+def note_other_code(runs: list[Run]) -> None:
+    """Say so if a run starts anew beside one of the same method and seed that other code began."""
+    for folder in [run.folder for run in runs if not run.rows]:
+        for path in folder.parent.glob(f"{glob.escape(folder.name[:-8])}*/config.json"):
+            with suppress(UserError):
+                if read_config(path.parent)["versions"].get("source") != source_digest():
+                    dal.note_once(
+                        f"Other code began runs in {folder.parent}: this code starts its own folders."
+                    )
 
 
 def acquisition_digest(s: Settings) -> str:
@@ -149,13 +123,11 @@ def acquisition_digest(s: Settings) -> str:
 
 def open_run(study: Study, s: Settings) -> Run:
     """Find or make the folder of these settings."""
-    folder = find_folder(study, s)
-    scores = acquisition_digest(s)
-    config: Values = s.plain() | dal.provenance(study.corpus, s.device) | dict(scores=scores)
+    folder = run_folder(study, s)
+    config: Values = s.plain() | dal.provenance(study.corpus, s.device) | dict(scores=acquisition_digest(s))
+    config["versions"]["source"] = source_digest()
     if (folder / "config.json").exists():
         config = read_config(folder)
-    if config.get("scores", scores) != scores:  # the acquisition has changed
-        return open_run(study, replace(s, code=digest(s.code, scores)[:12]))
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with filelock.FileLock(folder / "lock").acquire(blocking=False):

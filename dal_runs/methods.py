@@ -11,7 +11,6 @@ from torch import Tensor
 
 import dal
 from dal import Lesson, Method, Study, Task, Texts, Values, are_probabilities, as_float64, require
-from dal_runs import old_linear
 from dal_runs.application import application
 from dal_runs.data import strings
 from dal_runs.seeding import all_seeded
@@ -139,8 +138,6 @@ def own_learner(task: Task, s: Settings, lesson: Lesson) -> OwnModel:
 def learner_of(study: Study, s: Settings) -> dal.Learner:
     if "learner" in s.own:
         return partial(own_learner, study.task, s)
-    if s.linear and s.old_linear:
-        return old_linear.learner(study.task, study.lexicon.idf_V, s)
     return dal.lstm_learner(study.task, study.lexicon.idf_V, s)
 
 

@@ -3,43 +3,71 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from dal import (
     FORMAT,
     BayesLstm,
+    Engine,
     Ensemble,
     Gaussian,
     Layer,
     Lexicon,
     Linear,
     Lstm,
+    Mix,
     Model,
     Network,
     Terms,
+    Texts,
     TunedLstm,
     Values,
-    WithLinear,
     digest,
+    evidence_copies,
     reading,
     require,
+    term_table,
 )
-from dal_runs import old_linear
 from dal_runs.cache import save
 from dal_runs.settings import Settings, stored_settings
 
 SUFFIXES = ("", "_bias", "_log_std")  # of a layer's tensors
 
 
+class Tails(NamedTuple):
+    """What the LSTM of a model from before format 5 reads: a text's last `size` words; all for 0."""
+
+    size: int
+
+    def __call__(self, texts: Texts) -> Texts:
+        lengths_N = texts.lengths_N.clamp(max=self.size) if self.size else texts.lengths_N
+        return Texts(texts.words, texts.starts_N + texts.lengths_N - lengths_N, lengths_N)
+
+
+def mix_state(model: Mix) -> Values:
+    """Frozen vectors are stored for words only, and apart from the evidence, which each round changes."""
+    stored = state(model.lstm)
+    terms, weight_FC, bias_C = model.linear
+    linear: Values = dict(terms=tuple(terms), weight=weight_FC, bias=bias_C)
+    linear |= dict(lstm_factor=model.lstm_factor, drop=model.drop)
+    if isinstance(model.reads, Tails):
+        linear["tail"] = model.reads.size
+    elif not model.lstm.s.tune_vectors:
+        classes = len(bias_C)
+        vectors_FD, evidence_FE = stored["table"].tensor_split([-classes * evidence_copies(classes)], 1)
+        stored["table"] = vectors_FD[len(terms.pairs_P) :].clone()
+        linear["evidence"] = evidence_FE[:, :classes].clone()
+    return stored | {"linear": linear}
+
+
 def state(model: Any) -> Values:
     """A model's tensors, by the names that they are stored under."""
-    if isinstance(model, WithLinear):
-        lstm, linear, lstm_factor, drop = model
-        path = dict(terms=tuple(linear.terms), weight=linear.weight_FC, bias=linear.bias_C)
-        return state(lstm) | {"linear": path | dict(lstm_factor=lstm_factor, drop=drop)}
+    if isinstance(model, Mix):
+        return mix_state(model)
     if not isinstance(model, Lstm):
         return model.state()
     layers: Values = {}
@@ -56,16 +84,35 @@ def restore(stored: Values, s: Settings) -> Model:
         tensors = [stored["layers"][name + end] for end in SUFFIXES if name + end in stored["layers"]]
         return (Gaussian if s.posterior == "bbb" else Layer)(*(tensor.to(s.device) for tensor in tensors))
 
-    head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
-    network = Network(stored["table"].to(s.device), layer("lstm"), head)
-    lstm = {"bbb": BayesLstm, "ensemble": Ensemble}.get(s.posterior, TunedLstm)(network, s)
-    path = stored["linear"]
+    def lstm(table_VD: Tensor) -> TunedLstm:
+        head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
+        network = Network(table_VD.to(s.device), layer("lstm"), head)
+        return {"bbb": BayesLstm, "ensemble": Ensemble}.get(s.posterior, TunedLstm)(network, s, Engine.of(s))
+
+    table_VD, path = stored["table"], stored["linear"]
     if not path:
-        return lstm
-    if isinstance(path, tuple):  # up to format 3
-        return old_linear.as_model(lstm, *path)
-    linear = Linear(Terms(*path["terms"]), path["weight"], path["bias"])
-    return WithLinear(lstm, linear, path["lstm_factor"], path["drop"])
+        return lstm(table_VD)
+    terms = Terms(*path["terms"])
+    if "evidence" in path:
+        added = len(terms.pairs_P) + len(table_VD) - len(path["evidence"])  # spare words have none
+        table_VD = term_table(table_VD, terms, F.pad(path["evidence"], (0, 0, 0, added)))
+    reads = Tails(path["tail"]) if "tail" in path else terms.ids
+    linear = Linear(terms, path["weight"], path["bias"])
+    return Mix(lstm(table_VD), reads, path["lstm_factor"], linear, path["drop"])
+
+
+def migrated(stored: Values) -> Values:
+    """A model of an earlier format, with its linear path as today's format has it."""
+    path = stored.get("linear")
+    if not path or stored["format"] >= 5:
+        return stored
+    if isinstance(path, dict):
+        tail = 0 if stored["settings"].get("old_linear") else stored["settings"].get("tail", 0)
+        return stored | {"linear": path | dict(tail=tail)}
+    idf_V, weight_VC, bias_C = path  # single words, alike in all passes, with half the say
+    terms = torch.zeros(0, dtype=torch.long), idf_V
+    path = dict(terms=terms, weight=weight_VC / 2, bias=bias_C / 2, lstm_factor=0.5, drop=0.0, tail=0)
+    return stored | {"linear": path}
 
 
 def save_model(folder: Path, content: Values, lexicon: Lexicon, s: Settings) -> None:
@@ -93,5 +140,5 @@ def load_model(folder: Path) -> Values:
         vectors = folder / Path(stored["vectors"]).name
     require(not newer, f"a newer dal wrote {folder / 'model.pt'}: upgrade dal")
     with reading(vectors, fix.format("it and model.pt")):
-        stored |= torch.load(vectors, weights_only=True)
+        stored = migrated(stored | torch.load(vectors, weights_only=True))
     return stored | dict(settings=stored_settings(stored["settings"]), lexicon=Lexicon(*stored["lexicon"]))

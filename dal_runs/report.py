@@ -37,6 +37,8 @@ def round_line(row: dal.Row, name: str) -> str:
     line += "diverged" if row.get("diverged") else f"accuracy {row['accuracy']:.4f}"
     if "majority" in row:
         line += f" (majority {row['majority']:.4f})  macro-F1 {row['macro_f1']:.4f}"
+    if "lstm_accuracy" in row:
+        line += f"  LSTM alone {row['lstm_accuracy']:.4f}"
     if "found" in row:
         line += f"  found {row['found']} ({row['found_share']:.1%})"
     if row.get("changed") is not None:
@@ -49,17 +51,16 @@ def round_line(row: dal.Row, name: str) -> str:
 
 
 def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
-    """The machine, what the settings add to the thesis, and the corpus."""
+    """The preset, the machine, what the settings add to the thesis, and the corpus."""
     s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover"))  # `cover` brings its own shortlist
     to_lstm = {
         f"{s.pool_dims} pool-vector dimensions": s.pool_dims,
         "frozen word vectors": not s.tune_vectors,
         "a max and mean read-out": s.readout == "pooled",
         "a hidden layer": s.hidden,
-        "a linear path" if s.old_linear else "a self-trained linear path": s.linear,
-        f"an LSTM that reads the last {s.tail} words": s.linear and s.tail and not s.old_linear,
+        "a linear teacher with half the say": s.linear,
         "an annealed learning rate": s.anneal,
-        f"training on windows of {s.window} words": s.window,
+        f"training on windows of {s.window} words": s.linear and s.window,
         "label smoothing": s.smoothing,
     }
     additions = (to_lstm if s.learner == "lstm" else {"your own learner": True}) | {
@@ -69,7 +70,7 @@ def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
         f"the encoder {s.encoder}": s.encoder,
     }
     added = ", ".join(name for name, on in additions.items() if on) or "nothing"
-    lines = [dal.machine_line(s), f"added to the thesis's method: {added}", corpus_line(corpus, s)]
+    lines = [dal.first_lines(s), f"added to the thesis's method: {added}", corpus_line(corpus, s)]
     if s.label_noise:
         lines.append(
             f"the oracle is wrong with probability {s.label_noise:g}; accuracy is on the true labels"
@@ -100,7 +101,7 @@ def learner_key(s: Settings) -> object:
 
 
 def summary(runs: list[Run]) -> str:
-    """A table of the methods, with each one's gain over random (or else cover) on the same learner.
+    """A table of the methods, with each one's gains over random and over cover on the same learner.
 
     "Over the curve" is the mean accuracy of the rounds that all runs have.
     """
@@ -111,24 +112,36 @@ def summary(runs: list[Run]) -> str:
         last_rows[without_seed(s)].append(rows[-1])
         curve_means[without_seed(s)][s.seed] = fmean(row["accuracy"] for row in rows[:shared])
     names = method_names([run.settings for run in runs])
-    baselines = {learner_key(s): s for acq in ("cover", "random") for s in names if s.acq == acq}
+    baselines = {(s.acq, learner_key(s)): s for s in names if s.acq in ("random", "cover")}
+    shown = [acq for acq in ("random", "cover") if any(s.acq == acq for s in baselines.values())]
+
+    def gain(s: Settings, acq: str) -> str:
+        baseline = baselines.get((acq, learner_key(s)))
+        if baseline is None or s.acq in ("random", acq):
+            return ""
+        return gains.format_gain(gains.paired(curve_means[s], curve_means[baseline]))
+
     seeds = len({run.seed for run in runs})
     corner = f"{dal.title(runs[0].settings)}, {seeds} seed(s)"
-    table = [[corner, "labels", "tested", "accuracy", "over the curve", ""]]
+    table = [
+        [corner, "labels", "tested", "accuracy", "over the curve", *(f"gain over {acq}" for acq in shown)]
+    ]
     for s, rows in last_rows.items():
         labels = f"{fmean(row['labels'] for row in rows):,.0f}"
         tested = f"{min(row['tested'] for row in rows):,}"
         accuracy = gains.format_mean([row["accuracy"] for row in rows])
         curve = gains.format_mean(list(curve_means[s].values()))
-        baseline = baselines.get(learner_key(s), s)
-        differences = gains.paired(curve_means[s], curve_means[baseline])
-        gain = ""
-        if baseline != s and differences:
-            gain = f"{gains.format_gain(differences)} against {baseline.acq}, paired"
-        table.append([names[s], labels, tested, accuracy, curve, gain])
+        cells = [gain(s, acq) for acq in shown]
+        table.append([names[s], labels, tested, accuracy, curve, *cells])
     lines = tables.aligned(table)
+    if "cover" in shown:
+        lines.append(
+            "cover chooses as the scored methods do, but without a score: over it is what the score adds."
+        )
     if seeds > 1:
-        lines.append("± is the standard deviation over seeds; a gain has its 95% interval in brackets.")
+        lines.append(
+            "± is the standard deviation over seeds; a gain is paired by seed, with its 95% interval."
+        )
     return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])
 
 
@@ -141,7 +154,7 @@ def why_never_called(run: Run) -> str:
         return "--find chooses by itself, so leave it out"
     if len(run.rows) < 2:
         return "the run ended with its start set, so raise --rounds or lower --init"
-    if s.shortlists and not s.warm_up_scores and run.rows[-2]["labels"] < s.warm_up:
+    if s.shortlists and run.rows[-2]["labels"] < s.warm_up:
         return f"under {s.warm_up} labels the warm-up chooses, so raise --rounds or give --warm-up 0"
     return ""
 

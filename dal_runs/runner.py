@@ -13,15 +13,7 @@ from tqdm import tqdm
 import dal
 from dal import Study, Values, flag, layered, require
 from dal_runs.data import study_for
-from dal_runs.folders import (
-    Run,
-    note_other_releases,
-    open_run,
-    read_rows,
-    stored_configs,
-    with_new_folders_if_edited,
-)
-from dal_runs.older_formats import resume_with_old_preset
+from dal_runs.folders import Run, note_other_code, open_run, read_rows, stored_configs
 from dal_runs.ranks import from_all_ranks, from_first_rank, rank_and_count
 from dal_runs.report import (
     RoundPrinter,
@@ -65,15 +57,15 @@ def choose_backend(runs: list[Settings], study: Study) -> str:
     return dal.settle_backend(study.task, s)
 
 
-def run_all(command: str, planned: list[Settings], given: Values) -> list[Run]:
+def run_all(command: str, planned: list[Settings]) -> list[Run]:
     """Finish the runs, on one copy of the data. Under torchrun, each rank takes every n-th run."""
     rank, ranks = rank_and_count()
-    planned = resume_with_old_preset(list(map(dal.settle_device, planned)), given)
+    planned = list(map(dal.settle_device, planned))
     study = study_for(planned)
     backend = from_first_rank(partial(choose_backend, planned, study))  # its timings could differ by rank
-    planned = with_new_folders_if_edited([replace(s, backend=backend) for s in planned], study)
+    planned = [replace(s, backend=backend) for s in planned]
     mine = {n: open_run(study, planned[n]) for n in range(rank, len(planned), ranks)}
-    note_other_releases(list(mine.values()))
+    note_other_code(list(mine.values()))
     if rank == 0:
         say(introduction(planned, study.corpus))
     methods = method_names(planned)
@@ -102,4 +94,4 @@ def simulate(**settings: Any) -> list[Run]:
     """
     if "seeds" in settings:
         settings["seed"] = settings.pop("seeds")
-    return run_all("simulate", plan("simulate", settings), settings)
+    return run_all("simulate", plan("simulate", settings))

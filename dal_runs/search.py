@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from dal import (
     Diverged,
     Row,
     Study,
-    UserError,
     Values,
     digest,
     measure,
@@ -24,10 +22,10 @@ from dal import (
     write,
     write_rows,
 )
-from dal_runs.folders import Run, read_config
+from dal_runs.folders import Run
 from dal_runs.methods import method_of
 from dal_runs.oracle import oracle_of
-from dal_runs.settings import FLAGS, LISTS, checked, configure
+from dal_runs.settings import FLAGS, checked, configure
 from dal_runs.simulation import finds
 
 
@@ -49,27 +47,12 @@ def draw_trial(seed: int, number: int) -> Values:
     )
 
 
-def search_name(given: Values, seed: int) -> str:
-    values = {name: " ".join(value) if name in LISTS else value for name, value in given.items()}
-    return f"{Path(given.get('dataset', 'demo')).stem}-search-{digest(sorted(values.items()), [seed])[:8]}"
-
-
 def search_folder(given: Values, seed: int) -> Path:
-    """The folder that holds a search's trials. Settings that change no result have no part in its name.
-
-    Up to 0.3.1, --data-dir and --blocks had, and 0 differed from 0.0. A trial's config tells how they stood.
-    """
+    """The folder that holds a search's trials. Settings that change no result have no part in its name."""
     given = {name: checked(name, value) for name, value in given.items()}
-    out = Path(given.get("out", "runs"))
-    given = {name: given[name] for name in given.keys() - {"out", "jobs", "data_dir", "blocks"}}
-    for path in sorted(out.expanduser().glob("*-search-*/*/config.json")):
-        with suppress(UserError):  # a damaged folder is reported if it is one of this command's
-            config = read_config(path.parent)
-            then = given | {name: config[name] for name in given if config.get(name) == given[name]}
-            then |= {name: config[name] for name in ("data_dir", "blocks") if config.get(name)}
-            if path.parents[1].name == search_name(then, seed):
-                return out / path.parents[1].name
-    return out / search_name(given, seed)
+    settings = sorted(item for item in given.items() if item[0] not in ("out", "jobs", "data_dir", "blocks"))
+    name = f"{Path(given.get('dataset', 'demo')).stem}-search-{digest(settings, seed)[:8]}"
+    return Path(given.get("out", "runs"), name)
 
 
 def trial(run: Run, study: Study) -> Iterator[Row]:

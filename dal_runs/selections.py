@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +35,7 @@ class AcquisitionContext:
 
     def __init__(self, task: Task, candidates: Candidates, count: int) -> None:
         known = {row: label for row, label in candidates.last.labels.items() if label is not None}
-        self._model: Any = candidates.last.model
+        self._model = candidates.last.model
         self._candidates = candidates.texts
         self._labelled = task.texts[list(known)]
         self.rows = torch.tensor(candidates.rows)
@@ -50,11 +49,11 @@ class AcquisitionContext:
 
     @cached_property
     def features(self) -> Tensor:
-        return self._model.features(self._candidates).double()
+        return dal.features(self._model, self._candidates)
 
     @cached_property
     def labelled_features(self) -> Tensor:
-        return self._model.features(self._labelled).double()
+        return dal.features(self._model, self._labelled)
 
 
 def own_selection(task: Task, s: Settings, scores: Scores, candidates: Candidates, count: int) -> list[int]:
@@ -95,4 +94,4 @@ def selection_of(task: Task, s: Settings, scores: Scores, embed: Embed) -> dal.S
     if s.acq in dal.FROM_FEATURES:
         return partial(dal.by_features, s, task.texts)
     select = partial(best_scored, embed, s, scores)
-    return partial(dal.covering, select, embed, s) if s.shortlists else select
+    return dal.one_core_each()(partial(dal.covering, select, embed, s)) if s.shortlists else select

@@ -24,7 +24,6 @@ class Settings(dal.Experiment):
     learner: str = setting("lstm", "the model")
     stop: bool = setting(False, "end early once the predictions have settled")
     jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
-    old_linear: bool = setting(False, "use the linear path of dal 0.3 and earlier")
     label_noise: float = setting(0.0, "how often the oracle gives a wrong class", below=1)
     test_file: str = setting("", "the test set of a --dataset that is a file; else a tenth of that is tested")
 
@@ -141,7 +140,6 @@ def checked_together(s: Settings) -> Settings:
 def stored_settings(stored: Mapping[str, Any]) -> Settings:
     """The Settings in a config.json or a model.pt of any format. It runs none of the user's code."""
     values = {name: stored[name] for name in (*FLAGS, "code", "takes_context") if name in stored}
-    values.setdefault("old_linear", stored.get("format", 0) < 4)  # a lone dal.py does not store it either
     return Settings(**values | {name: checked(name, values[name]) for name in values.keys() & LISTS})
 
 

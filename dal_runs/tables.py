@@ -40,7 +40,7 @@ def markdown(rows: Rows) -> str:
 
 def as_text(cell: str) -> str:
     """The cell, after an apostrophe if a spreadsheet would take it for a formula. Numbers stay numbers."""
-    is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+    is_formula = cell.lstrip("'").lstrip().startswith(("=", "+", "-", "@"))
     is_number = re.fullmatch(r"[+-]?[\d.,]+", cell)
     return "'" + cell if is_formula and not is_number else cell
 

@@ -22,7 +22,7 @@ import dal
 from dal import Study
 from dal_runs.data import study_for
 from dal_runs.fingerprints import own_functions
-from dal_runs.folders import Run, read_rows
+from dal_runs.folders import Run, read_rows, source_digest
 from dal_runs.report import RoundPrinter
 from dal_runs.search import trial
 from dal_runs.settings import stored_settings
@@ -68,7 +68,7 @@ def exit_with_parent() -> None:
 def work_for_parent() -> None:
     """A worker's program: read the parent's runs from standard input, and finish those that are free."""
     command, source, jobs = json.loads(sys.stdin.readline())
-    if source != dal.source_digest():  # the file was edited after the parent started
+    if source != source_digest():  # the code was edited after the parent started
         return
     exit_with_parent()
     planned = [replace(stored_settings(values), own=own_functions(values)) for values in jobs.values()]
@@ -91,7 +91,7 @@ def workers(command: str, runs: list[Run], processes: int) -> Iterator[None]:
             process = subprocess.Popen(program, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, text=True)
             stack.enter_context(process)
             stack.callback(process.kill)
-            print(json.dumps([command, dal.source_digest(), jobs]), file=process.stdin, flush=True)
+            print(json.dumps([command, source_digest(), jobs]), file=process.stdin, flush=True)
         yield
 
 

@@ -16,6 +16,15 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import dal  # noqa: E402
+from dal_runs.data import (
+    load_corpus,  # noqa: E402
+    prepare,  # noqa: E402
+)
+from dal_runs.methods import method_of  # noqa: E402
+from dal_runs.settings import (
+    Settings,  # noqa: E402
+    configure,  # noqa: E402
+)
 
 SPLITS = ("validation", "test")
 
@@ -35,13 +44,13 @@ def with_new_films(corpus: dal.Corpus) -> dal.Corpus:
     return corpus._replace(splits=splits | {"new films": sorted(held)})
 
 
-def accuracies(s: dal.Settings, splits: tuple[str, ...] = SPLITS) -> list[float]:
-    corpus, raw = dal.load_corpus(s, raw=s.learner != "lstm")
+def accuracies(s: Settings, splits: tuple[str, ...] = SPLITS) -> list[float]:
+    corpus, raw = load_corpus(s, raw=s.learner != "lstm")
     if "new films" in splits:
         corpus = with_new_films(corpus)
-    study = dal.prepare(corpus, raw, s)
+    study = prepare(corpus, raw, s)
     start = dal.start_set(study.task.pool, corpus.labels, s.init, s.seed)
-    (done,) = dal.rounds(study.task, dal.method_of(study, s), start, corpus.oracle, s)
+    (done,) = dal.rounds(study.task, method_of(study, s), start, corpus.oracle, s)
     return [dal.measure(done, study, corpus.splits[split], s)["accuracy"] for split in splits]
 
 
@@ -62,7 +71,7 @@ def main() -> None:
     for learner in args.learners:
         if f"\n{learner},{args.seed}," not in table.read_text():
             given = dict(dataset="imdb", preset="thesis", sort_batches=True, learner=learner, seed=args.seed)
-            found = accuracies(dal.settle_device(dal.configure("train", **given, **size)), splits)
+            found = accuracies(dal.settle_device(configure("train", **given, **size)), splits)
             with table.open("a") as file:
                 print(learner, args.seed, *found, sep=",", file=file)
     print(table.read_text())

@@ -21,7 +21,16 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import dal  # noqa: E402
 import plot  # noqa: E402
+from dal_runs.data import (
+    load_corpus,  # noqa: E402
+    prepare,  # noqa: E402
+)
 from dal_runs.gains import deviation, format_gain, format_mean  # noqa: E402
+from dal_runs.methods import method_of  # noqa: E402
+from dal_runs.settings import (
+    Settings,  # noqa: E402
+    configure,  # noqa: E402
+)
 from dal_runs.tables import markdown  # noqa: E402
 
 SETTINGS: dict[str, Any] = dict(preset="thesis", dataset="subj", acq="bald", query=100, rounds=5)
@@ -40,10 +49,10 @@ def described(rows: list[int], asking: dal.Round, study: dal.Study) -> Row:
     )
 
 
-def measured(s: dal.Settings) -> Iterator[Row]:
+def measured(s: Settings) -> Iterator[Row]:
     """Run BALD. The candidates are a random sample of the pool, so all of them together stand for random."""
-    study = dal.prepare(*dal.load_corpus(s), s)
-    learner, select = dal.method_of(study, s)
+    study = prepare(*load_corpus(s), s)
+    learner, select = method_of(study, s)
     found: list[Row] = []
 
     def watched(candidates: dal.Candidates, count: int) -> list[int]:
@@ -105,7 +114,7 @@ def main(argv: list[str] | None = None) -> None:
     for seed in args.seeds:
         rows = read(args.table)
         if str(seed) not in {row["seed"] for row in rows}:
-            rows += measured(dal.settle_device(dal.configure(**SETTINGS, seed=seed)))
+            rows += measured(dal.settle_device(configure(**SETTINGS, seed=seed)))
             lines = [COLUMNS, *([str(row[name]) for name in COLUMNS] for row in rows)]
             dal.write(args.table, "".join(",".join(line) + "\n" for line in lines))
     rows = read(args.table)

@@ -19,6 +19,9 @@ import torch
 from torch import Tensor
 
 import dal
+from dal_runs.data import load_glove
+from dal_runs.methods import Context
+from dal_runs.settings import Settings
 
 BUCKET = 30  # a minibatch's texts come from one range of lengths, this many words wide
 PUNCTUATION = set("(),!?")
@@ -41,9 +44,9 @@ class Vocabulary(NamedTuple):
         return dal.Texts.of(words, torch.tensor(list(map(len, ids))))
 
 
-def word_vectors(pool: list[str], s: dal.Settings, all_words: bool) -> tuple[Vocabulary, Tensor]:
+def word_vectors(pool: list[str], s: Settings, all_words: bool) -> tuple[Vocabulary, Tensor]:
     """His vocabulary comes from a second tokeniser, which sees no punctuation and no test text."""
-    glove = dal.load_glove(s)
+    glove = load_glove(s)
     dal.require(glove.words, "the author's recipe needs GloVe: give --dataset imdb or subj, or --vectors")
     words = glove.words
     if not all_words:
@@ -90,8 +93,9 @@ class AuthorsLstm(dal.TunedLstm):
         network = self.network._replace(table_VD=dropout(self.network.table_VD, self.s.drop_word))
         return dal.draw(network, count, replace(self.s, drop_word=0.0))
 
-    def groups(self, count: int) -> list[int]:
-        return [1] * count  # each pass has a table of its own
+    def passes(self, texts: dal.Texts, count: int) -> Tensor:
+        """One at a time, as each pass has a table of its own."""
+        return torch.cat([dal.Lstm.passes(self, texts, 1) for _ in range(count)])
 
     def epoch(self, texts: dal.Texts) -> list[Tensor]:
         order_N = torch.randperm(len(texts))
@@ -131,7 +135,7 @@ class Trained(NamedTuple):
 
 
 def recipe(
-    texts: list[str], labels: list[str], context: dal.Context, all_words: bool = False, **mended: bool
+    texts: list[str], labels: list[str], context: Context, all_words: bool = False, **mended: bool
 ) -> Trained:
     s = replace(context.settings, drop_output=None)  # his head reads the masked state, whatever this rate
     labels_N = torch.tensor([context.classes.index(label) for label in labels])
@@ -142,7 +146,10 @@ def recipe(
     network = dal.new_model(table_VD.to(s.device), s, len(context.classes)).network
     bound = math.sqrt(3 / len(context.classes))  # Glorot's, for a vector
     network.head[-1].bias.uniform_(-bound, bound)
-    return Trained(AuthorsLstm(network, s, **mended).fit(vocabulary.encode(texts), labels_N), vocabulary)
+    return Trained(
+        AuthorsLstm(network, s, dal.Engine.of(s), **mended).fit(vocabulary.encode(texts), labels_N),
+        vocabulary,
+    )
 
 
 # From his code to his text. Each keeps the changes of those above it.

@@ -2,7 +2,7 @@
 
     python experiments/parts.py runs/fast/trec-*-bald-*
 
-The LSTM and the linear path are the stored ones. The path's variants are fitted here, on the same labels.
+The LSTM and the teacher are the stored ones. The teacher's variants are fitted here, on the same labels.
 """
 
 from __future__ import annotations
@@ -29,30 +29,27 @@ def without_pairs(pool: dal.Pool) -> dal.Pool:
     changed.terms = dal.Terms(pool.terms.pairs_P[:0], pool.terms.idf_F[pairs:])
     tfidf_NF = changed.terms.tfidf(pool.texts)
     changed.tfidf_NF, changed.tfidf_FN = dal.csr(tfidf_NF), dal.csr(tfidf_NF.T)
-    changed.table_FD = changed.scaled(pool.table_FD[pairs:])
+    changed.tables = [table_FD[pairs:] for table_FD in pool.tables]
     return changed
 
 
-def without_pool_vectors(pool: dal.Pool, dims: int) -> dal.Pool:
+def without_topics(pool: dal.Pool) -> dal.Pool:
     changed = copy.copy(pool)
-    changed.table_FD = pool.scaled(pool.table_FD[:, :-dims])
+    changed.tables = pool.tables[:1]
     return changed
 
 
-@torch.no_grad()
-def variants(
-    model: dal.WithLinear, lesson: dal.Lesson, pool: dal.Pool, texts: dal.Texts
-) -> Iterator[tuple[str, Tensor]]:
-    """Each variant's name, and its scores [1, N, C] for the texts."""
-    s = model.lstm.s
-    lstm_TNC = model.lstm.forward(model.lstm.whole(), dal.tails(texts, s.tail)).cpu()
-    yield "both", model.joined(lstm_TNC, texts)
-    yield "LSTM alone", lstm_TNC
-    yield "linear path alone", model.linear.logits(texts)
-    yield "linear path without self-training", dal.fit_linear(lesson, pool.terms, pool.table_FD).logits(texts)
-    yield "linear path without pairs", dal.self_trained(lesson, without_pairs(pool)).logits(texts)
-    fewer_vectors = without_pool_vectors(pool, s.pool_dims)
-    yield "linear path without pool vectors", dal.self_trained(lesson, fewer_vectors).logits(texts)
+def variants(model: dal.Mix, lesson: dal.Lesson, pool: dal.Pool, texts: dal.Texts) -> dict[str, Tensor]:
+    """Each variant's scores [N, C] for the texts."""
+    both_NC, lstm_NC = model.with_and_without_linear(texts)
+    teachers = {
+        "teacher alone": model.linear,
+        "teacher without self-training": dal.fit_linear(lesson, pool.terms, pool.tables),
+        "teacher without pairs": dal.self_trained(lesson, without_pairs(pool)),
+        "teacher without topics": dal.self_trained(lesson, without_topics(pool)),
+    }
+    logits = {name: teacher.logits(texts)[0] for name, teacher in teachers.items()}
+    return {"both": both_NC, "LSTM alone": lstm_NC} | logits
 
 
 def accuracies(folders: list[Path]) -> Iterator[tuple[str, int, str, float]]:
@@ -66,11 +63,11 @@ def accuracies(folders: list[Path]) -> Iterator[tuple[str, int, str, float]]:
     for folder in folders:
         stored = load_model(folder)
         model = restore(stored, s)
-        assert isinstance(model, dal.WithLinear)
+        assert isinstance(model, dal.Mix)
         rows = [at for row in read_rows(folder) for at in row["queried"]]
         lesson = dal.Lesson(0, rows, task.texts[rows], truth_N[rows], task.classes, None)
-        for name, scores_TNC in variants(model, lesson, pool, task.texts[tested]):
-            right_N = scores_TNC[0].argmax(-1) == truth_N[tested]
+        for name, scores_NC in variants(model, lesson, pool, task.texts[tested]).items():
+            right_N = scores_NC.argmax(-1) == truth_N[tested]
             yield s.dataset, stored["settings"].seed, name, round(int(right_N.sum()) / len(tested), 5)
 
 

@@ -15,7 +15,7 @@ import dal  # noqa: E402
 import plot  # noqa: E402
 
 # These differ when one command is run on another machine, or by a later dal.
-CIRCUMSTANCES = {"backend", "code", "corpus", "device", "precision", "scores"}
+CIRCUMSTANCES = {"backend", "code", "corpus", "device", "precision", "scores", "source"}
 
 
 def identity(point: plot.Point) -> tuple[object, ...]:

@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,8 @@ CUDA = torch.cuda.is_available()
 os.environ.setdefault("TRITON_INTERPRET", "0" if CUDA else "1")  # Triton reads it on import
 
 import dal  # noqa: E402
+from dal_runs.data import study_for  # noqa: E402
+from dal_runs.settings import configure  # noqa: E402
 
 ROOT = Path(__file__).parents[1]
 IMPORT_PATH = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
@@ -67,7 +70,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def tiny(**changes):
-    return dal.settle_device(dal.configure(**TINY | dict(precision="float32") | changes))
+    return dal.settle_device(configure(**TINY | dict(precision="float32") | changes))
 
 
 def flags(**changes):
@@ -89,7 +92,7 @@ def stored(out):
 
 
 def without_records(runs, *others):
-    """The runs without what a lone dal.py, and dal 0.3.1, do not record, and without the keys `others`."""
+    """The runs without what a lone dal.py does not record, and without the keys `others`."""
     return {
         name: [{key: row[key] for key in row.keys() - {"scores", "predicted", *others}} for row in rows]
         for name, rows in runs.items()
@@ -133,12 +136,17 @@ def texts_of(lengths):
 
 def model_of(s, width=7, classes=3):
     model = dal.new_model(torch.randn(30, width).to(s.device), s, classes)
-    return type(model)(model.network.each(lambda weight: weight + 0.02 * torch.randn_like(weight)), s)
+    return replace(model, network=model.network.each(lambda weight: weight + 0.02 * torch.randn_like(weight)))
+
+
+def under(model, **changes):
+    s = replace(model.s, **changes)
+    return replace(model, s=s, backend=dal.Engine.of(s))
 
 
 @functools.cache
 def demo():
-    return dal.study_for([tiny()])
+    return study_for([tiny()])
 
 
 def spy(monkeypatch, name, owner=dal):

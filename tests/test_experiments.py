@@ -12,6 +12,11 @@ import torch
 
 import dal
 import plot
+from dal_runs.command import command_line
+from dal_runs.folders import read_rows
+from dal_runs.methods import Context
+from dal_runs.runner import plan, run_all
+from dal_runs.settings import configure
 from experiments import all_labels, asked, author, claims, parts, stored
 from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 
@@ -78,7 +83,7 @@ def test_his_recipe_runs_through_the_seam_and_learns(name, loop):
 def test_his_head_reads_the_masked_state_whatever_the_output_rate():
     Path("v.txt").write_text("good 1 1\nbad 3 3\n")
     texts, s = ["good", "bad"], tiny(preset="thesis", vectors="v.txt", steps=1, drop_output=0.3)
-    nets = author.recipe(texts, texts, dal.Context(texts, texts, s, None)).lstm.noisy(20)
+    nets = author.recipe(texts, texts, Context(texts, texts, s, None)).lstm.noisy(20)
     assert nets.state_TH.eq(0).any() and torch.equal(nets.output_TH, nets.state_TH)
 
 
@@ -190,7 +195,7 @@ def test_publishing_merges_finished_runs_and_keeps_all_other_rows(capsys):
     first = publish("first")
     run(acq="bald", rounds=1, seed=1, out="second")
     (killed,) = Path("second").iterdir()
-    dal.write_rows(killed, dal.read_rows(killed)[:1])
+    dal.write_rows(killed, read_rows(killed)[:1])
     assert publish("second") == first
     listed = capsys.readouterr().out.splitlines()
     assert listed == [f"--acq {acq} --loop retrain --seeds 0" for acq in ("bald", "random")]
@@ -254,7 +259,7 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
     for program, *words in map(str.split, commands):
         assert (ROOT / program).exists()
         if program == "dal.py":
-            dal.command_line(words)
+            command_line(words)
         elif program == "plot.py":
             plot.parser().parse_args(words)
     protocol = {(s.dataset, s.query, s.rounds, s.epochs) for s in planned if s.out == "runs/protocol"}
@@ -263,10 +268,8 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
 
 def test_one_training_on_all_labels_gives_what_two_commands_give():
     given = dict(units=8, steps=6, pool_dims=8, device="cpu", preset="thesis")
-    apart = [
-        dal.run_all("train", dal.plan("train", given | dict(split=at)), given) for at in all_labels.SPLITS
-    ]
-    found = all_labels.accuracies(dal.settle_device(dal.configure("train", **given)))
+    apart = [run_all("train", plan("train", given | dict(split=at)), given) for at in all_labels.SPLITS]
+    found = all_labels.accuracies(dal.settle_device(configure("train", **given)))
     assert found == [runs[0].rows[0]["accuracy"] for runs in apart] and found[0] != found[1]
 
 

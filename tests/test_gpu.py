@@ -22,6 +22,7 @@ import bench
 import dal
 import plot
 import standin
+from dal_runs.settings import configure
 from helpers import (
     CUDA,
     DEVICE,
@@ -136,7 +137,7 @@ def compiled(chip, preset, units, width, precision, blocks=""):
     )
     triton.runtime.driver.set_active(driver)
     torch.manual_seed(0)
-    s = dal.configure(preset=preset, units=units, device="cpu", precision=precision, blocks=blocks)
+    s = configure(preset=preset, units=units, device="cpu", precision=precision, blocks=blocks)
     nets = model_of(s, width).noisy(s.passes)
     values = dal.kernel_arguments(nets, dal.reduce(nets), texts_of([3]), dal.Engine.of(s))
     built = dal.jitted_kernel().warmup(**values, grid=(1,))
@@ -295,7 +296,7 @@ def test_cuda_waits_no_more_in_a_longer_training(preset, recwarn):
 @needs_triton
 @standin_only
 def test_standin_sees_the_thesis_workload_as_one_launch_and_one_wait(gpu, launches):
-    s = dal.settle_device(dal.configure(dataset="imdb", preset="thesis", backend="triton"))
+    s = dal.settle_device(configure(dataset="imdb", preset="thesis", backend="triton"))
     model = dal.new_model(torch.zeros(100_000, 100, device="cuda"), s, 2)
     gpu.clear()
     assert model.passes(texts_of([600] * 2000), 100).shape == (100, 2000, 2)
@@ -571,7 +572,7 @@ def test_standin_compiles_nothing_in_a_timed_repeat(gpu, launches, small_bench, 
 @functools.cache
 def speed_work():
     s = dal.settle_device(
-        dal.configure(dataset="imdb", preset="thesis", backend="torch", passes=100 if CUDA else 16)
+        configure(dataset="imdb", preset="thesis", backend="torch", passes=100 if CUDA else 16)
     )
     return bench.synthetic(s, 2000 if CUDA else 64)
 

@@ -92,7 +92,7 @@ def test_a_full_gpu_is_one_line_and_the_run_resumes(gpu, monkeypatch, capsys):
 
     changes = dict(device="cuda", backend="torch", init=20, rounds=1, steps=2)
     with monkeypatch.context() as patch:
-        patch.setattr(dal.FastLstm, "pass_logits", full)
+        patch.setattr(dal.Engine, "pass_logits", full)
         assert "the GPU is out of memory" in refusal(capsys, flags(**changes))
     assert [len(rows) for rows in run(**changes).values()] == [2]
 

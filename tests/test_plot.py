@@ -10,13 +10,20 @@ import pytest
 
 import dal
 import plot
+from dal_runs.data import load_corpus
+from dal_runs.settings import NEUTRAL, configure
 from helpers import ROOT, refusal, run, write_tickets
 
 
 def forge(values, seed=0, metric="accuracy", command="simulate", config=(), without=(), **settings):
     """A run folder whose rows hold {labels: value}. `config` holds what `configure` would refuse."""
-    s = dal.configure(command, **dict(dataset="subj", acq="random", seed=seed) | settings)
-    stored = s.plain() | dict(format=dal.FORMAT, corpus="c0ffee00", scores=s.acq) | dict(config)
+    s = configure(command, **dict(dataset="subj", acq="random", seed=seed) | settings)
+    stored = (
+        s.plain()
+        | dict(format=dal.FORMAT, corpus="c0ffee00", scores=s.acq)
+        | made_by("aaaaaa00")
+        | dict(config)
+    )
     folder = Path(s.out) / str(len(list(Path(s.out).glob("*"))))
     dal.write(folder / "config.json", json.dumps({k: v for k, v in stored.items() if k not in without}))
     rows = [
@@ -61,30 +68,6 @@ def test_plot_uses_only_these_names_of_dal():
     used = {n.attr for n in nodes if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") == "dal"}
     command = {"Parser", "guarded", "UserError", "require", "printable", "reading", "replacing", "write"}
     assert used == command | {"PRESETS", "Corpus", "digest", "word_counts"}
-
-
-def test_the_names_of_release_0_3_are_still_there():
-    released = """ALWAYS_NAMED ANY AUTHOR BUDGETS Bench CEAL CEILING COLOURS COLUMNS Curves DASHES FORMULA
-    Key LOOK LOWER_IS_BETTER Method Names Panel Point RANDOM Run STRATEGY Style THESIS Timing
-    band baseline_of bench_tables by_labels chosen common_budgets comparable compared
-    curve_means departures_from_preset deviation draw_author draw_bench draw_curves
-    draw_selection escaped gain_cell gains half_interval legend_below main markdown measured
-    metrics_of names_of note note_left_out panels_of parser plot plot_runs point_from
-    points_of read_bench read_runs read_table recipe_of results_table save shortened
-    show_selection side_by_side spread styles timing_of title together top_texts write_table""".split()
-    assert [name for name in released if not hasattr(plot, name)] == []
-
-
-def test_the_released_functions_give_the_printed_tables(capsys, figures):
-    forge({10: 0.5})
-    speed = ROOT / "docs/results/speed.json"
-    output = plotted(capsys, "runs", speed).out
-    points = plot.read_table(Path("figures/curves.csv"))
-    names = plot.names_of(points)
-    ((key, panel),) = plot.panels_of(points, names, "accuracy").items()
-    calibration = plot.panels_of(points, names, "calibration")[key]
-    results = plot.results_table(key, panel, calibration, plot.RANDOM, plot.parser().parse_args(["runs"]))
-    assert output == results + "\n" + plot.bench_tables([plot.read_bench(speed)])
 
 
 def test_the_table_has_known_values(capsys, figures):
@@ -188,7 +171,7 @@ def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_
     assert f"| margin | {first['class']} | {first['predicted']} | {first['score']} | =" in output
     assert first["text"][1:] in output
 
-    (one, _), corpus = plot.read_runs([Path("runs")]), dal.load_corpus(dal.configure())[0]
+    (one, _), corpus = plot.read_runs([Path("runs")]), load_corpus(configure())[0]
     tokens = " ".join(dal.tokenise(first["text"][1:]))
     assert f"| margin | {first['class']} | {tokens} |" in plot.top_texts({"margin": [one]}, corpus, 1)
 
@@ -218,7 +201,7 @@ def test_a_table_of_release_0_2_is_read_and_kept_apart_from_run_folders(capsys, 
 
 
 def test_a_method_is_named_by_what_can_change_its_results():
-    for seed, name in enumerate(sorted(dal.NEUTRAL - {"dataset", "vectors"})):
+    for seed, name in enumerate(sorted(NEUTRAL - {"dataset", "vectors"})):
         forge({10: 0.5}, seed, acq="bald", units=8, config={name: "1"})
     forge({10: 0.5}, 90, acq="bald", units=8, without=["scores"], config=dict(format=2))
     forge({10: 0.5}, units=8)
@@ -259,26 +242,20 @@ def made_by(source, version="0.4.0"):
     return dict(versions=dict(dal=version, python="3.12.1", source=source))
 
 
-def test_an_edited_dal_py_is_never_averaged_with_the_unedited(capsys, figures):
-    forge({10: 0.5}, config=made_by("aaaaaa00"))
-    forge({10: 0.6}, acq="bald", config=made_by("aaaaaa00"))
-    assert "different code" not in plotted(capsys, "runs").err
-    forge({10: 0.8}, 1, acq="bald", config=made_by("bbbbbb00"))
-    out, err = plotted(capsys, "runs")
-    means = {name: row["at 10"] for name, row in table(out).items()}
-    assert means == {"random": "0.500", "bald source=aaaaaa": "0.600", "bald source=bbbbbb": "0.800"}
-    assert table(out)["bald source=aaaaaa"]["gain over random"] == "+0.1000 (one seed)"
-    assert "different code in dal.py: 2 by aaaaaa in dal 0.4.0 on Python 3.12.1; 1 by bbbbbb" in err
+@pytest.mark.parametrize(
+    "other, name", [(made_by("bbbbbb00"), "bbbbbb"), (dict(versions=dict(dal="0.3.1")), "0.3.1")]
+)
+def test_no_mean_or_gain_over_random_mixes_two_codes(capsys, figures, other, name):
+    forge({10: 0.5})
+    forge({10: 0.6}, acq="bald")
+    forge({10: 0.8}, acq="bald", config=other)
+    out = plotted(capsys, "runs").out
+    assert {method: (row["at 10"], row["gain over random"][:7]) for method, row in table(out).items()} == {
+        "random source=aaaaaa": ("0.500", ""),
+        "bald source=aaaaaa": ("0.600", "+0.1000"),
+        f"bald source={name}": ("0.800", ""),
+    }
     assert table(plotted(capsys, "figures/curves.csv").out) == table(out)
-
-
-@pytest.mark.parametrize("acq, seed, version", [("bald", 0, "0.4.0"), ("random", 1, "0.5.0")])
-def test_other_code_in_another_method_or_release_gets_a_note(capsys, figures, acq, seed, version):
-    forge({10: 0.5}, config=made_by("aaaaaa00"))
-    forge({10: 0.7}, seed, acq=acq, config=made_by("bbbbbb00", version))
-    out, err = plotted(capsys, "runs")
-    assert set(table(out)) == {"random", acq}
-    assert "different code in dal.py" in err
 
 
 def test_cover_is_a_baseline_under_the_thesis_preset_too(capsys, figures):

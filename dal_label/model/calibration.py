@@ -9,6 +9,7 @@ LSTM's mean confidence to that estimate, and so changes no predicted class.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -103,6 +104,11 @@ class Calibrated:
 
     def predict(self, texts: dal.Texts) -> Tensor:
         return (self.factor * logits_of(self.model.predict(texts))).softmax(-1)
+
+    @property
+    def with_and_without_linear(self) -> Callable[[dal.Texts], Tensor] | None:
+        both = getattr(self.model, "with_and_without_linear", None)
+        return both and (lambda texts: (self.factor * logits_of(both(texts))).softmax(-1))
 
     def state(self) -> dal.Values:
         return models.state(self.model) | {"calibration": self.factor}

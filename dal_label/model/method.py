@@ -90,7 +90,7 @@ def adapt(learner: dal.Learner, selection: SelectionOf, study: dal.Study, s: Set
         return encoding(learner, selection, study, s)
     select = selection(study.embed)
     if s.calibrate:
-        trust = SELF_TRAINED if s.has_linear_path and not s.old_linear else ANY_MODEL
+        trust = SELF_TRAINED if s.has_linear_path else ANY_MODEL
         return partial(calibrated, learner, StandIn(study), trust), partial(uncalibrated, select)
     return learner, select
 

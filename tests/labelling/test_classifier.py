@@ -9,6 +9,7 @@ import torch
 
 import dal
 from dal_label.model import method
+from dal_runs.data import strings
 from helpers import TINY
 
 SMALL = TINY | dict(vectors="none")
@@ -29,9 +30,7 @@ def taught(monkeypatch):
 
         def noting(lesson):
             seen.clear()
-            seen.update(
-                zip(dal.strings(lesson.texts), (lesson.classes[c] for c in lesson.labels_N), strict=True)
-            )
+            seen.update(zip(strings(lesson.texts), (lesson.classes[c] for c in lesson.labels_N), strict=True))
             return learner(lesson)
 
         return noting, select

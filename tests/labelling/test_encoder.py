@@ -13,6 +13,8 @@ import using
 
 import dal
 from dal_label.model import blend, encoder, pretrained
+from dal_runs.data import load_corpus
+from dal_runs.settings import configure
 from helpers import TINY, flags, refusal, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
@@ -207,7 +209,7 @@ def test_an_edited_readme_or_a_move_keeps_the_model(model):
 
 
 def test_the_encoders_that_dal_0_3_stored_are_found(model):
-    s = dal.configure(device="cpu")
+    s = configure(device="cpu")
     dal.write(Path("mine/README.md"), "notes")
     dal.write(Path("mine/weights"), "first")
     stored = hashlib.sha256(hashlib.sha256(b"notes").digest() + hashlib.sha256(b"first").digest()).hexdigest()
@@ -330,7 +332,7 @@ def test_a_rare_class_is_still_predicted(model):
 
 
 def test_coreset_compares_the_encoders_vectors_and_badge_runs_on_them(model, small_demo):
-    far = dal.load_corpus(dal.configure())[0].splits["pool"][50]
+    far = load_corpus(configure())[0].splits["pool"][50]
     model.hint = lambda text: 2 if text == TEXTS[far] else len(text) % 2
     runs = run(encoder="mock", acq="badge coreset", pool_sample=300, rounds=1)
     badge, coreset = (rows[1]["queried"] for rows in runs.values())
@@ -351,7 +353,7 @@ def test_vectors_are_centred_but_not_those_of_an_older_model(model):
     reader = first(TRUTH[:40], encoder="a/e5-small")._model.reader
     assert reader.points(TEXTS).dense_ND[:, -16:].mean(0).norm() < 0.05  # the mock's all point one way
     stored = {name: reader.state()[name] for name in ("wording", "encoder", "share")}
-    older = blend.Reader.restore(stored, dal.configure(device="cpu", precision="float32"))
+    older = blend.Reader.restore(stored, configure(device="cpu", precision="float32"))
     expected = reader.share**0.5 * fresh("a/e5-small").encode(["new"], prefix="")
     assert torch.allclose(older.points(["new"]).dense_ND[:, -16:], expected)
     assert model.seen[-1] == "new"

@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import dal
+from dal_runs.folders import Run
+from dal_runs.report import summary
+from dal_runs.settings import configure
 from helpers import (
     demo,
     flags,
@@ -68,10 +71,8 @@ def test_a_bad_settings_file_is_refused(capsys, content, cause):
 
 
 def test_numpy_numbers_and_paths_are_settings_like_any_other():
-    exotic = dal.configure(query=np.int64(5), lr=np.float64(0.5), race=np.False_, out=Path("a"))
-    assert json.dumps(exotic.plain()) == json.dumps(
-        dal.configure(query=5, lr=0.5, race=False, out="a").plain()
-    )
+    exotic = configure(query=np.int64(5), lr=np.float64(0.5), race=np.False_, out=Path("a"))
+    assert json.dumps(exotic.plain()) == json.dumps(configure(query=5, lr=0.5, race=False, out="a").plain())
 
 
 @pytest.mark.parametrize("command", ["train", "search"])
@@ -117,11 +118,16 @@ def test_an_ascii_terminal_is_no_obstacle(monkeypatch):
     assert len(run(seed="0 1", rounds=0)) == 2
 
 
-def test_without_random_the_summary_compares_with_cover(capsys):
-    run(acq="cover margin", rounds=1)
-    (line,) = [line for line in capsys.readouterr().out.splitlines() if "paired" in line]
-    assert line.startswith("margin")
-    assert line.endswith("against cover, paired")
+def test_beside_random_a_score_is_credited_only_with_what_it_adds_to_covering(capsys):
+    assert [name.split("-")[4] for name in run(acq="random bald", init=20, rounds=1)] == [
+        "bald",
+        "cover",
+        "random",
+    ]
+    lines = capsys.readouterr().out.split("\n\n")[-1].splitlines()
+    assert lines[0].endswith("gain over random    gain over cover")
+    assert {line.split()[0]: line.count("one seed") for line in lines[1:4]} == dict(random=0, cover=1, bald=2)
+    assert len(run(acq="random bald", rounds=1, shortlist=1, out="uncovered")) == 2
 
 
 def test_the_summary_pairs_by_seed_and_says_what_its_spread_is():
@@ -132,10 +138,10 @@ def test_the_summary_pairs_by_seed_and_says_what_its_spread_is():
         ("bald", 1): [0.6, 1.0],
     }
     runs = [
-        dal.Run(tiny(acq=acq, seed=seed), None, [dict(accuracy=a, labels=20, tested=9) for a in curve])
+        Run(tiny(acq=acq, seed=seed), None, [dict(accuracy=a, labels=20, tested=9) for a in curve])
         for (acq, seed), curve in curves.items()
     ]
-    lines = dal.summary(runs).splitlines()
+    lines = summary(runs).splitlines()
     assert lines[2].split()[:9] == "bald 20 9 0.9000 ± 0.1414 0.7250 ± 0.1061".split()
-    assert lines[2].endswith("+0.0750 (-0.2427 to +0.3927) against random, paired")  # 12.706 * 0.025
+    assert lines[2].endswith("+0.0750 (-0.2427 to +0.3927)")  # 12.706 * 0.025
     assert "standard deviation" in lines[3]

@@ -1,13 +1,9 @@
-"""What earlier releases stored, in stored/, and the names and results that they had."""
+"""What earlier releases stored, in stored/."""
 
-import ast
 import io
 import json
-import re
 import shutil
-import subprocess
 import sys
-import tarfile
 import types
 from pathlib import Path
 
@@ -16,18 +12,14 @@ import torch
 
 import dal
 import label
+import plot
 from dal_label.store.answers import Log
-from dal_runs import entry
 from helpers import (
-    ROOT,
-    flags,
-    python,
     stored,
-    without_records,
 )
 
 STORED = Path(__file__).parent / "stored"
-RELEASES = ["0.1", "0.2", "0.3.1"]
+RELEASES = ["0.1", "0.2", "0.3.1", "0.4.0"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -44,20 +36,22 @@ def test_a_releases_models_predict_as_they_did(release):
         assert torch.allclose(found, torch.tensor(probs), atol=1e-5)
 
 
-def test_a_releases_runs_go_on_in_their_folders(release, capsys):
+def test_a_releases_models_are_saved_again_without_change(release):
+    for folder, probs in release.probs.items():
+        dal.Classifier.load(folder, device="cpu").save("again")
+        found = dal.Classifier.load("again", device="cpu").predict(release.texts)
+        assert torch.allclose(found, torch.tensor(probs), atol=1e-5)
+
+
+def test_a_releases_runs_stay_as_they_are_and_are_drawn_apart_from_new_ones(release, capsys):
     before = stored("runs")
     for command in release.commands:
-        assert dal.main([*command.split(), "--rounds", "2"]) == 0
-    assert {name: rows[:2] for name, rows in stored("runs").items()} == before
-    assert [len(rows) for rows in stored("runs").values()] == [3, 3, 3]
-    notes = capsys.readouterr().err
-    assert notes.count(f"were begun by dal {release.name}") == 3
-    told = " ".join(re.findall(r"so they go on with (.*)\.", notes)[:1]).split()
-    assert "--old-linear" in told
-    assert ("--window" in told) == (release.name < "0.3")
-    assert ("--warm-up" in told) == (release.name == "0.1")
-    assert dal.main([*told, *release.commands[0].split(), "--rounds", "0", "--out", "anew"]) == 0
-    assert stored("anew").keys() < before.keys()
+        assert dal.main([*command.split(), "--rounds", "1"]) == 0
+    assert "Other code began runs" in capsys.readouterr().err
+    assert {name: stored("runs")[name] for name in before} == before
+    runs = plot.read_runs([Path("runs")])
+    assert len(runs) == len(set(plot.names_of(runs).items())) == 6
+    assert plot.main(["runs/" + name for name in before if "thesis" in name]) == 0
 
 
 def test_a_releases_labelling_goes_on(release, monkeypatch):
@@ -66,34 +60,6 @@ def test_a_releases_labelling_goes_on(release, monkeypatch):
     assert list(Log(Path("labelled/answers.jsonl")).answers.values()) == [*"ababa", None, "b", "a"]
 
 
-def test_every_name_that_moved_is_forwarded():
-    assert not entry.NAMES & {node.name for node in ast.parse(dal.SOURCE).body if hasattr(node, "name")}
-    assert all(getattr(dal, name) for name in [*entry.NAMES, *dal.__all__])
+def test_the_package_gives_every_public_name():
+    assert all(getattr(dal, name) for name in dal.__all__)
     assert not hasattr(dal, "no_such_name")
-
-
-def test_every_preset_loop_posterior_and_acquisition_gives_the_rows_and_folders_of_0_3_1():
-    """Rounding differs between processors, so the rows cannot be stored: this one test needs git."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", "e91891c"], capture_output=True)
-    if archive.returncode:
-        pytest.skip("this copy has no git history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall("release", filter="data")
-    released = ast.parse(Path("release/dal.py").read_bytes()).body
-    assert [node.name for node in released if hasattr(node, "name") and not hasattr(dal, node.name)] == []
-    Path("own.py").write_text("from dal import Context\ndef score(probs): return Context and probs[0, :, 0]")
-    variants = [
-        dict(acq=" ".join(dal.ACQUISITIONS)),
-        *(dict(loop=name, acq="random bald", ceal_delta=0.0005) for name in ("ceal", "continuous", "head")),
-        dict(posterior="softmax", acq="entropy", loop="ceal", ceal_delta=1.55),
-        *(dict(posterior=name, members=2, hidden=5, loop="head") for name in ("bbb", "ensemble")),
-        dict(posterior="bbb", clip=0.1), dict(posterior="ensemble", members=2, loop="continuous"),
-        dict(acq="own.py:score"),
-    ]  # fmt: skip
-    common = dict(init=15, passes=8, test_sample=100, jobs=1)
-    commands = [flags(preset=preset, **common, **variant) for preset in dal.PRESETS for variant in variants]
-    program = f"import dal\nfor words in {commands}: assert dal.main([*words, '--out', 'then']) == 0"
-    assert python("-c", program, env={"PYTHONPATH": "release"}).wait() == 0
-    assert all(dal.main([*words, "--old-linear"]) == 0 for words in commands)
-    assert without_records(stored("runs")) == stored("then")
-    assert len(stored("runs")) == 44

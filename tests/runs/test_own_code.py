@@ -16,6 +16,7 @@ import torch
 import dal
 import plot
 from dal_runs import selections, workers
+from dal_runs.settings import configure
 from helpers import (
     ROOT,
     SMALL,
@@ -97,7 +98,7 @@ def test_changed_code_or_values_of_a_function_change_its_digest():
     def code(source):
         space = dict(__name__="notebook", np=np, torch=torch, partial=partial)
         exec(source, space)
-        return dal.configure(acq=space["f"]).code
+        return configure(acq=space["f"]).code
 
     sources = [
         "f = lambda p: p[0, :, {}]",
@@ -221,7 +222,7 @@ def test_a_function_that_can_do_without_a_second_argument_gets_none():
 
     supplied.__wrapped__ = lambda probs, model: None
     functions = [lambda probs, k=2: k, lambda *all: 0, partial(lambda k, probs: k, 1), supplied, torch.sum]
-    assert not any(dal.configure(acq=function).takes_context for function in functions)
+    assert not any(configure(acq=function).takes_context for function in functions)
 
 
 class Lengths:

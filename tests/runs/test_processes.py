@@ -13,6 +13,7 @@ import filelock
 
 import dal
 from dal_runs import workers
+from dal_runs.folders import read_rows
 from helpers import (
     ROOT,
     edited_copy,
@@ -58,7 +59,7 @@ def test_a_killed_command_takes_its_further_processes_with_it():
         process.wait()
     for lock in Path("runs").glob("*/lock"):
         with filelock.FileLock(lock, timeout=10):
-            assert len(dal.read_rows(lock.parent)) < 600
+            assert len(read_rows(lock.parent)) < 600
 
 
 def torchrun(*arguments):
@@ -76,7 +77,7 @@ def torchrun(*arguments):
 def test_ranks_meet_for_each_command_of_a_program_whichever_comes_late():
     Path("ranks.py").write_text("""import os, time, dal
 from dal_runs import command
-command.run_all = lambda *_: print("led by " + dal.from_first_rank(lambda: os.environ["RANK"]))
+command.run_all = lambda *_: print("led by " + from_first_rank(lambda: os.environ["RANK"]))
 for late in "010101":
     time.sleep(0.3 * (os.environ["RANK"] == late))
     assert dal.main([]) == 0""")

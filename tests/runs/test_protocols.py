@@ -158,7 +158,7 @@ def test_a_row_holds_each_queried_texts_own_score_and_predicted_class(monkeypatc
     def passes(model, texts, count):
         return model.predict(texts).expand(count, -1, -1)
 
-    monkeypatch.setattr(dal.WithLinear, "passes", passes)
+    monkeypatch.setattr(dal.Mix, "passes", passes)
     choices = spy(monkeypatch, "choose")
     (rows,) = run(words, init=20, passes=12, rounds=1).values()
     ((task, _, last, _),) = choices

@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 import dal
-from dal_runs import folders, runner
+from dal_runs import folders
+from dal_runs.folders import open_run
+from dal_runs.runner import choose_backend
 from helpers import (
     ROOT,
     SMALL,
@@ -32,33 +34,26 @@ from helpers import (
 def test_a_run_folder_has_the_documented_format(capsys):
     ((name, rows),) = run(acq="bald", seed=3, test_sample=50).items()
     config = json.loads(Path("runs", name, "config.json").read_text())
-    assert (config["format"], config["acq"], config["seed"]) == (4, "bald", 3)
+    assert (config["format"], config["acq"], config["seed"]) == (5, "bald", 3)
     assert config["versions"]["dal"] == dal.__version__
     sizes = [(row["round"], row["labels"], len(row["queried"]), row["tested"]) for row in rows]
     assert sizes == [(0, 10, 10, 50), (1, 15, 5, 50), (2, 20, 5, 400)]
     first = json.loads(Path("runs", name, "rounds.jsonl").read_text().splitlines()[0])
     assert first["seconds"].keys() == {"train", "score", "test"}
     lines = capsys.readouterr().out.splitlines()
-    assert (
-        re.match("preset fast, device cpu, back end torch", lines[0])
-        and "pool-vector" in lines[1]
-        and "synthetic" in lines[2]
-    )
-
-
-def test_folder_names_are_stable():
-    """A change here strands every stored run: a new setting must default to the old behaviour."""
-    s = dal.configure(dataset="imdb", preset="thesis", device="cpu", backend="torch", precision="float32")
-    assert dal.run_folder(s, "data").name == "imdb-thesis-retrain-dropout-bald-seed0-be4af6e3"
-    assert dal.digest(*demo().corpus)[:8] == "072a2996"
+    assert "our own preset" in lines[0] and "--preset thesis" in lines[0]
+    assert lines[1] == "10 labels at first, then 2 rounds of Q = 5, with T = 4 passes"
+    assert lines[2].startswith("device cpu, back end torch")
+    assert "pool-vector" in lines[3] and "synthetic" in lines[4]
+    assert all(0 < row["lstm_accuracy"] < 1 for row in rows)
 
 
 def test_a_run_keeps_the_back_end_that_auto_first_chose(monkeypatch):
     s = replace(tiny(), backend="auto")
     monkeypatch.setattr(dal, "kernel_fault", lambda task, s: "is slower")
-    dal.open_run(demo(), replace(s, backend=dal.choose_backend([s], demo())))
+    open_run(demo(), replace(s, backend=choose_backend([s], demo())))
     monkeypatch.setattr(dal, "kernel_fault", lambda task, s: None)
-    assert [dal.choose_backend([replace(s, seed=seed)], demo()) for seed in (0, 1)] == ["torch", "triton"]
+    assert [choose_backend([replace(s, seed=seed)], demo()) for seed in (0, 1)] == ["torch", "triton"]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +91,7 @@ def test_a_killed_process_holds_its_folder_until_then_and_resumes(capsys):
 
 def test_more_rounds_go_on_and_other_settings_never_mix(monkeypatch):
     run(rounds=1)
-    fits = spy(monkeypatch, "fit", dal.FastLstm)
+    fits = spy(monkeypatch, "fit", dal.Lstm)
     longer = run(rounds=3)
     assert len(fits) == 2
     assert run(rounds=2) == longer
@@ -124,7 +119,7 @@ def test_a_full_disk_loses_nothing(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "name, content",
-    [("model.pt", "junk"), ("model.pt", None), ("rounds.jsonl", "{"), ("config.json", '{"format": 5}')],
+    [("model.pt", "junk"), ("model.pt", None), ("rounds.jsonl", "{"), ("config.json", '{"format": 6}')],
 )
 def test_a_damaged_or_newer_folder_is_refused_and_left_alone(capsys, name, content):
     folder = Path("runs", *run(rounds=1))
@@ -145,21 +140,13 @@ def test_a_whole_number_names_the_folder_of_its_float():
     assert list(run(init=20, l2=0, clip=1)) == [first.folder.name]
 
 
-def test_a_folder_that_was_named_by_a_whole_number_is_found(monkeypatch):
-    s = replace(tiny(rounds=0, l2=0, clip=1), l2=0)  # as 0.3.1 left it
-    with monkeypatch.context() as patch:
-        patch.setattr(folders, "find_folder", lambda study, s: folders.run_folder(s, study.data))
-        (first,) = runner.run_all("simulate", [s], {})
-    assert first.folder != folders.run_folder(replace(s, l2=0.0), demo().data)
-    assert list(run(precision="float32", l2=0, clip=1)) == [first.folder.name]
-
-
 def test_an_edit_of_dal_py_starts_new_runs_and_a_comment_or_docstring_does_not(monkeypatch, capsys):
     def run_edited(old, new, **changes):
         assert old in dal.SOURCE
         with monkeypatch.context() as patch:
             patch.setattr(dal, "SOURCE", dal.SOURCE.replace(old, new))
             patch.setattr(dal, "source_digest", functools.cache(dal.source_digest.__wrapped__))
+            patch.setattr(folders, "source_digest", folders.source_digest.__wrapped__)
             capsys.readouterr()
             return len(run(rounds=0, **changes)), *capsys.readouterr()
 
@@ -168,15 +155,16 @@ def test_an_edit_of_dal_py_starts_new_runs_and_a_comment_or_docstring_does_not(m
     assert (count, "(stored)" in out, err) == (1, True, "")
     assert run_edited(b"Logits [T, N, C].", b"The logits.")[0] == 1
     count, out, err = run_edited(b"lstm.bias[:, 1] = 1", b"lstm.bias[:, 1] = 2", seed="0 1")
-    assert (count, "(stored)" in out, "folders of its own" in err) == (3, False, True)
+    assert (count, "(stored)" in out, "starts its own folders" in err) == (3, False, True)
     count, out, _ = run_edited(b"lstm.bias[:, 1] = 1", b"lstm.bias[:, 1] = 2", seed="0 1")
     assert (count, out.count("(stored)")) == (3, 2)
     assert [dal.simulate(**TINY | dict(rounds=0))[0].folder.name] == list(before)
 
 
-def test_an_upgrade_goes_on_with_a_stored_run_and_says_whose_it_is(monkeypatch, capsys):
-    before = run(rounds=0)
-    monkeypatch.setattr(dal, "__version__", "99")
-    monkeypatch.setattr(dal, "source_digest", lambda: "other code")
-    assert run(rounds=1).keys() == before.keys()
-    assert "1 stored run(s) were begun by dal " in capsys.readouterr().err
+def test_an_edit_of_a_package_changes_the_digest_of_the_code(monkeypatch):
+    before, read = folders.source_digest(), Path.read_bytes
+    for name in ("oracle.py", "calibration.py"):
+        monkeypatch.setattr(
+            Path, "read_bytes", lambda path, name=name: read(path) + b"1" * (path.name == name)
+        )
+        assert folders.source_digest.__wrapped__() != before

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import dal
-from dal_runs import search
+from dal_runs.search import draw_trial
 from helpers import (
     DROPS,
     spy,
@@ -17,7 +17,7 @@ from helpers import (
 
 
 def test_trials_cover_table_4_3():
-    trials = [dal.draw_trial(0, number) for number in range(300)]
+    trials = [draw_trial(0, number) for number in range(300)]
     for name, low, middle, high in [
         ("units", 128, 362, 1024),
         ("hidden", 128, 362, 1024),
@@ -34,9 +34,9 @@ def test_trials_cover_table_4_3():
 
 
 def test_search_survives_divergence_resumes_and_hands_on_its_winner(monkeypatch):
-    real, bad = dal.Lstm.penalty, dal.draw_trial(0, 1)["lr"]
+    real, bad = dal.Lstm.penalty, draw_trial(0, 1)["lr"]
     monkeypatch.setattr(dal.Lstm, "penalty", lambda m, n: real(m, n) * (math.nan if m.s.lr == bad else 1))
-    fits = spy(monkeypatch, "fit", dal.FastLstm)
+    fits = spy(monkeypatch, "fit", dal.Lstm)
     words = "search --units 8 --steps 5 --readout last --jobs 1 --trials".split()
     assert dal.main([*words, "2"]) == dal.main([*words, "4"]) == 0
     assert len(fits) == 4
@@ -57,16 +57,8 @@ SEARCH = "search --units 8 --hidden 4 --steps 2 --jobs 1 --trials 1".split()
 
 
 def test_a_search_resumes_whatever_changes_no_result(monkeypatch):
-    fits = spy(monkeypatch, "fit", dal.FastLstm)
+    fits = spy(monkeypatch, "fit", dal.Lstm)
     Path("s.json").write_text('{"l2": 0}')
     for words in ("--l2 0", "--l2 0 --data-dir elsewhere", "--l2 0 --blocks TEXTS=64", "--settings s.json"):
         assert dal.main([*SEARCH, *words.split()]) == 0
     assert (len(fits), len(os.listdir("runs"))) == (1, 1)
-
-
-def test_a_search_that_0_3_1_named_by_its_data_folder_and_a_whole_number_is_found():
-    trial = Path("runs/demo-search-53a1f934/trial")
-    trial.mkdir(parents=True)
-    (trial / "config.json").write_text(json.dumps(dict(format=3, l2=0, data_dir="d", blocks="")))
-    assert search.search_folder(dict(l2=0.0, data_dir="other"), 0) == trial.parent
-    assert search.search_folder(dict(l2=0.5, data_dir="d"), 0) != trial.parent

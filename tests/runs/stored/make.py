@@ -11,14 +11,14 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-COMMITS = {"0.1": "e9807e0", "0.2": "4c76e61", "0.3.1": "e91891c"}
+COMMITS = {"0.1": "e9807e0", "0.2": "4c76e61", "0.3.1": "e91891c", "0.4.0": "ac80e3c"}
 TINY = "--units 4 --steps 6 --pool-sample 60 --query 5 --pool-dims 4 --device cpu --precision float32"
 COMMANDS = [
     f"{TINY} --acq margin",
     f"{TINY} --dataset tickets.csv --vectors none",
     f"{TINY} --preset thesis --posterior bbb --hidden 3 --loop continuous --passes 4",
 ]
-TEXTS = ["filler1 <b>", "call <PHONE> topic0word1 <PHONE>"]
+TEXTS = ["filler1 <b>", "call <PHONE> topic0word1 <PHONE>", "topic0word1 " * 20 + "topic1word2 filler3 " * 70]
 
 # It runs in an empty folder, on the release's code. The typed keys answer label.py's questions.
 PROGRAM = f"""
