@@ -34,9 +34,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_runs import gains, tables
+from dal_runs import gains
 from dal_runs.data import study_for
-from dal_runs.settings import Settings, configure
+from dal_runs.settings import configure
+from dal_text import tables
+from dal_text.settings import Settings
 
 DEFAULTS = {"cpu": dict(texts=200, passes=16, epochs=1), "gpu": dict(texts=2000, passes=100, epochs=25)}
 BUCKETS = {"cpu": (32, 8, 16, 64, 128), "gpu": (512, 128, 256, 1024, 2048, 4096)}

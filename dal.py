@@ -15,8 +15,8 @@ Read from the top, and stop after any part: none uses a name from a later one.
     Part 4  Other papers               other posteriors, acquisitions and loops
     Part 5  Experiments                presets, downloads, metrics, a plain command
 
-This file runs by itself. The package dal_runs, if it is there, adds resuming, stored models, your own
-acquisitions, models and files, other protocols, a cache, parallel runs, the search and the summary.
+This file runs by itself. The packages dal_runs and dal_text, if they are there, add resuming, stored models,
+your own acquisitions, models and files, other protocols, a cache, parallel runs, the search and the summary.
 
 Later parts plug into three seams:
 
@@ -59,6 +59,8 @@ def setting(default: Any, text: str, low: float = 0, below: float = 2**31) -> An
 
 @dataclass(frozen=True)
 class Thesis:  # §4.3, Tables 5.4 and 5.8; `lr` and `clip` are from the author's code
+    """The settings of the thesis."""
+
     acq: str = setting("bald", "the acquisition, which scores texts")
     loop: str = setting("retrain", "what a round trains")  # or ceal, or continuous
     posterior: str = setting("dropout", "where the passes come from")  # or softmax: one pass, no dropout
@@ -661,7 +663,7 @@ from tqdm import tqdm
 
 @dataclass(frozen=True)
 class Fast(Thesis):
-    """The settings that `fast` adds. Each default leaves its addition off."""
+    """What `fast` adds. Each default leaves its addition off."""
 
     readout: str = setting("last", "the last state, or the maximum and the mean over time")
     pool_dims: int = setting(0, "dimensions learnt from the unlabelled pool for each word", below=1025)
@@ -947,6 +949,14 @@ def self_trained(lesson: Lesson, pool: Pool) -> Linear:
 # ---- The LSTM as the teacher's student
 
 
+def reliance(texts: Texts) -> float:
+    """The share of the evidence that the LSTM gets: none for texts of 24 words on average, and all from 48.
+
+    On short texts it does as well by itself, and the mix gains if the two make different mistakes.
+    """
+    return min(1, 2 * (1 - shortness(texts)))
+
+
 def evidence(teacher: Linear, pool: Pool) -> Tensor:
     """[F, C]: what one occurrence of a term adds to the teacher's logits. A pair includes its last word."""
     mean_tfidf_F = (pool.tfidf_FN @ torch.ones(len(pool.texts))) / pool.counts_F.clamp(min=1)
@@ -954,7 +964,8 @@ def evidence(teacher: Linear, pool: Pool) -> Tensor:
     typical = (pool.counts_F.float() @ added_FC.square().sum(1) / pool.texts.lengths_N.sum()).sqrt()
     pairs = len(pool.terms.pairs_P)
     added_FC[:pairs] += added_FC[pairs + pool.terms.last_words(0)]
-    return added_FC / (6 * typical.clamp(min=1e-9))  # with more, the LSTM would only copy the teacher
+    added_FC /= 6 * typical.clamp(min=1e-9)  # with more, the LSTM would only copy the teacher
+    return reliance(pool.texts) * added_FC
 
 
 def evidence_copies(classes: int) -> int:
@@ -1028,6 +1039,7 @@ def mixed(lstm: TunedLstm, teacher: Linear, probe: Texts, s: Fast) -> Mix:
         lstm.network.head[-1].bias.add_(send(shift_T1C[:, 0], lstm.network.table_VD.device))
         lstm_TNC += shift_T1C
     half = len(teacher.bias_C) ** 0.2 / 3  # of the teacher's logits, which are too large for few classes
+    half *= 1 + (1 - reliance(probe)) / 8  # models that differ more have a less confident mean
     lstm_factor = half * logit_scale(linear_1NC) / logit_scale(lstm_TNC)
     linear = Linear(teacher.terms, half * teacher.weight_FC, half * teacher.bias_C)
     return Mix(lstm, teacher.terms.ids, lstm_factor, linear, s.drop_word if s.posterior == "dropout" else 0)
@@ -1124,6 +1136,8 @@ with suppress(Exception):  # only its own back end needs Triton, and says so if 
 
 @dataclass(frozen=True)
 class Speed(Fast):
+    """Devices and back ends."""
+
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
     backend: str = setting("auto", "what runs the passes; reference also trains and tests")
     precision: str = setting("auto", "of the Monte Carlo passes")
@@ -1558,14 +1572,35 @@ def fused(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     return pick(arguments["reads"][:, : len(texts)], 3, small.places_TH)
 
 
-def missing_for_kernel() -> str | None:
-    """The first thing that the kernel needs and this machine lacks. CUDA itself needs the first three."""
+def gpu_number(device: str) -> int:
+    """The GPU that `cuda:N` names. Otherwise each rank of torchrun takes its own."""
+    return int(device.partition(":")[2] or int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
+
+
+def missing_for_cuda(device: str = "cuda") -> str | None:
+    """The first thing that CUDA needs and this machine lacks, and what mends that."""
+    install = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/"
     if platform.system() == "Darwin":
         return "an NVIDIA GPU, which macOS does not support"
     if not torch.version.cuda:
-        return "a CUDA build of torch, from pytorch.org"
+        return f"a CUDA build of torch: {install}cu130"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "to be visible: unset CUDA_VISIBLE_DEVICES"
     if not torch.cuda.is_available():
-        return f"a visible NVIDIA GPU whose driver supports CUDA {torch.version.cuda}; see nvidia-smi"
+        return (
+            f"an NVIDIA driver for CUDA {torch.version.cuda} (see nvidia-smi): update it, or {install}cu126"
+        )
+    if gpu_number(device) >= torch.cuda.device_count():
+        return f"a GPU of that number: choose from 0 to {torch.cuda.device_count() - 1}"
+    major, minor = torch.cuda.get_device_capability(gpu_number(device))
+    oldest = min(map(int, re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))), default=0)
+    if 10 * major + minor < oldest:
+        return f"a build of torch with code for compute capability {major}.{minor}: {install}cu126"
+    return None
+
+
+def missing_for_kernel() -> str | None:
+    """The first thing that the kernel needs beyond CUDA, and this machine lacks."""
     if (capability := torch.cuda.get_device_capability()) < (8, 0):
         return "compute capability 8.0, and this GPU has {}.{}".format(*capability)
     if platform.system() == "Windows":
@@ -1729,22 +1764,24 @@ def raced(query: int, score: Score, candidates: Candidates, count: int) -> list[
 
 @dataclass(frozen=True)
 class Beyond(Speed):
+    """The methods of other papers."""
+
     members: int = setting(5, "networks in an ensemble", low=2, below=101)
     refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
 
     @property
-    def ranks(self) -> bool:
+    def scores_each(self) -> bool:
         """Whether each text has a fixed score of its own, so that texts can be raced and shortlisted."""
         return self.acq not in ("random", "power-bald", "batchbald", *FROM_FEATURES)
 
     @property
     def shortlists(self) -> bool:
-        return self.shortlist > 1 and self.ranks
+        return self.shortlist > 1 and self.scores_each
 
     @property
     def races(self) -> bool:
         """Racing is off wherever every text's full score matters."""
-        return self.race and self.ranks and self.posterior in ("dropout", "bbb") and self.loop != "ceal"
+        return self.race and self.scores_each and self.posterior in ("dropout", "bbb") and self.loop != "ceal"
 
 
 # ---- The head loop, and other posteriors (van Niekerk 2021)
@@ -1965,15 +2002,13 @@ def selection(score: Score, embed: Callable[[list[int]], Tensor], s: Beyond) -> 
 # ==== Part 5. Experiments ===================================================================================
 
 import argparse
-import ast
-import http.client
 import importlib.util
 import io
 import json
+import tempfile
 import types
-import urllib.request
 import zipfile
-from collections import ChainMap, Counter
+from collections import Counter
 from dataclasses import Field, fields
 from typing import NoReturn, TypeVar
 
@@ -1981,9 +2016,11 @@ import torch.utils.deterministic
 
 __version__ = "0.4.0"
 SOURCE = Path(__file__).read_bytes()  # read now, as the file may be edited while it runs
-NEED_THE_PACKAGE = ["Classifier", "Table", "class_name", "learn", "settling", "simulate"]  # see `__getattr__`
-__all__ = ["UserError", "acquire", "main"]
-__all__ += NEED_THE_PACKAGE
+IN_PACKAGES = dict(  # see `__getattr__`
+    Classifier="dal_text.classifier", learn="dal_text.rounds", simulate="dal_runs.runner",
+    Table="dal_text.files.table", class_name="dal_text.files.spelling", settling="dal_text.stability",
+)  # fmt: skip
+__all__ = ["UserError", "acquire", "main", *IN_PACKAGES]
 
 # ---- Settings and presets
 
@@ -1993,10 +2030,10 @@ Values = dict[str, Any]  # settings by their names
 
 @dataclass(frozen=True)
 class Experiment(Beyond):
-    """The settings of one run. Every default is the thesis's, or leaves an addition off."""
+    """Data and testing. This class holds all settings of a run; `with_preset` gives their values."""
 
     dataset: str = setting("demo", "demo (synthetic), imdb, subj or trec")
-    preset: str = setting("thesis", "the source of every setting not given")
+    preset: str = setting("fast", "the source of every setting not given")
     vectors: str = setting("glove", "glove (6B, 100d) or none")
     split: str = setting("test", "where accuracy is measured")
     test_sample: int = setting(0, "rounds before the last are tested on this many fixed texts; 0 for all")
@@ -2019,7 +2056,7 @@ FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these ar
 }
 CHOICES: dict[str, Iterable[str]] = dict(
     preset=PRESETS,
-    acq=ChainMap[str, Any](dict.fromkeys(FROM_FEATURES), ACQUISITIONS),  # a program may add to ACQUISITIONS
+    acq=(*ACQUISITIONS, *FROM_FEATURES),
     loop=("retrain", "ceal", "continuous", "head"),
     posterior=("dropout", "softmax", "ensemble", "bbb"),
     readout=("last", "pooled"),
@@ -2056,7 +2093,7 @@ def layered(*layers: Mapping[str, Any]) -> Values:
 
 def with_preset(command: str, given: Values) -> Values:
     """Layer the settings: the corpus's protocol, the preset, what the choices imply, and what was given."""
-    given = {"dataset": "demo", "preset": "fast"} | given
+    given = dict(dataset=Experiment.dataset, preset=Experiment.preset) | given
     values = PROTOCOLS.get(given["dataset"], {}) | PRESETS[given["preset"]]
     if given["dataset"] == "demo":
         values |= dict(vectors="none", query=20, rounds=6, pool_sample=1000)
@@ -2071,11 +2108,13 @@ def with_preset(command: str, given: Values) -> Values:
     return layered(values, given)
 
 
-def check_command(command: str, given: Values) -> None:
-    """Refuse the settings of active learning in a command that trains on all labels."""
-    if command != "simulate":
-        for name in ("acq", "init", "rounds", "loop", "stop"):
-            require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
+def combinations(command: str, given: Values, several: Iterable[str]) -> list[Values]:
+    """The given settings of each run. Those named in `several` are lists, and each value gets its runs."""
+    for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
+        require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
+    names = [name for name in several if name in given]
+    chosen = itertools.product(*(given[name] for name in names))
+    return [given | dict(zip(names, values, strict=True)) for values in chosen]
 
 
 def disagreement(s: Experiment) -> str:
@@ -2091,6 +2130,7 @@ def check_combination(s: Experiment) -> None:
     require(s.query <= s.pool_sample, f"--query exceeds the --pool-sample of {s.pool_sample}: lower it")
     require(s.vectors != "none" or s.pool_dims, "--vectors none leaves no vectors: add --pool-dims")
     require(s.acq != "cover" or s.shortlists, "--acq cover covers a shortlist: raise --shortlist")
+    require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", s.device), "--device is unknown: give cpu, cuda or cuda:N")
     block_settings(s.blocks)
     if needs := disagreement(s):
         why = f"{needs} measures disagreement between passes, so it scores every text 0 with"
@@ -2102,22 +2142,14 @@ def check_combination(s: Experiment) -> None:
         require(not s.tune_vectors, f"{s.posterior} needs frozen word vectors: add --no-tune-vectors")
 
 
-def too_old(gpu: int) -> str:
-    """Why this build of torch has no code for the GPU; empty if it has."""
-    major, minor = torch.cuda.get_device_capability(gpu)
-    oldest = min(map(int, re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))), default=0)
-    why = f"this build of torch needs compute capability {oldest / 10}, and the GPU has {major}.{minor}"
-    return why if 10 * major + minor < oldest else ""
-
-
 def settle_device(s: S) -> S:
     """Resolve the device and the precision, and make torch repeatable on that device."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    there = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
-    device = ("cuda" if gpus else "cpu") if s.device == "auto" else s.device
-    missing = device.startswith("cuda") and not gpus and missing_for_kernel()
-    why = f" (CUDA needs {missing})" if missing else ""
-    require(device in there, f"--device {device} is not there{why}: choose from {', '.join(there)}")
+    device = s.device
+    if device != "cpu" and (missing := missing_for_cuda(device)):
+        require(device == "auto", f"--device {device} needs {missing}")
+        if shutil.which("nvidia-smi") or torch.cuda.is_available():
+            note_once(f"Using the CPU, as the GPU needs {missing}")
+        device = "cpu"
     # Gradients through hundreds of steps become denormal, and slow. Threads started later inherit this.
     torch.set_flush_denormal(True)
     if device == "cpu":
@@ -2128,37 +2160,17 @@ def settle_device(s: S) -> S:
         has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
         precision = "bfloat16" if has_bfloat16 and s.backend == "torch" else "float32"
     else:
-        gpu = int(device.partition(":")[2] or os.environ.get("LOCAL_RANK", "0")) % gpus
-        if why := too_old(gpu):
-            require(s.device == "auto", f"{why}: use --device cpu, or a build for an older CUDA")
-            note_once(f"Using the CPU, as {why}. A build for an older CUDA may have code for it.")
-            return settle_device(replace(s, device="cpu"))
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.allow_tf32 = False
-        torch.cuda.set_device(gpu)
-        has_bfloat16 = torch.cuda.get_device_capability(gpu) >= (8, 0)
-        precision = "float16"
+        torch.cuda.set_device(gpu_number(device))
+        has_bfloat16 = torch.cuda.get_device_capability(gpu_number(device)) >= (8, 0)
+        device, precision = device.replace("auto", "cuda"), "float16"
     if s.precision == "bfloat16" and not has_bfloat16:
         note_once("This processor may only emulate bfloat16, many times slower: try --precision auto.")
     precision = precision if s.precision == "auto" else s.precision
     return replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
-
-
-@cache
-def source_digest() -> str:
-    """A digest of this file's code, without its comments, docstrings and layout."""
-    tree = ast.parse(SOURCE)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
-            del node.body[0]
-    return digest(ast.unparse(tree))[:12]
-
-
-def versions() -> dict[str, str]:
-    libraries = {module.__name__: str(module.__version__) for module in (torch, np)}
-    return dict(dal=__version__, source=source_digest(), python=platform.python_version(), **libraries)
 
 
 def hardware(device: str) -> str:
@@ -2172,7 +2184,7 @@ def hardware(device: str) -> str:
 
 
 @contextmanager
-def reading(path: Path, fix: str) -> Iterator[None]:
+def read_errors(path: Path, fix: str) -> Iterator[None]:
     """Turn whatever a damaged file raises into one line."""
     try:
         yield
@@ -2191,12 +2203,9 @@ def retried(work: Callable[[], Any]) -> Any:
 
 
 @contextmanager
-def replacing(path: Path, shared: bool = False) -> Iterator[io.BufferedWriter]:
-    """Write a file whole or not at all: it takes its name only once it is on disk.
-
-    `shared` says that other processes may be writing the same file.
-    """
-    part = path.with_name(f"{path.name}.{os.getpid()}.part" if shared else f"{path.name}.part")
+def replacing(path: Path) -> Iterator[io.BufferedWriter]:
+    """Write a file whole or not at all: it takes its name only once it is on disk."""
+    part = path.with_name(f"{path.name}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with part.open("wb") as file:
@@ -2218,51 +2227,37 @@ def write(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
-class Source(NamedTuple):
-    """A file to download."""
-
+class Download(NamedTuple):
     url: str
     sha256: str | None  # without one, a download is checked by reading it
     read: Callable[[Path], Examples] = lambda path: []
     size: int = 0  # the examples that it holds
 
     def examples(self, path: Path) -> Examples:
-        with reading(path, f"delete it, or replace it with {self.url}"):
+        with read_errors(path, f"delete it, or replace it with {self.url}"):
             examples = self.read(path)
             require(len(examples) == self.size, f"it holds {len(examples):,} examples, not {self.size:,}")
         return examples
 
 
-def download(url: str, fix: str) -> Iterator[bytes]:
-    note(f"Downloading {url}")
-    try:
-        with urllib.request.urlopen(url, timeout=30) as response:
-            with tqdm(total=response.length, unit="B", unit_scale=True, disable=None) as bar:
-                while block := response.read(2**20):
-                    bar.update(len(block))
-                    yield block
-    except (OSError, http.client.HTTPException) as error:
-        if platform.system() == "Darwin" and "CERTIFICATE_VERIFY_FAILED" in str(error):
-            fix = f"run 'Install Certificates.command' in Python's folder under /Applications, and {fix}"
-        raise UserError(f"cannot download {Path(url).name} ({error}): {fix}") from error
-
-
-def fetch(source: Source, data_dir: str) -> Path:
-    """The source's file in the data folder, downloaded and checked if it is not there yet."""
+def fetch(file: Download, data_dir: str) -> Path:
+    """The file in the data folder, downloaded and checked if it is not there yet."""
     folder = Path(data_dir or os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser()
-    path = folder / Path(source.url).name
-    fix = f"try again, or get {source.url} and put it in {folder}"
-    if not path.exists():
-        checksum = hashlib.sha256()
-        with replacing(path, shared=True) as file:
-            for block in download(source.url, fix):
-                checksum.update(block)
-                file.write(block)
-            file.flush()
-            require(source.sha256 in (None, checksum.hexdigest()), f"{path.name} arrived damaged: {fix}")
-            if source.sha256 is None:
-                source.examples(Path(file.name))
-    return path
+    path = folder / Path(file.url).name
+    if path.exists():
+        return path
+    note(f"Downloading {file.url}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        part = Path(scratch, path.name)
+        try:
+            torch.hub.download_url_to_file(file.url, str(part), file.sha256, progress=sys.stderr.isatty())
+            if not file.sha256:
+                file.examples(part)
+        except Exception as error:
+            fix = f"try again, or get {file.url} and put it in {folder}"
+            raise UserError(f"cannot download {path.name} ({error.__cause__ or error}): {fix}") from error
+        return part.replace(path)
 
 
 # ---- Corpora and word vectors
@@ -2286,19 +2281,19 @@ def read_trec(path: Path) -> Examples:
 
 
 TREC_URL = "https://cogcomp.seas.upenn.edu/Data/QA/QC/"
-GLOVE = Source(
+GLOVE = Download(
     "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.6B.zip",
     "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
 )
 CORPORA = {
-    "imdb": [Source("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
-                    "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe", read_imdb, 50000)],
-    "subj": [Source("https://www.cs.cornell.edu/people/pabo/movie-review-data/rotten_imdb.tar.gz",
-                    None, read_subj, 10000)],
-    "trec": [Source(TREC_URL + "train_5500.label",
-                    "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3", read_trec, 5452),
-             Source(TREC_URL + "TREC_10.label",
-                    "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e", read_trec, 500)],
+    "imdb": [Download("https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
+                      "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe", read_imdb, 50000)],
+    "subj": [Download("https://www.cs.cornell.edu/people/pabo/movie-review-data/rotten_imdb.tar.gz",
+                      None, read_subj, 10000)],
+    "trec": [Download(TREC_URL + "train_5500.label",
+                      "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3", read_trec, 5452),
+             Download(TREC_URL + "TREC_10.label",
+                      "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e", read_trec, 500)],
 }  # fmt: skip
 HELD_OUT["trec"] = 500
 
@@ -2307,8 +2302,7 @@ def named_examples(s: Experiment) -> Examples:
     """The labelled texts of the demo or of one of the CORPORA."""
     if s.dataset == "demo":
         return demo_examples()
-    sources = CORPORA[s.dataset]
-    return [example for source in sources for example in source.examples(fetch(source, s.data_dir))]
+    return [example for file in CORPORA[s.dataset] for example in file.examples(fetch(file, s.data_dir))]
 
 
 def named_corpus(s: Experiment, split: Callable[[str], list[str]] = tokenise) -> Corpus:
@@ -2320,43 +2314,28 @@ def named_vectors(s: Experiment) -> Glove:
     if s.vectors == "none":
         return Glove([], torch.zeros(0, 0))
     path = fetch(GLOVE, s.data_dir)
-    with reading(path, f"delete it, or replace it with {GLOVE.url}"):
+    with read_errors(path, f"delete it, or replace it with {GLOVE.url}"):
         with zipfile.Path(path, "glove.6B.100d.txt").open(encoding="utf-8", newline="\n") as lines:
             return read_glove(progress(lines, "vectors"))
 
 
-MAX_SPARE = 400_000  # words that a stored model takes from the top of a GloVe file, beyond the corpus's own
-
-
-class Lexicon(NamedTuple):
-    """The corpus's words, then spare ones that only GloVe has, which later texts may use."""
-
-    words: list[str]
-    idf_V: Tensor
-    spare_VD: Tensor  # float16, to keep run folders small
-
-
-class Study(NamedTuple):
+@dataclass(frozen=True)
+class Study:
     """The data that all runs of one command share."""
 
     corpus: Corpus
     task: Task
-    lexicon: Lexicon
-    data: str  # a digest of the corpus and of GloVe
+    idf_V: Tensor
 
     def embed(self, rows: list[int]) -> Tensor:
-        return summed_vectors(self.task, self.lexicon.idf_V, rows)
+        return summed_vectors(self.task, self.idf_V, rows)
 
 
-def new_study(corpus: Corpus, glove: Glove, s: Experiment) -> Study:
-    table_VD, idf_V, scaled = word_vectors(corpus, glove, s)
+def new_task(corpus: Corpus, table_VD: Tensor, s: Experiment) -> Task:
     require(table_VD.any() or s.pool_dims, "the --vectors have none of the texts' words: add --pool-dims 64")
     require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
-    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
-    lexicon = Lexicon(words, idf_V, scaled.look_up(words[len(table_VD) :]).half())
     classes = sorted(set(corpus.labels) - {""})  # "" marks a text that has no label yet
-    task = Task(corpus.texts(), corpus.splits["pool"], classes, table_VD.to(s.device))
-    return Study(corpus, task, lexicon, digest(digest(*corpus), *glove))
+    return Task(corpus.texts(), corpus.splits["pool"], classes, table_VD.to(s.device))
 
 
 # ---- Scoring another model's predictions
@@ -2482,24 +2461,28 @@ def measured(
             return
 
 
-# ---- Storing rows
+# ---- The plain command, for a copy of this file that has no package beside it
 
 FORMAT = 5  # of run folders and models
+COMMANDS = dict(simulate="active learning (the default)", train="all labels")
+NOT_ALONE = "needs the package dal_runs: use a whole clone of dal"
+ABOUT = """Choose the texts that are worth labelling. Each --acq and seed gets a run.
+
+  python dal.py --acq random bald                            a small synthetic demo; no download
+  python dal.py --dataset imdb --acq bald                    our tuned preset, `fast`
+  python dal.py --dataset imdb --acq bald --preset thesis    the thesis's protocol"""
+COMMON = "dataset acq preset seed init rounds query passes loop posterior device out".split()
 
 
 def provenance(corpus: Corpus, device: str) -> Values:
     """What a run's config.json holds beside its settings."""
-    return dict(format=FORMAT, versions=versions(), hardware=hardware(device), corpus=digest(*corpus))
+    versions = dict(dal=__version__, source=digest(SOURCE)[:12], python=platform.python_version())
+    versions |= {module.__name__: str(module.__version__) for module in (torch, np)}
+    return dict(format=FORMAT, versions=versions, hardware=hardware(device), corpus=digest(*corpus))
 
 
 def write_rows(folder: Path, rows: list[Row]) -> None:
     write(folder / "rounds.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-
-
-# ---- The plain command, for a copy of this file that has no package beside it
-
-PLAIN_COMMANDS = dict(simulate="active learning (the default)", train="all labels")
-NOT_ALONE = "needs the package dal_runs: use a whole clone of dal"
 
 
 class Parser(argparse.ArgumentParser):
@@ -2513,35 +2496,32 @@ class Parser(argparse.ArgumentParser):
 
 def flag_help(spec: Field[Any], choices: Iterable[str]) -> str:
     """A setting's help text, with its choices and its value in each preset."""
-    text = spec.metadata["help"]
-    if choices:
-        text += f": {', '.join(choices)}"
+    text = spec.metadata["help"] + (f": {', '.join(choices)}" if choices else "")
     thesis = " ".join(spec.default) if isinstance(spec.default, tuple) else spec.default
     fast = PRESETS["fast"].get(spec.name, thesis)
-    if spec.name == "preset":
-        text += " (default: fast)"
-    elif fast != thesis:
-        text += f" (fast: {fast}; thesis: {thesis})"
-    elif fast not in ("", None):
-        text += f" (default: {fast})"
-    return text
+    if fast != thesis:
+        return f"{text} (fast: {fast}; thesis: {thesis})"
+    return text if fast in ("", None) else f"{text} (default: {fast})"
 
 
-def add_flag(flags: Parser, spec: Field[Any], choices: Iterable[str], several: bool) -> None:
-    """Make a setting a flag. With `several` it takes a list."""
-    kind = value_type(spec)
-    how: Values = dict(type=str if kind is tuple else kind, nargs="+" if several else None)
-    if kind is bool:
-        how = dict(action=argparse.BooleanOptionalAction)
-    flags.add_argument(flag(spec.name), dest=spec.name, help=flag_help(spec, choices), **how)
-
-
-def new_parser(about: str, commands: Mapping[str, str]) -> Parser:
-    about = f"Choose the texts that are worth labelling. {about}\n"
-    about += "The demo is smaller than these defaults; IMDB and Subj have the thesis's own protocols."
-    flags = Parser("dal", description=about, argument_default=argparse.SUPPRESS)
+def new_parser(settings: type[Experiment], commands: Values, choices: Values, lists: Iterable[str]) -> Parser:
+    """A flag for each setting: the COMMON ones first, then a group for each class that adds some."""
+    usage = "%(prog)s [command] [flags]"
+    flags = Parser("dal", usage=usage, description=ABOUT, argument_default=argparse.SUPPRESS)
     listed = "; ".join(map(": ".join, commands.items()))
     flags.add_argument("command", nargs="?", default="simulate", help=listed)
+    groups = {"The flags that most runs need": COMMON}
+    for layer in reversed(settings.__mro__[:-1]):
+        groups[str(layer.__doc__).partition(".")[0]] = list(layer.__annotations__)
+    specs = {spec.name: spec for spec in fields(settings) if spec.metadata}
+    for heading, names in groups.items():
+        group = flags.add_argument_group(heading)
+        for spec in [specs.pop(name) for name in names if name in specs]:
+            kind = str if value_type(spec) is tuple else value_type(spec)
+            how: Values = dict(type=kind, nargs="+" if spec.name in lists else None, metavar="X")
+            how = dict(action=argparse.BooleanOptionalAction) if kind is bool else how
+            about = flag_help(spec, choices.get(spec.name, ()))
+            group.add_argument(flag(spec.name), dest=spec.name, help=about, **how)
     return flags
 
 
@@ -2555,42 +2535,27 @@ def first_lines(s: Experiment) -> str:
     if s.preset == "thesis":
         preset = "This is `thesis`, the method of Moura 2018."
     passes = {"softmax": 1, "ensemble": s.members}.get(s.posterior, s.passes)
-    protocol = (
-        f"{s.init:,} labels at first, then {s.rounds} rounds of Q = {s.query}, with T = {passes} passes"
-    )
+    protocol = f"{s.init:,} labels at first, then {s.rounds} rounds of Q = {s.query}; T = {passes} passes"
     machine = f"device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}"
     return "\n".join([preset, "One training on all labels" if s.all_labels else protocol, machine])
 
 
-def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
+def plain_plan(argv: Sequence[str] | None) -> Iterator[Experiment]:
     """The settings of each run that the arguments ask for."""
-    specs = {spec.name: spec for spec in fields(Experiment)}
-    flags = new_parser("Each --acq and seed gets a run.", PLAIN_COMMANDS)
-    for name, spec in specs.items():
-        add_flag(flags, spec, CHOICES.get(name, ()), several=name in ("seed", "acq"))
-    known, unknown = flags.parse_known_args(argv)
-    if unknown:
-        raise UserError(f"{unknown[0]} is unknown, or {NOT_ALONE}, or see --help")
+    known, unknown = new_parser(Experiment, COMMANDS, CHOICES, ("seed", "acq")).parse_known_args(argv)
     given = vars(known)
-    command = given.pop("command")
-    require(command in PLAIN_COMMANDS, f"the command {command!r} is unknown, or {NOT_ALONE}")
-    check_command(command, given)
-    for name, names in dict(dataset=("demo", *CORPORA), vectors=("glove", "none")).items():
-        if name in given and given[name] not in names:
-            raise UserError(f"{flag(name)} {given[name]} is unknown, or is a file, which {NOT_ALONE}")
+    offered = dict(command=COMMANDS, dataset=("demo", *CORPORA), vectors=("glove", "none"))
+    unknown += [given[name] for name in offered if name in given and given[name] not in offered[name]]
+    unknown += [acq for acq in given.get("acq", []) if ".py:" in acq]
+    require(not unknown, f"{' '.join(unknown)} is unknown (see --help), or {NOT_ALONE}")
     require(given.get("init") != 0, f"--init 0 {NOT_ALONE}")
-    for acq in given.get("acq", []):
-        require(".py:" not in acq, f"--acq {acq} {NOT_ALONE}")
-    lists = {name: given.pop(name) for name in ("seed", "acq") if name in given}
-    planned = []
-    for combination in itertools.product(*lists.values()):
-        values = given | dict(zip(lists, combination, strict=True))
-        for name, value in values.items():
-            check_value(specs[name], value, CHOICES.get(name, ()), flag(name))
+    command = given.pop("command")
+    for values in combinations(command, given, ("seed", "acq")):
+        for spec in [spec for spec in fields(Experiment) if spec.name in values]:
+            check_value(spec, values[spec.name], CHOICES.get(spec.name, ()), flag(spec.name))
         s = Experiment(**with_preset(command, values))
         check_combination(s)
-        planned.append(settle_device(s))
-    return list(dict.fromkeys(planned))
+        yield settle_device(s)
 
 
 def plain_folder(s: Experiment) -> Path:
@@ -2602,25 +2567,27 @@ def plain_folder(s: Experiment) -> Path:
 
 def plain_command(argv: Sequence[str] | None) -> None:
     """Make the runs one after another, and print and store each round's row."""
-    planned = plain_plan(argv)
+    planned = list(dict.fromkeys(plain_plan(argv)))
     for folder in map(plain_folder, planned):
         require(not folder.exists(), f"{folder} holds a run already: delete it, or use another --out")
     first = planned[0]
-    study = new_study(named_corpus(first), named_vectors(first), first)
+    corpus = named_corpus(first)
+    table_VD, idf_V = word_vectors(corpus, named_vectors(first), first)[:2]
+    study = Study(corpus, new_task(corpus, table_VD, first), idf_V)
     backend = settle_backend(study.task, first)
     print(f"{first_lines(replace(first, backend=backend))}\n{title(first)}")
     for s in planned:
         folder = plain_folder(s)
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
         s = replace(s, backend=backend)
-        write(folder / "config.json", json.dumps(vars(s) | provenance(study.corpus, s.device), indent=1))
-        learner = lstm_learner(study.task, study.lexicon.idf_V, s)
+        write(folder / "config.json", json.dumps(vars(s) | provenance(corpus, s.device), indent=1))
+        learner = lstm_learner(study.task, idf_V, s)
         select: Selection = partial(by_features, s, study.task.texts)
         if s.acq not in FROM_FEATURES:
             select = selection(scorer(s.acq, s.query), study.embed, s)
         print(folder)
         rows = []
-        for row, _ in measured(study, (learner, select), study.corpus.oracle, s):
+        for row, _ in measured(study, (learner, select), corpus.oracle, s):
             rows.append(row)
             write_rows(folder, rows)
             line = f"round {row['round']:3}  labels {row['labels']:5}  accuracy {row['accuracy']:.4f}"
@@ -2649,34 +2616,34 @@ def guarded(program: str, work: Callable[[], object], interrupted: str = "stoppe
     return status
 
 
-# ---- The way to the package
+# ---- The way to the packages
 
 
-def package() -> Any:
-    """The package's entry points, or None if this file is alone."""
+def package(module: str) -> Any:
+    """A module of the packages, or None if this file is alone."""
     if not importlib.util.find_spec("dal_runs"):
         return None
-    # The package imports `dal`, and must get this file, also when it is a script or has another name.
+    # The packages import `dal`, and must get this file, also when it is a script or has another name.
     if "dal" not in sys.modules:
         sys.modules["dal"] = types.ModuleType("dal")
         vars(sys.modules["dal"]).update(globals())
     imported = sys.modules["dal"]
     require(imported.SOURCE == SOURCE, f"another dal is imported, {imported.__file__}: use one in a process")
-    return importlib.import_module("dal_runs.entry")
+    return importlib.import_module(module)
 
 
 def __getattr__(name: str) -> Any:
-    """Names that are defined in the package, such as `dal.simulate`."""
-    if name not in NEED_THE_PACKAGE:
+    """Names that are defined in the packages, such as `dal.simulate`."""
+    if name not in IN_PACKAGES:
         raise AttributeError(f"module 'dal' has no attribute {name!r}")
-    require(entry := package(), f"dal.{name} {NOT_ALONE}")
-    return entry.find(name)
+    require(module := package(IN_PACKAGES[name]), f"dal.{name} {NOT_ALONE}")
+    return getattr(module, name)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv` (default: the program's arguments), and return the exit status."""
-    if entry := package():
-        return entry.main(argv)
+    if command := package("dal_runs.command"):
+        return command.main(argv)
     return guarded("dal", partial(plain_command, argv))
 
 

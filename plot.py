@@ -32,10 +32,10 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 import dal
 from dal import note
 from dal_runs.data import load_corpus
-from dal_runs.folders import departures, read_config, read_rows
+from dal_runs.folders import read_config, read_rows
 from dal_runs.gains import deviation, format_gain, format_mean, half_interval
-from dal_runs.settings import Settings, configure, stored_settings
-from dal_runs.tables import as_text, comma_separated, escape_latex, escape_markdown, latex, markdown
+from dal_runs.settings import RunSettings, configure, departures
+from dal_text.tables import as_text, comma_separated, escape_latex, escape_markdown, latex, markdown
 
 # ==== What the three programs share =========================================================================
 
@@ -49,24 +49,24 @@ LOOK: Any = {
 }
 
 
-class Table(NamedTuple):
+class Captioned(NamedTuple):
     name: str  # of its file, without the suffix
     heading: str
     rows: list[list[str]]  # the header first
     caption: str
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: Captioned) -> str:
     return (
         f"### {escape_markdown(table.heading)}\n\n{markdown(table.rows)}\n{escape_markdown(table.caption)}\n"
     )
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: Captioned) -> str:
     return "\ufeff" + comma_separated(table.rows)  # the mark tells Excel that it is UTF-8
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: Captioned) -> str:
     caption = escape_latex(f"{table.heading}. {table.caption}")
     return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{latex(table.rows)}\\end{{table}}\n"
 
@@ -80,7 +80,7 @@ def output_path(folder: Path, name: str, suffix: str) -> Path:
     return folder / f"{name}.{suffix}"
 
 
-def show_table(table: Table, args: argparse.Namespace) -> None:
+def show_table(table: Captioned, args: argparse.Namespace) -> None:
     """Print the table, and write it in each format that --tables names."""
     print(as_markdown(table))
     for suffix in args.tables:
@@ -142,10 +142,10 @@ class Point(NamedTuple):
     metrics: dict[str, float]
 
 
-class Run(NamedTuple):
+class StoredRun(NamedTuple):
     key: Key
     recipe: Method
-    settings: Settings
+    settings: RunSettings
     corpus: str  # a digest
     rows: list[dict[str, Any]]
 
@@ -199,7 +199,7 @@ AUTHOR = {
 # ---- Reading run folders
 
 
-def departures_from_preset(s: Settings) -> dict[str, Any]:
+def departures_from_preset(s: RunSettings) -> dict[str, Any]:
     """The settings that would change the run's rows if they were put back to the preset's."""
     preset = s.preset if s.preset in dal.PRESETS else "thesis"
     acq = "cover" if s.acq == "cover" else "random"  # cover implies a shortlist
@@ -215,7 +215,7 @@ def departures_from_preset(s: Settings) -> dict[str, Any]:
     return {name: own.get(name, getattr(s, name)) for name in changed}
 
 
-def recipe_of(s: Settings, config: dict[str, Any]) -> Method:
+def recipe_of(s: RunSettings, config: dict[str, Any]) -> Method:
     """The run's acquisition, its departures from the preset, and short digests of its data and code."""
     unknown = config.keys() - s.plain().keys() - {"format", "versions", "hardware"}
     settings = departures_from_preset(s) | {name: config[name] for name in unknown}
@@ -233,20 +233,20 @@ def recipe_of(s: Settings, config: dict[str, Any]) -> Method:
     return Method.of(Path(s.acq).name, **settings)
 
 
-def read_runs(folders: list[Path]) -> list[Run]:
+def read_runs(folders: list[Path]) -> list[StoredRun]:
     """Every run under the folders, except the trials of a search. None of the user's code is run."""
     runs = []
     for folder in sorted({log.resolve().parent for top in folders for log in top.rglob("rounds.jsonl")}):
         config = read_config(folder)
         rows = read_rows(folder)
-        with dal.reading(folder, "restore it, or leave it out"):
-            s = stored_settings(config)
+        with dal.read_errors(folder, "restore it, or leave it out"):
+            s = RunSettings.restore(config)
             key = Key(*map(dal.printable, (Path(s.dataset).name, s.preset, s.split)))
             intact = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
             dal.require(all(intact), "a round is damaged")
             trial = s.all_labels and s.split == "validation" and not all(row["queried"] for row in rows)
             if not trial:
-                runs.append(Run(key, recipe_of(s, config), s, config["corpus"], rows))
+                runs.append(StoredRun(key, recipe_of(s, config), s, config["corpus"], rows))
     return runs
 
 
@@ -260,7 +260,7 @@ def metrics_of(row: dict[str, Any]) -> dict[str, float]:
     return {dal.printable(name): value for name, value in numbers.items() if math.isfinite(value)}
 
 
-def points_of(run: Run) -> list[Point]:
+def points_of(run: StoredRun) -> list[Point]:
     return [Point(run.key, run.recipe, run.settings.seed, row["labels"], metrics_of(row)) for row in run.rows]
 
 
@@ -306,7 +306,7 @@ def point_from(line: dict[str, str]) -> Point:
 
 
 def read_table(path: Path) -> list[Point]:
-    with dal.reading(path, "give run folders, a curves.csv, or bench.py's JSON"):
+    with dal.read_errors(path, "give run folders, a curves.csv, or bench.py's JSON"):
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = [line for line in csv.reader(file) if any(line)]
         header, *rows = [[dal.printable(unescape_cell(cell)) for cell in line] for line in lines]
@@ -336,7 +336,7 @@ def short_name(recipe: Method, group: set[Method]) -> Method:
     return recipe.only(ALWAYS_NAMED | {name for name, _ in recipe.settings if varies(name)})
 
 
-def names_of(things: Iterable[Point | Run]) -> Names:
+def names_of(things: Iterable[Point | StoredRun]) -> Names:
     """Each recipe's short name within its panel. Models trained on all labels are a group apart."""
     groups = defaultdict(set)
     for thing in things:
@@ -585,7 +585,7 @@ def table_heading(key: Key, metric: str) -> str:
 
 def methods_table(
     key: Key, panel: Panel, calibration: Panel, against: Method, args: argparse.Namespace
-) -> Table:
+) -> Captioned:
     """A row for each method. The last point of `against` gives the default budget and target."""
     active = without_ceiling(panel)
     reference = min(active or panel, key=lambda method: (method != against, method.acq != against.acq))
@@ -622,10 +622,10 @@ def methods_table(
     caption = (
         "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval in brackets."
     )
-    return Table("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, caption)
+    return Captioned("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, caption)
 
 
-def pairs_table(key: Key, panel: Panel, metric: str) -> Table | None:
+def pairs_table(key: Key, panel: Panel, metric: str) -> Captioned | None:
     """The gain of every method over every other; None if no two share a seed and a budget."""
     active = without_ceiling(panel)
     pairs = {(a, b): differences(active[a], active[b]) for a, b in itertools.permutations(active, 2)}
@@ -643,7 +643,9 @@ def pairs_table(key: Key, panel: Panel, metric: str) -> Table | None:
         "The row's method minus the column's, over the curve and paired by seed. "
         "The 95% intervals in brackets are not widened for the number of pairs."
     )
-    return Table("-".join(["pairs", *key, metric]), f"{table_heading(key, metric)}: all pairs", rows, caption)
+    return Captioned(
+        "-".join(["pairs", *key, metric]), f"{table_heading(key, metric)}: all pairs", rows, caption
+    )
 
 
 def find_method(name: str | None, methods: Iterable[Method]) -> Method:
@@ -678,7 +680,7 @@ def show_curves(points: list[Point], names: Names, args: argparse.Namespace) -> 
 # ==== Program 2. Selection: what each method asked for (§6.1.3) =============================================
 
 
-def draw_selection(key: Key, runs: dict[Method, list[Run]], corpus: dal.Corpus) -> Figure:
+def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Corpus) -> Figure:
     """The length, rare words and classes of the queried texts, beside those of the whole pool."""
     texts = corpus.texts()
     pool = corpus.splits["pool"]
@@ -750,7 +752,7 @@ def score_cell(score: float | None) -> str:
 
 
 def queried_rows(
-    runs: dict[Method, list[Run]], corpus: dal.Corpus, texts: list[str], number: int | None
+    runs: dict[Method, list[StoredRun]], corpus: dal.Corpus, texts: list[str], number: int | None
 ) -> list[list[str]]:
     """The three texts that each method ranked first in a round, in its run with the lowest seed."""
     firsts = {method: min(group, key=lambda run: run.settings.seed) for method, group in runs.items()}
@@ -765,7 +767,9 @@ def queried_rows(
     return rows
 
 
-def write_queries(path: Path, runs: dict[Method, list[Run]], corpus: dal.Corpus, texts: list[str]) -> None:
+def write_queries(
+    path: Path, runs: dict[Method, list[StoredRun]], corpus: dal.Corpus, texts: list[str]
+) -> None:
     """Every text that was queried after a start set."""
     lines = [["method", "seed", "round", "row", "class", "predicted", "score", "text"]]
     for method, group in runs.items():
@@ -774,10 +778,10 @@ def write_queries(path: Path, runs: dict[Method, list[Run]], corpus: dal.Corpus,
                 about = [str(method), str(run.settings.seed), str(row["round"])]
                 for id_, cells in zip(row["queried"], queries_of(row, corpus, texts, 100), strict=True):
                     lines.append([*about, str(id_), *cells])
-    dal.write(path, as_csv(Table(path.stem, "", lines, "")))
+    dal.write(path, as_csv(Captioned(path.stem, "", lines, "")))
 
 
-def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Namespace) -> None:
+def show_selection(key: Key, runs: list[StoredRun], names: Names, args: argparse.Namespace) -> None:
     try:
         corpus, texts = load_corpus(runs[0].settings, raw=True)
         same = {run.corpus for run in runs} == {dal.digest(*corpus)}
@@ -795,7 +799,7 @@ def show_selection(key: Key, runs: list[Run], names: Names, args: argparse.Names
         "The three texts that each method chose first, in its run with the lowest seed, with their true "
         "class. A score is blank where none was used, as in the warm-up, or none was recorded."
     )
-    show_table(Table("-".join(["queried", *key]), f"{title(key)}: queried texts", rows, caption), args)
+    show_table(Captioned("-".join(["queried", *key]), f"{title(key)}: queried texts", rows, caption), args)
 
 
 # ==== Program 3. Benchmarks =================================================================================
@@ -831,7 +835,7 @@ def timing_of(case: dict[str, Any], result: dict[str, Any]) -> Timing:
 
 
 def read_bench(path: Path) -> Bench:
-    with dal.reading(path, "give what `python bench.py --json` prints"):
+    with dal.read_errors(path, "give what `python bench.py --json` prints"):
         report = json.loads(path.read_bytes())
         dal.require("results" in report, "it holds no results")
         about = [
@@ -902,7 +906,7 @@ def speed_ratio(timing: Timing | None, first: Timing | None) -> str:
     return ratio if timing.work == first.work else f"{ratio} (on {timing.work})"
 
 
-def workload_tables(benches: list[Bench]) -> list[Table]:
+def workload_tables(benches: list[Bench]) -> list[Captioned]:
     """A table for each workload. The files are called A, B and so on."""
     letters = [chr(ord("A") + n) for n in range(len(benches))]
     header = ["case", *(f"{letter}: {what}" for letter in letters for what in ("words/s", "ratio"))]
@@ -918,7 +922,7 @@ def workload_tables(benches: list[Bench]) -> list[Table]:
                 row += [f"{timing.speed:,.0f}", timing.ratio] if timing else ["", ""]
             row += [speed_ratio(timing, timings[0]) for timing in timings[1:]]
             rows.append(row)
-        tables.append(Table(f"bench-{number}", workload, rows, caption))
+        tables.append(Captioned(f"bench-{number}", workload, rows, caption))
     return tables
 
 

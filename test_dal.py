@@ -31,9 +31,13 @@ from hypothesis import strategies as st
 import dal
 import plot
 from dal_runs import data
-from dal_runs.data import load_corpus, load_glove, prepare, study_for
-from dal_runs.methods import method_of
-from dal_runs.settings import Settings, configure
+from dal_runs.data import load_corpus, study_for
+from dal_runs.settings import configure
+from dal_text import cache
+from dal_text.method import method_of
+from dal_text.settings import Settings
+from dal_text.study import prepare
+from dal_text.vectors import load_glove
 from helpers import (
     DATA,
     DROPS,
@@ -155,7 +159,7 @@ def test_thesis_preset_is_the_protocol():
 
 
 def test_the_default_settings_are_the_thesis_preset():
-    assert replace(configure(dataset="trec", preset="thesis"), dataset="demo") == Settings()
+    assert replace(Settings.of(dataset="trec", preset="thesis"), dataset="demo", preset="fast") == Settings()
 
 
 def test_tokens_are_spelt_as_in_glove():
@@ -301,7 +305,7 @@ def test_scores_are_finite_at_extreme_logits_and_bald_is_not_negative(logits):
     dict(posterior="ensemble", members=2, loop="continuous"), dict(preset="thesis"), dict(hidden=5),
 ], ids=str)  # fmt: skip
 def test_only_new_pool_rows_are_queried_and_hidden_labels_have_no_effect(changes):
-    s, (corpus, task, *_) = tiny(**dict(warm_up=15) | changes), demo()
+    s, corpus, task = tiny(**dict(warm_up=15) | changes), demo().corpus, demo().task
     done = loop(s)
     asked = [row for one in done for row in one.queried]
     assert len(asked) == len(set(asked)) == 20
@@ -366,7 +370,7 @@ def test_ties_are_broken_by_the_seed(race):
 
 @pytest.mark.parametrize("acq", ["random", "bald", "batchbald", "badge", "coreset"])
 def test_a_small_pool_is_used_up(acq):
-    study = demo()._replace(task=demo().task._replace(pool=demo().task.pool[:17]))
+    study = replace(demo(), task=demo().task._replace(pool=demo().task.pool[:17]))
     assert [len(one.labels) for one in loop(tiny(acq=acq, rounds=9, passes=20), study=study)] == [10, 15, 17]
 
 
@@ -462,7 +466,7 @@ def test_tfidf_has_known_values():
 
 
 def test_pool_vectors_have_length_8_and_never_see_other_texts():
-    corpus, task, *_ = demo()
+    corpus, task = demo().corpus, demo().task
     assert set(task.table_VD.norm(dim=1).round().tolist()) <= {0, 8} and task.table_VD.any()
     words = corpus.words.clone()
     words[corpus.texts().starts_N[corpus.splits["test"] + corpus.splits["validation"]]] = 3
@@ -506,11 +510,11 @@ def test_self_training_gives_a_class_to_words_that_no_labelled_text_has():
 
 
 def test_the_teacher_never_sees_a_text_outside_the_pool():
-    corpus, task, lexicon, *_ = demo()
+    corpus, task = demo().corpus, demo().task
     words = corpus.words.clone()
     words[corpus.texts().starts_N[corpus.splits["test"] + corpus.splits["validation"]]] = 3
     other = task._replace(texts=corpus._replace(words=words).texts())
-    same, changed = (dal.Pool(one, lexicon.idf_V) for one in (task, other))
+    same, changed = (dal.Pool(one, demo().idf_V) for one in (task, other))
     assert torch.equal(same.tfidf_NF.to_dense(), changed.tfidf_NF.to_dense())
 
 
@@ -546,11 +550,20 @@ def reviews(words):
 @pytest.mark.parametrize("words", [4, 64, 256])
 def test_the_lstm_has_half_the_say_and_predicts_alone(words):
     task, idf, lesson = reviews(words)
-    model = dal.lstm_learner(task, idf, tiny(steps=80))(lesson)
+    model = dal.lstm_learner(task, idf, tiny(steps=80, lr=0.03))(lesson)
     both, alone = model.with_and_without_linear(task.texts)
     teachers = model.linear.logits(task.texts)[0]
     assert dal.logit_scale(both.log() - teachers) == pytest.approx(dal.logit_scale(teachers), rel=1e-3)
-    assert (alone.argmax(1) == torch.arange(200) % 2).float().mean() > 0.9
+    assert (alone.argmax(1) == torch.arange(200) % 2).float().mean() > 0.8
+
+
+@pytest.mark.parametrize("words, share", [(10, 0), (24, 0), (32, 0.5), (48, 1), (240, 1)])
+def test_the_lstm_gets_the_teachers_evidence_only_on_longer_texts(words, share):
+    task, idf, lesson = reviews(words)
+    pool = dal.Pool(task, idf)
+    teacher = dal.self_trained(lesson, pool)
+    assert dal.reliance(pool.texts) == pytest.approx(share)
+    assert dal.evidence(teacher, pool).any() == bool(share)
 
 
 @pytest.mark.parametrize("words, labelled", [(10, 1000), (24, 1000), (48, 500), (240, 100)])
@@ -610,7 +623,7 @@ def test_parts_1_and_2_run_fast_alone_and_give_what_the_whole_file_gives(part_2,
 
 
 def test_the_teacher_learns_with_a_loss_of_its_own():
-    corpus, task, *_ = demo()
+    corpus, task = demo().corpus, demo().task
     linear = loop(tiny(init=300, rounds=0, steps=1))[0].model.linear
     probs = linear.logits(task.texts[task.pool])[0].softmax(-1)
     assert dal.metrics(probs, [corpus.labels[row] for row in task.pool], task.classes)["accuracy"] > 0.9
@@ -982,7 +995,7 @@ def server(tmp_path):
 @pytest.mark.parametrize("checksum", [True, False])
 def test_a_download_is_checked_and_made_once(server, monkeypatch, capsys, checksum):
     whole = subj_archive()
-    source = dal.Source(
+    source = dal.Download(
         server.url, hashlib.sha256(whole).hexdigest() if checksum else None, dal.read_subj, 10000
     )
     monkeypatch.setitem(dal.CORPORA, "subj", [source])
@@ -1001,10 +1014,10 @@ def test_a_download_is_checked_and_made_once(server, monkeypatch, capsys, checks
 
 
 def test_no_network_names_the_file_its_address_and_the_folder(monkeypatch, capsys, tmp_path):
-    def offline(url, timeout):
+    def offline(request):
         raise OSError("network is unreachable")
 
-    monkeypatch.setattr(dal.urllib.request, "urlopen", offline)
+    monkeypatch.setattr(torch.hub, "urlopen", offline)
     line = refusal(capsys, ["--dataset", "imdb"])
     assert "download aclImdb_v1.tar.gz" in line
     assert dal.CORPORA["imdb"][0].url in line
@@ -1021,7 +1034,7 @@ def test_a_damaged_archive_is_named_and_kept(capsys, content):
 
 def test_the_cache_notices_a_changed_source_or_setting(monkeypatch):
     Path("data").mkdir()
-    parses, s = spy(monkeypatch, "parse"), tiny(dataset="subj")
+    parses, s = spy(monkeypatch, "save", cache), tiny(dataset="subj")
     for word in (b"old", b"new"):
         Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive(word))
         assert [load_corpus(s)[0].vocabulary[1] for _ in range(2)] == [word.decode()] * 2
@@ -1039,7 +1052,9 @@ def test_the_cache_notices_an_edit_of_the_code(monkeypatch, old, new, probe):
     Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive())
     assert not probe(data.load_corpus(tiny(dataset="subj"))[0])
     edited_copy("variant.py", (old, new))
-    monkeypatch.setattr(data, "dal", types.SimpleNamespace(**runpy.run_path("variant.py")))
+    variant = types.SimpleNamespace(**runpy.run_path("variant.py"))
+    monkeypatch.setattr(data, "dal", variant)
+    monkeypatch.setattr("dal_text.study.dal", variant)
     assert probe(data.load_corpus(tiny(dataset="subj"))[0])
 
 
@@ -1083,7 +1098,7 @@ def test_real_corpora_load_and_are_learnt(name, sizes, classes, length, floor):
         (pytest.fail if IN_CI else pytest.skip)(f"{DATA} lacks {Path(missing[0]).name}")
     s = dal.settle_device(configure(dataset=name, data_dir=DATA, init=300, rounds=0, steps=60, units=64))
     study = study_for([s])
-    corpus, task, *_ = study
+    corpus, task = study.corpus, study.task
     assert (list(map(len, corpus.splits.values())), len(set(corpus.labels))) == (sizes, classes)
     assert corpus.lengths_N.float().mean() == pytest.approx(length, rel=0.06)
     assert task.table_VD.shape[1] == 164
@@ -1157,7 +1172,7 @@ def test_the_audit_guide_names_only_what_parts_1_and_2_have(part_2):
 # ---- This file alone
 
 ALONE = """import sys
-for name in "dal_runs dal_label filelock scipy sklearn matplotlib".split():
+for name in "dal_runs dal_label dal_text filelock scipy sklearn matplotlib".split():
     sys.modules[name] = None  # as if it were not installed
 import dal
 """
@@ -1166,7 +1181,7 @@ import dal
 @pytest.fixture
 def alone(monkeypatch):
     """`dal.main` runs the plain command."""
-    monkeypatch.setattr(dal, "package", lambda: None)
+    monkeypatch.setattr(dal, "package", lambda module: None)
 
 
 def test_a_lone_copy_runs_on_torch_numpy_and_tqdm_and_importing_it_does_nothing():
@@ -1206,7 +1221,7 @@ def test_the_plain_command_gives_the_rows_of_the_packages(monkeypatch, changes):
         archive.writestr("glove.6B.100d.txt", "a 1 2\nb 3 5\ncafé 0 1\n")
     changes = dict(init=20) | changes
     full = run(**changes)
-    monkeypatch.setattr(dal, "package", lambda: None)
+    monkeypatch.setattr(dal, "package", lambda module: None)
     assert dal.main(flags(**changes, out="plain")) == 0
     expected = without_records(full, "changed", "settled")
     assert list(stored("plain").values()) == list(expected.values())

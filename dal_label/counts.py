@@ -5,8 +5,6 @@ Its usual normal interval has no width after a flawless audit, and is too narrow
 mistakes for and against a class each get an exact interval, and the two are joined as a root sum of squares.
 """
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections import Counter

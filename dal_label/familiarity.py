@@ -5,18 +5,16 @@ own confidence has no fair baseline: it has learnt the chosen texts, and those l
 So its share of unsure predictions is shown, but decides nothing.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from scipy.stats import fisher_exact
 
-from dal_label.model.classifier import Classifier
-from dal_label.model.tfidf import Wording
 from dal_label.store.answers import text_id
-from dal_runs.settings import Settings
+from dal_text.classifier import Classifier
+from dal_text.model.tfidf import Wording
+from dal_text.settings import Settings
 
 SAMPLE = 2000  # texts of each file, at most
 FEWEST = 20  # and at least

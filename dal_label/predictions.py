@@ -1,7 +1,5 @@
 """Each row of a file with the model's class and the person's label."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -9,12 +7,6 @@ import dal
 from dal import require
 from dal_label import familiarity
 from dal_label.familiarity import Familiarity, Unsure
-from dal_label.messages import remark
-from dal_label.model.classifier import Classifier
-from dal_label.reading.source import Files
-from dal_label.reading.spelling import class_name, counted
-from dal_label.reading.table import Record, Table
-from dal_label.reading.tagged import Fields
 from dal_label.status import put_aside
 from dal_label.store import export, folder
 from dal_label.store.answers import Log, Votes
@@ -22,6 +14,13 @@ from dal_label.store.job import Job
 from dal_label.store.ris import write_ris
 from dal_label.store.settings import Options
 from dal_label.store.sheets import series
+from dal_text.classifier import Classifier
+from dal_text.files.contents import Record
+from dal_text.files.source import Files
+from dal_text.files.spelling import class_name, counted
+from dal_text.files.table import Table
+from dal_text.files.tagged import Fields
+from dal_text.messages import remark
 
 CHUNK = 4096  # rows predicted at a time
 

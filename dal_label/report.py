@@ -1,21 +1,23 @@
 """How good a model is, how large the classes are, and which labels are in doubt. Nothing is printed."""
 
-from __future__ import annotations
-
 import threading
 from collections import Counter
 from typing import NamedTuple
 
+import torch
 from scipy.stats import binomtest
 
 from dal_label.counts import ClassCount, class_counts
-from dal_label.messages import remark, shortened
-from dal_label.model.classifier import Classifier, held_out
 from dal_label.predictions import CHUNK
-from dal_label.reading.source import Files
 from dal_label.store import folder
 from dal_label.store.job import Job
 from dal_label.store.settings import Options
+from dal_text.classifier import Classifier
+from dal_text.files.source import Files
+from dal_text.messages import remark, shortened
+from dal_text.model import ridge
+from dal_text.model.tfidf import Wording
+from dal_text.settings import Settings
 
 DOUBTED_AT_MOST = 20_000  # labels that are checked; cross-validation would take minutes on more
 
@@ -143,6 +145,16 @@ def audit_sample(job: Job) -> Sample:
     audited = job.audited()
     truth = [(job.texts[key], label) for key in audited if (label := job.known.get(key))]
     return Sample(truth, None, len(audited) - len(truth))
+
+
+def held_out(texts: list[str], labels: list[str]) -> torch.Tensor:
+    """Probabilities [N, C] for the sorted classes, each from a model that lacks that text's label."""
+    places = {name: at for at, name in enumerate(sorted(set(labels)))}
+    labels_N = torch.tensor([places[label] for label in labels])
+    points = Wording.fit(texts, Settings.max_words).points(texts)
+    _, scores_NC = ridge.fit(points, labels_N, len(places), 1, 0.2)
+    (factor,) = ridge.factors([scores_NC], labels_N, [5])
+    return (factor * scores_NC).softmax(-1)
 
 
 def doubts(job: Job, taught: dict[str, str], places: dict[str, list[str]]) -> list[Doubt]:

@@ -1,15 +1,14 @@
 """The rows of a person's files, kept as they were read, so that the page and its downloads show one state."""
 
-from __future__ import annotations
-
 import heapq
 import re
 import unicodedata
 from functools import cached_property
+from typing import NamedTuple
 
-from dal_label.reading.origins import Origins
-from dal_label.reading.table import Table
+from dal_text.files.table import Table
 
+LONGEST_TITLE = 400  # characters
 PUNCTUATION = "\"'“”‘’„«».,;:!?()[]"
 
 
@@ -19,13 +18,30 @@ def folded(text: str) -> str:
     return re.sub(r"(https?://)?(dx\.)?doi\.org/|doi:", "", text) if "doi" in text else text
 
 
-class Rows:
+class Origin(NamedTuple):
+    """A text as its file has it, with its line breaks."""
+
+    title: str  # the first of several text columns, if it is short; else empty
+    parts: list[str]  # the other text columns
+    details: list[tuple[str, str]]  # the name and cell of each filled column that is neither text nor label
+
+
+class FileRows:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._stamps = self._stamps_now()
         self.records = list(table)
-        self.origins = Origins(table)
-        self.contents = table.read(self.origins.add)
+        self._shown: dict[str, list[str]] = {}  # the cells that are shown for each key
+        self.contents = table.read(lambda record: self._shown.update({table.key(record): record.cells}))
+
+    def origin(self, key: str) -> Origin:
+        table = self.table
+        cells = [cell.strip() for cell in self._shown[key]]
+        parts = [cells[at] for at in table.text_ats]
+        title = parts.pop(0) if len(parts) > 1 and len(parts[0]) <= LONGEST_TITLE else ""
+        others = [at for at, cell in enumerate(cells) if cell and at not in (*table.text_ats, table.label_at)]
+        details = [(table.columns[at].strip() or f"column {at + 1}", cells[at]) for at in others]
+        return Origin(title, list(filter(None, parts)), details)
 
     def _stamps_now(self) -> list[tuple[int, int]]:
         return [(path.stat().st_mtime_ns, path.stat().st_size) for path in self.table.paths if path.exists()]

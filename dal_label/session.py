@@ -25,14 +25,9 @@ from typing import NamedTuple
 import dal
 from dal import require
 from dal_label import report
-from dal_label.messages import Listener, Notice, listening, remark, unknown_class, working
-from dal_label.model.classifier import Classifier, start_order
 from dal_label.predictions import Labelled, check_output
-from dal_label.reading.origins import Origin
-from dal_label.reading.source import Files
-from dal_label.reading.spelling import class_name
 from dal_label.report import Doubt
-from dal_label.rows import Rows
+from dal_label.rows import FileRows, Origin
 from dal_label.status import Screening, Status, put_aside, screening
 from dal_label.store import folder, settings
 from dal_label.store.answers import Votes
@@ -40,6 +35,11 @@ from dal_label.store.job import Job
 from dal_label.store.settings import Options
 from dal_label.store.sheets import Sheets, find_sheets
 from dal_label.training import Trained, Trainer, is_current, stored_model
+from dal_text.classifier import Classifier
+from dal_text.files.source import Files
+from dal_text.files.spelling import class_name
+from dal_text.messages import Listener, Notice, listening, remark, unknown_class, working
+from dal_text.rounds import start_order
 
 AUDIT_SIZE = 100
 MANY_CLASSES = 10  # from here on, guesses save time, and an encoder pays
@@ -84,7 +84,7 @@ class Sheet(NamedTuple):
 class Session:
     """Get one from `open`, `resume` or `answers_only`, and close it, as it holds the folder's lock."""
 
-    _rows: Rows  # only from `open`, and so are `origin`, `search` and `export`
+    _rows: FileRows  # only from `open`, and so are `origin`, `search` and `export`
 
     def __init__(self, options: Options, listener: Listener | None) -> None:
         self.options = options
@@ -121,7 +121,7 @@ class Session:
             chosen = settings.checked_over_folder(before, options.settings)
             reading = folder.reading_of(file, options.reading, before)
             require(not (for_audit and chosen.get("find")), NO_AUDIT)
-            session._rows = Rows(folder.open_table(file, reading, before, options.classes))
+            session._rows = FileRows(folder.open_table(file, reading, before, options.classes))
             table, contents = session._rows.table, session._rows.contents
             hints = folder.remark_on_reading(table, before)
             if for_audit:
@@ -252,7 +252,7 @@ class Session:
 
     def origin(self, item: Item) -> Origin:
         """A text's title, line breaks and other columns."""
-        return self._rows.origins.of(self._key(item.id))
+        return self._rows.origin(self._key(item.id))
 
     def next_batch(self) -> list[Item]:
         """The texts to ask about, at once, and the same until answers or a new choice change them.

@@ -1,14 +1,12 @@
 """How far the labelling has come, and whether to label more."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
-from dal_label.reading.table import Counts
 from dal_label.stopping import Stopping, stopping
 from dal_label.store import folder
 from dal_label.store.job import Job
 from dal_label.training import Settling
+from dal_text.files.contents import Counts
 
 
 class Screening(NamedTuple):

@@ -4,8 +4,6 @@ It takes the last texts read for a random sample of those that were then unread,
 finds would be if the target were missed. That errs on the safe side while the likeliest texts come first.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Keeps a folder's model, and the texts that it chooses, in step with the answers."""
 
-from __future__ import annotations
-
 import itertools
 import shutil
 import threading
@@ -13,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dal
-from dal_label.messages import SHOWN, working
-from dal_label.model.classifier import Classifier
-from dal_label.model.encoder import OtherEncoder
-from dal_label.model.find import only_finds
-from dal_label.model.rounds import Rounds
 from dal_label.store.answers import Log
 from dal_label.store.job import Job
 from dal_label.store.settings import to_remember
-from dal_runs import stability
+from dal_text import stability
+from dal_text.classifier import Classifier
+from dal_text.messages import SHOWN, working
+from dal_text.model.encoder import OtherEncoder
+from dal_text.model.find import only_finds
+from dal_text.rounds import Rounds
 
 WATCHED = 1000  # texts in the fixed sample whose predictions are compared from round to round
 

@@ -2,11 +2,11 @@
 
 One command goes through these, in this order:
 
-    entry, command    from dal.py's `main` to the flags
+    command           from dal.py's `main` to the flags
     settings          check them, and lay them over the preset
     runner            a run for each seed, learner and acquisition
     data, folders     the corpus with its vectors, and each run's folder
     workers           share the runs among processes
-    simulation        one run: `methods` and `oracle` go into dal.py's `measured`, and its rounds are stored
+    simulation        one run: its method and `protocols` go into dal.py's `measured`, and its rows are stored
     report            print the rounds and the summary
 """

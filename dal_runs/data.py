@@ -1,72 +1,80 @@
-"""Loads the data of a command: a named corpus or a file, with its strings where a model reads them."""
+"""Loads the corpus of a command, named or from a file, and splits it."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import sys
+from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
-import filelock
 import numpy as np
-from torch import Tensor
 
 import dal
-from dal import CORPORA, Corpus, Examples, Study, Texts, require
-from dal_runs.application import application
-from dal_runs.cache import cache_folder, cached, code_digest
-from dal_runs.settings import Settings
-from dal_runs.vectors import read_vectors
+from dal import CORPORA, Corpus, Examples, require
+from dal_runs.settings import RunSettings
+from dal_text.cache import cache_lock, cached
+from dal_text.files.contents import sole
+from dal_text.files.table import Table
+from dal_text.study import StorableStudy, parse_examples, prepare, splitter
+
+LEAST_TEXTS = 20
 
 
-@dataclass(frozen=True)
-class RawTexts(Texts):
-    """Texts that also carry their strings, for models that read those."""
-
-    strings_N: np.ndarray
-
-    @staticmethod
-    def beside(texts: Texts, strings: Sequence[str]) -> RawTexts:
-        return RawTexts(texts.words, texts.starts_N, texts.lengths_N, np.array(strings, object))
-
-    def __getitem__(self, rows: Tensor | slice | list[int]) -> RawTexts:
-        strings_N = self.strings_N[rows.numpy() if isinstance(rows, Tensor) else rows]
-        return RawTexts(self.words, self.starts_N[rows], self.lengths_N[rows], strings_N)
+def labelled_table(path: str, s: RunSettings) -> tuple[Table, dict[str, str]]:
+    """A file with the class of each distinct text."""
+    options: dal.Values = dict(worksheet=s.worksheet, header=s.header, blank=s.blank, classes=s.classes)
+    table = Table(path, s.text_column, s.label_column, s.encoding, **options)
+    if table.label_at is None:
+        table.column(s.label_column)
+    labels = table.labels()
+    print(table.summary(), file=sys.stderr)
+    return table, labels
 
 
-def strings(texts: Any) -> list[str]:
-    return texts.strings_N.tolist()
+def file_examples(s: RunSettings) -> Examples:
+    """The distinct labelled texts of `s.dataset` with their classes, in the file's order.
+
+    Texts that differ only in letter case are one to the model, and must not fall on both sides of the split.
+    """
+    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
+    require(Path(s.dataset).expanduser().is_file(), missing)
+    copies = defaultdict(list)
+    for text, label in labelled_table(s.dataset, s)[1].items():
+        copies[text.casefold()].append((text, label))
+    labelled = [(pairs[0][0], label) for pairs in copies.values() if (label := sole(dict(pairs).values()))]
+    enough = len(labelled) >= LEAST_TEXTS and len({label for _, label in labelled}) > 1
+    require(enough, f"{s.dataset} needs {LEAST_TEXTS} labelled texts in 2 classes or more: use label.py")
+    return labelled
 
 
-def cache_lock() -> filelock.BaseFileLock:
-    """While one process downloads and parses, the others wait, and then find its result."""
-    return filelock.FileLock(cache_folder("parsed") / "lock")
+def quotas(size: int) -> list[str]:
+    """A split's name for each text of a class."""
+    test = max(round(size * 0.10), size > 1)
+    validation = round(size * 0.09)
+    return ["pool"] * (size - test - validation) + ["validation"] * validation + ["test"] * test
 
 
-def tokeniser(s: Settings) -> Callable[[str], list[str]]:
-    return application().tokenise if s.tokeniser == "own" else dal.tokenise
+def split_by_class(labels: list[str]) -> dict[str, list[int]]:
+    """Rows for the pool, validation and test: 81, 9 and 10% of each class, in a fixed shuffled order.
+
+    Every class is in the pool, and every class of two texts or more is in the test set.
+    """
+    left = {label: quotas(size) for label, size in Counter(labels).items()}
+    splits: dict[str, list[int]] = {"pool": [], "validation": [], "test": []}
+    rng = np.random.RandomState(0)  # numpy keeps this generator's output the same in every release
+    for row in rng.permutation(len(labels)).tolist():
+        splits[left[labels[row]].pop()].append(row)
+    for name in [name for name in ("test", "validation") if not splits[name]]:
+        pooled = Counter(labels[row] for row in splits["pool"])
+        require(max(pooled.values()) > 1, "too few texts share a class to split: label more of each class")
+        row = max(splits["pool"], key=lambda row: pooled[labels[row]])
+        splits["pool"].remove(row)
+        splits[name].append(row)
+    return {name: rng.permutation(rows).tolist() for name, rows in splits.items()}
 
 
-def parse_examples(examples: Examples, s: Settings) -> Corpus:
-    corpus = dal.parse(dal.progress(examples, "parse"), s.max_words, split=tokeniser(s))
-    require(corpus.vocabulary, "the texts hold no words: check --text-column")
-    return corpus
-
-
-def load_named(s: Settings, raw: bool) -> tuple[Corpus, list[str]]:
-    """One of the CORPORA, from the cache, and its strings if `raw` asks for them."""
-    split = tokeniser(s)
-    with cache_lock():
-        paths = [dal.fetch(source, s.data_dir) for source in CORPORA[s.dataset]]
-        code = code_digest(dal.named_corpus), code_digest(split)
-        corpus = Corpus(*cached(paths, lambda: dal.named_corpus(s, split), s.max_words, code))
-        examples = cached(paths, lambda: dal.named_examples(s), code) if raw else []
-    return corpus, [text for text, _ in examples]
-
-
-def with_test_file(examples: Examples, s: Settings) -> tuple[Corpus, Examples]:
-    """The corpus of a training file and a test file, and its examples: the test file's come last."""
-    tests = application().held_out_examples(s)
+def held_out_examples(examples: Examples, s: RunSettings) -> Examples:
+    """Every labelled row of `s.test_file`. Duplicates stay, so that accuracy is that of the published set."""
+    table, _ = labelled_table(s.test_file, s)
+    tests = [(record.text, record.label) for record in table if record.text and record.label]
+    require(tests, f"--test-file {s.test_file} has no labelled text: check --label-column")
     texts = {text for text, _ in examples}
     classes = {label for _, label in examples}
     copies = sum(text in texts for text, _ in tests)
@@ -77,49 +85,39 @@ def with_test_file(examples: Examples, s: Settings) -> tuple[Corpus, Examples]:
         dal.note(f"{copies:,} test text(s) are in the training file too, and stay in both.")
     if strangers:
         dal.note(f"{strangers:,} test text(s) have a class that the training file lacks.")
+    return tests
+
+
+def load_named(s: RunSettings, raw: bool) -> tuple[Corpus, Examples]:
+    code = [dal.named_corpus, splitter(s)]
+    with cache_lock():
+        paths = [dal.fetch(file, s.data_dir) for file in CORPORA[s.dataset]]
+        corpus = Corpus(*cached(paths, lambda: dal.named_corpus(s, splitter(s)), code, s.max_words))
+        return corpus, cached(paths, lambda: dal.named_examples(s), code) if raw else []
+
+
+def load_unnamed(s: RunSettings) -> tuple[Corpus, Examples]:
+    """The demo or a file. The examples of any test file come last."""
+    examples = dal.demo_examples() if s.dataset == "demo" else file_examples(s)
+    tests = held_out_examples(examples, s) if s.test_file else []
     splits = dal.split_rows(len(examples) + len(tests), held_out=len(tests))
     if s.stratify:
-        by_class = application().split_by_class([label for _, label in examples])
-        splits |= dict(pool=by_class["pool"] + by_class["test"], validation=by_class["validation"])
+        by_class = split_by_class([label for _, label in examples])
+        if tests:
+            by_class |= dict(pool=by_class["pool"] + by_class["test"], test=splits["test"])
+        splits = by_class
     return parse_examples(examples + tests, s)._replace(splits=splits), examples + tests
 
 
-def load_corpus(s: Settings, raw: bool = False) -> tuple[Corpus, list[str]]:
+def load_corpus(s: RunSettings, raw: bool = False) -> tuple[Corpus, list[str]]:
     """The parsed corpus, and its strings if `raw` asks for them."""
-    if s.dataset in CORPORA:
-        return load_named(s, raw)
-    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
-    require(s.dataset == "demo" or Path(s.dataset).expanduser().is_file(), missing)
-    examples = dal.demo_examples() if s.dataset == "demo" else application().examples(s)
-    if s.test_file:
-        corpus, examples = with_test_file(examples, s)
-    else:
-        corpus = parse_examples(examples, s)
-        if s.stratify:
-            corpus = corpus._replace(splits=application().split_by_class(corpus.labels))
+    corpus, examples = load_named(s, raw) if s.dataset in CORPORA else load_unnamed(s)
     return corpus, [text for text, _ in examples] if raw else []
 
 
-def load_glove(s: Settings) -> dal.Glove:
-    if s.vectors == "none":  # needs no cache folder, which may not be writable
-        return dal.named_vectors(s)
-    path = Path(s.vectors).expanduser()
-    require(s.vectors == "glove" or path.is_file(), f"--vectors {path} is not a file: check the path")
-    with cache_lock():
-        if s.vectors == "glove":
-            path = dal.fetch(dal.GLOVE, s.data_dir)
-        code = code_digest(read_vectors), code_digest(dal.read_glove)
-        return dal.Glove(*cached([path], lambda: read_vectors(path), code))
+def reads_strings(s: RunSettings) -> bool:
+    return bool(s.learner != "lstm" or s.encoder or s.find or s.takes_context)
 
 
-def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> Study:
-    """The corpus with its word vectors, and with the strings `raw` if there are any."""
-    study = dal.new_study(corpus, load_glove(s), s)
-    if not raw:
-        return study
-    return study._replace(task=study.task._replace(texts=RawTexts.beside(study.task.texts, raw)))
-
-
-def study_for(runs: list[Settings]) -> Study:
-    raw = any(s.learner != "lstm" or s.adapted or s.takes_context for s in runs)
-    return prepare(*load_corpus(runs[0], raw), runs[0])
+def study_for(runs: list[RunSettings]) -> StorableStudy:
+    return prepare(*load_corpus(runs[0], any(map(reads_strings, runs))), runs[0])

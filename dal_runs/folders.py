@@ -1,7 +1,6 @@
 """Run folders: their names, their config.json and rounds.jsonl, and opening one for a run."""
 
-from __future__ import annotations
-
+import ast
 import glob
 import json
 import re
@@ -12,16 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import filelock
-import torch
 
 import dal
-from dal import FORMAT, Row, Study, UserError, Values, digest, reading, require
-from dal_runs.data import strings
-from dal_runs.settings import NEUTRAL, Settings, stored_settings
+from dal import FORMAT, Row, UserError, Values, digest, read_errors, require
+from dal_runs.data import reads_strings
+from dal_runs.settings import RunSettings, departures
+from dal_text.study import StorableStudy, strings
 
 
 class Run(NamedTuple):
-    settings: Settings
+    settings: RunSettings
     folder: Path
     rows: list[Row]
 
@@ -34,7 +33,7 @@ class Run(NamedTuple):
         return self.settings.seed
 
 
-def method_name(s: Settings) -> str:
+def method_name(s: RunSettings) -> str:
     name = Path(s.acq).name
     if s.all_labels:
         name = "all labels"
@@ -43,28 +42,22 @@ def method_name(s: Settings) -> str:
     return name if s.learner == "lstm" else f"{name} on {Path(s.learner).name}"
 
 
-def departures(s: Settings) -> Values:
-    """Each setting that can change this run's rows, and is not at its default."""
-    s = replace(s, device=s.device.partition(":")[0], race=s.races)
-    if not s.warms_up:
-        s = replace(s, warm_up=0)
-    changed = s.plain().items() - Settings(preset="fast").plain().items()
-    return {name: value for name, value in changed if name not in NEUTRAL}
-
-
 @cache
 def source_digest() -> str:
-    """A digest of the code of dal.py and of the packages. Only the code that began a run goes on with it."""
+    """A digest of all code that a run uses. The comments, docstrings and layout of dal.py do not count."""
+    tree = ast.parse(dal.SOURCE)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
     root = Path(__file__).parents[1]
-    files = [path for name in ("dal_runs", "dal_label") for path in sorted((root / name).rglob("*.py"))]
-    return digest(dal.source_digest(), *map(Path.read_bytes, files))[:12]
+    files = [path for name in ("dal_runs", "dal_text") for path in sorted((root / name).rglob("*.py"))]
+    return digest(ast.unparse(tree), *map(Path.read_bytes, files))[:12]
 
 
-def run_folder(study: Study, s: Settings) -> Path:
+def run_folder(study: StorableStudy, s: RunSettings) -> Path:
     """The folder of these settings, data and code, which may not exist yet."""
-    reads_strings = s.learner != "lstm" or s.encoder or s.find or s.takes_context
-    data = digest(study.data, *strings(study.task.texts)) if reads_strings else study.data
-    key = digest(sorted(departures(s).items()), data, source_digest(), acquisition_digest(s))
+    data = digest(study.data, *strings(study.task.texts)) if reads_strings(s) else study.data
+    key = digest(sorted(departures(s).items()), data, source_digest())
     model = s.posterior if s.learner == "lstm" else s.learner
     acq, model = (re.sub(r".*:|[^\w-]", "", name) for name in (s.acq, model))
     what = "all-labels" if s.all_labels else f"{s.loop}-{model}-{acq}"
@@ -72,7 +65,7 @@ def run_folder(study: Study, s: Settings) -> Path:
 
 
 def read_config(folder: Path) -> Values:
-    with reading(folder / "config.json", "restore it, or use another folder"):
+    with read_errors(folder / "config.json", "restore it, or use another folder"):
         config = json.loads((folder / "config.json").read_bytes())
         require(config["format"] <= FORMAT, "a newer dal wrote it")
     return config
@@ -80,17 +73,17 @@ def read_config(folder: Path) -> Values:
 
 def read_rows(folder: Path) -> list[Row]:
     log = folder / "rounds.jsonl"
-    with reading(log, "restore it, or use another folder"):
+    with read_errors(log, "restore it, or use another folder"):
         lines = dal.retried(log.read_bytes).splitlines() if log.exists() else []  # a worker may be writing it
         rows = [json.loads(line) for line in lines]
         require([row["round"] for row in rows] == list(range(len(rows))), "it lacks a round")
     return rows
 
 
-def stored_configs(runs: list[Settings]) -> list[Values]:
+def stored_configs(runs: list[RunSettings]) -> list[Values]:
     """The configs of those runs that are stored already, on whichever back end."""
 
-    def identity(s: Settings) -> tuple[str, str, Values]:
+    def identity(s: RunSettings) -> tuple[str, str, Values]:
         return Path(s.dataset).name, Path(s.test_file).name, departures(replace(s, backend="auto"))
 
     wanted = list(map(identity, runs))
@@ -98,7 +91,7 @@ def stored_configs(runs: list[Settings]) -> list[Values]:
     for path in sorted(Path(runs[0].out).expanduser().glob("*/config.json")):
         with suppress(UserError):  # a damaged folder is reported if it is one of this command's
             configs.append(read_config(path.parent))
-    return [config for config in configs if identity(stored_settings(config)) in wanted]
+    return [config for config in configs if identity(RunSettings.restore(config)) in wanted]
 
 
 def note_other_code(runs: list[Run]) -> None:
@@ -107,24 +100,13 @@ def note_other_code(runs: list[Run]) -> None:
         for path in folder.parent.glob(f"{glob.escape(folder.name[:-8])}*/config.json"):
             with suppress(UserError):
                 if read_config(path.parent)["versions"].get("source") != source_digest():
-                    dal.note_once(
-                        f"Other code began runs in {folder.parent}: this code starts its own folders."
-                    )
+                    dal.note_once(f"Other code began runs in {folder.parent}: this code starts its own.")
 
 
-def acquisition_digest(s: Settings) -> str:
-    """A digest of an acquisition's scores on fixed probabilities. An edit that changes scores changes it."""
-    if s.acq not in dal.ACQUISITIONS:
-        return ""
-    with dal.stream("known scores"):
-        probs_TNC = (3 * torch.randn(8, 32, 3, dtype=torch.float64)).softmax(-1)
-        return digest(dal.scorer(s.acq, 2)(probs_TNC).round(decimals=6).tolist())[:12]
-
-
-def open_run(study: Study, s: Settings) -> Run:
+def open_run(study: StorableStudy, s: RunSettings) -> Run:
     """Find or make the folder of these settings."""
     folder = run_folder(study, s)
-    config: Values = s.plain() | dal.provenance(study.corpus, s.device) | dict(scores=acquisition_digest(s))
+    config: Values = s.plain() | dal.provenance(study.corpus, s.device)
     config["versions"]["source"] = source_digest()
     if (folder / "config.json").exists():
         config = read_config(folder)

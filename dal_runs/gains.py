@@ -3,8 +3,6 @@
 Runs with one seed share their start set, so their difference varies less than either of them does.
 """
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """What the processes of a torchrun launch exchange. Without torchrun there is one rank."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta

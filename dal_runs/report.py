@@ -1,20 +1,18 @@
 """What the command prints: its introduction, each round as it is stored, and the summary over seeds."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from tqdm import tqdm
 
 import dal
-from dal_runs import gains, tables
+from dal_runs import gains
 from dal_runs.folders import Run, method_name, read_rows
-from dal_runs.settings import Settings
+from dal_runs.settings import RunSettings
+from dal_text import tables
 
 
 def say(text: str) -> None:
@@ -23,7 +21,7 @@ def say(text: str) -> None:
     sys.stdout.flush()
 
 
-def corpus_line(corpus: dal.Corpus, s: Settings) -> str:
+def corpus_line(corpus: dal.Corpus, s: RunSettings) -> str:
     sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
     classes = len(set(corpus.labels))
     line = f"{dal.title(s)}: {classes} classes; {sizes} texts; accuracy is on the {s.split} set"
@@ -50,7 +48,7 @@ def round_line(row: dal.Row, name: str) -> str:
     return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
-def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
+def introduction(runs: list[RunSettings], corpus: dal.Corpus) -> str:
     """The preset, the machine, what the settings add to the thesis, and the corpus."""
     s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover"))  # `cover` brings its own shortlist
     to_lstm = {
@@ -72,18 +70,16 @@ def introduction(runs: list[Settings], corpus: dal.Corpus) -> str:
     added = ", ".join(name for name, on in additions.items() if on) or "nothing"
     lines = [dal.first_lines(s), f"added to the thesis's method: {added}", corpus_line(corpus, s)]
     if s.label_noise:
-        lines.append(
-            f"the oracle is wrong with probability {s.label_noise:g}; accuracy is on the true labels"
-        )
+        lines.append(f"the oracle errs with probability {s.label_noise:g}; accuracy is on the true labels")
     return "\n".join(lines)
 
 
-def without_seed(s: Settings) -> Settings:
+def without_seed(s: RunSettings) -> RunSettings:
     """The settings that all runs of one method share."""
     return replace(s, seed=0)
 
 
-def method_names(planned: list[Settings]) -> dict[Settings, str]:
+def method_names(planned: list[RunSettings]) -> dict[RunSettings, str]:
     """Each method's name. Those that would share one, as any two lambdas do, are numbered."""
     names = {without_seed(s): method_name(s) for s in planned}
     uses = Counter(names.values())
@@ -95,7 +91,7 @@ def method_names(planned: list[Settings]) -> dict[Settings, str]:
     return names
 
 
-def learner_key(s: Settings) -> object:
+def learner_key(s: RunSettings) -> object:
     """What tells learners apart. A function's name does not: every `partial` has the same."""
     return id(s.own["learner"]) if s.learner.startswith("own:") else s.learner
 
@@ -106,8 +102,8 @@ def summary(runs: list[Run]) -> str:
     "Over the curve" is the mean accuracy of the rounds that all runs have.
     """
     shared = min(len(run.rows) for run in runs)
-    last_rows: dict[Settings, list[dal.Row]] = defaultdict(list)
-    curve_means: dict[Settings, dict[int, float]] = defaultdict(dict)
+    last_rows: dict[RunSettings, list[dal.Row]] = defaultdict(list)
+    curve_means: dict[RunSettings, dict[int, float]] = defaultdict(dict)
     for s, _, rows in runs:
         last_rows[without_seed(s)].append(rows[-1])
         curve_means[without_seed(s)][s.seed] = fmean(row["accuracy"] for row in rows[:shared])
@@ -115,7 +111,7 @@ def summary(runs: list[Run]) -> str:
     baselines = {(s.acq, learner_key(s)): s for s in names if s.acq in ("random", "cover")}
     shown = [acq for acq in ("random", "cover") if any(s.acq == acq for s in baselines.values())]
 
-    def gain(s: Settings, acq: str) -> str:
+    def gain(s: RunSettings, acq: str) -> str:
         baseline = baselines.get((acq, learner_key(s)))
         if baseline is None or s.acq in ("random", acq):
             return ""
@@ -123,9 +119,7 @@ def summary(runs: list[Run]) -> str:
 
     seeds = len({run.seed for run in runs})
     corner = f"{dal.title(runs[0].settings)}, {seeds} seed(s)"
-    table = [
-        [corner, "labels", "tested", "accuracy", "over the curve", *(f"gain over {acq}" for acq in shown)]
-    ]
+    table = [[corner, "labels", "tested", "accuracy", "over the curve", *(f"gain over {a}" for a in shown)]]
     for s, rows in last_rows.items():
         labels = f"{fmean(row['labels'] for row in rows):,.0f}"
         tested = f"{min(row['tested'] for row in rows):,}"
@@ -135,13 +129,9 @@ def summary(runs: list[Run]) -> str:
         table.append([names[s], labels, tested, accuracy, curve, *cells])
     lines = tables.aligned(table)
     if "cover" in shown:
-        lines.append(
-            "cover chooses as the scored methods do, but without a score: over it is what the score adds."
-        )
+        lines.append("cover chooses like the others, but with no score: the gain over it is the score's own.")
     if seeds > 1:
-        lines.append(
-            "± is the standard deviation over seeds; a gain is paired by seed, with its 95% interval."
-        )
+        lines.append("± is the standard deviation over seeds. Gains are paired by seed, with 95% intervals.")
     return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])
 
 
@@ -168,7 +158,7 @@ def note_never_called(runs: list[Run]) -> None:
 class RoundPrinter:
     """Prints each round once, from the run folders, whichever process has made it."""
 
-    def __init__(self, names: dict[Path, str], length: int, bar: tqdm[Any]) -> None:
+    def __init__(self, names: dict[Path, str], length: int, bar: tqdm) -> None:
         self.names = names
         self.length = length  # the rows of a finished run
         self.bar = bar

@@ -1,7 +1,5 @@
 """The random search of §4.2.2: its draws, its folder, one trial, and the winner."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterator
@@ -9,24 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dal import (
-    Diverged,
-    Row,
-    Study,
-    Values,
-    digest,
-    measure,
-    require,
-    rounds,
-    timed,
-    write,
-    write_rows,
-)
+from dal import Diverged, Row, Study, Values, digest, measure, require, rounds, timed, write, write_rows
 from dal_runs.folders import Run
-from dal_runs.methods import method_of
-from dal_runs.oracle import oracle_of
-from dal_runs.settings import FLAGS, checked, configure
+from dal_runs.protocols import oracle_of
+from dal_runs.settings import RunSettings, configure
 from dal_runs.simulation import finds
+from dal_text.method import method_of
 
 
 def draw_trial(seed: int, number: int) -> Values:
@@ -48,9 +34,10 @@ def draw_trial(seed: int, number: int) -> Values:
 
 
 def search_folder(given: Values, seed: int) -> Path:
-    """The folder that holds a search's trials. Settings that change no result have no part in its name."""
-    given = {name: checked(name, value) for name, value in given.items()}
-    settings = sorted(item for item in given.items() if item[0] not in ("out", "jobs", "data_dir", "blocks"))
+    """The folder that holds a search's trials. RunSettings that change no result have no part in its name."""
+    given = {name: RunSettings.checked(name, value) for name, value in given.items()}
+    neutral = ("seed", "out", "jobs", "data_dir", "blocks")
+    settings = sorted(item for item in given.items() if item[0] not in neutral)
     name = f"{Path(given.get('dataset', 'demo')).stem}-search-{digest(settings, seed)[:8]}"
     return Path(given.get("out", "runs"), name)
 
@@ -77,7 +64,7 @@ def search_summary(runs: list[Run]) -> str:
     winner, _, (row,) = max(runs, key=lambda run: run.rows[0]["accuracy"])
     require("diverged" not in row, "every trial diverged: raise --trials")
     usual = configure("search", dataset=winner.dataset, preset=winner.preset)
-    fixed = {name for name in FLAGS if getattr(winner, name) != getattr(usual, name)}
+    fixed = {name for name in RunSettings.flags() if getattr(winner, name) != getattr(usual, name)}
     fixed -= {"seed", "split", "device", "backend", "precision", "blocks", "jobs", "out", "data_dir"}
     names = "preset", *draw_trial(0, 0), *sorted(fixed)
     values = json.dumps({name: getattr(winner, name) for name in names})

@@ -1,22 +1,19 @@
 """Runs dal.py's `measured` for one run folder: stores each round, and resumes after the last stored one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial
 
 import dal
 from dal import Labels, Learner, Round, Row, Study, Values, require, teach
-from dal_runs.application import application
-from dal_runs.cold_start import round_zero, without_untrained
 from dal_runs.folders import Run
-from dal_runs.methods import method_of
-from dal_runs.models import load_model, restore, save_model, state
-from dal_runs.oracle import oracle_of
-from dal_runs.selections import Scores
-from dal_runs.settings import Settings
-from dal_runs.stability import Stability
+from dal_runs.protocols import Stability, oracle_of, round_zero, without_untrained
+from dal_runs.settings import RunSettings
+from dal_text.files.spelling import class_name
+from dal_text.method import method_of, restore
+from dal_text.selections import Scores
+from dal_text.storing import load_model, save_model, state
+from dal_text.study import StorableStudy
 
 
 def resume(run: Run, study: Study, learner: Learner, stored: Values) -> Round:
@@ -31,8 +28,7 @@ def resume(run: Run, study: Study, learner: Learner, stored: Values) -> Round:
         return dict(oracle([at for row in run.rows[: n + 1] for at in row["queried"]]))
 
     if s.learner == "lstm":
-        model = application().restore(stored, s) if s.adapted else restore(stored, s)
-        return Round(number, model, stored["classes"], labels(number), [], {})
+        return Round(number, restore(stored, s), stored["classes"], labels(number), [], {})
     last = None
     if s.loop == "continuous":
         for n in range(s.first_trained, number):
@@ -41,17 +37,17 @@ def resume(run: Run, study: Study, learner: Learner, stored: Values) -> Round:
     return last._replace(labels=labels(number))
 
 
-def finds(done: Round, study: Study, s: Settings) -> Row:
+def finds(done: Round, study: Study, s: RunSettings) -> Row:
     """Under --find, how many of the pool's wanted texts have been queried."""
     if not s.find:
         return {}
-    name = application().class_name(s.find)
+    name = class_name(s.find)
     wanted = [at for at in study.task.pool if study.corpus.labels[at].lower() == name]
     found = sum(at in done.labels for at in wanted)
     return dict(found=found, found_share=round(found / len(wanted), 4))
 
 
-def wrong_labels(done: Round, study: Study, s: Settings) -> Row:
+def wrong_labels(done: Round, study: Study, s: RunSettings) -> Row:
     """Under --label-noise, how many of the answers so far are wrong."""
     if not s.label_noise:
         return {}
@@ -82,7 +78,7 @@ class RecordedSelection:
         return rows
 
 
-def simulation(run: Run, study: Study) -> Iterator[Row]:
+def simulation(run: Run, study: StorableStudy) -> Iterator[Row]:
     """Add the missing rows. A row is stored before its model: after a kill between, the round is redone."""
     s, folder, rows = run
     stored = load_model(folder) if (folder / "model.pt").exists() or len(rows) > s.first_trained + 1 else {}

@@ -3,8 +3,6 @@
 Every process goes through the runs in order, and takes each one whose folder is not locked.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess
@@ -19,14 +17,14 @@ from pathlib import Path
 import filelock
 
 import dal
-from dal import Study
 from dal_runs.data import study_for
-from dal_runs.fingerprints import own_functions
 from dal_runs.folders import Run, read_rows, source_digest
 from dal_runs.report import RoundPrinter
 from dal_runs.search import trial
-from dal_runs.settings import stored_settings
+from dal_runs.settings import RunSettings
 from dal_runs.simulation import simulation
+from dal_text.own_code import own_functions
+from dal_text.study import StorableStudy
 
 # A worker's `dal` is the file that was started, which may be an edited copy under another name.
 WORKER = """
@@ -40,7 +38,7 @@ work_for_parent()
 """
 
 
-def advance(command: str, run: Run, study: Study, each_round: Callable[[], object]) -> bool:
+def advance(command: str, run: Run, study: StorableStudy, each_round: Callable[[], object]) -> bool:
     """Finish the run and return True, or return False if another process holds it."""
     try:
         lock = filelock.FileLock(run.folder / "lock").acquire(blocking=False)
@@ -71,7 +69,7 @@ def work_for_parent() -> None:
     if source != source_digest():  # the code was edited after the parent started
         return
     exit_with_parent()
-    planned = [replace(stored_settings(values), own=own_functions(values)) for values in jobs.values()]
+    planned = [replace(RunSettings.restore(job), own=own_functions(job)) for job in jobs.values()]
     study = study_for(list(map(dal.settle_device, planned)))
     for s, folder in zip(planned, jobs, strict=True):
         advance(command, Run(s, Path(folder), []), study, each_round=lambda: None)
@@ -95,7 +93,9 @@ def workers(command: str, runs: list[Run], processes: int) -> Iterator[None]:
         yield
 
 
-def finish(command: str, runs: list[Run], study: Study, printer: RoundPrinter, processes: int) -> None:
+def finish(
+    command: str, runs: list[Run], study: StorableStudy, printer: RoundPrinter, processes: int
+) -> None:
     """Finish all runs, in up to `processes` processes, and print their rounds."""
     printer.show("  (stored)")
     unfinished = [run for run in runs if len(run.rows) < printer.length]

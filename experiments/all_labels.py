@@ -1,30 +1,18 @@
 """Train the thesis's baseline on all of IMDB, once for every split, where `dal.py train` measures one.
 
-    python experiments/all_labels.py SEED lstm experiments/author.py:recipe
-    python experiments/all_labels.py --new-films --units 128 SEED lstm
+    python experiments/all_labels.py docs/results/all-labels.csv lstm experiments/author.py:recipe
+    python experiments/all_labels.py docs/results/new-films.csv lstm --new-films --units 128
 
-Each learner adds a line to runs/all-labels.csv or runs/new-films.csv, with any --units in the name. It is
-skipped if it has a line for that seed, so delete its lines after editing it.
+Each learner that the table lacks is trained with seed 0, and added.
 """
 
-from __future__ import annotations
+import keeping
 
-import argparse
-import sys
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-import dal  # noqa: E402
-from dal_runs.data import (
-    load_corpus,  # noqa: E402
-    prepare,  # noqa: E402
-)
-from dal_runs.methods import method_of  # noqa: E402
-from dal_runs.settings import (
-    Settings,  # noqa: E402
-    configure,  # noqa: E402
-)
+import dal
+from dal_runs.data import load_corpus
+from dal_runs.settings import RunSettings, configure
+from dal_text.method import method_of
+from dal_text.study import prepare
 
 SPLITS = ("validation", "test")
 
@@ -44,7 +32,7 @@ def with_new_films(corpus: dal.Corpus) -> dal.Corpus:
     return corpus._replace(splits=splits | {"new films": sorted(held)})
 
 
-def accuracies(s: Settings, splits: tuple[str, ...] = SPLITS) -> list[float]:
+def accuracies(s: RunSettings, splits: tuple[str, ...] = SPLITS) -> list[float]:
     corpus, raw = load_corpus(s, raw=s.learner != "lstm")
     if "new films" in splits:
         corpus = with_new_films(corpus)
@@ -55,26 +43,18 @@ def accuracies(s: Settings, splits: tuple[str, ...] = SPLITS) -> list[float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--new-films", action="store_true", help="also hold out whole films")
-    parser.add_argument("--units", type=int, help="a smaller LSTM than the thesis's trains sooner")
-    parser.add_argument("seed", type=int)
-    parser.add_argument("learners", nargs="+")
-    args = parser.parse_args()
-    name = "new-films" if args.new_films else "all-labels"
-    table = Path(f"runs/{name}-{args.units}.csv" if args.units else f"runs/{name}.csv")
-    size = dict(units=args.units) if args.units else {}
+    flags = keeping.table_argument(__doc__)
+    flags.add_argument("learners", nargs="+")
+    flags.add_argument("--new-films", action="store_true", help="also hold out whole films")
+    flags.add_argument("--units", type=int, default=285, help="a smaller LSTM trains sooner")
+    args = flags.parse_args()
     splits = ("new films", *SPLITS) if args.new_films else SPLITS
-    if not table.exists():
-        table.parent.mkdir(exist_ok=True)
-        table.write_text(f"learner,seed,{','.join(splits)}\n")
-    for learner in args.learners:
-        if f"\n{learner},{args.seed}," not in table.read_text():
-            given = dict(dataset="imdb", preset="thesis", sort_batches=True, learner=learner, seed=args.seed)
-            found = accuracies(dal.settle_device(configure("train", **given, **size)), splits)
-            with table.open("a") as file:
-                print(learner, args.seed, *found, sep=",", file=file)
-    print(table.read_text())
+
+    def measure(**key: object) -> list[keeping.Row]:
+        s = configure("train", dataset="imdb", preset="thesis", sort_batches=True, units=args.units, **key)
+        return [dict(zip(splits, accuracies(dal.settle_device(s), splits), strict=True))]
+
+    print(keeping.filled(args.table, [dict(learner=name, seed=0) for name in args.learners], measure))
 
 
 if __name__ == "__main__":

@@ -2,41 +2,28 @@
 
     python experiments/asked.py docs/results/asked.csv --seeds 0 1 2
 
-It measures the seeds that the table lacks, prints the differences from random, and draws the table beside it.
+It measures the seeds that the table lacks, and draws the table beside it.
 """
 
-from __future__ import annotations
-
-import argparse
-import csv
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
+import keeping
+from keeping import Row
 from matplotlib.figure import Figure
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-import dal  # noqa: E402
-import plot  # noqa: E402
-from dal_runs.data import (
-    load_corpus,  # noqa: E402
-    prepare,  # noqa: E402
-)
-from dal_runs.gains import deviation, format_gain, format_mean  # noqa: E402
-from dal_runs.methods import method_of  # noqa: E402
-from dal_runs.settings import (
-    Settings,  # noqa: E402
-    configure,  # noqa: E402
-)
-from dal_runs.tables import markdown  # noqa: E402
+import dal
+import plot
+from dal_runs.data import load_corpus
+from dal_runs.gains import deviation
+from dal_runs.settings import RunSettings, configure
+from dal_text.method import method_of
+from dal_text.study import prepare
 
 SETTINGS: dict[str, Any] = dict(preset="thesis", dataset="subj", acq="bald", query=100, rounds=5)
 MEASURES = {"words": "words read", "subjective": "share subjective", "wrong": "share wrongly predicted"}
-COLUMNS = ["seed", "labels", "texts", *MEASURES, "accuracy"]  # the test accuracy of the model that asks
-Row = dict[str, Any]
 
 
 def described(rows: list[int], asking: dal.Round, study: dal.Study) -> Row:
@@ -49,7 +36,7 @@ def described(rows: list[int], asking: dal.Round, study: dal.Study) -> Row:
     )
 
 
-def measured(s: Settings) -> Iterator[Row]:
+def measured(s: RunSettings) -> Iterator[Row]:
     """Run BALD. The candidates are a random sample of the pool, so all of them together stand for random."""
     study = prepare(*load_corpus(s), s)
     learner, select = method_of(study, s)
@@ -71,26 +58,11 @@ def measured(s: Settings) -> Iterator[Row]:
         found.clear()
 
 
-def read(table: Path) -> list[Row]:
-    return list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
-
-
 def curves_of(rows: list[Row], measure: str) -> dict[str, plot.Curves]:
     curves: dict[str, plot.Curves] = defaultdict(lambda: defaultdict(dict))
     for row in rows:
         curves[row["texts"]][int(row["seed"])][int(row["labels"])] = float(row[measure])
     return curves
-
-
-def summary(rows: list[Row]) -> list[list[str]]:
-    """Means over the rounds, and BALD's difference from random, paired by seed."""
-    lines = [["", "Random", "BALD", "Difference"]]
-    for measure, name in MEASURES.items():
-        curves = curves_of(rows, measure)
-        means = [format_mean(plot.curve_means(curves[texts]), digits=2) for texts in ("random", "BALD")]
-        differences = plot.curve_means(plot.differences(curves["BALD"], curves["random"]))
-        lines.append([name.capitalize(), *means, format_gain(differences, digits=2)])
-    return lines
 
 
 def draw(rows: list[Row]) -> Figure:
@@ -106,20 +78,16 @@ def draw(rows: list[Row]) -> Figure:
     return figure
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("table", type=Path)
-    parser.add_argument("--seeds", nargs="+", type=int, required=True)
-    args = parser.parse_args(argv)
-    for seed in args.seeds:
-        rows = read(args.table)
-        if str(seed) not in {row["seed"] for row in rows}:
-            rows += measured(dal.settle_device(configure(**SETTINGS, seed=seed)))
-            lines = [COLUMNS, *([str(row[name]) for name in COLUMNS] for row in rows)]
-            dal.write(args.table, "".join(",".join(line) + "\n" for line in lines))
-    rows = read(args.table)
-    draw(rows).savefig(args.table.with_suffix(".png"), dpi=110)
-    print(markdown(summary(rows)))
+def main() -> None:
+    flags = keeping.table_argument(__doc__)
+    flags.add_argument("--seeds", nargs="+", type=int, required=True)
+    args = flags.parse_args()
+    keys = [dict(seed=seed) for seed in args.seeds]
+    table = keeping.filled(
+        args.table, keys, lambda **key: measured(dal.settle_device(configure(**SETTINGS, **key)))
+    )
+    draw(table.to_dict("records")).savefig(args.table.with_suffix(".png"), dpi=110)
+    print(table.groupby("texts")[list(MEASURES)].mean())
 
 
 if __name__ == "__main__":

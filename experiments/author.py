@@ -6,8 +6,6 @@ It follows LIAMF-USP/deep_active_learning at commit 97fa1af; nothing in it was f
 Sizes, rates and epochs are the run's settings. Axes are named as in dal.py.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, replace
@@ -19,9 +17,9 @@ import torch
 from torch import Tensor
 
 import dal
-from dal_runs.data import load_glove
-from dal_runs.methods import Context
-from dal_runs.settings import Settings
+from dal_text.own_model import Context
+from dal_text.settings import Settings
+from dal_text.vectors import load_glove
 
 BUCKET = 30  # a minibatch's texts come from one range of lengths, this many words wide
 PUNCTUATION = set("(),!?")

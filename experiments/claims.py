@@ -3,8 +3,6 @@
 python experiments/claims.py
 """
 
-from __future__ import annotations
-
 import argparse
 import csv
 import re
@@ -15,12 +13,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import keeping  # noqa: F401
 
-import dal  # noqa: E402
-import plot  # noqa: E402
-from dal_runs.gains import format_gain, half_interval, paired, shown_mean  # noqa: E402
-from dal_runs.tables import markdown  # noqa: E402
+import dal
+import plot
+from dal_runs.gains import format_gain, half_interval, paired, shown_mean
+from dal_text.tables import markdown
 
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = {

@@ -5,24 +5,20 @@
 Each model's rows are added to the table, and are not made again. BANKING77 must be in $DAL_DATA.
 """
 
-from __future__ import annotations
-
-import itertools
 import random
 import sys
 from collections import Counter, defaultdict
-from pathlib import Path
 from statistics import fmean
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import keeping
+import pandas
+from own_texts import load
 
-from own_texts import load, stored  # noqa: E402
-
-import dal  # noqa: E402
-from dal_label import learn  # noqa: E402
-from dal_label.counts import class_counts  # noqa: E402
-from dal_label.report import classify  # noqa: E402
-from dal_runs.tables import comma_separated, markdown  # noqa: E402
+import dal
+from dal_label.counts import class_counts
+from dal_label.report import classify
+from dal_text.rounds import learn
+from dal_text.tables import markdown
 
 CORPORA = ["banking77", "subj", "subj-rare"]
 SEEDS = 2
@@ -60,9 +56,7 @@ def labelled_file(truth: dict[str, str], seed: int) -> tuple[list[str], Pairs, P
     return [pairs[row][0] for row in labels], rest, pairs[: len(reserve)]
 
 
-def audited(
-    labels: list[str], rest: Pairs, reserve: Pairs, when: str, size: int, seed: int
-) -> dict[str, float]:
+def audited(labels: list[str], rest: Pairs, reserve: Pairs, when: str, size: int, seed: int) -> keeping.Row:
     """The file is the labelled texts and the rest, and the audit if that comes from the reserve."""
     draw = random.Random(f"{seed} {when} {size}")
     held = defaultdict(list)
@@ -86,9 +80,8 @@ def audited(
             flawless.append(fmean(held[name][-1] for name in sizes))
         for one in counts:
             errors["predicted"].append(abs(one.labelled + one.predicted - sizes[one.name]))
-            errors["scaled"].append(
-                abs(one.labelled + found[one.name] * len(others) / size - sizes[one.name])
-            )
+            scaled = found[one.name] * len(others) / size
+            errors["scaled"].append(abs(one.labelled + scaled - sizes[one.name]))
             errors["corrected"].append(abs(one.estimate - sizes[one.name]))
             errors["width"].append(intervals[one.name][1] - intervals[one.name][0])
     smallest = sorted(sizes, key=sizes.__getitem__)[: max(1, len(sizes) // 7)]
@@ -103,40 +96,25 @@ def audited(
     ) | {name: fmean(values) for name, values in errors.items()}
 
 
-def summary(rows: list[dict[str, str]]) -> list[str]:
-    def values(name: str) -> list[float]:
-        return [float(row[name]) for row in rows]
+def measure(corpus: str, seed: int) -> list[keeping.Row]:
+    file = labelled_file(examples(corpus), seed)
+    return [dict(when=when, size=size) | audited(*file, when, size, seed) for when, size in KINDS]
 
-    flawless = sum(values("flawless"))
-    return [
-        rows[0]["corpus"],
-        f"{rows[0]['size']}, {rows[0]['when']}",
-        f"{fmean(values('covered')):.3f}",
-        f"{fmean(values('smallest')):.3f}",
-        f"{min(values('worst')):.3f}",
-        f"{sum(values('flawless_covered')) / flawless:.3f} ({flawless:.0f})" if flawless else "",
-        *(f"{fmean(values(name)):,.0f}" for name in ("width", "corrected", "predicted", "scaled")),
-    ]
+
+def summary(corpus: str, when: str, size: int, rows: pandas.DataFrame) -> list[str]:
+    shares = [f"{share:.3f}" for share in (rows.covered.mean(), rows.smallest.mean(), rows.worst.min())]
+    flawless = rows.flawless.sum()
+    shares.append(f"{rows.flawless_covered.sum() / flawless:.3f} ({flawless:.0f})" if flawless else "")
+    texts = [f"{rows[name].mean():,.0f}" for name in ("width", "corrected", "predicted", "scaled")]
+    return [corpus, f"{size}, {when}", *shares, *texts]
 
 
 def main() -> None:
-    flags = dal.Parser("class_counts", description=__doc__)
-    flags.add_argument("table", type=Path)
-    table = flags.parse_args().table
-    rows = stored(table)
-    for corpus, seed in itertools.product(CORPORA, range(SEEDS)):
-        if any((row["corpus"], row["seed"]) == (corpus, str(seed)) for row in rows):
-            continue
-        file = labelled_file(examples(corpus), seed)
-        for when, size in KINDS:
-            figures = {name: f"{value:.5g}" for name, value in audited(*file, when, size, seed).items()}
-            rows.append(dict(corpus=corpus, seed=str(seed), when=when, size=str(size)) | figures)
-        dal.write(table, comma_separated([list(rows[0]), *(list(row.values()) for row in rows)]))
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row["corpus"], row["when"], row["size"]].append(row)
+    keys = [dict(corpus=corpus, seed=seed) for corpus in CORPORA for seed in range(SEEDS)]
+    table = keeping.filled(keeping.table_argument(__doc__).parse_args().table, keys, measure)
+    groups = table.groupby(["corpus", "when", "size"], sort=False)
     header = "Corpus,Audit,Covered,Smallest,Worst,Flawless,Width,In all,Predicted,Audit alone".split(",")
-    print(markdown([header, *map(summary, groups.values())]))
+    print(markdown([header, *(summary(corpus, when, size, rows) for (corpus, when, size), rows in groups)]))
 
 
 if __name__ == "__main__":

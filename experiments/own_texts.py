@@ -1,38 +1,31 @@
 """The table of docs/own-texts.md: `dal.learn` with its defaults, beside the peers, from the same start sets.
 
-    python experiments/own_texts.py banking77 subj trec imdb kitchenham bannach-brown
+    python experiments/own_texts.py docs/results/own-texts.csv banking77 subj trec imdb
 
-Each finished run is added to --out, and is not run again. Change a default on `--split validation`, with
+Each finished run is added to the table, and is not run again. Change a default on `--split validation`, with
 seeds from 10 on. BANKING77's and the screening files must be in $DAL_DATA: docs/own-texts.md names them.
 """
 
-from __future__ import annotations
-
-import argparse
 import csv
 import itertools
 import os
-import statistics
 import sys
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import keeping
+import peers
 import torch
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import dal
+from dal_runs.data import load_corpus
+from dal_runs.settings import configure
+from dal_text.model.encoder import encoder_for
+from dal_text.model.pretrained import SUGGESTED
 
-import peers  # noqa: E402
-
-import dal  # noqa: E402
-from dal_label.model.encoder import encoder_for  # noqa: E402
-from dal_label.model.pretrained import SUGGESTED  # noqa: E402
-from dal_runs.data import load_corpus  # noqa: E402
-from dal_runs.settings import configure  # noqa: E402
-
-COLUMNS = ["corpus", "split", "method", "labels", "metric", "seed", "value"]
 IMDB_POOL, IMDB_TEST = 5000, 2500  # long texts are slow to encode
 WANTED = "1"
 Figures = Iterator[tuple[int, str, float]]  # the number of labels, a metric, and its value
@@ -59,6 +52,7 @@ def read(name: str, text_columns: list[str], label_column: str) -> dal.Examples:
     return [(" ".join(row[column] for column in text_columns), row[label_column].lower()) for row in rows]
 
 
+@cache
 def load(corpus: str, split: str) -> Data:
     if corpus in SCREENING:
         file = f"screening_{corpus.replace('-', '_')}.csv"
@@ -143,45 +137,29 @@ PLANS["kitchenham"] = screen, ["peer", "find", "find-encoder", "default"], 5
 PLANS["bannach-brown"] = screen, ["peer", "find", "find-encoder"], 5
 
 
-def stored(path: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
-
-
-def run(corpus: str, args: argparse.Namespace) -> None:
-    experiment, methods, seeds = PLANS[corpus]
-    split = "pool" if corpus in SCREENING else args.split
-    data = load(corpus, split)
-    for method, seed in itertools.product(methods, args.seeds or range(seeds)):
-        rows = [[row[column] for column in COLUMNS] for row in stored(args.out)]
-        done = any(row[:3] == [corpus, split, method] and row[5] == str(seed) for row in rows)
-        if not done and method in (args.methods or methods):
-            for labels, metric, value in experiment(data, method, seed):
-                rows.append([corpus, split, method, str(labels), metric, str(seed), f"{value:.4g}"])
-            dal.write(args.out, "".join(",".join(row) + "\n" for row in [COLUMNS, *rows]))
-
-
-def summary(path: Path, corpus: str) -> Iterator[str]:
-    groups = defaultdict(list)
-    for row in stored(path):
-        if row["corpus"] == corpus:
-            groups[" ".join(row[column] for column in COLUMNS[:5])].append(float(row["value"]))
-    for name, values in groups.items():
-        deviation = f" ± {statistics.stdev(values):.4f} (standard deviation)" if len(values) > 1 else ""
-        yield f"{name:60} {statistics.mean(values):.4f}{deviation}, {len(values)} seed(s)"
+def measure(corpus: str, split: str, method: str, seed: int) -> Iterator[keeping.Row]:
+    for labels, metric, value in PLANS[corpus][0](load(corpus, split), method, seed):
+        yield dict(labels=labels, metric=metric, value=round(value, 4))
 
 
 def main() -> None:
-    flags = dal.Parser("own_texts", description=__doc__)
+    flags = keeping.table_argument(__doc__)
     flags.add_argument("corpora", nargs="+", choices=PLANS)
     flags.add_argument("--methods", nargs="+", choices=["peer", *SETTINGS], help="default: all")
     flags.add_argument("--seeds", nargs="+", type=int, help="default: 0 to 2, and for screening 0 to 4")
     flags.add_argument("--split", choices=["test", "validation"], default="test")
-    flags.add_argument("--out", type=Path, default=Path("runs/own-texts.csv"))
     args = flags.parse_args()
     warnings.filterwarnings("ignore", "The number of unique classes")  # scikit-learn's, at 10 labels
+    keys = []
     for corpus in args.corpora:
-        run(corpus, args)
-        print(*summary(args.out, corpus), sep="\n", flush=True)
+        _, methods, seeds = PLANS[corpus]
+        split = "pool" if corpus in SCREENING else args.split
+        for method, seed in itertools.product(args.methods or methods, args.seeds or range(seeds)):
+            keys += [dict(corpus=corpus, split=split, method=method, seed=seed)] if method in methods else []
+    groups = keeping.filled(args.table, keys, measure).groupby(
+        ["corpus", "split", "method", "labels", "metric"]
+    )
+    print(groups.value.agg(["mean", "std", "count"]).round(4).to_string())
 
 
 if __name__ == "__main__":

@@ -5,8 +5,6 @@ Chromium on the PATH clicks the right class twice a second, until two trainings 
 same after a restart. A wait runs from the click to the end of the frame that shows the next text.
 """
 
-from __future__ import annotations
-
 import csv
 import os
 import random
@@ -24,7 +22,7 @@ from playwright.sync_api import Page, sync_playwright
 
 import dal
 import label
-from dal_label.reading.spelling import class_name, tidy
+from dal_text.files.spelling import class_name, tidy
 
 LABELLED, TRAININGS = 500, 2
 PAUSE = 500  # milliseconds for reading a text
@@ -93,7 +91,7 @@ def main(count: str = "100000", *flags: str) -> None:
         rows = [(row, text, name if row < LABELLED else "") for row, (text, name) in enumerate(truth.items())]
         with file.open("w", encoding="utf-8", newline="") as out:
             csv.writer(out).writerows([("id", "text", "label"), *rows])
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell")).new_page()
         command = [sys.executable, label.__file__, str(file), "--out", f"{folder}/out", "--web", *flags]
         for start in ("A new folder", "After a restart"):
             print(f"{start}, {len(truth):,} texts:", flush=True)

@@ -5,22 +5,20 @@
 The LSTM and the teacher are the stored ones. The teacher's variants are fitted here, on the same labels.
 """
 
-from __future__ import annotations
-
 import copy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import keeping  # noqa: F401
 import torch
 from torch import Tensor
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-import dal  # noqa: E402
-from dal_runs.data import study_for  # noqa: E402
-from dal_runs.folders import read_rows  # noqa: E402
-from dal_runs.models import load_model, restore  # noqa: E402
+import dal
+from dal_runs.data import study_for
+from dal_runs.folders import read_config, read_rows
+from dal_runs.settings import RunSettings
+from dal_text.storing import load_model, restore
 
 
 def without_pairs(pool: dal.Pool) -> dal.Pool:
@@ -54,10 +52,10 @@ def variants(model: dal.Mix, lesson: dal.Lesson, pool: dal.Pool, texts: dal.Text
 
 def accuracies(folders: list[Path]) -> Iterator[tuple[str, int, str, float]]:
     """The corpus, the seed, a variant and its accuracy, for runs of one corpus."""
-    s = dal.settle_device(load_model(folders[0])["settings"])
+    s = dal.settle_device(RunSettings.restore(read_config(folders[0])))
     study = study_for([s])
     task = study.task
-    pool = dal.Pool(task, study.lexicon.idf_V)
+    pool = dal.Pool(task, study.idf_V)
     truth_N = torch.tensor([task.classes.index(label) for label in study.corpus.labels])
     tested = study.corpus.splits[s.split]
     for folder in folders:

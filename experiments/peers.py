@@ -1,7 +1,5 @@
 """The plain methods that --encoder and --find have to beat. Each yields its labelled rows and its model."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

@@ -6,8 +6,6 @@
 The files must be in $DAL_DATA. ASReview 3.0.8 needs an older pandas and rispy, so install it apart.
 """
 
-from __future__ import annotations
-
 import csv
 import importlib.util
 import os
@@ -16,14 +14,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import keeping
 import numpy as np
+import pandas
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-import dal  # noqa: E402
-from dal_label.model.rounds import Rounds  # noqa: E402
-from dal_label.stopping import LEVEL, RECALL, p_value  # noqa: E402
-from dal_runs.tables import comma_separated, markdown  # noqa: E402
+import dal
+from dal_label.stopping import LEVEL, RECALL, p_value
+from dal_text.rounds import Rounds
+from dal_text.tables import markdown
 
 TUNED = ["adhd", "antipsychotics", "estrogens", "kitchenham"]  # the model's settings were chosen on these
 HELD_OUT = ["antihistamines", "bannach_brown", "calcium_blockers"]
@@ -52,7 +50,6 @@ def find(papers: Papers) -> Round:
 
 def asreview(papers: Papers) -> Round:
     """The steps of its `Simulate.review`, without the bookkeeping."""
-    import pandas
     from asreview import ActiveLearningCycle
     from asreview.models.models import get_ai_config
 
@@ -93,28 +90,17 @@ def screen(one_round: Round, papers: Papers, seed: int) -> dict[str, float]:
     )
 
 
-def runs(table: Path) -> list[dict[str, str]]:
-    rows = list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
-    for review in TUNED + HELD_OUT:
-        for name, method in METHODS.items():
-            if not any((row["review"], row["method"]) == (review, name) for row in rows):
-                papers = load(review)
-                one_round = method(papers)
-                for seed in range(SEEDS):
-                    figures = {key: f"{value:.4f}" for key, value in screen(one_round, papers, seed).items()}
-                    rows.append(dict(review=review, method=name, seed=str(seed)) | figures)
-                dal.write(table, comma_separated([list(rows[0]), *(list(row.values()) for row in rows)]))
-    return rows
+def measure(review: str, method: str) -> list[keeping.Row]:
+    papers = load(review)
+    one_round = METHODS[method](papers)
+    return [dict(seed=seed) | screen(one_round, papers, seed) for seed in range(SEEDS)]
 
 
-def summary(name: str, reviews: list[str], rows: list[dict[str, str]]) -> list[str]:
-    def values(key: str, method: str) -> list[float]:
-        return [float(row[key]) for row in rows if row["review"] in reviews and row["method"] == method]
-
-    methods = dict.fromkeys(row["method"] for row in rows)
-    formats = dict(loss=".3f", needed=".1%", stop=".1%", ms=".1f")
-    cells = [" / ".join(format(np.mean(values(key, m)), formats[key]) for m in methods) for key in formats]
-    return [name, *cells, f"{min(values('found', 'dal')):.1%}"]
+def summary(name: str, rows: pandas.DataFrame) -> list[str]:
+    methods = rows.groupby("method", sort=False)
+    formats = dict(loss="{:.3f}", needed="{:.1%}", stop="{:.1%}", ms="{:.1f}")
+    cells = [" / ".join(map(formats[key].format, methods[key].mean())) for key in formats]
+    return [name, *cells, f"{methods.found.min()['dal']:.1%}"]
 
 
 def speed() -> None:
@@ -137,20 +123,12 @@ def main() -> None:
     args = flags.parse_args()
     if args.speed:
         return speed()
-    rows = runs(args.table)
-    groups = {review: [review] for review in TUNED + HELD_OUT} | {
-        "held out": HELD_OUT,
-        "all": TUNED + HELD_OUT,
-    }
-    header = [
-        "Review",
-        "Loss",
-        "Read to find 95%",
-        "Read to the stop",
-        "A round, ms",
-        "Least found at the stop",
-    ]
-    print(markdown([header, *(summary(name, reviews, rows) for name, reviews in groups.items())]))
+    keys = [dict(review=review, method=method) for review in TUNED + HELD_OUT for method in METHODS]
+    table = keeping.filled(args.table, keys, measure)
+    groups = {review: [review] for review in TUNED + HELD_OUT}
+    groups |= {"held out": HELD_OUT, "all": TUNED + HELD_OUT}
+    header = "Review|Loss|Read to find 95%|Read to the stop|A round, ms|Least found at the stop".split("|")
+    print(markdown([header, *(summary(name, table[table.review.isin(of)]) for name, of in groups.items())]))
 
 
 if __name__ == "__main__":

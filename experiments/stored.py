@@ -3,16 +3,13 @@
 python experiments/stored.py docs/results/recipe-subj.csv runs/recipe-subj
 """
 
-from __future__ import annotations
-
-import argparse
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import keeping
 
-import dal  # noqa: E402
-import plot  # noqa: E402
+import dal
+import plot
 
 # These differ when one command is run on another machine, or by a later dal.
 CIRCUMSTANCES = {"backend", "code", "corpus", "device", "precision", "scores", "source"}
@@ -31,8 +28,7 @@ def merged(stored: list[plot.Point], new: list[plot.Point]) -> list[plot.Point]:
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("table", type=Path)
+    parser = keeping.table_argument(__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
     args = parser.parse_args(argv)
     for folder in args.folders:

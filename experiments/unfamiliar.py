@@ -6,21 +6,16 @@ Each finished seed is added to the table, and is not run again. BANKING77 must b
 The rule was set on seeds 100 to 119.
 """
 
-from __future__ import annotations
-
 import random
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+import keeping
+from own_texts import load
 
-from own_texts import load, stored  # noqa: E402
-
-import dal  # noqa: E402
-from dal_label.familiarity import SAMPLE, compare  # noqa: E402
-from dal_runs.tables import comma_separated, markdown  # noqa: E402
+import dal
+from dal_label.familiarity import SAMPLE, compare
+from dal_text.tables import markdown
 
 SEEDS = 40
 PLANS = [("banking77", 10), ("banking77", 76), ("trec", 5), ("subj", 1)]  # with the labelled file's classes
@@ -28,7 +23,8 @@ NEW = 300  # texts in the new file
 UNSEEN = [0, 40]  # of which these many are of one other class
 
 
-def warnings(truth: dict[str, str], classes: int, seed: int) -> Iterator[bool]:
+def measure(corpus: str, classes: int, seed: int) -> list[keeping.Row]:
+    truth = dict(load(corpus, "test").pool)
     draw = random.Random(seed)
     texts = draw.sample(list(truth), len(truth))
     sizes = Counter(truth.values())
@@ -36,27 +32,20 @@ def warnings(truth: dict[str, str], classes: int, seed: int) -> Iterator[bool]:
     seen = set(draw.sample(sorted(sizes.keys() - {unseen}), classes))
     familiar = [text for text in texts if truth[text] in seen]
     strange = [text for text in texts if truth[text] == unseen]
+    row = {}
     for count in UNSEEN:
         found = compare(set(familiar[NEW : NEW + SAMPLE]), familiar[count:NEW] + strange[:count])
-        yield bool(found and found.is_clearly_less)
+        row[f"warned_at_{count}"] = int(bool(found and found.is_clearly_less))
+    return [row]
 
 
 def main() -> None:
-    flags = dal.Parser("unfamiliar", description=__doc__)
-    flags.add_argument("table", type=Path)
-    table = flags.parse_args().table
-    header = ["corpus", "classes", "seed", *(f"warned_at_{count}" for count in UNSEEN)]
-    rows = [list(row.values()) for row in stored(table)]
+    keys = [dict(corpus=corpus, classes=n, seed=seed) for corpus, n in PLANS for seed in range(SEEDS)]
+    table = keeping.filled(keeping.table_argument(__doc__).parse_args().table, keys, measure)
     summary = [["Corpus", "Classes", *(f"{count} unseen" for count in UNSEEN)]]
-    for corpus, classes in PLANS:
-        plan = [corpus, str(classes)]
-        seeds = range(sum(row[:2] == plan for row in rows), SEEDS)
-        truth = dict(load(corpus, "test").pool) if seeds else {}
-        for seed in seeds:
-            rows.append([*plan, str(seed), *(str(int(warned)) for warned in warnings(truth, classes, seed))])
-            dal.write(table, comma_separated([header, *rows]))
-        columns = zip(*(row[3:] for row in rows if row[:2] == plan), strict=True)
-        summary.append([*plan, *(f"{column.count('1')} of {len(column)}" for column in columns)])
+    for (corpus, classes), rows in table.groupby(["corpus", "classes"], sort=False):
+        warned = [f"{rows[f'warned_at_{count}'].sum()} of {len(rows)}" for count in UNSEEN]
+        summary.append([corpus, str(classes), *warned])
     print(markdown(summary))
 
 

@@ -3,8 +3,6 @@
 It runs the terminal command on a file with 500 labels, and answers three batches with the corpus's classes.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools
@@ -20,9 +18,9 @@ import own_texts
 
 import dal
 import label
-from dal_label.reading.spelling import tidy
 from dal_label.session import Item
 from dal_label.ui.terminal import Terminal
+from dal_text.files.spelling import tidy
 
 LABELLED, BATCH, BATCHES = 500, 20, 3
 

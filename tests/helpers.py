@@ -63,7 +63,7 @@ def without_repeated_work():
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DAL_DATA", str(tmp_path / "data"))
-    monkeypatch.setattr(dal, "GLOVE", dal.Source((tmp_path / "glove.6B.zip").as_uri(), None))
+    monkeypatch.setattr(dal, "GLOVE", dal.Download((tmp_path / "glove.6B.zip").as_uri(), None))
     torch.manual_seed(0)
     dal.note_once.cache_clear()
     dal.free_at_first.cache_clear()

@@ -6,18 +6,23 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import all_labels
+import asked
+import author
+import claims
 import numpy as np
+import parts
 import pytest
+import stored
 import torch
 
 import dal
 import plot
 from dal_runs.command import command_line
 from dal_runs.folders import read_rows
-from dal_runs.methods import Context
 from dal_runs.runner import plan, run_all
 from dal_runs.settings import configure
-from experiments import all_labels, asked, author, claims, parts, stored
+from dal_text.own_model import Context
 from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 
 
@@ -92,7 +97,7 @@ def test_the_parts_table_measures_the_stored_model_and_its_variants():
     (whole,) = dal.simulate(**TINY | dict(init=100, rounds=1, vectors="v.txt"))
     found = {name: accuracy for _, _, name, accuracy in parts.accuracies([whole.folder])}
     assert found["both"] == whole.rows[-1]["accuracy"]
-    assert found["LSTM alone"] < 0.6 < found["linear path alone"]
+    assert found["LSTM alone"] == whole.rows[-1]["lstm_accuracy"] < 0.6 < found["teacher alone"]
     assert len(found) == 6
 
 
@@ -254,8 +259,8 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
     names = subprocess.run(script, capture_output=True, text=True).stderr.split("of: ")[1].split()
     commands = commands_of(names, monkeypatch)
     planned = []
-    monkeypatch.setattr("dal_runs.command.run_all", lambda command, runs, given: planned.extend(runs))
-    monkeypatch.setattr("dal_runs.fingerprints.fingerprint", lambda *_: [])
+    monkeypatch.setattr("dal_runs.command.run_all", lambda command, runs: planned.extend(runs))
+    monkeypatch.setattr("dal_text.own_code.fingerprint", lambda *_: [])
     for program, *words in map(str.split, commands):
         assert (ROOT / program).exists()
         if program == "dal.py":
@@ -268,7 +273,7 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
 
 def test_one_training_on_all_labels_gives_what_two_commands_give():
     given = dict(units=8, steps=6, pool_dims=8, device="cpu", preset="thesis")
-    apart = [run_all("train", plan("train", given | dict(split=at)), given) for at in all_labels.SPLITS]
+    apart = [run_all("train", plan("train", given | dict(split=at))) for at in all_labels.SPLITS]
     found = all_labels.accuracies(dal.settle_device(configure("train", **given)))
     assert found == [runs[0].rows[0]["accuracy"] for runs in apart] and found[0] != found[1]
 

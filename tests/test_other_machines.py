@@ -1,10 +1,7 @@
 """What CUDA, Windows and macOS are documented to do, each played by a stand-in. None is the real thing."""
 
 import errno
-import os
-import ssl
 import subprocess
-import urllib.error
 from pathlib import Path
 
 import pytest
@@ -38,10 +35,22 @@ def test_a_gpu_that_torch_has_no_code_for_is_left_for_the_cpu(gpu, capsys):
     out, err = capsys.readouterr()
     assert "device cpu" in out
     assert (
-        err.count("Using the CPU, as this build of torch needs compute capability 7.5, and the GPU has 7.0")
+        err.count("Using the CPU, as the GPU needs a build of torch with code for compute capability 7.0")
         == 1
     )
-    assert "use --device cpu" in refusal(capsys, flags(device="cuda"))
+    assert "whl/cu126" in refusal(capsys, flags(device="cuda"))
+
+
+@pytest.mark.parametrize("build, mend", [(None, "a CUDA build of torch: pip"), ("13.0", "update it, or pip")])
+@pytest.mark.parametrize("has_gpu", [True, False])
+def test_beside_an_unusable_gpu_one_line_says_what_mends_it(monkeypatch, capsys, build, mend, has_gpu):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    monkeypatch.setattr("torch.version.cuda", build)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("shutil.which", lambda name: has_gpu and name == "nvidia-smi")
+    assert [tiny(device=device).device for device in ("auto", "auto", "cpu")] == ["cpu"] * 3
+    assert [mend in line for line in capsys.readouterr().err.splitlines()] == [True] * has_gpu
 
 
 @pytest.mark.parametrize(
@@ -162,19 +171,3 @@ def test_a_file_that_stays_open_is_to_be_closed_and_loses_nothing(monkeypatch, c
     assert "make room" not in line
     assert stored("runs") == before
     assert not list(Path("runs").rglob("*.part"))
-
-
-# ---- macOS
-
-
-@pytest.mark.parametrize("system", ["Darwin", "Linux"])
-def test_missing_root_certificates_name_the_fix_on_macos(monkeypatch, capsys, system):
-    def unverified(url, timeout):
-        reason = "[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: unable to get local issuer"
-        raise urllib.error.URLError(ssl.SSLCertVerificationError(1, reason))
-
-    monkeypatch.setattr(dal.urllib.request, "urlopen", unverified)
-    monkeypatch.setattr(dal.platform, "system", lambda: system)
-    line = refusal(capsys, flags(dataset="trec"))
-    assert ("Install Certificates.command" in line) == (system == "Darwin")
-    assert os.environ["DAL_DATA"] in line

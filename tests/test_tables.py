@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from dal_runs import tables
+from dal_text import tables
 
 
 def test_columns_are_aligned_to_the_left_unless_named():

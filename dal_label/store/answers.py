@@ -3,8 +3,6 @@
 An event's `text` is the text's key: a plain text itself, or the text that a paper had when it was first read.
 """
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import json
@@ -16,7 +14,7 @@ from typing import IO, Any, NamedTuple
 
 import dal
 from dal import UserError, require
-from dal_label.reading.spelling import class_in
+from dal_text.files.spelling import class_in
 
 FORMAT = 3
 TERMINAL = "the page or terminal"

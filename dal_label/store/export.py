@@ -1,7 +1,5 @@
 """Writing files that a spreadsheet opens as they are meant: CSV with its mark, and workbooks; and JSON."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -14,7 +12,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from dal import require
-from dal_runs.tables import as_text
+from dal_text.tables import as_text
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's limits
 TEXT_WIDTH = 100  # characters

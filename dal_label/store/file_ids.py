@@ -1,16 +1,15 @@
 """The ids that the person's own file has for its rows, which sheets show beside dal's."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from dal import UserError
-from dal_label.messages import shortened
-from dal_label.reading.columns import ID_NAME
-from dal_label.reading.spelling import class_name, tidy
-from dal_label.reading.table import Record, Table
 from dal_label.store import folder
 from dal_label.store.answers import Log
+from dal_text.files.columns import ID_NAME
+from dal_text.files.contents import Record
+from dal_text.files.spelling import class_name, tidy
+from dal_text.files.table import Table
+from dal_text.messages import shortened
 
 LONGEST = 200  # characters in a cell
 

@@ -1,7 +1,5 @@
 """The --out folder: its lock, and its copy of the texts, from which any command can train again."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import os
@@ -14,14 +12,15 @@ import filelock
 
 import dal
 from dal import UserError, require
-from dal_label.messages import SHOWN, remark
-from dal_label.reading.contents import Contents, Copy
-from dal_label.reading.source import Files, Hint, MissingColumn, as_one, each
-from dal_label.reading.spelling import counted
-from dal_label.reading.table import Counts, Table, as_columns
 from dal_label.store import export
 from dal_label.store.answers import FORMAT, Event, Log, checksum, text_id
 from dal_label.store.settings import Options, Reading
+from dal_text.files.contents import Contents, Copy, Counts
+from dal_text.files.opening import as_columns
+from dal_text.files.source import Files, Hint, MissingColumn, as_one, each
+from dal_text.files.spelling import counted
+from dal_text.files.table import Table
+from dal_text.messages import SHOWN, remark
 
 ANSWERS = "answers.jsonl"
 TEXTS = "texts.json.gz"
@@ -210,7 +209,7 @@ def copied(log: Log) -> Contents | None:
     copy = log.path.with_name(TEXTS)
     if not log.source or not copy.exists():
         return None
-    with dal.reading(copy, "it is damaged; delete it, and run the labelling command again"):
+    with dal.read_errors(copy, "it is damaged; delete it, and run the labelling command again"):
         stored = json.loads(gzip.decompress(copy.read_bytes()))
         return plain_contents(stored) if isinstance(stored, dict) else Contents(*stored)
 

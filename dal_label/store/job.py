@@ -1,16 +1,14 @@
 """What the file's labels and the answers together make of each text. All counts and lists come from here."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import dal
 from dal import require
-from dal_label.messages import remark
-from dal_label.reading.contents import Contents
-from dal_label.reading.spelling import class_name, counted
-from dal_label.reading.table import MAX_CLASSES
 from dal_label.store.answers import Event, Log, Turn, Votes, text_id
+from dal_text.files.columns import MAX_CLASSES
+from dal_text.files.contents import Contents
+from dal_text.files.spelling import class_name, counted
+from dal_text.messages import remark
 
 FILE = "your file"
 KEYS = "123456789abcdefghijklmoprtvwxyz"  # n, q, s and u are commands

@@ -1,13 +1,11 @@
 """Writing papers as RIS, with the decisions as keywords, by which reference managers can filter."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from typing import IO
 
-from dal_label.reading.paper import Paper
-from dal_label.reading.tagged import Fields
+from dal_text.files.paper import Paper
+from dal_text.files.tagged import Fields
 
 PREFIX = "dal_"
 SINGLE = ("TI", "T1", "AB", "N2")  # other programs keep only one line of each

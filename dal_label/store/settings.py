@@ -1,7 +1,5 @@
 """What the model is trained with: the folder's remembered settings, a file of them, and the options."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,19 +8,16 @@ from typing import Any
 
 import dal
 from dal import Values, require
-from dal_label.messages import unknown_class
-from dal_label.reading.spelling import class_name
 from dal_label.store.answers import Log
 from dal_label.store.job import Job
-from dal_runs.settings import Settings, checked, configure, read_settings
+from dal_text.files.spelling import class_name
+from dal_text.messages import unknown_class
+from dal_text.settings import Settings
 
 Reading = dict[str, Any]  # Table's arguments
 BATCH = 20
 READING = ("text_column", "label_column", "encoding", "worksheet", "header", "blank")
-SIMULATION_ONLY = (
-    *"dataset init rounds stop split stratify test_sample jobs out learner classes".split(),
-    *("test_file", "label_noise"),
-)
+WITHOUT_EFFECT = tuple("dataset init rounds split test_sample out learner classes".split())
 PER_COMMAND = ("query", "device")
 
 
@@ -42,8 +37,8 @@ class Options:
 
 def from_file(path: Path | None) -> Values:
     """The settings in the file of --settings."""
-    stored = read_settings(path) if path else {}
-    for name in SIMULATION_ONLY:
+    stored = Settings.read(path) if path else {}
+    for name in WITHOUT_EFFECT:
         require(name not in stored, f"{name!r} in {path} is for dal.py's simulations: take it out")
     return stored
 
@@ -62,8 +57,8 @@ def normalised(settings: Values) -> Values:
 
 def to_remember(settings: Values) -> Values:
     """The settings that a folder remembers. They name no code, so a colleague's folder cannot run any."""
-    ignored = SIMULATION_ONLY + READING + PER_COMMAND  # format 1 also remembered settings that had no effect
-    kept = {name: value for name, value in settings.items() if name not in ignored and value != ""}
+    remembered = Settings.flags().keys() - {*WITHOUT_EFFECT, *READING, *PER_COMMAND}  # older logs have more
+    kept = {name: value for name, value in settings.items() if name in remembered and value != ""}
     return {name: value for name, value in kept.items() if ".py:" not in str(value)}
 
 
@@ -76,11 +71,11 @@ def over_folder(log: Log, settings: Values) -> Values:
 
 def checked_over_folder(log: Log, settings: Values) -> Values:
     """As `over_folder`, but bad settings are refused, before any work."""
-    chosen = over_folder(log, {name: checked(name, value) for name, value in settings.items()})
+    chosen = over_folder(log, {name: Settings.checked(name, value) for name, value in settings.items()})
     scored = chosen.get("pool_sample", Settings.pool_sample)
     problem = f"a batch of {chosen['query']:,} is more than the {scored:,} texts that a round scores"
     require(chosen["query"] <= scored, f"{problem}: lower --query, or raise pool_sample in --settings")
-    configure(**chosen, dataset="own texts")
+    Settings.of(**chosen, dataset="own texts")
     return chosen
 
 

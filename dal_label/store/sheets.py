@@ -1,7 +1,5 @@
 """Spreadsheets of texts to label. No sheet is ever overwritten, and any is read again once it changes."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import zipfile
@@ -13,15 +11,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dal import UserError, require
-from dal_label.messages import announce, remark, shortened, unknown_class
-from dal_label.reading.source import MissingColumn, SeveralWorksheets
-from dal_label.reading.spelling import check_classes, class_name, quoted
-from dal_label.reading.table import JSON, WORKBOOKS, Table, counted, tidy
 from dal_label.store import export, folder
 from dal_label.store.answers import Event, Log, WrittenSheet, checksum, text_id
 from dal_label.store.file_ids import file_ids
 from dal_label.store.job import Job
-from dal_runs.tables import as_text
+from dal_text.files.opening import JSON, WORKBOOKS
+from dal_text.files.source import MissingColumn, SeveralWorksheets
+from dal_text.files.spelling import check_classes, class_name, counted, quoted, tidy
+from dal_text.files.table import Table
+from dal_text.messages import announce, remark, shortened, unknown_class
+from dal_text.tables import as_text
 
 ID = r"t[0-9a-f]{15}"
 COLUMNS = ("id", "label", "text", "suggestion", "file_id")
@@ -32,7 +31,7 @@ UNREADABLE = (".xls", ".xlsb", ".ods", ".fods", ".numbers", ".gsheet")
 RESTORE = "restore it, or move the file out of the folder"
 
 
-class Entry(NamedTuple):
+class SheetRow(NamedTuple):
     line: int
     label: str
     shown: str
@@ -176,7 +175,7 @@ class Sheets:
                 f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give another class."
             )
 
-    def current_labels(self, path: Path, entries: dict[str, Entry], renames: int) -> dict[str, str]:
+    def current_labels(self, path: Path, entries: dict[str, SheetRow], renames: int) -> dict[str, str]:
         """A cell names its class as it was called when the sheet was written, after that many renames."""
         classes = self.job.classes()
         names = {}
@@ -186,7 +185,7 @@ class Sheets:
                 remark(f"In {path}, which is older than the rename, {cell!r} is read as {names[cell]!r}.")
         return {text: names[entry.label] for text, entry in entries.items()}
 
-    def answers(self, path: Path, new: dict[str, Entry], labels: dict[str, str]) -> Iterator[Event]:
+    def answers(self, path: Path, new: dict[str, SheetRow], labels: dict[str, str]) -> Iterator[Event]:
         lines = {label: new[text].line for text, label in reversed(labels.items())}
         self.check(path, lines, self.respellings(path.name, labels))
         is_review = series(path.name)[0] == "review"  # a second look has the last word
@@ -224,7 +223,7 @@ class Sheets:
             for notice in check_classes(path, fresh, classes):
                 remark(notice)
 
-    def read(self, path: Path) -> tuple[dict[str, Entry], dict[str, str]]:
+    def read(self, path: Path) -> tuple[dict[str, SheetRow], dict[str, str]]:
         """Each text's row, and by id the label of each row whose text the file lacks.
 
         Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number.
@@ -236,7 +235,7 @@ class Sheets:
             missing = table.column(column, needed=False) is None
             require(not missing, f"{path} has no column {column!r}: {RESTORE}")
         id_at = table.column("id") or 0
-        entries: dict[str, Entry] = {}
+        entries: dict[str, SheetRow] = {}
         unmatched: dict[str, str] = {}
         filled: set[str] = set()
         for line, cells, shown, label in table:
@@ -253,7 +252,7 @@ class Sheets:
                 if re.fullmatch(ID, id_):
                     unmatched[id_] = unmatched.get(id_) or label
             elif text not in entries or not entries[text].label:
-                entries[text] = Entry(line, label, shown)
+                entries[text] = SheetRow(line, label, shown)
             else:
                 same = label in ("", entries[text].label)
                 require(same, f"{where} gives a text a second, different label: keep one")
@@ -313,7 +312,7 @@ class Sheets:
         return path
 
 
-def check_order(table: Table, entries: dict[str, Entry], job: Job) -> None:
+def check_order(table: Table, entries: dict[str, SheetRow], job: Job) -> None:
     """Refuse texts that were sorted without their ids. A short one may just have been rewritten, 07 as 7."""
     forms: dict[str, set[str]] = defaultdict(set)
     for key in entries:

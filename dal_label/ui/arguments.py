@@ -12,8 +12,6 @@ Your file is never changed. Answers and the model are kept in the --out folder.
 Each command has its own --help.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import re
@@ -24,13 +22,13 @@ from typing import Any
 
 import dal
 from dal import require
-from dal_label.reading.source import as_one
-from dal_label.reading.spelling import quoted
-from dal_label.reading.table import MAX_CLASSES, class_name
 from dal_label.store import settings
 from dal_label.store.settings import READING, Options
 from dal_label.ui.commands import audit, label, predict, rename, report
-from dal_runs.settings import FLAGS, LISTS, Settings, checked, choices_of
+from dal_text.files.columns import MAX_CLASSES
+from dal_text.files.source import as_one
+from dal_text.files.spelling import class_name, quoted
+from dal_text.settings import CHOICES, LISTS, Settings
 
 COMMANDS = {"audit": audit, "report": report, "rename": rename, "predict": predict}
 MODEL_FLAGS = ("query", "acq", "seed", "vectors", "data_dir", "device", "encoder", "find")
@@ -48,8 +46,8 @@ def add_reading(flags: argparse.ArgumentParser) -> None:
     for name in READING:  # as in dal.py, but a list's flag may be repeated
         several: dict[str, Any] = dict(nargs="+", action="extend") if name in LISTS else {}
         default = "".join(getattr(Settings, name))
-        about = FLAGS[name].metadata["help"] + (f" (default: {default})" if default else "")
-        add(dal.flag(name), choices=choices_of(name) or None, help=about, **several)
+        about = Settings.flags()[name].metadata["help"] + (f" (default: {default})" if default else "")
+        add(dal.flag(name), choices=CHOICES.get(name), help=about, **several)
     add("--classes", nargs="+", action="extend", metavar="NAME", help="classes beyond those in the file")
     add("--classes-file", type=path, metavar="FILE", help="a text file of classes, one a line")
     add("--sheet-encoding", default="utf-8", metavar="ENCODING", help="of the sheets, as you saved them")
@@ -122,7 +120,7 @@ def swallowed_files(args: argparse.Namespace, needed: bool) -> list[str]:
 def listed_classes(file: Path) -> list[str]:
     fix = "give --classes-file a UTF-8 text file with one class a line"
     require(file.suffix.lower() in ("", ".txt", ".csv", ".tsv"), f"{file} is not plain text: {fix}")
-    with dal.reading(file, fix), file.open(encoding="utf-8-sig") as text:
+    with dal.read_errors(file, fix), file.open(encoding="utf-8-sig") as text:
         content = text.read(1000 * MAX_CLASSES)
         require(not text.read(1), "it is too long")
         require("\0" not in content, "it is not UTF-8")
@@ -162,7 +160,7 @@ def options_of(args: argparse.Namespace, labelling: bool) -> Options:
     if labelling and args.sheet:
         model.setdefault("query", SHEET_BATCH)
     for name, value in given_flags(args, MODEL_FLAGS).items():
-        model[name] = checked(name, value, "--" + name.replace("_", "-"))  # dal.py's flag is --seeds
+        model[name] = Settings.checked(name, value, "--" + name.replace("_", "-"))  # dal.py's flag is --seeds
     return Options(reading | given_flags(args, READING), classes, model, args.sheet_encoding)
 
 

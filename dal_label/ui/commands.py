@@ -1,7 +1,5 @@
 """What each command asks of a session, and prints. A command's docstring is its help."""
 
-from __future__ import annotations
-
 import csv
 import io
 import signal
@@ -11,15 +9,15 @@ from collections.abc import Iterable
 
 from dal import printable, require
 from dal_label import predictions
-from dal_label.messages import remark
-from dal_label.reading.source import each
 from dal_label.session import Session, current
 from dal_label.store import folder
 from dal_label.store.settings import Options
 from dal_label.ui import lines
 from dal_label.ui.console import Console, say
 from dal_label.ui.terminal import Terminal
-from dal_runs.tables import as_text
+from dal_text.files.source import each
+from dal_text.messages import remark
+from dal_text.tables import as_text
 
 
 def label(args: Namespace, options: Options) -> None:

@@ -1,14 +1,12 @@
 """What the commands print. Results go to standard output, and all else to standard error."""
 
-from __future__ import annotations
-
 import sys
 import threading
 
 from tqdm import tqdm
 
 from dal import printable
-from dal_label.messages import Notice, to_standard_error
+from dal_text.messages import Notice, to_standard_error
 
 
 def say(line: str) -> None:

@@ -1,7 +1,5 @@
 """Keys and lines, from a terminal on any system or from a pipe."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Collection, Iterator

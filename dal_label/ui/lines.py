@@ -1,22 +1,20 @@
 """A session's data as lines of text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from dal_label.familiarity import SURE, Familiarity, Unsure
-from dal_label.messages import shortened
-from dal_label.reading.spelling import counted, quoted
 from dal_label.report import Report, Sample, Scores, Share, Sizes
 from dal_label.session import Renamed, Sheet
 from dal_label.status import Screening, Status
 from dal_label.stopping import LEVEL, RECALL
 from dal_label.store.folder import MERGES
 from dal_label.training import Settling, Trained
-from dal_runs import stability
-from dal_runs.tables import aligned
+from dal_text import stability
+from dal_text.files.spelling import counted, quoted
+from dal_text.messages import shortened
+from dal_text.tables import aligned
 
 CONFUSIONS = 10  # that are listed
 HOW_GOOD = "How good is the model?"

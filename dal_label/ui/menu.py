@@ -1,9 +1,7 @@
 """How the terminal and the page offer classes: which key gives which, and what typing finds."""
 
-from __future__ import annotations
-
-from dal_label.messages import nearest
 from dal_label.store.job import KEYS
+from dal_text.messages import nearest
 
 DIGITS = KEYS[:9]
 

@@ -1,20 +1,18 @@
 """Labelling with keys, in a terminal."""
 
-from __future__ import annotations
-
 import shutil
 
 import wcwidth
 
 from dal import printable
-from dal_label.messages import SHOWN, shortened
-from dal_label.reading.origins import Origin
-from dal_label.reading.spelling import tidy
-from dal_label.reading.table import MAX_CLASSES
+from dal_label.rows import Origin
 from dal_label.session import MANY_CLASSES, Item, Session
 from dal_label.ui import keyboard
 from dal_label.ui.console import say
 from dal_label.ui.menu import DIGITS, key_menu, perhaps_meant
+from dal_text.files.columns import MAX_CLASSES
+from dal_text.files.spelling import tidy
+from dal_text.messages import SHOWN, shortened
 
 DETAIL = 200  # characters that are shown of another column's cell
 

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import dal
-from dal_label.model import calibration, method
+from dal_text import method
+from dal_text.model import calibration
 from helpers import TINY, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:600], strict=True))

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import dal
-from dal_label.model import method
-from dal_runs.data import strings
+from dal_text import method
+from dal_text.study import strings
 from helpers import TINY
 
 SMALL = TINY | dict(vectors="none")

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dal_label.reading.table import Table
+from dal_text.files.table import Table
 
 LONG = "Sleep loss in the honey bee"
 KEPT, FEW = "We kept 400 bees awake for a week.", "An interim report on a few hives."

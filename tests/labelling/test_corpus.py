@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dal import UserError
-from dal_label.reading.corpus import examples, split_by_class
+from dal_runs.data import file_examples, split_by_class
 
 OPTIONS = dict(
     text_column="text",
@@ -21,7 +21,7 @@ OPTIONS = dict(
 
 def load(path, content, **options):
     path.write_text(content)
-    return examples(SimpleNamespace(dataset=str(path), **OPTIONS | options))
+    return file_examples(SimpleNamespace(dataset=str(path), **OPTIONS | options))
 
 
 def test_the_labelled_texts_come_in_the_files_order(tmp_path, capsys):

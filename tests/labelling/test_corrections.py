@@ -20,11 +20,11 @@ from using import (
 )
 
 import dal
-from dal_label.reading.source import Several
 from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
 from dal_label.ui import lines
+from dal_text.files.source import Several
 
 PAPER = "TY  - JOUR\nTI  - {}\nAB  - {}\nDO  - {}\nPY  - 2020\nAU  - Okafor, N.\nER  - \n"
 TITLE = "How bees sleep through a long winter"

@@ -12,9 +12,9 @@ import torch
 import using
 
 import dal
-from dal_label.model import blend, encoder, pretrained
 from dal_runs.data import load_corpus
 from dal_runs.settings import configure
+from dal_text.model import blend, encoder, pretrained
 from helpers import TINY, flags, refusal, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))

@@ -9,8 +9,8 @@ import pytest
 import xlsxwriter
 
 from dal import UserError
-from dal_label.reading.source import Hint
-from dal_label.reading.table import Table
+from dal_text.files.source import Hint
+from dal_text.files.table import Table
 
 
 @pytest.fixture(autouse=True)
@@ -99,7 +99,7 @@ def test_only_an_accepted_label_of_prodigys_counts():
     rows = [("a", "DOCS", "reject"), ("b", "DOCS", "ignore"), ("c", "DOCS", "accept"), ("a", "BUG", "accept")]
     read = table("a.jsonl", prodigy(*rows))
     assert read.labels() == {"a": "bug", "b": "", "c": "docs"}
-    assert read.notices == ["Not used: 2 labels whose `answer` is reject or ignore."]
+    assert read.notices == ["Not used: 2 labels answered with reject or ignore."]
     assert Table("a.jsonl", label_column="2", quiet=True).labels() == read.labels()
     read = table(
         "a.jsonl",

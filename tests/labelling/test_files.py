@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dal import UserError
-from dal_label.reading.table import Table
+from dal_text.files.table import Table
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
@@ -105,8 +105,8 @@ def short(value):
     ("a.json", '{"a":' * 200_000, "nested too deeply"),
     ("a.jsonl", '{"text":' + "[" * 200_000, "line 1"),
     ("a.json", '[{"text": "' + "x" * 1_000_001 + '"}]', "exceeds 1,000,000"),
-    ("a.json", '[{"text": "' + "x" * 4_000_000, "exceeds 1,000,000"),
-    ("a.json", "[[" + "1," * 2_000_000, "exceeds 1,000,000"),
+    ("a.json", '[{"text": "' + "x" * 4_000_000, "line 1 is not valid JSON"),
+    ("a.json", "[[" + "1," * 2_000_000, "line 1 is not valid JSON"),
     ("a.jsonl", "".join(f'{{"text": "a", "k{n}": 1}}\n' for n in range(17_000)), "different keys"),
 ], ids=short)  # fmt: skip
 def test_a_bad_file_is_refused_with_its_cause(name, content, cause):
@@ -131,10 +131,12 @@ def test_a_bad_option_is_refused_with_its_cause(options, cause):
 
 
 def test_too_many_texts_are_refused(monkeypatch):
-    monkeypatch.setattr("dal_label.reading.table.MAX_TEXTS", 2)
+    monkeypatch.setattr("dal_text.files.table.MAX_TEXTS", 2)
     assert "more than 2 texts" in refusal("a.txt", "a\nb\nc\n")
-    monkeypatch.setattr("dal_label.reading.json_objects.MAX_TEXTS", 2)
-    assert "more than 2 items" in refusal("a.json", '["a", "b", "c", never read')
+    monkeypatch.setattr("dal_text.files.json_objects.MAX_TEXTS", 2)
+    assert "more than 2 items" in refusal("a.json", '["a", "b", "c"]')
+    monkeypatch.setattr("dal_text.files.json_objects.MAX_BYTES", 9)
+    assert "save it as JSON Lines" in refusal("a.json", "[never read")
 
 
 OBJECTS = [{"text": text, "label": label} for text, label in CLEAN.items()]

@@ -18,8 +18,8 @@ from using import (
     write_tickets,
 )
 
-from dal_label.reading.table import Table
 from dal_label.store.file_ids import ids_in
+from dal_text.files.table import Table
 
 
 def test_the_final_label_is_the_persons_where_there_is_one(capsys):

@@ -7,9 +7,9 @@ import torch
 from sklearn.linear_model import Ridge
 
 import dal
-from dal_label.model import find, least_squares
-from dal_label.model.rounds import Rounds
-from dal_label.model.tfidf import Wording
+from dal_text.model import find, least_squares
+from dal_text.model.tfidf import Wording
+from dal_text.rounds import Rounds
 from helpers import TINY, flags, refusal, run
 
 TEXTS = list(dict.fromkeys(text for text, _ in dal.demo_examples()[:600]))

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dal import UserError
-from dal_label.reading.spelling import class_name, tidy
-from dal_label.reading.table import Table
+from dal_text.files.spelling import class_name, tidy
+from dal_text.files.table import Table
 
 
 @pytest.fixture

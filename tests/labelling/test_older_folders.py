@@ -22,9 +22,9 @@ from using import (
     write_tickets,
 )
 
-from dal_label.reading.source import Several
 from dal_label.session import Session
 from dal_label.store.answers import Log
+from dal_text.files.source import Several
 
 STORED = Path(__file__).parent / "stored"
 RELEASES = ["0.2", "0.3.1", "0.4.0"]

@@ -19,8 +19,8 @@ from browsing import download, press, shown, visit
 from playwright.sync_api import expect
 from using import LABEL, SHEET, answer, log, run, tickets, write_rows, write_tickets
 
-from dal_label.model.rounds import Rounds
 from dal_label.store.answers import text_id
+from dal_text.rounds import Rounds
 from helpers import ROOT, python
 
 pytest_plugins = ["browsing"]
@@ -30,7 +30,7 @@ KEYS = {"billing": "1", "bug": "2"}
 OTHER = {"billing": "bug", "bug": "billing"}
 ENDLESS_TRAINING = """
 import label, threading
-from dal_label.model.rounds import Rounds
+from dal_text.rounds import Rounds
 Rounds.train = lambda *args: threading.Event().wait()
 label.main()
 """

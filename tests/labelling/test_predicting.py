@@ -7,8 +7,8 @@ import pytest
 from using import PREDICT, predictions, refusal, run, tickets, typing, write_rows, write_tickets
 
 import dal
-from dal_label.model.classifier import Classifier
 from dal_label.store import export
+from dal_text.classifier import Classifier
 
 
 @pytest.fixture

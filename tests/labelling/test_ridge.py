@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from sklearn.kernel_ridge import KernelRidge
 
-from dal_label.model import ridge
-from dal_label.model.classifier import held_out
-from dal_label.model.ridge import Points
-from dal_label.model.tfidf import Wording
+from dal_label.report import held_out
+from dal_text.model import ridge
+from dal_text.model.ridge import Points
+from dal_text.model.tfidf import Wording
 
 
 def sample(count):

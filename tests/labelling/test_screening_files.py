@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from using import SMALL, log, output, predictions, refusal, run, sheet
 
-from dal_label.reading.table import Table
 from dal_label.store import folder
+from dal_text.files.table import Table
 
 JOB = "--out job --settings small.json".split()
 CLASSES = "--classes include exclude".split()

@@ -9,11 +9,11 @@ import pytest
 from using import ABLE, SMALL, log, tickets, undo, write_rows, write_tickets
 
 import dal
-from dal_label import learn
-from dal_label.model.rounds import Rounds
+from dal import learn
 from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
+from dal_text.rounds import Rounds
 
 
 def opened(classes=("billing", "bug"), **settings):

@@ -23,7 +23,7 @@ from using import (
     write_tickets,
 )
 
-from dal_label.reading.table import Table
+from dal_text.files.table import Table
 
 CLASSES = ["--classes", "billing", "bug"]
 SWAPPED = dict(billing="bug", bug="billing")

@@ -24,7 +24,7 @@ from using import (
 )
 
 import dal
-from dal_label.model.classifier import Classifier
+from dal_text.classifier import Classifier
 
 RENAME = ["rename", "--out", "job"]
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dal
-from dal_label.model.tokeniser import tokenise
+from dal_text.tokeniser import tokenise
 
 
 @pytest.mark.parametrize("text, words", [

@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 
 from dal import UserError
-from dal_label.reading import workbook
-from dal_label.reading.table import Table
+from dal_text.files import workbook
+from dal_text.files.table import Table
 
 ROWS = [("text", "label"), ("a", "x"), ("b", "y")]
 SHEET = "xl/worksheets/sheet1.xml"

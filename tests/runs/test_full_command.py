@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -12,10 +13,9 @@ import pytest
 import dal
 from dal_runs.folders import Run
 from dal_runs.report import summary
-from dal_runs.settings import configure
+from dal_runs.settings import RunSettings, configure
 from helpers import (
     demo,
-    flags,
     refusal,
     run,
     stored,
@@ -48,7 +48,8 @@ from helpers import (
     ("learn", "the command 'learn'"),
     ("--dataset imbd", "neither demo, imdb"),
     ("--vectors nowhere.txt", "not a file"),
-    ("--device cuda:99", "not there"),
+    ("--device cuda:99", "--device cuda:99 needs"),
+    ("--device gpu", "give cpu, cuda or cuda:N"),
     ("--device cpu --precision float16", "needs CUDA"),
     ("train --rounds 3", "leave out --rounds"),
     ("search --split test", "validation"),
@@ -91,12 +92,14 @@ def test_train_uses_the_whole_pool():
     assert row["accuracy"] > 0.9
 
 
-def test_without_dal_label_its_names_say_so(monkeypatch, capsys):
-    write_tickets(30, lambda n, c: c)
-    monkeypatch.setitem(sys.modules, "dal_label", None)
-    assert "needs the package dal_label" in refusal(capsys, flags(dataset="tickets.csv"))
-    with pytest.raises(dal.UserError, match="needs the package dal_label"):
-        dal.Table("tickets.csv")
+def test_help_opens_with_examples_and_the_usual_flags_and_groups_the_rest(capsys):
+    with pytest.raises(SystemExit):
+        dal.main(["--help"])
+    opening, usual, *groups = re.split(r"\n\n[A-Z].*:\n", capsys.readouterr().out)
+    assert opening.count("python dal.py") == 3
+    assert re.findall(r"^  (--\S+)", usual, re.MULTILINE) == list(map(dal.flag, dal.COMMON))
+    assert len(groups) > 5
+    assert all(f"  {dal.flag(name)}" in "".join([usual, *groups]) for name in RunSettings.flags())
 
 
 def test_the_command_may_follow_the_text_column():

@@ -15,8 +15,9 @@ import torch
 
 import dal
 import plot
-from dal_runs import selections, workers
+from dal_runs import workers
 from dal_runs.settings import configure
+from dal_text import selections
 from helpers import (
     ROOT,
     SMALL,

@@ -10,7 +10,7 @@ import pytest
 
 import dal
 from dal_runs import data, simulation
-from dal_runs.oracle import oracle_of
+from dal_runs.protocols import oracle_of
 from helpers import SMALL, demo, flags, refusal, run, spy, tiny, write_tickets
 
 EXAMPLES = list(dict(dal.demo_examples()[:160]).items())

@@ -1,7 +1,5 @@
 """What the page asks of a session. Each route makes a call or two, and gives the result as JSON."""
 
-from __future__ import annotations
-
 import io
 import re
 import tempfile
@@ -11,11 +9,11 @@ from typing import Any
 from flask import Blueprint, Response, abort, request, send_file
 
 from dal import UserError, printable, require
-from dal_label.messages import Listener, Notice
-from dal_label.reading.spelling import class_name
 from dal_label.session import Session
 from dal_label.ui.web import views
 from dal_label.ui.web.views import Json
+from dal_text.files.spelling import class_name
+from dal_text.messages import Listener, Notice
 
 
 class Board:

@@ -1,7 +1,5 @@
 """Serves the page to the person who started it, and to nobody else."""
 
-from __future__ import annotations
-
 import gc
 import mimetypes
 import os

@@ -1,14 +1,12 @@
 """A session's data as the page shows it. Classes go in lists, as JavaScript reorders numeric keys."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 
-from dal_label.messages import WINDOWS_PUNCTUATION
 from dal_label.report import Doubt
 from dal_label.session import AUDIT_SIZE, MANY_CLASSES, Item, Session
 from dal_label.ui import lines, menu
+from dal_text.messages import WINDOWS_PUNCTUATION
 
 Json = dict[str, Any]
 EXCERPT = 240  # characters of a text in a list

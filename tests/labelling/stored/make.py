@@ -50,9 +50,9 @@ def work(release):
 
 def screen():
     """Two screenings, with the copies and namesakes that 0.4.0 took for one paper, or for two."""
+    from dal_label.reading.source import as_one
     from using import SMALL, tickets, write_rows
 
-    from dal_label.reading.source import as_one
     from dal_label.session import Session
     from dal_label.store.settings import Options
 

@@ -1,0 +1,54 @@
+"""The files, encodings and columns that a person gave, and the reader for each kind of file."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from pathlib import Path
+
+from dal import require
+from dal_text.files import tagged
+from dal_text.files.delimited import Delimited
+from dal_text.files.json_objects import Objects
+from dal_text.files.source import Column, Source, Wanted
+
+DELIMITED = (".csv", ".tsv", ".txt")
+JSON = (".json", ".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm")
+ENDINGS = DELIMITED + JSON + WORKBOOKS + tagged.ENDINGS
+
+
+def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
+    ending = path.suffix.lower()
+    known = ".csv, .tsv, .txt, .json, .jsonl, .xlsx or .ris"
+    require(ending in (*ENDINGS, ""), f"{path} is not a {known} file: save it as one of those")
+    if ending in WORKBOOKS:
+        from dal_text.files.workbook import Workbook  # openpyxl is slow to import
+
+        return Workbook(path, wanted, worksheet)
+    return Objects(path, wanted, encoding) if ending in JSON else Delimited(path, wanted, encoding)
+
+
+def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
+    names = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    paths = [Path(name).expanduser() for name in names]
+    require(paths, "no file is given")
+    for name, path in zip(names, paths, strict=True):
+        require(path.is_file(), f"{name} is not a file: check the path")
+    require(len({path.resolve() for path in paths}) == len(paths), "a file is given twice: give it once")
+    return paths
+
+
+def as_encodings(given: str | Sequence[str], paths: list[Path]) -> list[str]:
+    """One for each file. Another than UTF-8 is not taken for all, as it would garble a file in UTF-8."""
+    names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    if [name.lower() for name in names] in (["utf-8"], ["utf8"], ["utf-8-sig"]):
+        return names * len(paths)
+    example = ",".join([*names, *["utf-8"] * len(paths)][: len(paths)])
+    require(
+        len(names) == len(paths), f"--encoding takes one name for each file, in their order, as in {example}"
+    )
+    return names
+
+
+def as_columns(given: object) -> tuple[Column, ...]:
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(int(column) if isinstance(column, Integral) else str(column) for column in several)

@@ -1,0 +1,171 @@
+"""A pretrained sentence encoder. Each text is encoded once, and its vector is kept on disk."""
+
+import importlib.util
+import re
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import dal
+from dal_text.cache import cache_folder
+from dal_text.messages import remark
+from dal_text.model import pretrained
+from dal_text.settings import Settings
+
+MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
+BATCH = 32
+E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
+TABLES = ("vectors", "limits", "commits")
+
+
+class OtherEncoder(dal.UserError):
+    """A stored model's encoder is no longer where it was, or no longer the same."""
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("sentence_transformers") is not None
+
+
+def is_gone(name: str) -> bool:
+    """Whether the name can only be a folder's, and there is none."""
+    path = Path(name).expanduser()
+    return (path.is_absolute() or name.startswith(".")) and not path.is_dir()
+
+
+def cached(
+    owner: str, table: str, texts: Sequence[str], compute: Callable[[list[str]], Sequence[Any]]
+) -> list[Any]:
+    """Each text's value, computed only once. An interruption loses at most one batch."""
+    keys = {text: dal.digest(text)[:32] for text in texts}
+    with cache_of(owner) as cache:
+
+        def stored(text: str) -> Any:
+            return cache.execute(f"SELECT value FROM {table} WHERE key = ?", [keys[text]]).fetchone()
+
+        missing = sorted((text for text in keys if not stored(text)), key=len, reverse=True)
+        for at in dal.progress(range(0, len(missing), BATCH), "encode"):
+            batch = missing[at : at + BATCH]
+            rows = zip(map(keys.get, batch), compute(batch), strict=True)
+            with cache:
+                cache.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", rows)
+        return [stored(text)[0] for text in texts]
+
+
+@contextmanager
+def cache_of(owner: str) -> Iterator[sqlite3.Connection]:
+    name = f"2-{dal.digest(owner)[:16]}.sqlite"  # those of dal 0.3, without the 2, may mix revisions
+    path = cache_folder("encoded") / name
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as cache:
+            for table in TABLES:
+                cache.execute(f"CREATE TABLE IF NOT EXISTS {table} (key TEXT PRIMARY KEY, value)")
+            yield cache
+    except sqlite3.Error as error:
+        raise dal.UserError(f"cannot use {path} ({error}): make room, or delete it; it is a cache") from None
+
+
+def pinned(name: str, revision: str) -> str:
+    """The commit that this name and revision stood for when they were first used."""
+    if re.fullmatch(r"[0-9a-f]{40}", revision):
+        return revision
+
+    def look_up(_: list[str]) -> list[str]:
+        with pretrained.one_line_if_unusable(name), dal.stream("encoder"):
+            return [pretrained.commit_of(name, revision or None)]
+
+    return str(cached(name, "commits", [revision], look_up)[0])
+
+
+class Encoder:
+    """`name` is a folder, or a model of the Hugging Face hub, perhaps with a revision after an @.
+
+    `identity` is the checksum of the folder, or the name with its commit.
+    """
+
+    def __init__(self, name: str, device: str, precision: str) -> None:
+        dal.require(
+            is_installed(), '--encoder needs sentence-transformers: run pip install ".[encoder]" in a clone'
+        )
+        dal.require(not is_gone(name), f"there is no encoder in {name}: give its place with --encoder")
+        folder = Path(name).expanduser()
+        self.commit: str | None = None
+        if folder.is_dir():
+            self.name = str(folder.resolve())
+            self.stamp = pretrained.stamp(folder.resolve())
+            self.identity = pretrained.checksum(folder)
+        else:
+            self.name, _, revision = name.partition("@")
+            self.commit = pinned(self.name, revision)
+            self.identity = f"{self.name}@{self.commit}"
+        self.prefix = "query: " if E5.search(Path(self.name).name) else ""  # as its model card asks
+        self.device = device
+        self.precision = precision
+        self.remarks: set[str] = set()
+
+    @cached_property
+    def model(self) -> Any:
+        """Loading takes seconds, so it waits until a text is missing from the cache."""
+        same = self.commit or self.stamp == pretrained.stamp(Path(self.name))
+        dal.require(same, f"the encoder in {self.name} changed while it was in use: start again")
+        with pretrained.one_line_if_unusable(self.name), dal.stream("encoder"):  # it draws random numbers
+            return pretrained.load(self.name, self.commit, self.device, self.precision)
+
+    def encode(self, texts: Sequence[str], prefix: str | None = None) -> Tensor:
+        """Vectors [N, D] of length 1. A stored model gives the `prefix` that it was trained with."""
+        texts = [(self.prefix if prefix is None else prefix) + text for text in texts]
+        joined = b"".join(cached(self.identity, "vectors", texts, self.fresh))
+        return torch.from_numpy(np.frombuffer(joined, "<f2").astype(np.float32)).view(len(texts), -1)
+
+    def fresh(self, texts: list[str]) -> list[bytes]:
+        encoded_ND = self.model.encode(list(map(start_of, texts)), show_progress_bar=False)
+        vectors_ND = F.normalize(torch.tensor(encoded_ND).float())
+        return [vector_D.astype("<f2").tobytes() for vector_D in vectors_ND.nan_to_num().numpy()]
+
+    def limits(self, texts: list[str]) -> list[int]:
+        """The word pieces at which each text is cut, or 0 if it is read whole."""
+        cut = pretrained.unread(self.model, list(map(start_of, texts)))
+        return [self.model.max_seq_length if is_cut else 0 for is_cut in cut]
+
+    def remark_on_long(self, texts: Sequence[str]) -> None:
+        limits = list(filter(None, cached(self.identity, "limits", texts, self.limits)))
+        if not limits:
+            return
+        share = f"{len(limits):,} of {len(texts):,} texts"
+        line = f"The encoder reads only the first {limits[0]:,} word pieces of {share}."
+        if line not in self.remarks:
+            self.remarks.add(line)
+            remark(line)
+
+
+def start_of(text: str) -> str:
+    return text[:MAX_CHARACTERS].encode(errors="replace").decode()
+
+
+@lru_cache(1)
+def shared(name: str, device: str, precision: str, working_folder: Path, stamp: object) -> Encoder:
+    return Encoder(name, device, precision)
+
+
+def encoder_for(name: str, s: Settings) -> Encoder:
+    """The runs and the rounds of one process share the loaded model, for as long as its files stay."""
+    return shared(name, s.device, s.precision, Path.cwd(), pretrained.stamp(Path(name).expanduser()))
+
+
+def stored_encoder(name: str, identity: str, s: Settings) -> Encoder:
+    """The encoder that a model was trained with. dal 0.3 stored a name with no commit."""
+    if is_gone(name):
+        raise OtherEncoder(f"the encoder in {name} has gone: give its new place with --encoder")
+    encoder = encoder_for(identity if identity.startswith(f"{name}@") else name, s)
+    if identity in (encoder.identity, name):
+        return encoder
+    if not encoder.commit and identity == pretrained.checksum(Path(encoder.name), with_notes=True):
+        return encoder
+    raise OtherEncoder(f"the encoder {name} has changed since the training: put it back, or train anew")
