@@ -2,26 +2,28 @@
 
     python bench.py                              the thesis's workload on a GPU, a short one on a CPU
     python bench.py --dataset imdb --sweep       real reviews and a trained model, without the sweeps
-    python bench.py --cases torch train-thesis   only these, each beside its baseline
+    python bench.py --cases torch train-thesis   only these, each beside its peers
 
-docs/speed.md explains each case and column.
+It needs only dal.py. docs/speed.md explains each case and column.
 """
 
 from __future__ import annotations
 
 import ctypes
 import json
+import logging
 import math
 import platform
 import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from functools import cache, partial
 from importlib import metadata
@@ -34,39 +36,37 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_runs import gains
-from dal_runs.data import study_for
-from dal_runs.settings import configure
-from dal_text import tables
-from dal_text.settings import Settings
+from dal import Experiment, Row
 
 DEFAULTS = {"cpu": dict(texts=200, passes=16, epochs=1), "gpu": dict(texts=2000, passes=100, epochs=25)}
 BUCKETS = {"cpu": (32, 8, 16, 64, 128), "gpu": (512, 128, 256, 1024, 2048, 4096)}
 PARTS = {"cpu": (4, 8, 2, 1), "gpu": (1, 2)}
-MULTIPLES = (1, 8, 64, 128)  # of a baseline's widths: cuDNN's fastest paths need such multiples
-SWEEPS = {
-    "cpu": [
-        "texts=1,passes=32", "texts=50,passes=4", "texts=50,passes=4,length=20",
-        "texts=50,passes=4,units=128", "texts=16,passes=2,length=50,units=1024",
-    ],
-    "gpu": [
-        "texts=1", "texts=200", "texts=20000,passes=10", "passes=10", "texts=200,passes=500", "length=20",
-        "length=600,passes=20", "units=128", "units=512,passes=20", "units=1024,passes=10",
-        "maxnreg=128", "num_warps=16", "UNITS=32", "TEXTS=256", "TEXTS=256,num_warps=16",
-        "TEXTS=64,num_warps=4", "UNITS=32,HELD=128", "UNITS=32,HELD=32", "UNITS=32,HELD=32,maxnreg=128",
-    ],
+MULTIPLES = (1, 8, 64, 128)  # of a peer's widths: cuDNN's fastest paths need such multiples
+CURVES: dict[str, Row] = {  # a point's first name is the axis of its curve
+    "cpu": {"texts={},passes=4": (1, 10, 100), "passes={},texts=10": (2, 8, 32),
+            "length={},texts=32,passes=2": (20, 100, 500), "units={},texts=8,passes=2": (64, 256, 1024)},
+    "gpu": {"texts={},passes=10": (1, 200, 2000, 20000), "passes={},texts=200": (10, 100, 500),
+            "length={},passes=20": (20, 100, 600), "units={},passes=10": (128, 256, 512, 1024)},
 }  # fmt: skip
+SWEEPS = {kind: [form.format(n) for form, sizes in CURVES[kind].items() for n in sizes] for kind in CURVES}
+SWEEPS["gpu"] += "maxnreg=128 num_warps=16 UNITS=32 TEXTS=256 TEXTS=256,num_warps=16 UNITS=32,HELD=32".split()
+SWEEPS["gpu"] += "TEXTS=64,num_warps=4 UNITS=32,HELD=128 UNITS=32,HELD=32,maxnreg=128".split()
 SQUARE = {"cpu": 1024, "gpu": 8192}  # the side of the matmul that shows what the machine can do
 VOCABULARY = 100_000
-SIZES = ("texts", "passes", "units", "length")
-Run = Callable[[int], object]  # makes that many passes, or steps of training
-Row = dict[str, Any]
+SIZES = ("texts", "passes", "units", "length", "width")
+DROPS = ("drop_word", "drop_vector", "drop_state")
+Call = Callable[[int], object]  # makes that many passes, or steps of training
 
 
 class Work(NamedTuple):
-    model: Any
+    model: Any  # an LSTM, or the mix of `fast`
     texts: dal.Texts  # longest first
-    s: Settings
+    s: Experiment
+    trained: bool = False
+
+    @property
+    def lstm(self) -> dal.Lstm:
+        return getattr(self.model, "lstm", self.model)
 
     @property
     def amount(self) -> int:
@@ -74,11 +74,12 @@ class Work(NamedTuple):
 
     def under(self, **changes: Any) -> Work:
         s = replace(self.s, **changes)
-        return Work(replace(self.model, s=s, backend=dal.Engine.of(s)), self.texts, s)
+        lstm = replace(self.lstm, s=s, backend=dal.Engine.of(s))
+        return self._replace(model=lstm if self.lstm is self.model else self.model._replace(lstm=lstm), s=s)
 
 
 class Case(NamedTuple):
-    run: Run
+    run: Call
     flops: float | None = None  # for one word in one pass
     note: str = ""
     findings: Row = {}
@@ -87,58 +88,72 @@ class Case(NamedTuple):
 # ---- Workloads
 
 
-def settings(args: Namespace, preset: str, **changes: Any) -> Settings:
-    given = dict(device=args.device, precision=args.dtype, blocks=args.blocks, data_dir=args.data_dir)
-    corpus = args.dataset or "imdb"
-    return dal.settle_device(configure(dataset=corpus, preset=preset, backend="torch", **given | changes))
+def settings(args: Namespace, preset: str, **changes: Any) -> Experiment:
+    given = {name: getattr(args, name) for name in ("device", "blocks", "data_dir", *DROPS)}
+    given |= dict(dataset=args.dataset or "imdb", preset=preset, backend="torch", precision=args.dtype)
+    given = {name: value for name, value in (given | changes).items() if value is not None}
+    for spec in [spec for spec in fields(Experiment) if spec.name in given]:
+        dal.check_value(spec, given[spec.name], (), dal.flag(spec.name))
+    s = Experiment(**dal.with_preset("simulate", given | dict(acq="entropy")))
+    dal.check_combination(s)
+    return dal.settle_device(s)
 
 
-def synthetic(s: Settings, texts: int, length: int = 0) -> Work:
-    """Random weights, Zipf-distributed words and, without a `length`, IMDB's spread of lengths."""
+def synthetic(s: Experiment, size: int, length: int = 0, width: int = 100) -> dal.Study:
+    """Random vectors and classes, Zipf-distributed words and, without a `length`, IMDB's lengths."""
+    size += s.init
+    lengths_N = (5.36 + 0.68 * torch.randn(size)).exp().clamp(10, 600).long()
+    lengths_N = torch.full_like(lengths_N, length) if length else lengths_N
+    words = (VOCABULARY ** torch.rand(int(lengths_N.sum()))).long().clamp(max=VOCABULARY) - 1
+    corpus = dal.Corpus(words, lengths_N, [], ["a", "b"] * size, dict(pool=list(range(size))))
+    task = dal.new_task(corpus, 0.5 * torch.randn(VOCABULARY, width + s.pool_dims), s)
+    return dal.Study(corpus, task, torch.ones(VOCABULARY))
+
+
+def workload(s: Experiment, args: Namespace, size: int, length: int = 0, scoring: bool = True) -> Work:
+    """The first round: a model, and a sample of the pool. On a corpus, a model that scores is trained."""
     with dal.stream("workload"):
-        lengths_N = (5.36 + 0.68 * torch.randn(texts)).exp().clamp(10, 600).long()
-        lengths_N = torch.full_like(lengths_N, length) if length else lengths_N.sort(descending=True).values
-        words = (VOCABULARY ** torch.rand(int(lengths_N.sum()))).long().clamp(max=VOCABULARY) - 1
-        table_VD = 0.5 * torch.randn(VOCABULARY, 100 + s.pool_dims)
-        return Work(dal.new_model(table_VD.to(s.device), s, 2), dal.Texts.of(words, lengths_N), s)
+        study = dal.named_study(s) if args.dataset else synthetic(s, size, length, args.width)
+        task, trained = study.task, bool(args.dataset and scoring)
+        model: Any = dal.new_model(task.table_VD, s, len(task.classes))
+        if trained or (scoring and s.linear):
+            learner = dal.lstm_learner(task, study.idf_V, s if trained else replace(s, steps=1))
+            model = dal.teach(task, learner, study.corpus.oracle(task.pool[: s.init]), 0, None, 0).model
+    sample = task.texts[task.pool[s.init :][:size]]
+    s = replace(s, steps=0) if scoring else s
+    return Work(model, sample[sample.lengths_N.argsort(descending=True)], s, trained)
 
 
-def real(s: Settings, texts: int, trained: bool = False) -> Work:
-    """The first round: a model, `trained` on a start set or not, and a sample of the rest of the pool."""
-    study = study_for([s])
-    task, start = study.task, study.task.pool[: s.init]
-    labels_N = torch.tensor([task.classes.index(study.corpus.labels[row]) for row in start])
-    with dal.stream("workload"):
-        model = dal.new_model(task.table_VD, s, len(task.classes))
-        if trained:
-            model = model.fit(task.texts[start], labels_N)
-    sample = task.texts[task.pool[s.init :][:texts]]
-    return Work(model, sample[sample.lengths_N.argsort(descending=True)], s)
-
-
-# ---- Baselines: plain torch.nn.LSTM. They apply no masks, which flatters them
+# ---- Peers: the LSTM at its full width. Only baal applies masks, and none has the teacher of `fast`
 
 
 class Plain(torch.nn.Module):
-    def __init__(self, table_VD: Tensor, s: Settings, multiple: int, dtype: torch.dtype) -> None:
+    """Its table holds only the words in use, which `texts` number."""
+
+    def __init__(self, work: Work, multiple: int, precision: str) -> None:
         super().__init__()
-        table_VD = F.pad(table_VD, (0, -table_VD.shape[1] % multiple)).to(dtype)
+        s, dtype = work.s, getattr(torch, precision)
+        used_U, self.texts = dal.compact(work.texts)
+        table_UD = work.lstm.network.table_VD[used_U.to(s.device)]
+        table_UD = F.pad(table_UD, (0, -table_UD.shape[1] % multiple)).to(dtype)
         units = s.units + -s.units % multiple
         self.pooled = s.readout == "pooled"
-        self.table_VD = torch.nn.Parameter(table_VD, s.tune_vectors)
-        self.lstm = torch.nn.LSTM(table_VD.shape[1], units, device=s.device, dtype=dtype)
+        self.table_UD = torch.nn.Parameter(table_UD, s.tune_vectors)
+        self.drop = torch.nn.Dropout(s.drop_vector).eval()  # only baal turns it on
+        self.lstm = torch.nn.LSTM(table_UD.shape[1], units, device=s.device, dtype=dtype)
         self.head = torch.nn.Linear(units * (1 + self.pooled), 2, device=s.device, dtype=dtype)
         # cuDNN wants one buffer, and flatten_parameters() leaves bfloat16 as it is.
         flat = torch.nn.utils.parameters_to_vector(self.lstm.parameters())
         torch.nn.utils.vector_to_parameters(flat.detach(), self.lstm.parameters())
 
-    def forward(self, ids_LN: Tensor, real_LN: Tensor) -> Tensor:
-        h_LNH, _ = self.lstm(F.embedding(ids_LN, self.table_VD))
+    def forward(self, batch: list[Tensor]) -> Tensor:
+        ids_LN, real_LN = (part.T for part in batch)
+        h_LNH, _ = self.lstm(self.drop(F.embedding(ids_LN, self.table_UD)))
         lengths_N = real_LN.sum(0)
-        if not self.pooled:
-            return self.head(h_LNH[lengths_N - 1, torch.arange(len(lengths_N), device=h_LNH.device)])
-        h_LNH = h_LNH * real_LN[..., None]
-        return self.head(torch.cat([h_LNH.amax(0), h_LNH.sum(0) / lengths_N[:, None]], 1))
+        if self.pooled:
+            h_LNH = h_LNH * real_LN[..., None]
+            return self.head(self.drop(torch.cat([h_LNH.amax(0), h_LNH.sum(0) / lengths_N[:, None]], 1)))
+        return self.head(self.drop(h_LNH[lengths_N - 1, torch.arange(len(lengths_N), device=h_LNH.device)]))
 
 
 @contextmanager
@@ -154,36 +169,89 @@ def torch_defaults() -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = before[1]
 
 
-def padded(texts: dal.Texts, device: str, copies: int = 1) -> list[Tensor]:
-    return [part.repeat(1, copies).to(device) for part in texts.padded()]
+def padded(texts: dal.Texts, device: str) -> list[Tensor]:
+    return [part.to(device).T for part in texts.padded()]
 
 
-def dense(work: Work, stacked: bool, precision: str, multiple: int, bucket: int) -> Run:
-    """The LSTM at its full width, on buckets of texts of like length."""
-    net = Plain(work.model.network.table_VD, work.s, multiple, getattr(torch, precision)).eval()
+def in_buckets(
+    forward: Any, texts: dal.Texts, device: str, bucket: int, apart: bool, stacked: bool = False
+) -> Call:
+    """Passes over buckets of texts of like length. With `apart`, each core takes buckets of its own."""
 
     @torch.no_grad()
     @torch_defaults()
-    def run(passes: int) -> Tensor:
+    def run(passes: int) -> list[Any]:
         copies = passes if stacked else 1
         size = max(1, bucket // copies)
-        cuts = [work.texts[at : at + size] for at in range(0, len(work.texts), size)]
-        buckets = [padded(cut, work.s.device, copies) for cut in cuts]
-        return torch.cat([net(*one).softmax(-1) for _ in range(passes // copies) for one in buckets]).cpu()
+        buckets = [padded(texts[at : at + size], device) for at in range(0, len(texts), size)]
+        with dal.one_core_each() if apart else nullcontext():
+            return dal.parallel_map(lambda batch: forward(batch, copies), buckets * (passes // copies))
 
     return run
 
 
-def plain_training(work: Work, parts: int, precision: str, multiple: int) -> Run:
-    """Its table holds only the words in use, and it cuts a minibatch into `parts` by length, to pad less."""
-    model, texts, s = work
-    used_U, words = texts.words.unique(return_inverse=True)
-    texts = replace(texts, words=words)
-    net = Plain(model.network.table_VD[used_U.to(s.device)], s, multiple, torch.float32)
+def dense(work: Work, precision: str, multiple: int, **schedule: Any) -> Call:
+    net = Plain(work, multiple, precision).eval()
+
+    def forward(batch: list[Tensor], copies: int) -> Tensor:
+        return net([part.repeat(copies, 1) if copies > 1 else part for part in batch])
+
+    return in_buckets(forward, net.texts, work.s.device, **schedule)
+
+
+def baal(work: Work, precision: str, multiple: int, **schedule: Any) -> Call:
+    """Its Monte Carlo dropout, on the word vectors and the read-out. It has none for the recurrent state."""
+    from baal.bayesian.dropout import MCDropoutModule
+    from baal.modelwrapper import ModelWrapper, TrainingArgs
+
+    net = Plain(work, multiple, precision)
+    how = TrainingArgs(use_cuda=False, replicate_in_memory=schedule["stacked"])  # we move the batches
+    wrapper = ModelWrapper(MCDropoutModule(net).eval(), how)
+    return in_buckets(wrapper.predict_on_batch, net.texts, work.s.device, **schedule)
+
+
+def onnx_runtime(work: Work, precision: str, multiple: int, bucket: int, apart: bool) -> Call:
+    """Its LSTM is told the lengths, and so skips the padding. int8 is its dynamic quantisation."""
+    import onnx
+    import onnxruntime
+    from onnxruntime.quantization import quantize_dynamic
+
+    provider = "CPUExecutionProvider" if work.s.device == "cpu" else "CUDAExecutionProvider"
+    dal.require(provider in onnxruntime.get_available_providers(), "it needs the package onnxruntime-gpu")
+    dal.require(precision != "int8" or work.s.device == "cpu", "its int8 LSTM runs only on a CPU")
+    net = Plain(work, multiple, "float32").cpu().requires_grad_(False)
+    from_x, from_h, *biases = net.lstm.all_weights[0]
+    outputs = "h" if net.pooled else '"", read'
+    pooling = "top = ReduceMax<axes=[0]>(h) mean = ReduceMean<axes=[0]>(h) read = Add(top, mean)"
+    model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["": 17]>
+        passes (int64[L, N] ids, int32[N] lengths) => (float[] read) {{
+            x = Gather(table, ids)
+            {outputs} = LSTM<hidden_size={net.lstm.hidden_size}>(x, W, R, B, lengths)
+            {pooling if net.pooled else ""} }}""")
+    weights = dict(table=net.table_UD, W=from_x[None], R=from_h[None], B=torch.cat([*biases])[None])
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(weights[n].numpy(), n) for n in weights)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1 if apart else torch.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, path := Path(folder, "lstm.onnx"))
+        if precision == "int8":
+            logging.disable(logging.WARNING)  # its advice is for whole networks
+            quantize_dynamic(path, path, op_types_to_quantize=["LSTM"])
+        session = onnxruntime.InferenceSession(path, options, [provider])
+
+    def forward(batch: list[Tensor], copies: int) -> object:
+        return session.run(None, dict(ids=batch[0].T.numpy(), lengths=batch[1].sum(1).int().numpy()))
+
+    return in_buckets(forward, net.texts, "cpu", bucket, apart)
+
+
+def plain_training(work: Work, parts: int, precision: str, multiple: int) -> Call:
+    """It cuts a minibatch into `parts` by length, to pad less."""
+    s, net = work.s, Plain(work, multiple, "float32")
     adam = torch.optim.Adam(net.parameters(), s.lr, weight_decay=s.l2, fused=True)
     with dal.stream("minibatches"):
-        cuts = [rows.sort().values.chunk(parts) for rows in model.epoch(texts)]
-    batches = [[(padded(texts[rows], s.device), rows.to(s.device) % 2) for rows in cut] for cut in cuts]
+        cuts = [rows.sort().values.chunk(parts) for rows in work.lstm.epoch(net.texts)]
+    batches = [[(padded(net.texts[rows], s.device), rows.to(s.device) % 2) for rows in cut] for cut in cuts]
 
     @torch_defaults()
     def run(steps: int) -> None:
@@ -191,7 +259,7 @@ def plain_training(work: Work, parts: int, precision: str, multiple: int) -> Run
             adam.zero_grad()
             for inputs, labels_N in batch:
                 with torch.autocast(labels_N.device.type, getattr(torch, precision), precision != "float32"):
-                    loss = F.cross_entropy(net(*inputs), labels_N, reduction="sum") / s.batch
+                    loss = F.cross_entropy(net(inputs), labels_N, reduction="sum") / s.batch
                 loss.backward()
             torch.nn.utils.clip_grad_norm_(net.parameters(), s.clip)
             adam.step()
@@ -199,48 +267,47 @@ def plain_training(work: Work, parts: int, precision: str, multiple: int) -> Run
     return run
 
 
-def fastest(make: Callable[..., Run], count: int, s: Settings, **options: Any) -> tuple[Run, str]:
+def fastest(make: Callable[..., Call], work: Work, count: int, **options: Any) -> Case:
     """Try each option's values in turn, on `count` passes or steps, and keep the best."""
 
     @cache
     def seconds(**choice: Any) -> float:
         with suppress(RuntimeError):  # it may not fit the memory, or cuDNN's limits
-            run = make(**choice)
-            return min(clock(partial(run, count), s) for _ in range(2))
+            run = make(work, **choice)
+            return min(clock(partial(run, count), work.s) for _ in range(2))
         return math.inf
 
     best = {name: values[0] for name, values in options.items()}
     for name, values in options.items():
-        tried = {value: seconds(**best | {name: value}) for value in values}
+        tried = {value: seconds(**best | {name: value}) for value in dal.progress(values, name)}
         best[name] = min(tried, key=tried.__getitem__)
-    return make(**best), ", ".join(f"{name} {value}" for name, value in best.items())
+    note = ", ".join(f"{name} {value}" for name, value in best.items())
+    return Case(make(work, **best), None if work.s.steps else flops(work, 1, 1), note)
 
 
-def best_dense(work: Work, stacked: bool = False, only: tuple[str, ...] = ()) -> Case:
-    s, rows = work.s, len(work.texts) * (work.amount if stacked else 1)
-    precisions = only or (s.precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else []))
-    buckets = [min(size, rows) for size in BUCKETS[kind(s)]]
-    count = min(work.amount, 1 + stacked if s.device == "cpu" else 10)
-    make = partial(dense, work, stacked)
-    run, note = fastest(make, count, s, precision=precisions, multiple=MULTIPLES, bucket=buckets)
-    return Case(run, flops(work, 1), note)
+def precisions(s: Experiment) -> list[str]:
+    return [s.precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else [])]
+
+
+def best_scoring(make: Callable[..., Call], work: Work, **fixed: Any) -> Case:
+    on_cpu = work.s.device == "cpu"
+    rows = len(work.texts) * (work.amount if any(fixed.get("stacked", ())) else 1)
+    buckets = [min(size, rows) for size in BUCKETS[kind(work.s)]]
+    options = dict(precision=precisions(work.s), apart=(True, False) if on_cpu else (False,), bucket=buckets)
+    return fastest(make, work, min(work.amount, 2 if on_cpu else 10), **options | fixed, multiple=MULTIPLES)
 
 
 def best_training(work: Work) -> Case:
-    s = work.s
-    precisions = (s.precision, "float32", *(["float16"] if s.device != "cpu" else []))
-    make = partial(plain_training, work)
-    count = math.ceil(work.amount / 4)
-    run, note = fastest(make, count, s, parts=PARTS[kind(s)], precision=precisions, multiple=MULTIPLES)
-    return Case(run, note=note)
+    options = dict(parts=PARTS[kind(work.s)], precision=precisions(work.s), multiple=MULTIPLES)
+    return fastest(plain_training, work, math.ceil(work.amount / 4), **options)
 
 
 # ---- dal's cases
 
 
-def flops(work: Work, keep: float) -> float:
-    units = keep * work.s.units
-    return 8 * units * (keep * work.model.network.table_VD.shape[1] + units)
+def flops(work: Work, keep_vector: float, keep_state: float) -> float:
+    units = keep_state * work.s.units
+    return 8 * units * (keep_vector * work.lstm.network.table_VD.shape[1] + units)
 
 
 def difference(work: Work) -> float:
@@ -255,31 +322,30 @@ def difference(work: Work) -> float:
 
 def exact(work: Work, backend: str, **changes: Any) -> Case:
     if backend == "triton":
-        missing = dal.missing_for_kernel() or ("--device cuda" if work.s.device == "cpu" else None)
+        missing = "--device cuda" if work.s.device == "cpu" else dal.missing_for_kernel()
         dal.require(not missing, f"the kernel needs {missing}")
     work = work.under(backend=backend, **changes)
     gap, limit = difference(work), dal.TOLERANCE[work.s.precision]
     dal.require(gap <= limit, f"{backend} differs from reference by {gap:.1e}, over {limit:g}")
-    keep = 1 if backend == "reference" else 1 - work.s.drop_state
+    keep = (1, 1) if backend == "reference" else (1 - work.s.drop_vector, 1 - work.s.drop_state)
     run = partial(work.model.passes, work.texts)
-    return Case(run, flops(work, keep), findings=dict(difference_from_reference=gap))
+    return Case(run, flops(work, *keep), findings=dict(difference_from_reference=gap))
 
 
 def race(work: Work, sample: Callable[[Tensor, int], Tensor]) -> Tensor:
-    query = work.s.query
-    return dal.race(sample, partial(dal.acquire, "bald"), len(work.texts), work.amount, query, query)
+    return dal.race(sample, dal.bald, len(work.texts), work.amount, work.s.query, work.s.query)
 
 
 def raced(work: Work, backend: str) -> Case:
+    """An untrained model's BALD is noise, so the share that a race keeps is given only for a trained one."""
+    every_pass, model = exact(work, backend).run, work.under(backend=backend).model
+    case = Case(lambda _: race(work, lambda positions_N, count: model.passes(work.texts[positions_N], count)))
+    if not work.trained:
+        return case
     with dal.stream("stored"):
-        stored_TNC = torch.as_tensor(exact(work, backend).run(2 * work.amount))
+        stored_TNC = torch.as_tensor(every_pass(2 * work.amount))
     kept = statistics.mean(bald_kept(work, stored_TNC, trial) for trial in range(100))
-    model = work.under(backend=backend).model
-
-    def run(_: int) -> Tensor:
-        return race(work, lambda positions_N, passes: model.passes(work.texts[positions_N], passes))
-
-    return Case(run, None, f"keeps {kept:.1%} of the BALD", dict(bald_kept=kept))
+    return case._replace(note=f"keeps {kept:.1%} of the BALD", findings=dict(bald_kept=kept))
 
 
 def bald_kept(work: Work, stored_TNC: Tensor, trial: int) -> float:
@@ -301,45 +367,48 @@ def training(work: Work, window: int = 0) -> Case:
     return Case(lambda _: work.model.fit(dal.windows(work.texts, window), labels_N))
 
 
-class Entry(NamedTuple):
+class Contender(NamedTuple):
     name: str
-    role: str  # baseline, ours, or peer: only a peer may be timed on fewer passes
+    role: str  # peer, ours, or aside: a variant of ours that only explains
     build: Callable[[Work], Case]
 
 
-SCORING = {
-    "dense": Entry("dense LSTM, a call a pass", "baseline", best_dense),
-    "float32": Entry("dense LSTM, a call a pass, float32", "peer", partial(best_dense, only=("float32",))),
-    "stacked": Entry("dense LSTM, passes stacked", "peer", partial(best_dense, stacked=True)),
-    "reference": Entry("masked step loop", "peer", partial(exact, backend="reference")),
-    "whole": Entry(
-        "torch, nothing removed", "peer", partial(exact, backend="torch", drop_vector=0.0, drop_state=0.0)
-    ),
-    "torch": Entry("torch", "ours", partial(exact, backend="torch")),
-    "torch-raced": Entry("torch, raced", "ours", partial(raced, backend="torch")),
-    "triton": Entry("triton", "ours", partial(exact, backend="triton")),
-    "triton-raced": Entry("triton, raced", "ours", partial(raced, backend="triton")),
+def peer(name: str, make: Callable[..., Call], **fixed: Any) -> Contender:
+    return Contender(name, "peer", partial(best_scoring, make, **fixed))
+
+
+PEERS = {
+    "dense": peer("nn.LSTM, a call a pass", dense),
+    "float32": peer("nn.LSTM, a call a pass, float32", dense, precision=["float32"]),
+    "stacked": peer("nn.LSTM, passes stacked", dense, stacked=[True]),
+    "onnx": peer("ONNX Runtime, float32", onnx_runtime, precision=["float32"]),
+    "onnx-int8": peer("ONNX Runtime, int8", onnx_runtime, precision=["int8"]),
+    "baal": peer("baal", baal, stacked=[False, True]),
 }
-PLAIN = Entry("nn.LSTM training", "baseline", best_training)
-TRAINING = {
-    "thesis": {"plain": PLAIN, "train-thesis": Entry("training", "ours", training)},
-    "fast": {
-        "plain": PLAIN,
-        "train-fast": Entry("training", "ours", training),
-        "train-windows": Entry("training, windows", "ours", partial(training, window=dal.FAST["window"])),
-    },
+NOTHING_REMOVED = partial(exact, backend="torch", drop_vector=0.0, drop_state=0.0)
+SCORING = PEERS | {
+    "reference": Contender("dal, masked step loop", "aside", partial(exact, backend="reference")),
+    "whole": Contender("dal, nothing removed", "aside", NOTHING_REMOVED),
+    "torch": Contender("dal, torch", "ours", partial(exact, backend="torch")),
+    "torch-raced": Contender("dal, torch, raced", "ours", partial(raced, backend="torch")),
+    "triton": Contender("dal, triton", "ours", partial(exact, backend="triton")),
+    "triton-raced": Contender("dal, triton, raced", "ours", partial(raced, backend="triton")),
 }
-KEYS = [key for table in (SCORING, *TRAINING.values()) for key in table if key != "plain"]
+PLAIN = {"plain": Contender("nn.LSTM training", "peer", best_training)}
+WHOLE = Contender("dal, training", "ours", training)
+WINDOWS = Contender("dal, training on windows", "ours", partial(training, window=dal.FAST["window"]))
+TRAINING = {"thesis": {"train-thesis": WHOLE}, "fast": {"train-fast": WHOLE, "train-windows": WINDOWS}}
+KEYS = [key for table in (SCORING, *TRAINING.values()) for key in table]
 
 
 # ---- Measuring
 
 
-def kind(s: Settings) -> str:
+def kind(s: Experiment) -> str:
     return "cpu" if s.device == "cpu" else "gpu"
 
 
-def clock(call: Callable[[], object], s: Settings) -> float:
+def clock(call: Callable[[], object], s: Experiment) -> float:
     """Every call draws the same masks, so the warm-up compiles all that the timed calls use."""
     wait = torch.cpu.synchronize if s.device == "cpu" else torch.cuda.synchronize
     with dal.stream("timing"):
@@ -350,7 +419,7 @@ def clock(call: Callable[[], object], s: Settings) -> float:
         return time.perf_counter() - began
 
 
-def watch_memory(s: Settings) -> Callable[[], int | None]:
+def watch_memory(s: Experiment) -> Callable[[], int | None]:
     """Returns a function that gives the peak, in bytes, above what is in use now. On a CPU it needs glibc."""
     if s.device != "cpu":
         torch.cuda.reset_peak_memory_stats()
@@ -370,25 +439,32 @@ def watch_memory(s: Settings) -> Callable[[], int | None]:
     return lambda: None
 
 
-def warm_up(entry: Entry, work: Work, budget: float) -> tuple[Callable[[], object], Case, Row]:
-    """The call to time, which has now been made once. A peer's passes double until they fill the budget."""
+def warm_up(entry: Contender, work: Work, budget: float) -> tuple[Callable[[], object], Case, Row]:
+    """The call to time, which has now been made once. A slow peer gets the passes that fit the budget."""
     began = time.perf_counter()
     case = entry.build(work)
-    count = min(work.amount, 2) if entry.role == "peer" else work.amount
+    in_full = entry.role == "ours" or entry in (PEERS["dense"], PLAIN["plain"])
+    count = work.amount if in_full else min(work.amount, 2)
     peak = watch_memory(work.s)  # only here, as it makes the next call ask the system for memory
     while clock(partial(case.run, count), work.s) < budget / 2 and count < work.amount:
         count = min(work.amount, 2 * count)
-    row = dict(
-        case=entry.name, note=case.note, baseline=entry.role == "baseline", ours=entry.role == "ours",
-        passes=count, warm_up_seconds=time.perf_counter() - began, peak_bytes=peak(),
-        difference_from_reference=None,
-    )  # fmt: skip
+    row = dict(case=entry.name, role=entry.role, note=case.note, passes=count, peak_bytes=peak())
+    row["warm_up_seconds"] = time.perf_counter() - began
     return partial(case.run, count), case, row | case.findings
 
 
 def reason(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return f"{error.name} is not installed"
     text = " ".join(str(error).split())[-300:]
     return text if isinstance(error, dal.UserError) else f"{type(error).__name__}: {text}"
+
+
+def students_t(freedom: int) -> float:
+    """The 97.5% quantile. With t = sqrt(freedom) tan(angle), the density is cos(angle)^(freedom - 1)."""
+    angles = torch.linspace(0, math.pi / 2, 10**6, dtype=torch.float64)
+    mass = (angles.cos() ** (freedom - 1)).cumsum(0)
+    return math.sqrt(freedom) * math.tan(angles[torch.searchsorted(mass, 0.95 * mass[-1])])
 
 
 def comparison(row: Row, baseline: Row | None) -> Row:
@@ -400,24 +476,25 @@ def comparison(row: Row, baseline: Row | None) -> Row:
     ratio = math.exp(statistics.mean(logs))
     if len(logs) == 1:
         return dict(ratio=ratio, interval=None, noisy=True)
-    factor = math.exp(gains.half_interval(logs))
+    factor = math.exp(students_t(len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs)))
     return dict(ratio=ratio, interval=[ratio / factor, ratio * factor], noisy=len(logs) < 3 or factor > 1.2)
 
 
-def measure(work: Work, entries: dict[str, Entry], args: Namespace) -> Row:
+def measure(work: Work, entries: dict[str, Contender], args: Namespace) -> Row:
     """Warm up, then time the cases in turns, so that a slow spell of the machine hits them all."""
     s, ready, unavailable = work.s, {}, {}
-    for key, entry in entries.items():
+    for key, entry in dal.progress(entries.items(), "warm up"):
         try:
             ready[key] = warm_up(entry, work, args.budget)
         except Exception as error:  # memory, Triton and each part of its tool chain raise their own kinds
             unavailable[entry.name] = reason(error)
     seconds: dict[str, list[float]] = {key: [] for key in ready}
-    for _ in range(args.repeats):
+    for _ in dal.progress(range(args.repeats), "turns"):
         for key, (call, _, _) in ready.items():
             seconds[key].append(clock(call, s))
 
-    rows, texts, words = [], len(work.texts), int(work.texts.lengths_N.sum())
+    rows: list[Row] = []
+    texts, words = len(work.texts), int(work.texts.lengths_N.sum())
     share = 1 / math.ceil(texts / s.batch) if s.steps else 1  # of the texts, in one step or pass
     for key, (_, case, row) in ready.items():
         median = statistics.median(seconds[key])
@@ -427,8 +504,9 @@ def measure(work: Work, entries: dict[str, Entry], args: Namespace) -> Row:
             text_passes_per_second=rate * texts, words_per_second=rate * words,
             flops_per_second=case.flops and case.flops * rate * words,
         ))  # fmt: skip
-    baseline = next((row for row in rows if row["baseline"]), None)
-    rows = [row | comparison(row, baseline) for row in rows]
+    peers = [row for row in rows if row["role"] == "peer"]
+    baseline = max(peers, key=lambda row: row["words_per_second"], default=None)
+    rows = [row | comparison(row, baseline) | dict(baseline=row is baseline) for row in rows]
     return dict(
         kind="training" if s.steps else "scoring", preset=s.preset, texts=texts, words=words, units=s.units,
         passes=1 if s.steps else s.passes, steps=s.steps, blocks=dal.BLOCKS | numbers(s.blocks),
@@ -436,7 +514,7 @@ def measure(work: Work, entries: dict[str, Entry], args: Namespace) -> Row:
     )  # fmt: skip
 
 
-def profile(work: Work, key: str, entry: Entry, budget: float) -> None:
+def profile(work: Work, key: str, entry: Contender, budget: float) -> None:
     try:
         call, _, _ = warm_up(entry, work, budget)
     except Exception as error:
@@ -451,10 +529,10 @@ def profile(work: Work, key: str, entry: Entry, budget: float) -> None:
 # ---- What is measured
 
 
-class Job(NamedTuple):
+class Trial(NamedTuple):
     title: str
     work: Callable[[], Work]
-    entries: dict[str, Entry]
+    entries: dict[str, Contender]
     point: dict[str, int] = {}
 
 
@@ -467,41 +545,38 @@ def format_point(values: dict[str, int]) -> str:
     return ",".join(f"{name}={value}" for name, value in values.items())
 
 
-def main_jobs(args: Namespace, keys: list[str]) -> Iterator[Job]:
-    def chosen(table: dict[str, Entry]) -> dict[str, Entry]:
-        return {key: entry for key, entry in table.items() if key in keys or entry.role == "baseline"}
-
+def main_trials(args: Namespace, keys: list[str]) -> Iterator[Trial]:
+    """Scoring is beside the peers that are named, or else beside all."""
+    texts = args.dataset or "synthetic texts"
     if SCORING.keys() & keys:
-        s = settings(args, "thesis", passes=args.passes, units=args.units, epochs=args.start_epochs)
-        if args.dataset:
-            title = f"{args.dataset}, model trained for {s.epochs} epochs"
-            yield Job(title, partial(real, s, args.texts, trained=True), chosen(SCORING))
-        else:
-            yield Job("synthetic texts, untrained model", partial(synthetic, s, args.texts), chosen(SCORING))
+        epochs = dict(epochs=args.start_epochs) if args.preset == "thesis" else {}
+        s = settings(args, args.preset, passes=args.passes, units=args.units, **epochs)
+        peers = [] if PEERS.keys() & keys else [key for key in PEERS if key != s.precision]
+        entries = {key: entry for key, entry in SCORING.items() if key in ("dense", *keys, *peers)}
+        title = f"scoring, {args.preset}, {texts}, {'trained' if args.dataset else 'untrained'} model"
+        yield Trial(title, partial(workload, s, args, args.texts), entries)
     for preset, table in TRAINING.items():
-        if table.keys() & keys:
-            epochs = args.epochs * (2 if preset == "fast" else 1)
-            steps = epochs * math.ceil(args.labels / settings(args, preset).batch)
-            s = settings(args, preset, steps=steps)
-            work = partial(real if args.dataset else synthetic, s, args.labels)
-            yield Job(f"training, {preset}, {args.dataset or 'synthetic texts'}", work, chosen(table))
+        if entries := {key: entry for key, entry in table.items() if key in keys}:
+            epochs_of = args.epochs * (2 if preset == "fast" else 1)
+            s = settings(args, preset, steps=epochs_of * math.ceil(args.labels / Experiment.batch))
+            work = partial(workload, s, args, args.labels, scoring=False)
+            yield Trial(f"training, {preset}, {texts}", work, PLAIN | entries)
 
 
-def sweep_job(args: Namespace, point: str, backend: str) -> Job:
+def sweep_trial(args: Namespace, point: str, keys: list[str]) -> Trial:
     """`texts=1` changes the workload. `UNITS=32` changes the kernel, whose usual blocks are the baseline."""
     names = [*SIZES, *dal.BLOCKS]
     valid = re.fullmatch(rf"(({'|'.join(names)})=[1-9]\d{{0,5}}(,|$))+", point)
     dal.require(valid, f"--sweep {point} is not NAME=NUMBER,…: the names are {', '.join(names)}")
-    size = vars(args) | dict(length=0) | numbers(point)
-    entries = {key: SCORING[key] for key in ("dense", backend)}
-    blocks = numbers(args.blocks) | {name: size[name] for name in dal.BLOCKS if name in size}
-    if numbers(point).keys() & dal.BLOCKS:
-        usual = Entry(
-            "triton, usual blocks", "baseline", partial(exact, backend="triton", blocks=args.blocks)
-        )
+    size = Namespace(**vars(args) | dict(length=0, dataset=None) | numbers(point))
+    entries = {key: SCORING[key] for key in keys}
+    blocks = {name: value for name, value in numbers(point).items() if name in dal.BLOCKS}
+    if blocks:
+        usual = Contender("dal, usual blocks", "peer", partial(exact, backend="triton", blocks=args.blocks))
         entries = {"usual": usual, "triton": SCORING["triton"]}
-    s = settings(args, "thesis", passes=size["passes"], units=size["units"], blocks=format_point(blocks))
-    return Job(point, partial(synthetic, s, size["texts"], size["length"]), entries, numbers(point))
+    chosen = format_point(numbers(args.blocks) | blocks)
+    s = settings(args, args.preset, passes=size.passes, units=size.units, blocks=chosen)
+    return Trial(point, partial(workload, s, size, size.texts, size.length), entries, numbers(point))
 
 
 def best_blocks(results: list[Row], usual: str) -> str | None:
@@ -518,19 +593,24 @@ def best_blocks(results: list[Row], usual: str) -> str | None:
 # ---- Reporting
 
 
-def machine(s: Settings) -> Row:
+def machine(s: Experiment) -> Row:
     processor, commit = platform.processor(), None
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     with suppress(OSError):
         git = ["git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty"]
         commit = subprocess.run(git, capture_output=True, text=True).stdout.strip() or None
-    versions = dal.versions() | {found.name: found.version for found in metadata.distributions(name="triton")}
+    versions = dal.versions()
+    for found in metadata.distributions():
+        if found.name in ("triton", "onnxruntime", "onnxruntime-gpu", "baal"):
+            versions[found.name] = found.version
     if s.device != "cpu":
         versions |= dict(cuda=str(torch.version.cuda), cudnn=str(torch.backends.cudnn.version()))
     side = SQUARE[kind(s)]
     square = torch.randn(side, side, device=s.device).to(getattr(torch, s.precision))
-    matmul = 2 * side**3 / min(clock(lambda: square @ square, s) for _ in range(5))
+    has_onednn = s.device == "cpu" and torch.backends.mkldnn.is_available()  # on AMD, it beats torch's own
+    layouts = [square, square.to_mkldnn()] if has_onednn else [square]
+    matmul = 2 * side**3 / min(clock(partial(F.linear, one, one), s) for one in layouts * 10)
     return dict(
         hardware=dal.hardware(s.device), processor=processor, precision=s.precision, versions=versions,
         commit=commit, date=datetime.now(UTC).isoformat(timespec="seconds"), matmul_flops_per_second=matmul,
@@ -538,54 +618,64 @@ def machine(s: Settings) -> Row:
 
 
 def table(result: Row, matmul: float) -> str:
-    amount = "steps" if result["steps"] else "passes"
-    timings = "median s", "warm-up s", "words/s", "GFLOP/s (matmul)"
-    rows = [["case", amount, *timings, "peak MB", "ratio", "95% interval", ""]]
+    form = "{:33} {:>6} {:>9} {:>9} {:>16} {:>7} {:>6}  {:16} {}"
+    lines = ["{title}: {texts:,} texts ({words:,} words), {units} units".format(**result)]
+    header = "median s", "words/s", "GFLOP/s (matmul)", "peak MB", "ratio", "95% interval", ""
+    lines.append(form.format("case", "steps" if result["steps"] else "passes", *header))
     for row in result["cases"]:
         rate, peak, ratio = row["flops_per_second"], row["peak_bytes"], row["ratio"]
         interval = "{:.2f} to {:.2f}".format(*row["interval"]) if row["interval"] else "-"
-        cells = [
-            f"{row['median']:.4f}",
-            f"{row['warm_up_seconds']:.2f}",
-            f"{row['words_per_second']:.2e}",
-            f"{rate / 1e9:,.0f} ({rate / matmul:.0%})" if rate else "-",
-            "-" if peak is None else str(round(peak / 2**20)),
-            f"{ratio:.2f}" if ratio else "-",
-            f"{interval} ?" if row["noisy"] else interval,
-        ]
-        rows.append([row["case"], str(row["passes"]), *cells, row["note"]])
-    lines = ["{title}: {texts:,} texts ({words:,} words), {units} units".format(**result)]
-    lines += tables.aligned(rows, right=range(1, 8))
+        cells = [f"{row['median']:.4f}", f"{row['words_per_second']:.2e}"]
+        cells.append(f"{rate / 1e9:,.0f} ({rate / matmul:.0%})" if rate else "-")
+        cells += ["-" if peak is None else str(round(peak / 2**20)), f"{ratio:.2f}" if ratio else "-"]
+        cells += [interval + " ?" * row["noisy"], row["note"]]
+        lines.append(form.format(row["case"], row["passes"], *cells))
     lines += [f"{name}  not timed: {why}" for name, why in result["unavailable"].items()]
     if result["noisy"]:
         lines.append("? Too noisy to mean much: raise --repeats, or use a quieter machine.")
-    return "\n".join(lines)
+    return "\n".join(map(str.rstrip, lines))
 
 
-def record(job: Job, args: Namespace, report: Row) -> str:
-    """Add a job's result to the report, and describe it."""
+def headline(rows: list[Row], matmul: float) -> Iterator[str]:
+    """Our cases that run every pass, against the fastest peer."""
+    for baseline in [row for row in rows if row["baseline"]]:
+        for row in [row for row in rows if row["key"] in ("torch", "triton")]:
+            lead = f"{row['ratio']:.2f} times as fast as the fastest peer ({baseline['case']})"
+            yield f"{row['case']}: {lead}, at {row['flops_per_second'] / matmul:.0%} of the matmul rate."
+
+
+def record(trial: Trial, args: Namespace, report: Row) -> str:
+    """Add a trial's result to the report, and describe it."""
     try:
-        result: Row = dict(title=job.title, point=job.point) | measure(job.work(), job.entries, args)
+        result: Row = dict(title=trial.title, point=trial.point) | measure(trial.work(), trial.entries, args)
     except RuntimeError as error:  # out of memory
         result = dict(cases=[], unavailable={"": reason(error)})
-    if result["unavailable"] and all(row["baseline"] for row in result["cases"]):
-        report["failed"][job.title] = "; ".join(dict.fromkeys(result["unavailable"].values()))
-        return f"\n{job.title} failed: {report['failed'][job.title]}"
+    reasons = "; ".join(dict.fromkeys(result["unavailable"].values()))
+    if trial.point.keys() & dal.BLOCKS and "OutOfResources" in reasons:  # Triton says so before it launches
+        return f"\n{trial.title} is left out: this GPU cannot hold such blocks."
+    timed = {row["key"] for row in result["cases"]}
+    ours = {key for key, entry in trial.entries.items() if entry.role != "peer"}
+    if not timed & (ours or timed):
+        report["failed"][trial.title] = reasons
+        return f"\n{trial.title} failed: {reasons}"
     report["results"].append(result)
     return "\n" + table(result, report["matmul_flops_per_second"])
 
 
-def with_defaults(args: Namespace, s: Settings) -> Namespace:
+def with_defaults(args: Namespace, s: Experiment) -> Namespace:
     """The arguments, with the defaults that depend on the device."""
     needless = ["triton", "triton-raced"] if s.device == "cpu" else []
     if s.precision == "float32":  # as the baseline is
         needless.append("float32")
     values: Row = DEFAULTS[kind(s)] | dict(cases=[key for key in KEYS if key not in needless])
+    if args.preset == "fast":
+        values["passes"] = dal.FAST["passes"]
     values["sweep"] = [] if args.cases else SWEEPS[kind(s)]
     values |= {name: value for name, value in vars(args).items() if value is not None or name not in values}
-    for name in ("texts", "labels", "epochs", "start_epochs", "repeats", "budget"):
-        flag = "--" + name.replace("_", "-")
-        dal.require(0 < values[name] <= 10**6, f"{flag} must be positive, and at most a million")
+    for name in ("texts", "labels", "epochs", "start_epochs", "repeats", "budget", "width"):
+        dal.require(0 < values[name] <= 10**6, f"{dal.flag(name)} must be positive, and at most a million")
+    dal.require(values["width"] <= 1024, "--width is at most 1,024")
+    dal.require(not args.dataset or args.width == 100, "--dataset has GloVe's width: leave out --width")
     return Namespace(**values)
 
 
@@ -593,23 +683,26 @@ def benchmark(args: Namespace) -> None:
     s = settings(args, "thesis")
     args = with_defaults(args, s)
     if args.profile:
-        (job,) = main_jobs(args, [args.profile])
-        return profile(job.work(), args.profile, job.entries[args.profile], args.budget)
-    jobs = list(main_jobs(args, args.cases))
+        (trial,) = main_trials(args, [args.profile])
+        return profile(trial.work(), args.profile, trial.entries[args.profile], args.budget)
+    trials = list(main_trials(args, args.cases))
     for point in args.sweep:  # refuse a bad one before any work
-        sweep_job(args, point, "torch")
+        sweep_trial(args, point, [])
 
     report: Row = machine(s) | dict(results=[], failed={})
     say = partial(print, flush=True, file=sys.stderr if args.json else sys.stdout)
     say("{processor}; {hardware}; {precision}; {versions}".format(**report))
     say(f"matmul: {report['matmul_flops_per_second'] / 1e9:,.0f} GFLOP/s")
-    for job in jobs:
-        say(record(job, args, report))
-    kernel_ran = any(row["key"] == "triton" for result in report["results"] for row in result["cases"])
+    for trial in trials:
+        say(record(trial, args, report))
+    rows = [row for result in report["results"] if result["kind"] == "scoring" for row in result["cases"]]
+    keys = ["dense", *(row["key"] for row in rows if row["baseline"])]  # and the fastest peer
+    keys.append("triton" if any(row["key"] == "triton" for row in rows) else "torch")
     for point in dict.fromkeys(args.sweep):
-        say(record(sweep_job(args, point, "triton" if kernel_ran else "torch"), args, report))
+        say(record(sweep_trial(args, point, keys), args, report))
     dal.require(report["results"], f"nothing was timed: {'; '.join(report['failed'].values())}")
 
+    say("", *headline(rows, report["matmul_flops_per_second"]), sep="\n")
     report["best_blocks"] = best_blocks(report["results"], args.blocks)
     if report["best_blocks"]:
         say(f"\nFor this workload the kernel is fastest with: python dal.py --blocks {report['best_blocks']}")
@@ -626,15 +719,19 @@ def parser() -> dal.Parser:
     add("--dtype", default="auto", choices=("auto", *dal.TOLERANCE), help="of dal's back ends")
     add("--blocks", default="", help="as in dal.py")
     add("--dataset", choices=dal.CORPORA, help="real texts, scored by a model trained on a start set")
-    add("--start-epochs", type=int, default=150, help="of that training, which is not timed")
+    add("--start-epochs", type=int, default=150, help="of that training under thesis; it is not timed")
     add("--data-dir", default="", help="as in dal.py")
     add("--texts", type=int, help="to score (default: 2,000 on a GPU, 200 on a CPU)")
-    add("--passes", type=int, help="default: 100 on a GPU, 16 on a CPU")
-    add("--units", type=int, default=285, help="of the model that scores")
+    add("--passes", type=int, help="default: 100 on a GPU, 16 on a CPU; 8 under fast")
+    add("--preset", default="thesis", choices=dal.PRESETS, help="whose model scores (default: thesis)")
+    add("--units", type=int, help="of that model")
+    add("--width", type=int, default=100, help="of the synthetic word vectors, beside any from the pool")
+    for name in DROPS:
+        add(dal.flag(name), type=float, help="as in dal.py")
     add("--labels", type=int, default=256, help="texts to train on")
     add("--epochs", type=int, help="of a training; twice this under fast (default: 25 on a GPU, 1 on a CPU)")
     add("--repeats", type=int, default=5)
-    add("--budget", type=float, default=0.5, help="seconds; slower peers are timed on fewer passes")
+    add("--budget", type=float, default=0.5, help="seconds; slow peers are timed on fewer passes")
     add("--cases", nargs="+", choices=KEYS, metavar="CASE", help=f"only these: {', '.join(KEYS)}")
     add("--sweep", nargs="*", metavar="POINT", help="such as texts=1,units=512; none if left empty")
     add("--profile", choices=KEYS, metavar="CASE", help="write CASE.trace.json, and time nothing")

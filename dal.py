@@ -565,10 +565,14 @@ def highest(s: Thesis, score: Score, candidates: Candidates, count: int) -> list
     return [candidates.rows[at] for at in best(score(candidates.probs_TNC), count)]
 
 
+def uncertainty_in_bits(probs_TNC: Tensor, s: Thesis) -> Tensor:
+    uncertainty = entropy if s.posterior == "softmax" else bald
+    return uncertainty(probs_TNC) / math.log(2)
+
+
 def pseudo_labels(candidates: Candidates, s: Thesis) -> Labels:
     """CEAL (§3.5.1): the predicted class of each candidate whose uncertainty is under the threshold."""
-    uncertainty = entropy if s.posterior == "softmax" else bald
-    bits_N = uncertainty(candidates.probs_TNC) / math.log(2)
+    bits_N = uncertainty_in_bits(candidates.probs_TNC, s)
     t = candidates.last.number
     sure_N = bits_N < s.ceal_delta - s.ceal_decay * t * (t + 1) / 2  # eq. 3.62, summed over the rounds
     class_N = candidates.probs_TNC.mean(0).argmax(-1)
@@ -743,11 +747,15 @@ class TunedLstm(Lstm):
 # ---- TF-IDF, and word vectors from the pool
 
 
+def for_each_word(values_N: Tensor, texts: Texts) -> Tensor:
+    return torch.from_numpy(values_N.numpy().repeat(texts.lengths_N.numpy()))
+
+
 def packed(texts: Texts) -> Texts:
     """The same texts with only their own words in `words`, and one more word for padding to point at."""
     moved_N = texts.starts_N - (texts.lengths_N.cumsum(0) - texts.lengths_N)
-    places = torch.arange(int(texts.lengths_N.sum())) + moved_N.repeat_interleave(texts.lengths_N)
-    return Texts.of(texts.words[F.pad(places, (0, 1))], texts.lengths_N)
+    places = torch.arange(int(texts.lengths_N.sum())) + for_each_word(moved_N, texts)
+    return Texts.of(texts.words.index_select(0, F.pad(places, (0, 1))), texts.lengths_N)
 
 
 def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
@@ -764,8 +772,8 @@ def csr(matrix: Tensor) -> Tensor:
 def word_counts(texts: Texts, words: int) -> Tensor:
     """How often each of the first `words` words occurs in each text: sparse [N, V]."""
     ids = packed(texts).words[:-1]
-    cells = torch.repeat_interleave(texts.lengths_N) * words + ids
-    cells, counts = cells[ids < words].unique(return_counts=True)
+    cells = for_each_word(torch.arange(len(texts)) * words, texts) + ids
+    cells, counts = map(torch.from_numpy, np.unique(cells[ids < words].numpy(), return_counts=True))
     return sparse(cells // words, cells % words, counts.float(), len(texts), words)
 
 
@@ -975,7 +983,7 @@ def evidence_copies(classes: int) -> int:
 def term_table(table_VD: Tensor, terms: Terms, evidence_FC: Tensor) -> Tensor:
     """The LSTM's inputs: for each term, its last word's vector and its evidence."""
     copies = evidence_copies(evidence_FC.shape[1])
-    vectors_FD = table_VD[send(terms.last_words(len(table_VD)), table_VD.device)]
+    vectors_FD = table_VD.index_select(0, send(terms.last_words(len(table_VD)), table_VD.device))
     return torch.cat([vectors_FD, send(evidence_FC.repeat(1, copies), table_VD.device)], 1)
 
 
@@ -1126,8 +1134,10 @@ import sysconfig
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
+
+from torch import nn
 
 with suppress(Exception):  # only its own back end needs Triton, and says so if it is missing or broken
     import triton
@@ -1178,8 +1188,9 @@ note_once = cache(note)
 
 def compact(texts: Texts) -> tuple[Tensor, Texts]:
     """The words that the texts use, and the texts with those words numbered from 0."""
-    used_U, words = packed(texts).words.unique(return_inverse=True)
-    return used_U.long(), Texts.of(words, texts.lengths_N)
+    words = packed(texts).words
+    used_V = words.bincount() > 0
+    return used_V.nonzero()[:, 0], Texts.of(used_V.cumsum(0).index_select(0, words) - 1, texts.lengths_N)
 
 
 # ---- A core for each piece of work
@@ -1587,9 +1598,7 @@ def missing_for_cuda(device: str = "cuda") -> str | None:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "to be visible: unset CUDA_VISIBLE_DEVICES"
     if not torch.cuda.is_available():
-        return (
-            f"an NVIDIA driver for CUDA {torch.version.cuda} (see nvidia-smi): update it, or {install}cu126"
-        )
+        return f"a driver for CUDA {torch.version.cuda} (see nvidia-smi): update it, or {install}cu126"
     if gpu_number(device) >= torch.cuda.device_count():
         return f"a GPU of that number: choose from 0 to {torch.cuda.device_count() - 1}"
     major, minor = torch.cuda.get_device_capability(gpu_number(device))
@@ -1688,7 +1697,7 @@ class Engine(Backend):
 
 @torch.no_grad()
 def kernel_fault(task: Task, s: Speed) -> str | None:
-    """Try the kernel beside the `torch` back end on a small batch, and say what is wrong, if anything."""
+    """Try the kernel beside the other back ends on a small batch, and say what is wrong, if anything."""
     if s.device != "cpu" and (missing := missing_for_kernel()):
         return f"needs {missing}"
     engine = Engine.of(s)
@@ -1707,9 +1716,9 @@ def kernel_fault(task: Task, s: Speed) -> str | None:
         got_TNRH, seconds = run(fused, engine)
     except Exception as error:  # each part of the tool chain raises its own kind
         return f"failed to compile or launch ({type(error).__name__}: {' '.join(str(error).split())[-200:]})"
-    gap = float((got_TNRH - run(vendor, engine.exact())[0]).abs().max())
+    gap = float((got_TNRH - run(stepwise, engine)[0]).abs().max())
     if not gap <= TOLERANCE[s.precision]:
-        return f"differs from the torch back end by {gap:.1e}"
+        return f"differs from the reference back end by {gap:.1e}"
     return "is slower than torch here" if s.backend == "auto" and seconds > run(vendor, engine)[1] else None
 
 
@@ -1726,6 +1735,89 @@ def settle_backend(task: Task, s: Speed) -> str:
     require(s.backend == "auto", f"the Triton kernel {fault}: use --backend torch")
     note(f"The Triton kernel {fault}; using torch.")
     return "torch"
+
+
+# ---- The passes for anyone's LSTM
+
+
+def identity(weight_TOI: Tensor) -> Layer:
+    """A layer that gives its I inputs as they are."""
+    count, _, width = weight_TOI.shape
+    identity_TII = torch.eye(width, device=weight_TOI.device).expand(count, -1, -1)
+    return Layer(identity_TII, torch.zeros_like(identity_TII[:, 0]))
+
+
+def check_modules(embedding: nn.Embedding, lstm: nn.LSTM) -> None:
+    for module, kind in ((embedding, nn.Embedding), (lstm, nn.LSTM)):
+        plain = isinstance(module, kind) and type(module).forward is kind.forward
+        require(plain, f"monte_carlo cannot run a {type(module).__name__}: give a plain nn.{kind.__name__}")
+    require(lstm.num_layers == 1 and not lstm.proj_size, "the LSTM must have num_layers=1 and no proj_size")
+    require(embedding.max_norm is None, "the embedding must have no max_norm, which changes its weights")
+    require(embedding.embedding_dim == lstm.input_size, "the embedding's width must be the LSTM's input_size")
+    weight = lstm.all_weights[0][0]
+    together = embedding.weight.device == weight.device and weight.device.type in ("cpu", "cuda")
+    require(together, "both modules must be on the CPU, or on one CUDA device")
+    require(weight.dtype != torch.float64, "the passes have no float64: call .float() on the modules")
+
+
+def both_ways(ids: Any, lengths: Any, words: int) -> list[Texts]:
+    """Padded ids as texts, and as those texts backwards."""
+    problem = "give whole numbers as ids[N, L], padded to one length, and lengths[N], for one or more texts"
+    try:
+        ids_NL, lengths_N = torch.as_tensor(ids).cpu(), torch.as_tensor(lengths).cpu()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UserError(problem) from error
+    require(not ids_NL.is_floating_point() and not lengths_N.is_floating_point(), problem)
+    require(ids_NL.ndim == 2 and ids_NL.numel() and lengths_N.shape == ids_NL.shape[:1], problem)
+    size, longest = ids_NL.shape
+    require(0 <= lengths_N.min() and lengths_N.max() <= longest, f"lengths must be from 0 to L = {longest}")
+    ids_NL = ids_NL.long() * (torch.arange(longest) < lengths_N[:, None])
+    require(0 <= ids_NL.min() and ids_NL.max() < words, f"ids must be from 0 to {words - 1}")
+    forwards = Texts(ids_NL.flatten(), torch.arange(size) * longest, lengths_N.long())
+    ends_N = forwards.starts_N + longest
+    return [forwards, replace(forwards, words=ids_NL.flip(1).flatten(), starts_N=ends_N - lengths_N)]
+
+
+def as_network(table_VD: Tensor, from_x: Tensor, from_h: Tensor, *biases: Tensor) -> Network:
+    """One direction of an nn.LSTM, whose gates are in our order. The head gives its state as it is."""
+    weight_1GHK = torch.cat([from_x, from_h], 1).float().unflatten(0, (1, 4, -1))
+    bias_1GH = sum(biases, table_VD.new_zeros(len(from_x))).view(1, 4, -1)
+    return Network(table_VD, Layer(weight_1GHK, bias_1GH), (identity(bias_1GH),))
+
+
+CHECKED: dict[tuple[Speed, int], str] = {}  # the back end for each kind of LSTM and width of its input
+
+
+@torch.no_grad()
+def monte_carlo(
+    embedding: nn.Embedding, lstm: nn.LSTM, ids: Any, lengths: Any, *,
+    passes: int = 100, drop_word: float = 0.5, drop_vector: float = 0.5, drop_state: float = 0.5,
+) -> Tensor:  # fmt: skip
+    """Each Monte Carlo pass's last state, [T, N, H * directions], for `ids[N, L]` padded at their end.
+
+    The state is masked, as Part 1's head reads it: dropped units are 0, and the others are scaled up.
+    """
+    check_modules(embedding, lstm)
+    require(isinstance(passes, int | np.integer) and passes > 0, "passes must be a whole number from 1")
+    rates: Any = dict(drop_word=drop_word, drop_vector=drop_vector, drop_state=drop_state)
+    require(all(0 <= rate < 1 for rate in rates.values()), "a drop rate must be at least 0 and less than 1")
+    directions = both_ways(ids, lengths, embedding.num_embeddings)
+    table_VD, dtype = embedding.weight.float(), lstm.all_weights[0][0].dtype
+    networks = [as_network(table_VD, *weights) for weights in lstm.all_weights]
+    precision = str(dtype).removeprefix("torch.") if table_VD.is_cuda or dtype != torch.half else "float32"
+    s = Speed(units=lstm.hidden_size, device=str(table_VD.device), precision=precision, **rates)
+    with torch.cuda.device(table_VD.device) if table_VD.is_cuda else nullcontext():
+        if table_VD.is_cuda and (s, lstm.input_size) not in CHECKED:
+            task = Task(directions[0], list(range(len(directions[0]))), [], table_VD)
+            CHECKED[s, lstm.input_size] = settle_backend(task, s)
+        engine = Engine(CHECKED.get((s, lstm.input_size), "torch"), precision, pooled=False)
+        groups = []
+        for count in networks_at_once(networks[0], passes):
+            first, *others = (draw(network, count, s) for network in networks)
+            others = [nets._replace(word_TV=first.word_TV, vector_TD=first.vector_TD) for nets in others]
+            pairs = zip([first, *others], directions, strict=False)
+            groups.append(torch.cat([chunked_logits(nets, texts, engine) for nets, texts in pairs], 2))
+    return torch.cat(groups).to(dtype)
 
 
 # ---- Racing
@@ -1915,10 +2007,7 @@ def features(model: Any, texts: Texts) -> Tensor:
     if not isinstance(model, Lstm):
         return model.features(texts).double()
     *hidden, output = model.network.head
-    count, _, width = output.weight.shape
-    identity_TFF = torch.eye(width, device=output.weight.device).expand(count, -1, -1)
-    head = (*hidden, Layer(identity_TFF, torch.zeros_like(identity_TFF[:, 0])))
-    nets = model.whole()._replace(network=model.network._replace(head=head))
+    nets = model.whole()._replace(network=model.network._replace(head=(*hidden, identity(output.weight))))
     return torch.cat(model.backend.logits(nets, texts).cpu().unbind(), 1).double()
 
 
@@ -2014,13 +2103,13 @@ from typing import NoReturn, TypeVar
 
 import torch.utils.deterministic
 
-__version__ = "0.4.0"
+__version__ = "0.5.0.dev0"
 SOURCE = Path(__file__).read_bytes()  # read now, as the file may be edited while it runs
 IN_PACKAGES = dict(  # see `__getattr__`
     Classifier="dal_text.classifier", learn="dal_text.rounds", simulate="dal_runs.runner",
     Table="dal_text.files.table", class_name="dal_text.files.spelling", settling="dal_text.stability",
 )  # fmt: skip
-__all__ = ["UserError", "acquire", "main", *IN_PACKAGES]
+__all__ = ["UserError", "acquire", "main", "monte_carlo", *IN_PACKAGES]
 
 # ---- Settings and presets
 
@@ -2338,6 +2427,12 @@ def new_task(corpus: Corpus, table_VD: Tensor, s: Experiment) -> Task:
     return Task(corpus.texts(), corpus.splits["pool"], classes, table_VD.to(s.device))
 
 
+def named_study(s: Experiment) -> Study:
+    corpus = named_corpus(s)
+    table_VD, idf_V, _ = word_vectors(corpus, named_vectors(s), s)
+    return Study(corpus, new_task(corpus, table_VD, s), idf_V)
+
+
 # ---- Scoring another model's predictions
 
 
@@ -2474,11 +2569,14 @@ ABOUT = """Choose the texts that are worth labelling. Each --acq and seed gets a
 COMMON = "dataset acq preset seed init rounds query passes loop posterior device out".split()
 
 
+def versions() -> dict[str, str]:
+    libraries = {module.__name__: str(module.__version__) for module in (torch, np)}
+    return dict(dal=__version__, source=digest(SOURCE)[:12], python=platform.python_version(), **libraries)
+
+
 def provenance(corpus: Corpus, device: str) -> Values:
     """What a run's config.json holds beside its settings."""
-    versions = dict(dal=__version__, source=digest(SOURCE)[:12], python=platform.python_version())
-    versions |= {module.__name__: str(module.__version__) for module in (torch, np)}
-    return dict(format=FORMAT, versions=versions, hardware=hardware(device), corpus=digest(*corpus))
+    return dict(format=FORMAT, versions=versions(), hardware=hardware(device), corpus=digest(*corpus))
 
 
 def write_rows(folder: Path, rows: list[Row]) -> None:
@@ -2571,23 +2669,21 @@ def plain_command(argv: Sequence[str] | None) -> None:
     for folder in map(plain_folder, planned):
         require(not folder.exists(), f"{folder} holds a run already: delete it, or use another --out")
     first = planned[0]
-    corpus = named_corpus(first)
-    table_VD, idf_V = word_vectors(corpus, named_vectors(first), first)[:2]
-    study = Study(corpus, new_task(corpus, table_VD, first), idf_V)
+    study = named_study(first)
     backend = settle_backend(study.task, first)
     print(f"{first_lines(replace(first, backend=backend))}\n{title(first)}")
     for s in planned:
         folder = plain_folder(s)
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
         s = replace(s, backend=backend)
-        write(folder / "config.json", json.dumps(vars(s) | provenance(corpus, s.device), indent=1))
-        learner = lstm_learner(study.task, idf_V, s)
+        write(folder / "config.json", json.dumps(vars(s) | provenance(study.corpus, s.device), indent=1))
+        learner = lstm_learner(study.task, study.idf_V, s)
         select: Selection = partial(by_features, s, study.task.texts)
         if s.acq not in FROM_FEATURES:
             select = selection(scorer(s.acq, s.query), study.embed, s)
         print(folder)
         rows = []
-        for row, _ in measured(study, (learner, select), corpus.oracle, s):
+        for row, _ in measured(study, (learner, select), study.corpus.oracle, s):
             rows.append(row)
             write_rows(folder, rows)
             line = f"round {row['round']:3}  labels {row['labels']:5}  accuracy {row['accuracy']:.4f}"

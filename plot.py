@@ -27,7 +27,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 import dal
 from dal import note
@@ -41,12 +41,8 @@ from dal_text.tables import as_text, comma_separated, escape_latex, escape_markd
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#7b3294", "#56b4e9", "#8c510a", "#b2182b"]
 DASHES = ["-", "--", ":", "-."]
-LOOK: Any = {
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "pdf.fonttype": 42,
-}
+LOOK: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+LOOK["pdf.fonttype"] = 42
 
 
 class Captioned(NamedTuple):
@@ -57,9 +53,8 @@ class Captioned(NamedTuple):
 
 
 def as_markdown(table: Captioned) -> str:
-    return (
-        f"### {escape_markdown(table.heading)}\n\n{markdown(table.rows)}\n{escape_markdown(table.caption)}\n"
-    )
+    heading, caption = map(escape_markdown, (table.heading, table.caption))
+    return f"### {heading}\n\n{markdown(table.rows)}\n{caption}\n"
 
 
 def as_csv(table: Captioned) -> str:
@@ -153,6 +148,7 @@ class StoredRun(NamedTuple):
 Names = dict[tuple[Key, Method], Method]  # for each recipe, the shorter form that tables and legends show
 Curves = dict[int, dict[int, float]]  # by seed, then by number of labels
 Panel = dict[Method, Curves]  # the curves that are drawn together
+Series = dict[int, list[float]]  # by number of labels, the values of the seeds
 Style = dict[str, Any]
 
 RANDOM = Method("random")
@@ -207,9 +203,7 @@ def departures_from_preset(s: RunSettings) -> dict[str, Any]:
     usual = replace(usual, preset=s.preset, acq=s.acq, seed=s.seed, race=usual.race and s.learner == "lstm")
     usual = replace(usual, takes_context=s.takes_context)
     own = departures(s)
-    changed = [
-        name for name, value in usual.plain().items() if departures(replace(s, **{name: value})) != own
-    ]
+    changed = [name for name, back in usual.plain().items() if departures(replace(s, **{name: back})) != own]
     if s.vectors != usual.vectors:  # dal tells these by a digest that it does not store
         changed.append("vectors")
     return {name: own.get(name, getattr(s, name)) for name in changed}
@@ -341,9 +335,7 @@ def names_of(things: Iterable[Point | StoredRun]) -> Names:
     groups = defaultdict(set)
     for thing in things:
         groups[thing.key, thing.recipe.acq == CEILING].add(thing.recipe)
-    return {
-        (key, recipe): short_name(recipe, group) for (key, _), group in groups.items() for recipe in group
-    }
+    return {(key, one): short_name(one, group) for (key, _), group in groups.items() for one in group}
 
 
 def panels_of(points: list[Point], names: Names, metric: str) -> dict[Key, Panel]:
@@ -401,7 +393,7 @@ def baseline_of(panel: Panel, method: Method, against: Method) -> Method | None:
 # ---- Means and gains. A budget is a number of labels
 
 
-def by_labels(curves: Curves) -> dict[int, list[float]]:
+def by_labels(curves: Curves) -> Series:
     """For each budget, the values of the seeds that have reached it."""
     budgets = sorted({labels for curve in curves.values() for labels in curve})
     return {n: [curve[n] for curve in curves.values() if n in curve] for n in budgets}
@@ -466,13 +458,7 @@ def styles(methods: Iterable[Method]) -> dict[Method, Style]:
     return style
 
 
-def draw_band(
-    axes: Axes,
-    series: dict[int, list[float]],
-    half_width: Callable[[list[float]], float],
-    style: Style,
-    label: str,
-) -> None:
+def draw_band(axes: Axes, series: Series, half_width: Callable[..., float], style: Style, label: str) -> None:
     """Draw the mean at each budget, in a band that reaches `half_width` above and below it."""
     x = list(series)
     mean = np.array([np.mean(values) for values in series.values()])
@@ -608,20 +594,15 @@ def methods_table(
             overall = mean_cell(curve_means(curves))
             if uneven:
                 overall += f" ({budget_count(curves)})"
-            cells = [
-                overall,
-                gain_cell(panel, method, against),
-                labels_to_reach(target, curves, lower_is_better),
-            ]
+            cost = labels_to_reach(target, curves, lower_is_better)
+            cells = [overall, gain_cell(panel, method, against), cost]
         else:
             name = f"{method} ({max(at):,}): {at[max(at)]}"
             cells = ["", "", ""]
         errors = calibration.get(method, {})
         error = mean_cell([curve[max(curve)] for seed, curve in errors.items() if seed in curves])
         rows.append([name, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, error])
-    caption = (
-        "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval in brackets."
-    )
+    caption = "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval."
     return Captioned("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, caption)
 
 
@@ -639,13 +620,10 @@ def pairs_table(key: Key, panel: Panel, metric: str) -> Captioned | None:
     rows = [["gain of", *(f"over {other}" for other in active)]]
     for method in active:
         rows.append([str(method), *(cells.get((method, other), "") for other in active)])
-    caption = (
-        "The row's method minus the column's, over the curve and paired by seed. "
-        "The 95% intervals in brackets are not widened for the number of pairs."
-    )
-    return Captioned(
-        "-".join(["pairs", *key, metric]), f"{table_heading(key, metric)}: all pairs", rows, caption
-    )
+    caption = "The row's method minus the column's, over the curve and paired by seed. "
+    caption += "The 95% intervals in brackets are not widened for the number of pairs."
+    heading = f"{table_heading(key, metric)}: all pairs"
+    return Captioned("-".join(["pairs", *key, metric]), heading, rows, caption)
 
 
 def find_method(name: str | None, methods: Iterable[Method]) -> Method:
@@ -804,6 +782,8 @@ def show_selection(key: Key, runs: list[StoredRun], names: Names, args: argparse
 
 # ==== Program 3. Benchmarks =================================================================================
 
+OURS, THEIRS = COLOURS[1], "#777777"
+
 
 class Timing(NamedTuple):
     """The speed of one case that bench.py timed."""
@@ -813,6 +793,8 @@ class Timing(NamedTuple):
     fastest: float
     ratio: str  # to the baseline of its own run
     work: str
+    ours: bool
+    point: dict[str, int]  # of a sweep
 
 
 class Bench(NamedTuple):
@@ -831,19 +813,17 @@ def timing_of(case: dict[str, Any], result: dict[str, Any]) -> Timing:
     if case.get("noisy"):
         ratio += " noisy"
     work = "{texts:,} texts × {passes} passes, {units} units".format(**result)
-    return Timing(case["words_per_second"], min(speeds), max(speeds), ratio, work)
+    ours = case.get("role", "ours" if case.get("ours") else "peer") != "peer"
+    point = result.get("point", {})
+    return Timing(case["words_per_second"], min(speeds), max(speeds), ratio, work, ours, point)
 
 
 def read_bench(path: Path) -> Bench:
     with dal.read_errors(path, "give what `python bench.py --json` prints"):
         report = json.loads(path.read_bytes())
         dal.require("results" in report, "it holds no results")
-        about = [
-            report["processor"],
-            report["hardware"],
-            report["precision"],
-            f"dal {report['versions']['dal']}",
-        ]
+        about = [report[key] for key in ("processor", "hardware", "precision")]
+        about.append(f"dal {report['versions']['dal']}")
         about += filter(None, [report.get("commit"), report.get("date", "")[:10]])
         failures = [f"{point} failed: {reason}" for point, reason in report["failed"].items()]
         timings: dict[str, dict[str, Timing]] = defaultdict(dict)
@@ -872,29 +852,62 @@ def side_by_side(benches: list[Bench]) -> dict[str, dict[str, list[Timing | None
     return dict(sorted(groups.items(), key=lambda group: group[0] == "sweeps"))
 
 
+def draw_bars(axes: Axes, cases: dict[str, list[Timing | None]]) -> None:
+    for row, timings in enumerate(cases.values()):
+        thickness = 0.8 / len(timings)
+        for n, timing in [(n, timing) for n, timing in enumerate(timings) if timing]:
+            y = row - 0.4 + (n + 0.5) * thickness
+            axes.barh(y, timing.speed, thickness, color=OURS if timing.ours else THEIRS, alpha=0.6**n)
+            axes.hlines(y, timing.slowest, timing.fastest, color="black", linewidth=1)
+            axes.text(timing.fastest, y, f"  {timing.ratio}", va="center", fontsize="small")
+    axes.set_yticks(range(len(cases)), list(cases), fontsize="small")
+    axes.set(xmargin=0.3, ylim=(len(cases) - 0.5, -0.5), xlabel="words a second")
+    axes.xaxis.set_major_formatter(EngFormatter())
+
+
+def scaling_curves(benches: list[Bench]) -> dict[str, dict[tuple[int, str], dict[int, Timing]]]:
+    """The sweeps of the workload: by a point's first name and its other values, then by file and case."""
+    panels: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
+    for n, bench in enumerate(benches):
+        for name, timing in bench.timings.get("sweeps", {}).items():
+            if timing.point and not timing.point.keys() & dal.BLOCKS:
+                (axis, value), *others = timing.point.items()
+                label = ", ".join([axis, *(f"at {other}={size}" for other, size in others)])
+                case = name.partition(": ")[2].removesuffix(" (baseline)")
+                panels[dal.printable(label)][n, case][value] = timing
+    return panels
+
+
+def draw_scaling(axes: Axes, curves: dict[tuple[int, str], dict[int, Timing]]) -> None:
+    for dash, ((n, case), timings) in zip(itertools.cycle(DASHES[1:]), curves.items()):
+        x, line = zip(*sorted(timings.items()), strict=True)
+        look: Style = dict(color=OURS, linestyle="-") if line[0].ours else dict(color=THEIRS, linestyle=dash)
+        axes.loglog(x, [one.speed for one in line], "o", alpha=0.6**n, label=None if n else case, **look)
+        axes.set_xticks(x, map(str, x))
+    axes.minorticks_off()
+    axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=EngFormatter())
+
+
 def draw_bench(benches: list[Bench]) -> Figure:
-    groups = side_by_side(benches)
-    heights = [0.2 + 0.22 * len(benches) * len(cases) for cases in groups.values()]
-    figure = Figure((11, sum(heights) + 0.8 * len(groups) + 0.8), layout="constrained")
-    grid = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
-    thickness = 0.8 / len(benches)
-    handles = {}
-    for axes, (workload, cases) in zip(grid, groups.items(), strict=True):
-        for row, timings in enumerate(cases.values()):
-            for n, timing in [(n, timing) for n, timing in enumerate(timings) if timing]:
-                y = row - 0.4 + (n + 0.5) * thickness
-                handles[n] = axes.barh(y, timing.speed, thickness, color=COLOURS[n % len(COLOURS)])
-                axes.hlines(y, timing.slowest, timing.fastest, color="black", linewidth=1)
-                axes.text(timing.fastest, y, f"  {timing.ratio}", va="center", fontsize="small")
-        axes.set_yticks(range(len(cases)), list(cases), fontsize="small")
-        axes.set(title=workload, xmargin=0.3, ylim=(len(cases) - 0.5, -0.5))
-        axes.xaxis.set_major_formatter(EngFormatter())
-    grid[-1].set_xlabel(
-        "words a second: the median repeat, and a line from the slowest to the fastest\n"
-        "× is the ratio to the baseline of the same run, with its 95% interval"
-    )
-    names = [benches[n].name for n in handles]
-    figure.legend(list(handles.values()), names, loc="outside upper left", fontsize="small", frameon=False)
+    """Bars for each workload, and below them a scaling curve for each sweep."""
+    groups, curves = side_by_side(benches), scaling_curves(benches)
+    groups.pop("sweeps", None)
+    heights = [1 + 0.22 * len(benches) * len(cases) for cases in groups.values()]
+    figure = Figure((11, sum(heights) + 3 * bool(curves) + 0.8), layout="constrained")
+    halves = figure.add_gridspec(2, height_ratios=[sum(heights) + 0.01, 3 if curves else 0.01])
+    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
+    grid = above.add_gridspec(len(heights) or 1, height_ratios=heights or None)
+    for row, (workload, cases) in enumerate(groups.items()):
+        draw_bars(above.add_subplot(grid[row], title=workload), cases)
+    for column, (label, lines) in enumerate(curves.items(), 1):
+        axes = below.add_subplot(1, len(curves), column, ylabel="words a second" if column == 1 else "")
+        axes.set_xlabel(label, fontsize="small")
+        draw_scaling(axes, lines)
+    if curves:
+        below.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+    about = [bench.name + " (paler)" * bool(n) for n, bench in enumerate(benches)]
+    about.append("A bar is the median repeat. × is its ratio to the baseline, with the 95% interval.")
+    figure.suptitle("\n".join(about), fontsize="small")
     return figure
 
 
@@ -963,34 +976,24 @@ def parser() -> dal.Parser:
     add = flags.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="run folders, a curves.csv, or bench.py's JSON")
     add("--out", type=Path, default=Path("figures"), help="default: figures")
-    add(
-        "--metric", default="accuracy", help="also macro_f1, calibration, found, found_share, recall:CLASS, …"
-    )
+    add("--metric", default="accuracy", help="also macro_f1, calibration, found_share, recall:CLASS, …")
     add("--budgets", nargs="+", type=int, help="numbers of labels at which to give the metric")
     add("--against", metavar="METHOD", help="gains are over this method (default: random)")
     add("--target", type=float, help="the value to reach (default: that method's last)")
     add("--round", type=int, help="whose top texts are listed (default: the first chosen by scores)")
     add("--together", action="store_true", help="put all presets of a corpus in one panel")
-    add(
-        "--author", action="store_true", help="add Moura's (2018) mean accuracies on imdb and subj, as points"
-    )
+    add("--author", action="store_true", help="add Moura's (2018) accuracies on imdb and subj, as points")
     add("--pdf", action="store_true", help="write each figure as PDF too")
-    add(
-        "--tables", nargs="+", default=[], choices=TABLE_FORMATS, help="write each table in these formats too"
-    )
+    add("--tables", nargs="+", default=[], choices=TABLE_FORMATS, help="write each table as such files too")
     return flags
 
 
 def plot(argv: list[str] | None) -> None:
     args = parser().parse_args(argv)
     for path in args.paths:
-        dal.require(
-            path.exists(), f"{path} does not exist: give run folders, a curves.csv, or bench.py's JSON"
-        )
+        dal.require(path.exists(), f"{path} does not exist: give run folders, a table, or bench.py's JSON")
     dal.require((args.round or 0) >= 0, "--round is negative: give 0 or more")
-    dal.require(
-        args.metric == "accuracy" or not args.author, "--author has only accuracies: leave out --metric"
-    )
+    dal.require(args.metric == "accuracy" or not args.author, "--author is for accuracy: leave out --metric")
     reports = [path for path in args.paths if path.is_file() and path.suffix.lower() == ".json"]
     benches = list(map(read_bench, reports))
     with matplotlib.rc_context(LOOK):

@@ -4,6 +4,7 @@ Tests on the real corpora run where $DAL_DATA holds them, and `cuda` tests where
 """
 
 import ast
+import copy
 import hashlib
 import http.server
 import io
@@ -823,6 +824,81 @@ def test_racing_is_off_where_every_score_matters():
     assert not any(tiny(preset=preset).races for preset in dal.PRESETS)
     off = [dict(loop="ceal"), dict(acq="power-bald"), dict(acq="batchbald"), dict(posterior="ensemble")]
     assert not any(tiny(race=True, **changes).races for changes in off)
+
+
+def own_modules(**options):
+    return torch.nn.Embedding(30, 7, padding_idx=0), torch.nn.LSTM(7, 20, **options)
+
+
+def own_states(lstm, x, lengths):
+    packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+    return torch.cat(lstm(packed)[1][0].unbind(), 1)
+
+
+NO_RATES = dict(drop_word=0, drop_vector=0, drop_state=0)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, dict(bidirectional=True), dict(bias=False, batch_first=True)], ids=str
+)
+def test_monte_carlo_without_dropout_is_the_lstms_own_last_state(options):
+    embedding, lstm = own_modules(**options)
+    ids, lengths = torch.randint(30, (5, 60)), [3, 60, 1, 49, 0]
+    want = own_states(lstm, embedding(ids[:4]), lengths[:4])
+    ids[0, 3:] = -1  # padding is never read
+    got = dal.monte_carlo(embedding, lstm, ids.numpy(), lengths, passes=2, **NO_RATES)
+    assert got.shape == (2, 5, want.shape[1]) and not got.requires_grad
+    assert torch.allclose(got[:, :4], want, atol=1e-5) and not got[:, 4].any()
+
+
+def test_monte_carlo_masks_as_part_1_does_with_one_set_of_inputs_for_both_directions(monkeypatch):
+    embedding, lstm = own_modules(bidirectional=True)
+    ids, lengths = torch.randint(30, (3, 9)), [9, 4, 1]
+    calls = spy(monkeypatch, "vendor")
+    got = dal.monte_carlo(embedding, lstm, ids, lengths, passes=3)
+    forwards, backwards = (nets for nets, *_ in calls)
+    for t in range(3):
+        masked = copy.deepcopy(lstm).requires_grad_(False)
+        masked.weight_hh_l0 *= forwards.state_TH[t]
+        masked.weight_hh_l0_reverse *= backwards.state_TH[t]
+        x = embedding(ids) * forwards.word_TV[t, ids, None] * forwards.vector_TD[t]
+        want = own_states(masked, x, lengths) * torch.cat([forwards.state_TH[t], backwards.state_TH[t]])
+        assert torch.allclose(got[t], want, atol=1e-5)
+
+
+@pytest.mark.parametrize("rate", NO_RATES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+def test_monte_carlo_varies_by_each_rate_and_changes_nothing(rate, dtype):
+    modules = torch.nn.ModuleList(own_modules()).to(dtype)
+    weights = copy.deepcopy(modules.state_dict())
+    with threads(2):
+        states = dal.monte_carlo(*modules, torch.randint(30, (3, 9)), [9] * 3, **NO_RATES | {rate: 0.5})
+        assert torch.get_num_threads() == 2 and torch.is_grad_enabled()
+    assert states.shape == (100, 3, 20) and states.dtype == dtype and not torch.equal(*states[:2])
+    assert all(torch.equal(weights[name], weight) for name, weight in modules.state_dict().items())
+    assert modules.training and all(w.requires_grad and w.grad is None for w in modules.parameters())
+
+
+@pytest.mark.parametrize("changes, cause", [
+    (dict(lstm=torch.nn.GRU(7, 4)), "cannot run a GRU"), (dict(embedding=torch.ones(30, 7)), "a Tensor"),
+    (dict(lstm=torch.nn.LSTM(7, 4, 2)), "num_layers"), (dict(lstm=torch.nn.LSTM(7, 4, proj_size=2)), "proj"),
+    (dict(lstm=torch.nn.LSTM(6, 4)), "input_size"), (dict(lstm=torch.nn.LSTM(7, 4).double()), "float64"),
+    (dict(lstm=torch.nn.LSTM(7, 4, device="meta")), "one CUDA device"),
+    (dict(embedding=torch.nn.Embedding(30, 7, max_norm=1)), "max_norm"), (dict(ids=[[0, 30]]), "0 to 29"),
+    (dict(ids=[[0.0, 1.0]]), "whole numbers"), (dict(ids=[0, 1]), "ids.N, L."), (dict(lengths=[3]), "L = 2"),
+    (dict(ids=[[0, 1], [2]]), "ids.N, L."), (dict(passes=0), "passes"), (dict(drop_word=1), "less than 1"),
+], ids=lambda value: str(value)[:30])  # fmt: skip
+def test_monte_carlo_refuses_what_it_cannot_run(changes, cause):
+    embedding, lstm = own_modules()
+    with pytest.raises(dal.UserError, match=cause):
+        dal.monte_carlo(**dict(embedding=embedding, lstm=lstm, ids=[[0, 1]], lengths=[2]) | changes)
+
+
+def test_the_readmes_example_of_monte_carlo_runs_on_a_lone_copy():
+    edited_copy("dal.py")
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    assert example.count("\n") < 10
+    assert python("-c", f"{ALONE}{example}assert scores.shape == (500,)", env={"PYTHONPATH": ""}).wait() == 0
 
 
 # ==== Part 4. Other papers

@@ -8,7 +8,7 @@ mistakes for and against a class each get an exact interval, and the two are joi
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -68,19 +68,14 @@ def corrected(predicted: list[int], intervals: list[tuple[int, int]]) -> list[in
     """
     sizes = [min(max(count, low), high) for count, (low, high) in zip(predicted, intervals, strict=True)]
     excess = sum(sizes) - sum(predicted)
-    rooms = [
-        size - low if excess > 0 else high - size for size, (low, high) in zip(sizes, intervals, strict=True)
-    ]
+    rooms = [n - low if excess > 0 else high - n for n, (low, high) in zip(sizes, intervals, strict=True)]
     shared = [size - excess * room / max(sum(rooms), 1) for size, room in zip(sizes, rooms, strict=True)]
     ends = [round(end) for end in accumulate(shared, initial=0.0)]
     return [end - start for start, end in pairwise(ends)]
 
 
 def class_counts(
-    labels: Iterable[str],
-    predictions: Iterable[str],
-    audit: Sequence[tuple[str, str]],
-    later_labels: Iterable[str] = (),
+    labels: list[str], predictions: list[str], audit: list[tuple[str, str]], later_labels: Iterable[str] = ()
 ) -> list[ClassCount]:
     """The largest class first.
 

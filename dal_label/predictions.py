@@ -69,9 +69,7 @@ class Labelled:
             if (key := self.table.key(record)) in keys:
                 firsts.setdefault(key, record._replace(label=""))  # the folder's label counts, not a copy's
         if lacking := len(keys) - len(firsts):
-            remark(
-                f"Left out: {counted(lacking, 'included text')} from elsewhere. Give every file you labelled."
-            )
+            remark(f"Left out: {counted(lacking, 'included text')} from elsewhere. Give every labelled file.")
         return list(firsts.values())
 
     def decisions(self, record: Record, predicted: str) -> tuple[str, str]:

@@ -106,14 +106,9 @@ class Session:
 
     @classmethod
     def open(
-        cls,
-        out: Path,
-        file: Files,
-        options: Options = NO_OPTIONS,
-        listener: Listener | None = None,
-        *,
-        for_audit: bool = False,
-    ) -> Session:
+        cls, out: Path, file: Files, options: Options = NO_OPTIONS, listener: Listener | None = None,
+        *, for_audit: bool = False,
+    ) -> Session:  # fmt: skip
         """Label `file`, which becomes the folder's. For an audit, it must hold the folder's texts already."""
         session = cls(options, listener)
         with session._opening():
@@ -369,9 +364,7 @@ class Session:
         """
         with self._changing():
             job, key, item = self._job, self._key(id_), self.item(id_)
-            require(
-                item.votes == seen, "this text's answer has changed since it was shown: nothing was undone"
-            )
+            require(item.votes == seen, "this answer has changed since it was shown: nothing was undone")
             require(item.is_answered and not item.in_file, "this text has no answer to take back")
             events = [{"text": copy, "undo": True, "restore": True} for copy in job.answered_copies(key)]
             returns = [{"added": [item.id]}] if job.wanted and item.id not in self._log.offered else []

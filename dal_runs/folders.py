@@ -39,6 +39,7 @@ def method_name(s: RunSettings) -> str:
         name = "all labels"
     elif s.find:
         name = f"find {s.find}"
+    name += "".join(f", {choice}" for choice in (s.loop, s.posterior) if choice not in ("retrain", "dropout"))
     return name if s.learner == "lstm" else f"{name} on {Path(s.learner).name}"
 
 

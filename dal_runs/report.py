@@ -45,6 +45,8 @@ def round_line(row: dal.Row, name: str) -> str:
         line += " (settled)"
     if row.get("pseudo_labels"):
         line += f"  pseudo-labels {row['pseudo_labels']} ({row['pseudo_accuracy']:.1%} right)"
+    elif "least_uncertainty" in row:
+        line += f"  no pseudo-label (the least uncertain text had {row['least_uncertainty']:g} bits)"
     return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 

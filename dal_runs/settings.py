@@ -8,16 +8,8 @@ from dal import Values, require, setting
 from dal_text.settings import FileSettings, Settings
 
 # These change no result, or only through the data, which has a digest of its own.
-NEUTRAL = {
-    "rounds",
-    "jobs",
-    "blocks",
-    "out",
-    "data_dir",
-    "test_file",
-    "stratify",
-    *FileSettings.__annotations__,
-}
+NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "test_file", "stratify"}
+NEUTRAL |= FileSettings.__annotations__.keys()
 
 
 @dataclass(frozen=True)
@@ -33,9 +25,7 @@ class RunSettings(Settings):
 
 def configure(command: str = "simulate", /, **given: Any) -> RunSettings:
     is_file = given.get("dataset", "demo") not in ("demo", *dal.CORPORA)
-    require(
-        is_file or not given.get("test_file"), "--test-file goes with a training file: give it as --dataset"
-    )
+    require(is_file or not given.get("test_file"), "--test-file goes with a training file as --dataset")
     return RunSettings.of(command, **dict(stratify=is_file) | given)
 
 

@@ -57,24 +57,27 @@ def wrong_labels(done: Round, study: Study, s: RunSettings) -> Row:
 class RecordedSelection:
     """A selection that keeps, for its latest rows, their scores and the classes that the model predicted."""
 
-    def __init__(self, select: dal.Selection, scores: Scores, task: dal.Task, seed: int) -> None:
+    def __init__(self, select: dal.Selection, scores: Scores, task: dal.Task, s: RunSettings) -> None:
         self.select = select
         self.scores = scores  # `select` fills them in
         self.task = task
-        self.seed = seed
+        self.s = s
         self.record: Row = {}
 
     def __call__(self, candidates: dal.Candidates, count: int) -> list[int]:
         self.scores.clear()
         rows = self.select(candidates, count)
         last = candidates.last
-        with dal.stream(self.seed, last.number, "queried"):
+        with dal.stream(self.s.seed, last.number, "queried"):
             class_N = last.model.predict(self.task.texts[rows]).argmax(-1)
         scores = [self.scores.get(row, math.nan) for row in rows]
         self.record = dict(
             scores=[float(f"{score:.6g}") if math.isfinite(score) else None for score in scores],
             predicted=[last.classes[c] if last.labels else None for c in class_N],  # none before any label
         )
+        if self.s.loop == "ceal":
+            bits_N = dal.uncertainty_in_bits(candidates.probs_TNC, self.s)
+            self.record["least_uncertainty"] = float(f"{bits_N.min():.3g}")
         return rows
 
 
@@ -89,7 +92,7 @@ def simulation(run: Run, study: StorableStudy) -> Iterator[Row]:
         return
     scores: Scores = {}
     learner, select = method_of(study, s, scores)
-    selection = RecordedSelection(select, scores, study.task, s.seed)
+    selection = RecordedSelection(select, scores, study.task, s)
     last = resume(run, study, learner, stored) if stored else None
     del rows[notes["round"] + 1 :]
 

@@ -49,10 +49,8 @@ def all_seeded() -> Iterator[None]:
 def is_library(name: str) -> bool:
     """Whether the module of this name is ours, Python's or an installed one, and so not the user's."""
     file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return (
-        name.partition(".")[0] in {"dal", "dal_runs", "dal_text", *sys.stdlib_module_names}
-        or "-packages" in file
-    )
+    ours = {"dal", "dal_runs", "dal_text"}
+    return name.partition(".")[0] in ours | sys.stdlib_module_names or "-packages" in file
 
 
 def fingerprint(value: Any, seen: dict[int, object], within: str = "") -> Iterator[object]:

@@ -72,9 +72,7 @@ class OwnModel(NamedTuple):
         lacks = f"--acq {self.s.acq} needs features, and the model from {self.s.learner} has none"
         fix = "give it a method features(texts), or use --acq margin"
         require(callable(getattr(self.model, "features", None)), f"{lacks}: {fix}")
-        problem = (
-            f"features(texts) from {self.s.learner} must give a dense row of finite numbers for each text"
-        )
+        problem = f"features(texts) from {self.s.learner} must give each text a dense row of finite numbers"
         with all_seeded():
             features_NF = as_float64(self.model.features(strings(texts)), problem).cpu()
         require(features_NF.ndim == 2 and len(features_NF) == len(texts), problem)

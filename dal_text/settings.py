@@ -109,9 +109,7 @@ class Settings(FileSettings):
             require(s.loop != "head", f"--loop head {lstm_only}")
             require(not s.encoder, "--encoder has its own model: leave out --learner")
             require(not s.find, "--find has its own model: leave out --learner")
-        require(
-            not s.find or s.loop == "retrain", f"--find trains anew each round: leave out --loop {s.loop}"
-        )
+        require(not s.find or s.loop == "retrain", f"--find always retrains: leave out --loop {s.loop}")
         return s
 
     @classmethod

@@ -38,6 +38,7 @@ def described(rows: list[int], asking: dal.Round, study: dal.Study) -> Row:
 
 def measured(s: RunSettings) -> Iterator[Row]:
     """Run BALD. The candidates are a random sample of the pool, so all of them together stand for random."""
+    s = dal.settle_device(s)
     study = prepare(*load_corpus(s), s)
     learner, select = method_of(study, s)
     found: list[Row] = []
@@ -83,9 +84,7 @@ def main() -> None:
     flags.add_argument("--seeds", nargs="+", type=int, required=True)
     args = flags.parse_args()
     keys = [dict(seed=seed) for seed in args.seeds]
-    table = keeping.filled(
-        args.table, keys, lambda **key: measured(dal.settle_device(configure(**SETTINGS, **key)))
-    )
+    table = keeping.filled(args.table, keys, lambda **key: measured(configure(**SETTINGS, **key)))
     draw(table.to_dict("records")).savefig(args.table.with_suffix(".png"), dpi=110)
     print(table.groupby("texts")[list(MEASURES)].mean())
 

@@ -144,10 +144,8 @@ def recipe(
     network = dal.new_model(table_VD.to(s.device), s, len(context.classes)).network
     bound = math.sqrt(3 / len(context.classes))  # Glorot's, for a vector
     network.head[-1].bias.uniform_(-bound, bound)
-    return Trained(
-        AuthorsLstm(network, s, dal.Engine.of(s), **mended).fit(vocabulary.encode(texts), labels_N),
-        vocabulary,
-    )
+    lstm = AuthorsLstm(network, s, dal.Engine.of(s), **mended)
+    return Trained(lstm.fit(vocabulary.encode(texts), labels_N), vocabulary)
 
 
 # From his code to his text. Each keeps the changes of those above it.

@@ -3,7 +3,6 @@
 python experiments/claims.py
 """
 
-import argparse
 import csv
 import re
 import statistics
@@ -58,7 +57,7 @@ def read(folder: Path, runs: Runs) -> Results:
     """CEAL without a pseudo-label is BALD, step for step. Such a run counts as BALD's if that is missing."""
     path = folder / f"{runs.table}.csv"
     results: Results = defaultdict(lambda: defaultdict(dict))
-    for _, recipe, seed, labels, metrics in plot.read_table(path) if path.exists() else []:
+    for _, recipe, seed, labels, metrics in plot.read_table(path):
         if recipe.get("learner") == runs.learner:
             method = recipe.only(plot.STRATEGY)
             curve = results[method][seed]
@@ -107,21 +106,14 @@ def gain_verdict(gains: list[float], his: float) -> str:
 
 
 def cells(values: list[float], runs: Runs, ours: str, verdict: str) -> list[str]:
-    """Our figure, the seeds and the verdict. There is none before all the planned seeds have finished."""
-    if len(values) < runs.seeds:
-        return [ours, f"{len(values)} of {runs.seeds}", "Not finished"]
+    """Our figure, the seeds and the verdict."""
+    dal.require(len(values) == runs.seeds, f"{runs.table} has {len(values)} of its {runs.seeds} seeds")
     return [ours, str(len(values)), verdict]
-
-
-def not_run(runs: Runs) -> list[str]:
-    return ["", f"0 of {runs.seeds}", "Not yet run"]
 
 
 def accuracy_row(folder: Path, runs: Runs, budgets: Sequence[int], his: float) -> list[str]:
     row = ["His accuracy with random labels", runs.about, f"{his:.3f}"]
     values = list(means(read(folder, runs), "random", budgets).values())
-    if not values:
-        return row + not_run(runs)
     return row + cells(values, runs, format_gain(values, 3).replace("+", ""), level_verdict(values, his))
 
 
@@ -143,8 +135,6 @@ def gain_row(folder: Path, runs: Runs, better: str, worse: str, budgets: range, 
     row = [f"{better} beats {worse}", runs.about, f"{his:+.3f}"]
     results = read(folder, runs)
     gains = paired(means(results, better, budgets), means(results, worse, budgets))
-    if not gains:
-        return row + not_run(runs)
     ours, verdict = format_gain(gains, 3), gain_verdict(gains, his)
     if better == "CEAL":
         curves = results[METHODS["CEAL"]].values()
@@ -161,8 +151,6 @@ def stall_row(folder: Path, runs: Runs, start: int, end: int) -> list[str]:
     row = ["Continuous training stalls", runs.about, f"No rise from {start:,} labels"]
     results = read(folder, runs)
     rises = paired(means(results, "continuous", [end]), means(results, "continuous", [start]))
-    if not rises:
-        return row + not_run(runs)
     return row + cells(rises, runs, format_gain(rises, 3), level_verdict(rises, 0))
 
 
@@ -217,7 +205,7 @@ def updated(page: str, folder: Path) -> str:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
+    dal.Parser("claims.py", description=__doc__).parse_args()
     page = DOCS / "thesis.md"
     dal.write(page, updated(page.read_text("utf-8"), DOCS / "results"))
     print(markdown(rows(DOCS / "results")))

@@ -64,9 +64,8 @@ def load(corpus: str, split: str) -> Data:
         train = [train[row] for row in dal.shuffled(list(range(len(train))), "validation")]
         return Data(train[2000:], train[:2000], query=100)
     parsed, texts = load_corpus(configure(dataset=corpus), raw=True)
-    pool, test = (
-        [(texts[at], parsed.labels[at].lower()) for at in parsed.splits[s]] for s in ("pool", split)
-    )
+    examples = [(text, label.lower()) for text, label in zip(texts, parsed.labels, strict=True)]
+    pool, test = ([examples[at] for at in parsed.splits[name]] for name in ("pool", split))
     if corpus == "imdb":
         return Data(pool[:IMDB_POOL], test[:IMDB_TEST], query=250)
     return Data(pool, test, query=100)
@@ -156,9 +155,8 @@ def main() -> None:
         split = "pool" if corpus in SCREENING else args.split
         for method, seed in itertools.product(args.methods or methods, args.seeds or range(seeds)):
             keys += [dict(corpus=corpus, split=split, method=method, seed=seed)] if method in methods else []
-    groups = keeping.filled(args.table, keys, measure).groupby(
-        ["corpus", "split", "method", "labels", "metric"]
-    )
+    table = keeping.filled(args.table, keys, measure)
+    groups = table.groupby(["corpus", "split", "method", "labels", "metric"])
     print(groups.value.agg(["mean", "std", "count"]).round(4).to_string())
 
 

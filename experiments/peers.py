@@ -1,7 +1,7 @@
 """The plain methods that --encoder and --find have to beat. Each yields its labelled rows and its model."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,7 @@ from sklearn.svm import LinearSVC
 Rounds = Iterator[tuple[list[int], Any]]
 
 
-def loop(
-    model: Any,
-    score: Callable[[Any], np.ndarray],
-    points: Any,
-    truth: Sequence[str],
-    start: list[int],
-    query: int,
-) -> Rounds:
+def loop(model: Any, score: Any, points: Any, truth: Sequence[str], start: list[int], query: int) -> Rounds:
     """Train, then label the `query` rows of the whole pool that score highest."""
     rows = start
     while True:

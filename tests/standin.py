@@ -13,7 +13,7 @@ from __future__ import annotations
 import importlib.util
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -213,7 +213,8 @@ def replacements(device: Device) -> dict[str, Any]:
     """What torch says of a machine with one H100."""
     answers = dict(
         is_available=True, is_initialized=True, device_count=1, current_device=0, set_device=None,
-        get_device_name="stand-in", get_device_capability=(9, 0), is_current_stream_capturing=False,
+        get_device_name="stand-in", get_device_capability=(9, 0), is_bf16_supported=True,
+        is_current_stream_capturing=False,
         get_arch_list=["sm_75", "sm_80", "sm_90", "sm_100", "sm_120", "compute_120"],
         mem_get_info=(79 * 2**30, 80 * 2**30),
         memory_allocated=0, max_memory_allocated=0, reset_peak_memory_stats=None, empty_cache=None,
@@ -221,6 +222,7 @@ def replacements(device: Device) -> dict[str, Any]:
     found: dict[str, Any] = {f"torch.cuda.{name}": lambda *_, it=it, **__: it for name, it in answers.items()}
     found |= {
         "torch.version.cuda": "13.0",
+        "torch.cuda.device": nullcontext,
         "torch.cuda.synchronize": lambda *_: device.wait("synchronize"),
         "torch.cuda.default_generators": (device.generator,),
         "torch.cuda.get_rng_state": lambda *_: device.generator.get_state(),

@@ -13,13 +13,11 @@ import claims
 import numpy as np
 import parts
 import pytest
-import stored
 import torch
 
 import dal
 import plot
 from dal_runs.command import command_line
-from dal_runs.folders import read_rows
 from dal_runs.runner import plan, run_all
 from dal_runs.settings import configure
 from dal_text.own_model import Context
@@ -145,9 +143,9 @@ def test_a_verdict_follows_the_interval(gains, verdict):
 
 
 def test_a_claim_has_no_verdict_before_its_planned_seeds_have_finished():
-    assert gain() == ["", "0 of 3", "Not yet run"]
     write_curves(curve("random", 0) + curve("random", 1) + curve("bald", 0, end=0.6))
-    assert gain() == ["+0.020 (one seed)", "1 of 3", "Not finished"]
+    with pytest.raises(dal.UserError, match="1 of its 3 seeds"):
+        gain()
 
 
 @pytest.mark.parametrize(
@@ -185,32 +183,9 @@ def test_ceal_counts_its_pseudo_labels_and_stands_for_bald_only_without_any():
     assert gain("CEAL", "BALD") == ["", "3", "Untested: it gave no pseudo-label"]
     used = [line for seed in range(3) for line in curve("bald loop=ceal", seed, pseudo="10,0.8")]
     write_curves(used)
-    assert gain("CEAL", "BALD")[2] == "Not yet run"
+    assert not claims.read(Path(), THREE_SEEDS)[claims.METHODS["BALD"]]
     write_curves(used + curve("bald", 0, end=0.4) + curve("bald", 1) + curve("bald", 2))
     assert gain("CEAL", "BALD")[2].endswith("; 120 of 150 pseudo-labels were right")
-
-
-def test_publishing_merges_finished_runs_and_keeps_all_other_rows(capsys):
-    def publish(folder):
-        capsys.readouterr()
-        stored.main(["table.csv", folder])
-        return {(p.recipe.acq, p.seed, p.labels): p for p in plot.read_table(Path("table.csv"))}
-
-    run(acq="random bald", rounds=1, out="first")
-    first = publish("first")
-    run(acq="bald", rounds=1, seed=1, out="second")
-    (killed,) = Path("second").iterdir()
-    dal.write_rows(killed, read_rows(killed)[:1])
-    assert publish("second") == first
-    listed = capsys.readouterr().out.splitlines()
-    assert listed == [f"--acq {acq} --loop retrain --seeds 0" for acq in ("bald", "random")]
-
-    rerun = [p._replace(metrics={"accuracy": 0.25}) for p in first.values() if p.recipe.acq == "bald"]
-    rerun = [p._replace(recipe=plot.Method.of("bald", **dict(p.recipe.settings, code="new"))) for p in rerun]
-    kept = [p for p in first.values() if p.recipe.acq == "random"]
-    assert stored.merged(list(first.values()), rerun) == rerun + kept
-    another_seed = [p._replace(seed=1) for p in rerun]
-    assert len(stored.merged(list(first.values()), another_seed)) == 6
 
 
 def test_what_bald_asks_for_is_taken_from_the_run_of_the_command():
@@ -222,35 +197,18 @@ def test_what_bald_asks_for_is_taken_from_the_run_of_the_command():
     assert [row["words"] for row in found] == pytest.approx(lengths, abs=1e-4)
 
 
-def commands_of(names, monkeypatch, stored_runs=""):
-    """The lines that experiments/run gives to Python, if stored.py lists these runs."""
+def commands_of(names, monkeypatch):
+    """The lines that experiments/run gives to Python."""
     shutil.copytree(ROOT / "experiments", "experiments")
     Path("docs/results").mkdir(parents=True)
     Path("bin").mkdir()
-    python = f'echo "$@" >>commands; if [ "$1" = experiments/stored.py ]; then echo "{stored_runs}"; fi'
+    python = 'echo "$@" >>commands'
     for program, body in dict(python=python, cp="").items():
         Path("bin", program).write_text(f"#!/bin/sh\n{body}\n")
         Path("bin", program).chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
     subprocess.run(["bash", "experiments/run", *names], check=True)
     return Path("commands").read_text().splitlines()
-
-
-@pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
-def test_the_long_runs_go_in_pairs_and_skip_those_in_the_table(monkeypatch):
-    done = "--acq random --loop retrain --seeds 0\n--acq bald --loop retrain --seeds 1"
-    commands = commands_of(["recipe-subj"], monkeypatch, done)
-    runs = [line.split()[-5::4] for line in commands if line.startswith("dal.py")]
-    assert runs[:4] == [["bald", "0"], ["random", "1"], ["random", "2"], ["bald", "2"]]
-    assert len(runs) == 8
-
-
-@pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
-def test_ceal_follows_its_seeds_pair_on_three_seeds(monkeypatch):
-    commands = commands_of(["recipe-imdb"], monkeypatch)
-    runs = [line.split()[-3::2] for line in commands if line.startswith("dal.py")]
-    assert len(runs) == 13
-    assert [runs.index(["ceal", seed]) for seed in "012"] == [2, 5, 8]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash")

@@ -1,11 +1,10 @@
-"""The Triton kernel, the CUDA paths and bench.py.
+"""The Triton kernel and the CUDA paths.
 
 Without a GPU the kernel runs in Triton's interpreter, and the CUDA paths on the device of standin.py.
 """
 
 import ast
 import contextlib
-import functools
 import json
 import math
 import re
@@ -13,6 +12,7 @@ import subprocess
 import sys
 import types
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,7 +20,6 @@ import torch
 
 import bench
 import dal
-import plot
 import standin
 from dal_runs.settings import configure
 from helpers import (
@@ -30,7 +29,6 @@ from helpers import (
     NO_DROPS,
     ROOT,
     TINY,
-    demo,
     flags,
     model_of,
     needs_cuda,
@@ -179,8 +177,8 @@ def test_kernel_compiles_for_three_chips():
     (None, {}),
     ("macOS", {"platform.system": lambda: "Darwin"}),
     ("CUDA build of torch", {"torch.version.cuda": None}),
-    ("driver supports CUDA 13.0", {"torch.cuda.is_available": lambda: False}),
-    ("8.0, and this GPU has 7.5", {"torch.cuda.get_device_capability": lambda: (7, 5)}),
+    ("driver for CUDA 13.0", {"torch.cuda.is_available": lambda: False}),
+    ("8.0, and this GPU has 7.5", {"torch.cuda.get_device_capability": lambda *_: (7, 5)}),
     ("Windows", {"platform.system": lambda: "Windows", "dal.tl": ...}),
     ("`import triton` fails", {"dal.tl": ...}),
     ("C compiler", {"shutil.which": lambda name: None}),
@@ -193,7 +191,7 @@ def test_what_the_kernel_lacks_is_named(lack, changes):
         patch.setattr("dal.tl", "imported", raising=False)
         for target, value in (whole | changes).items():
             patch.delattr(target) if value is ... else patch.setattr(target, value)
-        missing = dal.missing_for_kernel()
+        missing = dal.missing_for_cuda() or dal.missing_for_kernel()
     assert lack in missing if lack else missing is None
 
 
@@ -261,7 +259,7 @@ def test_cuda_model_predicts_the_same_on_a_cpu(gpu):
 
 
 def training_waits(waits, module=dal, **changes):
-    s = module.settle_device(module.configure(**TINY | dict(device="cuda", batch=3) | changes))
+    s = module.settle_device(configure(**TINY | dict(device="cuda", batch=3) | changes))
     model = module.new_model(torch.randn(30, 7).to("cuda"), s, 2)
     texts, labels = texts_of([250, 130, 7, 1, 0]), torch.tensor([0, 1, 0, 1, 1])
     waits.clear()
@@ -354,7 +352,7 @@ def without(monkeypatch, tree, call, moved):
 
 
 @standin_only
-@pytest.mark.parametrize("function", ["new_network", "head", "reduce", "joined", "chunked_logits"])
+@pytest.mark.parametrize("function", ["new_network", "head", "reduce", "term_table", "chunked_logits"])
 def test_standin_notices_a_transfer_that_is_removed(gpu, monkeypatch, function):
     tree = ast.parse((ROOT / "dal.py").read_text("utf-8"))
     call, moved = next((call, moved) for name, call, moved in transfers(tree) if name == function)
@@ -386,200 +384,21 @@ def test_cuda_kernel_has_no_race_in_many_repeats(readout, blocks):
     assert all(torch.equal(dal.fused(*given), first) for _ in range(200))
 
 
-# ---- bench.py
-
-SMALL_BENCH = "--device cpu --dtype float32 --texts 3 --passes 4 --units 8 --labels 2 --epochs 1 --repeats 2"
-SCORING_CASES = [
-    "dense LSTM, a call a pass",
-    "dense LSTM, passes stacked",
-    "masked step loop",
-    "torch, nothing removed",
-    "torch",
-    "torch, raced",
-]
-
-
-@pytest.fixture
-def small_bench(monkeypatch, capsys):
-    """Runs bench.py on texts of a few words, and gives its JSON and its tables."""
-    synthetic = bench.synthetic
-    monkeypatch.setattr(bench, "synthetic", lambda s, texts, length=0: synthetic(s, texts, length or 3))
-    monkeypatch.setattr(bench, "VOCABULARY", 50)
-    monkeypatch.setattr(bench, "SQUARE", dict(cpu=8, gpu=8))
-
-    def start(words):
-        assert bench.main([*SMALL_BENCH.split(), "--json", *words.split()]) == 0
-        out, err = capsys.readouterr()
-        return json.loads(out), err
-
-    return start
-
-
-def by_key(result):
-    return {row["key"]: row for row in result["cases"]}
-
-
-def test_bench_uses_only_these_names_of_dal():
-    nodes = ast.walk(ast.parse((ROOT / "bench.py").read_text("utf-8")))
-    used = {
-        node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "dal"
-    }
-    assert used == {
-        *("Parser", "guarded", "require", "UserError", "hardware", "versions", "missing_for_kernel"),
-        *("Settings", "configure", "settle_device", "BLOCKS", "CORPORA", "TOLERANCE"),
-        *("Texts", "study_for", "new_model", "stream", "race", "acquire"),
-    }
-
-
-def test_bench_reports_every_case_and_sweep(small_bench):
-    report, tables = small_bench("--sweep texts=1,length=5")
-    whole, thesis, fast, point = report["results"]
-    assert [row["case"] for row in whole["cases"]] == SCORING_CASES
-    assert (list(by_key(thesis)), thesis["units"], thesis["steps"]) == (["plain", "train-thesis"], 285, 1)
-    assert (list(by_key(fast)), fast["units"], fast["steps"]) == (
-        ["plain", "train-fast", "train-windows"],
-        128,
-        2,
+@pytest.mark.parametrize("backend", ["torch", pytest.param("triton", marks=needs_triton)])
+def test_cuda_monte_carlo_takes_the_back_end_that_passed_its_trial(gpu, monkeypatch, backend):
+    embedding, lstm = torch.nn.Embedding(9, 5), torch.nn.LSTM(5, 6, bidirectional=True)
+    given = torch.randint(9, (3, 4)), [4, 2, 0]
+    rates = dict(passes=2, drop_word=0, drop_vector=0, drop_state=0)
+    want = dal.monte_carlo(embedding, lstm, *given, **rates)
+    for module in (embedding, lstm):
+        for name, weight in list(module.named_parameters()):
+            setattr(module, name, torch.nn.Parameter(weight.detach().to("cuda")))
+    trials, real = [], dal.settle_backend
+    monkeypatch.setattr(dal, "CHECKED", {})
+    monkeypatch.setattr(
+        dal, "settle_backend", lambda task, s: trials.append(s) or real(task, replace(s, backend=backend))
     )
-    assert (point["point"], point["words"]) == (dict(texts=1, length=5), 5)
-    dense, ours, raced = (by_key(whole)[key] for key in ("dense", "torch", "torch-raced"))
-    assert ours["ratio"] == pytest.approx(math.sqrt(math.prod(dense["seconds"]) / math.prod(ours["seconds"])))
-    assert dense["words_per_second"] == pytest.approx(4 * 9 / dense["median"])
-    assert dense["flops_per_second"] == pytest.approx(8 * 8 * 108 * dense["words_per_second"])
-    assert raced["bald_kept"] == pytest.approx(1)
-    assert ours["difference_from_reference"] < 1e-5
-    assert report["versions"]["dal"] == dal.__version__
-    assert re.match(r"\d{4}-\d\d-\d\dT", report["date"])
-    assert whole["noisy"]
-    assert "Too noisy" in tables  # two repeats cannot tell
-    assert {"hardware", "processor", "precision", "matmul_flops_per_second", "failed"} <= report.keys()
-    Path("bench.json").write_text(json.dumps(report))
-    assert plot.main(["bench.json"]) == 0
-    assert Path("figures/bench.png").exists()
-    assert {"title", "blocks", "texts", "passes"} <= whole.keys()
-    assert {"note", "warm_up_seconds", "text_passes_per_second", "peak_bytes"} <= ours.keys()
-
-
-def test_bench_scores_and_trains_on_a_corpus(small_bench, monkeypatch):
-    study = demo()
-    monkeypatch.setattr(dal, "study_for", lambda runs: study)
-    scoring, training = small_bench("--dataset subj --start-epochs 1 --cases torch train-thesis")[0][
-        "results"
-    ]
-    lengths = study.task.texts[study.task.pool[10:13]].lengths_N  # after the start set
-    assert (scoring["words"], training["words"]) == (lengths.sum(), lengths[:2].sum())
-
-
-def test_bench_gives_the_baseline_all_the_work_however_small_the_budget(small_bench):
-    (result,) = small_bench("--cases reference torch --budget 1e-9")[0]["results"]
-    assert {key: row["passes"] for key, row in by_key(result).items()} == dict(dense=4, reference=2, torch=4)
-
-
-@pytest.mark.parametrize("seconds, ratio, interval, noisy", [
-    ([1, 2, 4], 4, [0.71492, 22.3801], True), ([2, 2, 2], 4, [4, 4], False), ([2], 4, None, True),
-])  # fmt: skip
-def test_bench_ratio_has_students_interval(seconds, ratio, interval, noisy):
-    found = bench.comparison(dict(seconds=seconds, passes=2), dict(seconds=[16] * len(seconds), passes=4))
-    assert (found["ratio"], found["noisy"]) == (pytest.approx(ratio), noisy)
-    assert found["interval"] == (interval and pytest.approx(interval, rel=1e-4))
-
-
-def test_bench_survives_a_bucket_or_a_case_that_fails(small_bench, monkeypatch):
-    real = torch.nn.LSTM.forward
-
-    def forward(lstm, x):
-        if x.shape[1] > 8 or lstm.hidden_size > 64:
-            raise torch.OutOfMemoryError("too large")
-        return real(lstm, x)
-
-    monkeypatch.setattr(torch.nn.LSTM, "forward", forward)
-    report, tables = small_bench("--texts 40 --cases torch triton --sweep units=65 UNITS=32")
-    whole, wide = report["results"]
-    assert by_key(whole)["dense"]["note"].endswith("bucket 8")
-    assert list(whole["unavailable"]) == ["triton"]
-    assert by_key(wide)["torch"]["ratio"] is None
-    assert "not timed: OutOfMemoryError: too large" in tables
-    assert "the kernel needs" in report["failed"]["UNITS=32"]
-
-
-def test_bench_times_nothing_that_is_wrong(small_bench, monkeypatch, capsys):
-    for words, why in [
-        ("--sweep size=3", "NAME=NUMBER"),
-        ("--sweep units=2000", "--units"),
-        ("--repeats 0", "pos"),
-    ]:
-        assert why in refusal(capsys, words.split(), bench.main)
-    monkeypatch.setitem(dal.BACKENDS, "torch", lambda *args: dal.vendor(*args) * 1.1)
-    assert "differs from reference" in refusal(capsys, [*SMALL_BENCH.split(), "--cases", "torch"], bench.main)
-
-
-def test_bench_writes_a_trace(small_bench):
-    assert bench.main([*SMALL_BENCH.split(), "--profile", "torch"]) == 0
-    assert "aten::lstm" in {
-        event.get("name") for event in json.loads(Path("torch.trace.json").read_text())["traceEvents"]
-    }
-
-
-def test_bench_names_the_blocks_that_are_surely_best():
-    def result(point, ratio, low):
-        return dict(point=point, cases=[dict(ratio=ratio, interval=[low, 9])])
-
-    unsure, other = result(dict(UNITS=32), 3, 0.9), result(dict(texts=1, HELD=64), 4, 3)
-    sure = [result(dict(TEXTS=64), 1.2, 1.1), result(dict(maxnreg=128), 1.5, 1.05)]
-    assert bench.best_blocks([unsure, other], "") is None
-    assert bench.best_blocks([unsure, other, *sure], "DEPTH=32") == "DEPTH=32,maxnreg=128"
-
-
-@standin_only
-def test_standin_runs_the_benchmark_with_triton_broken(gpu, small_bench, monkeypatch):
-    monkeypatch.delattr(dal, "triton", raising=False)
-    monkeypatch.setattr(bench, "BUCKETS", dict(gpu=[8]))
-    dal.jitted_kernel.cache_clear()
-    report, _ = small_bench("--device cuda --dtype auto --sweep texts=1")
-    assert [list(result["unavailable"]) for result in report["results"]] == [
-        ["triton", "triton, raced"],
-        [],
-        [],
-        [],
-    ]
-    assert list(by_key(report["results"][-1])) == ["dense", "torch"]
-
-
-@needs_triton
-@standin_only
-def test_standin_compiles_nothing_in_a_timed_repeat(gpu, launches, small_bench, monkeypatch):
-    real, warm = bench.warm_up, set()
-
-    def variants():
-        return {str([launch[name] for name in ("D", "H", *dal.BLOCKS)]) for launch in launches}
-
-    def warmed(*arguments):
-        assert variants() == warm
-        result = real(*arguments)
-        warm.update(variants())
-        return result
-
-    monkeypatch.setattr(bench, "warm_up", warmed)
-    monkeypatch.setattr(bench, "difference", lambda work: 0.0)
-    words = "--device cuda --units 64 --passes 2 --repeats 8 --cases triton --sweep units=96 TEXTS=64"
-    report, tables = small_bench(words)
-    assert variants() == warm
-    assert {launch["TEXTS"] for launch in launches} == {64, 128}
-    assert list(by_key(report["results"][-1])) == ["usual", "triton"]
-    assert "block" in tables.splitlines()[-1]
-
-
-@functools.cache
-def speed_work():
-    s = dal.settle_device(
-        configure(dataset="imdb", preset="thesis", backend="torch", passes=100 if CUDA else 16)
-    )
-    return bench.synthetic(s, 2000 if CUDA else 64)
-
-
-@pytest.mark.parametrize("key", [key for key in bench.SCORING if CUDA or "triton" not in key])
-def test_speed(benchmark, key):
-    case = bench.SCORING[key].build(speed_work())
-    result = benchmark.pedantic(case.run, [speed_work().amount], rounds=3, warmup_rounds=1)
-    assert len(result)
-    assert result.isfinite().all()
+    for _ in range(2):
+        got = dal.monte_carlo(embedding, lstm, *given, **rates)
+        assert got.is_cuda and torch.allclose(got.cpu(), want, atol=1e-5)
+    assert len(trials) == 1 and list(dal.CHECKED.values()) == [backend]

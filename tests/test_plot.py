@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from matplotlib.colors import to_hex
 
 import dal
 import plot
@@ -155,6 +156,7 @@ def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_
     with open("figures/queries-demo-fast-test.csv", encoding="utf-8-sig", newline="") as file:
         lines = list(csv.DictReader(file))
     assert [line["score"] for line in lines if line["method"] == "random"] == [""] * 10
+    lines = [line for line in lines if line["method"] == "margin"]
     for line, row, at in zip(lines, [margin[1]] * 5 + [margin[2]] * 5, [*range(5)] * 2, strict=False):
         text, label = examples[row["queried"][at]]
         assert (line["text"], line["class"], line["predicted"]) == ("'" + text, label, row["predicted"][at])
@@ -163,7 +165,7 @@ def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_
     assert f"| margin | {first['class']} | {first['predicted']} | {first['score']} | =" in output
     assert first["text"][1:] in output
 
-    (one, _), corpus = plot.read_runs([Path("runs")]), load_corpus(configure())[0]
+    (_, one, _), corpus = plot.read_runs([Path("runs")]), load_corpus(configure())[0]
     tokens = " ".join(dal.tokenise(first["text"][1:]))
     assert f"| margin | {first['class']} | {tokens} |" in plot.top_texts({"margin": [one]}, corpus, 1)
 
@@ -327,6 +329,25 @@ def test_a_second_result_is_named_and_a_copy_is_not(capsys, figures):
     assert len(plot.read_table(Path("figures/curves.csv"))) == 1
     forge({10: 0.6})
     assert "a second result" in plotted(capsys, "runs").err
+
+
+def test_the_benchmarks_figure_gives_dal_a_colour_and_draws_sweeps_as_curves():
+    def result(title, point, speed):
+        timing = dict(seconds=[1], median=1, ratio=1)
+        cases = [dict(case="nn.LSTM", role="peer", words_per_second=speed)]
+        cases.append(dict(case="dal, torch", role="ours", words_per_second=3 * speed))
+        return dict(
+            title=title, point=point, texts=9, passes=2, units=8, cases=[case | timing for case in cases]
+        )
+
+    results = [result("scoring", {}, 5), result("TEXTS=64", dict(TEXTS=64), 7)]
+    results += [result(f"texts={n},passes=4", dict(texts=n, passes=4), n) for n in (100, 1, 10)]
+    about = dict(processor="a CPU", hardware="x86", precision="float32", versions=dict(dal="9"), failed={})
+    Path("A.json").write_text(json.dumps(about | dict(results=results)))
+    bars, curves = plot.draw_bench([plot.read_bench(Path("A.json"))]).axes
+    assert [to_hex(bar.get_facecolor()) for bar in bars.patches] == [plot.THEIRS, plot.OURS]
+    assert lines_of(curves) == {"nn.LSTM": {1: 1, 10: 10, 100: 100}, "dal, torch": {1: 3, 10: 30, 100: 300}}
+    assert curves.get_xlabel() == "texts, at passes=4"
 
 
 def test_benchmarks_of_two_releases_are_compared(capsys):

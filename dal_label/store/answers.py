@@ -232,9 +232,7 @@ class Log:
         if turns:
             renames, votes = turns[-1].renames, turns[-1].votes
             self.turns[key] = turns
-            self.votes[key] = {
-                at: label and self.renamed_since(label, renames) for at, label in votes.items()
-            }
+            self.votes[key] = {at: name and self.renamed_since(name, renames) for at, name in votes.items()}
             self.typed |= dict.fromkeys(filter(None, self.votes[key].values()))
 
     def _turn(self, votes: Votes, event: Event) -> Turn:

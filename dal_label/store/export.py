@@ -105,10 +105,7 @@ def write_table(file: IO[bytes], rows: Iterable[Sequence[str]], numeric: range) 
             require(row < MAX_ROWS, f"a workbook holds only {MAX_ROWS:,} rows: {fix}")
             require(len(cells) <= MAX_COLUMNS, f"a workbook holds only {MAX_COLUMNS:,} columns: {fix}")
             longest = max(map(len, cells))
-            require(
-                longest <= MAX_CELL,
-                f"row {row + 1} has a cell past a workbook's {MAX_CELL:,} characters: {fix}",
-            )
+            require(longest <= MAX_CELL, f"row {row + 1} has a cell past {MAX_CELL:,} characters: {fix}")
             for column, cell in enumerate(cells):
                 if cell and row and column in numeric:
                     page.write_number(row, column, float(cell))

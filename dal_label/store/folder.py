@@ -69,9 +69,7 @@ def write(path: Path, content: bytes, log: Log) -> None:
 
 
 def require_answers(folder: Path) -> None:
-    require(
-        (folder / ANSWERS).exists(), f"{folder} holds no {ANSWERS}: give the folder that you labelled into"
-    )
+    require((folder / ANSWERS).exists(), f"{folder} holds no {ANSWERS}: give the folder of your labelling")
 
 
 def noted_files(log: Log) -> list[Event]:

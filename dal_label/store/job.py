@@ -113,9 +113,8 @@ class Job:
     def offer(self, keys: Iterable[str]) -> list[Event]:
         """Under --find, the event that makes texts part of the stopping test's run."""
         ids = [self.ids[key] for key in keys if self.wanted and key not in self.known]
-        return (
-            [{"offered": ids, "find": self.wanted, "among": len(self.keys) - len(self.known)}] if ids else []
-        )
+        among = len(self.keys) - len(self.known)
+        return [{"offered": ids, "find": self.wanted, "among": among}] if ids else []
 
     # ---- Lists
 

@@ -32,7 +32,5 @@ def write_ris(file: IO[bytes], papers: Iterable[tuple[Fields, Mapping[str, str]]
         keywords = [word for word in fields.get("KW", []) if not word.startswith(PREFIX)]
         keywords += [f"{PREFIX}{name}: {value}" for name, value in decisions.items() if value]
         record = standard(fields) | {"KW": keywords, "ER": [""]}
-        lines = [
-            f"{tag}  - {' '.join(value.split())}\r\n" for tag, values in record.items() for value in values
-        ]
+        lines = [f"{tag}  - {' '.join(value.split())}\r\n" for tag in record for value in record[tag]]
         file.write("".join([*lines, "\r\n"]).encode())

@@ -155,9 +155,7 @@ class Sheets:
         except UserError as error:
             raise UserError(str(error).replace("--encoding", "--sheet-encoding")) from error
         filled = {text: entry for text, entry in entries.items() if entry.label}
-        new = {
-            text: entry for text, entry in filled.items() if log.from_sheets.get((name, text)) != entry.label
-        }
+        new = {text: row for text, row in filled.items() if log.from_sheets.get((name, text)) != row.label}
         cleared = [text for text in entries if text not in filled and name in log.votes.get(text, {})]
         disputed = [text for text in cleared if self.is_disputed(text)]
         ids = [*map(text_id, entries), *unmatched]
@@ -171,9 +169,7 @@ class Sheets:
         among = f", among them {counted(corrections, 'correction')}" if corrections else ""
         announce(f"Read {counted(len(new), 'new answer')} from {path}{among}.")
         if kept := len(cleared) - len(disputed):
-            announce(
-                f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give another class."
-            )
+            announce(f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give it a class.")
 
     def current_labels(self, path: Path, entries: dict[str, SheetRow], renames: int) -> dict[str, str]:
         """A cell names its class as it was called when the sheet was written, after that many renames."""
@@ -214,9 +210,7 @@ class Sheets:
         unknown = sorted((line, name) for name, line in lines.items() if name not in expected)
         self.job.admit(lines, str(path))
         if unknown and set(classes) - {self.job.wanted}:
-            faults = [
-                f"line {line} has the unknown class {unknown_class(name, classes)}" for line, name in unknown
-            ]
+            faults = [f"line {n} has the unknown class {unknown_class(c, classes)}" for n, c in unknown]
             fix = "mend each, add it with --classes, or give it to --blank if it means unlabelled"
             raise UserError(f"{path}, {'; '.join(faults)}: {fix}")
         if fresh := {name: f"{path}, line {line}" for name, line in lines.items() if name not in classes}:
@@ -243,10 +237,8 @@ class Sheets:
             id_ = cells[id_at].strip().lower()
             label = escaped.get(label, label)
             where = table.where(line)
-            require(
-                not label or re.fullmatch(ID, id_),
-                f"{where} has a label but no id: restore the id, or clear the label",
-            )
+            if label and not re.fullmatch(ID, id_):
+                raise UserError(f"{where} has a label but no id: restore the id, or clear the label")
             text = self.job.by_id.get(id_)
             if text is None:
                 if re.fullmatch(ID, id_):
@@ -296,10 +288,8 @@ class Sheets:
         ending = ".xlsx" if workbook else ".csv"
         path = self.log.path.with_name(f"{kind}-{max(numbers, default=0) + 1}{ending}")
         require(not path.exists(), f"{path} is in the way of the next sheet: rename it")
-        rows = [
-            ["id", "label", "text"],
-            *([text_id(key), "", shortened(self.job.texts[key])] for key in keys),
-        ]
+        rows = [["id", "label", "text"]]
+        rows += [[text_id(key), "", shortened(self.job.texts[key])] for key in keys]
         for name, cells in dict(suggestion=suggestions, file_id=file_ids(self.log, keys)).items():
             if cells:
                 rows = [[*row, cell] for row, cell in zip(rows, [name, *cells], strict=True)]

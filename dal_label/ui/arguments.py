@@ -139,9 +139,7 @@ def declared_classes(args: argparse.Namespace) -> list[str]:
         names = names + listed_classes(args.classes_file)
     if len(names) == 1 and re.search("[,;]", names[0]):
         fix = "put a space between the names of --classes, and a line break between those of --classes-file"
-        raise dal.UserError(
-            f"{quoted(names)} would be the only class named: {fix}; or name another beside it"
-        )
+        raise dal.UserError(f"{quoted(names)} would be the only class named: {fix}; or name another too")
     count = len(set(map(class_name, names)))
     require(count <= MAX_CLASSES, f"{count:,} classes are named, past the limit of {MAX_CLASSES}: use fewer")
     return names

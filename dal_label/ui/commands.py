@@ -114,11 +114,7 @@ def report(args: Namespace, options: Options) -> None:
             say(line)
         if args.sheet:
             sheet = session.write_review_sheet(found.doubts, args.workbook)
-            say(
-                lines.fill_in(sheet, session.status())
-                if sheet
-                else "No label is in doubt, so there is no sheet."
-            )
+            say(lines.fill_in(sheet, session.status()) if sheet else "No label is in doubt, so no sheet.")
 
 
 def rename(args: Namespace, options: Options) -> None:

@@ -81,11 +81,8 @@ def reason(status: Status) -> str:
 
 
 def still_open(status: Status) -> str:
-    counts = {
-        "in the audit": status.audit_left,
-        "skipped": status.skipped,
-        "in disagreement": status.disputes,
-    }
+    counts = {"in the audit": status.audit_left, "skipped": status.skipped}
+    counts["in disagreement"] = status.disputes
     parts = [f"{count:,} {where}" for where, count in counts.items() if count]
     return f" (still without a label: {', '.join(parts)})" if parts else ""
 
@@ -256,9 +253,7 @@ def sections(report: Report, status: Status, ways: Ways = COMMANDS) -> list[Sect
         details.insert(0, f"{answer} The model has learnt from {counted(status.taught, 'label')}.")
         answer = f"About {largest}{', and fewer of the others' if report.sizes.classes[3:] else ''}."
     found.append(Section("How many?", answer, details))
-    test = (
-        [f"By the test of Callaghan and Müller-Hansen, p = {screening.stopping.p:.3f}."] if screening else []
-    )
+    test = [f"By Callaghan and Müller-Hansen's test, p = {screening.stopping.p:.3f}."] if screening else []
     return [*found, Section("Label more?", advice(status).removeprefix("Label more? "), [*test])]
 
 

@@ -188,9 +188,7 @@ class Groups:
         fits = {at: copies for at, copies in fits.items() if any(confirmed(citation, c) for c in copies)}
         if not fits:
             fits = self._open_to(citation, [citation.bare_title])
-            fits = {
-                at: copies for at, copies in fits.items() if not any(in_doubt(citation, c) for c in copies)
-            }
+            fits = {at: fits[at] for at in fits if not any(in_doubt(citation, c) for c in fits[at])}
         return next(iter(fits)) if len(fits) == 1 else None
 
     def _open_to(self, citation: Citation, marks: Iterable[object]) -> dict[int, list[Citation]]:

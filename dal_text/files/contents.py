@@ -87,9 +87,7 @@ class RowLabels:
 
     def denied(self) -> set[str]:
         """The keys with a label that one row accepts, and another rejects."""
-        return {
-            key for key, name in self.rejected if name and name == sole(label for _, label in self.rows[key])
-        }
+        return {key for key, name in self.rejected if name and name == sole(dict(self.rows[key]).values())}
 
     def settled(self) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
         """The labels and the disputes of `Contents`."""

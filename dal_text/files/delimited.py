@@ -147,9 +147,8 @@ class Delimited(Source):
                 return
 
     def doubt(self, why: str) -> None:
-        self.notices.append(
-            Hint(f"The lines of {shown(self.path.name)} are taken whole as texts, but {why}.")
-        )
+        hint = f"The lines of {shown(self.path.name)} are taken whole as texts, but {why}."
+        self.notices.append(Hint(hint))
 
     def rows(self) -> Iterator[Row]:
         if not self.separator:

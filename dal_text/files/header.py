@@ -113,9 +113,7 @@ def is_header(path: Path, rows: list[list[str]], wanted: Wanted) -> bool:
         return False
     if not text.strip():  # no such column, which the table reports
         return False
-    raise UserError(
-        f"{path} starts with {quoted(first)}: give --header yes if that is a header, else --header no"
-    )
+    raise UserError(f"{path} starts with {quoted(first)}: give --header yes for a header, else --header no")
 
 
 def cell_at(cells: list[str], column: Column) -> str:

@@ -43,9 +43,7 @@ def as_encodings(given: str | Sequence[str], paths: list[Path]) -> list[str]:
     if [name.lower() for name in names] in (["utf-8"], ["utf8"], ["utf-8-sig"]):
         return names * len(paths)
     example = ",".join([*names, *["utf-8"] * len(paths)][: len(paths)])
-    require(
-        len(names) == len(paths), f"--encoding takes one name for each file, in their order, as in {example}"
-    )
+    require(len(names) == len(paths), f"--encoding takes one name for each file, in order, as in {example}")
     return names
 
 

@@ -148,9 +148,7 @@ def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = 
 
 def seems_blank(name: str, known: Collection[str]) -> bool:
     is_sign = name == "-" and "+" in known
-    return not is_sign and bool(
-        MISSING.fullmatch(name) or PLACEHOLDER.fullmatch(name) or is_code(name, known)
-    )
+    return not is_sign and any([MISSING.fullmatch(name), PLACEHOLDER.fullmatch(name), is_code(name, known)])
 
 
 def is_code(name: str, known: Collection[str]) -> bool:

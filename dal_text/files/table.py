@@ -203,9 +203,7 @@ class Table:
             rows = ((text, rows) for text, rows in self._votes.rows.items() if len(rows) > 1)
             return {text: [Copy(self.where(line), text) for line, _ in copies] for text, copies in rows}
         papers = ((key, copies) for key, copies in self._identities.copies.items() if len(copies) > 1)
-        return {
-            key: [Copy(c.where, *map(c.cell, Copy._fields[1:])) for c in copies] for key, copies in papers
-        }
+        return {key: [Copy(c.where, *map(c.cell, Copy._fields[1:])) for c in same] for key, same in papers}
 
     def __iter__(self) -> Iterator[Record]:
         tally = self._tally = Tally()

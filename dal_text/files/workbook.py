@@ -49,9 +49,7 @@ class Part:
     def check(self, path: Path, file: IO[bytes]) -> Part:
         parser = expat.ParserCreate()
         parser.StartElementHandler = self.start
-        parser.StartDoctypeDeclHandler = lambda *_: require(
-            False, f"{path} is not a plain workbook: {AS_CSV}"
-        )
+        parser.StartDoctypeDeclHandler = lambda *_: require(False, f"{path} is not a plain workbook: use CSV")
         while block := file.read(2**16):
             self.size += len(block)
             parser.Parse(block)
@@ -119,9 +117,8 @@ class Workbook(Source):
         super().__init__(path, wanted)
         with one_line_if_damaged(path), path.open("rb") as file:
             parts = checked_parts(path)
-            with closing(
-                openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            ) as book:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            with closing(book):
                 sheet = self.choose(book.worksheets, worksheet)
                 self.grid = dict(self.filled_rows(sheet))
             part = parts[sheet._worksheet_path]
@@ -142,9 +139,7 @@ class Workbook(Source):
             by_title = [sheet for sheet in sheets if class_name(sheet.title) == class_name(name)]
             by_number = [sheet for number, sheet in enumerate(sheets, 1) if str(number) == name]
             found = [sheet for sheet in sheets if sheet.title == name] or by_title or by_number
-            require(
-                found, f"{self.path} has no worksheet {name!r}: give --worksheet from {quoted(titles, 30)}"
-            )
+            require(found, f"{self.path} has no worksheet {name!r}: give one of {quoted(titles, 30)}")
             return found[0]
         used = [sheet for sheet in sheets if any(self.filled_rows(sheet))]
         shown = [sheet for sheet in used if sheet.sheet_state == "visible"] or used

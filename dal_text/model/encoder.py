@@ -91,9 +91,7 @@ class Encoder:
     """
 
     def __init__(self, name: str, device: str, precision: str) -> None:
-        dal.require(
-            is_installed(), '--encoder needs sentence-transformers: run pip install ".[encoder]" in a clone'
-        )
+        dal.require(is_installed(), '--encoder needs sentence-transformers: pip install ".[encoder]"')
         dal.require(not is_gone(name), f"there is no encoder in {name}: give its place with --encoder")
         folder = Path(name).expanduser()
         self.commit: str | None = None

@@ -16,9 +16,7 @@ import torch
 import dal
 
 SUGGESTED = "sentence-transformers/all-MiniLM-L6-v2"
-NOTES = re.compile(
-    r"(readme|licen[cs]e|notice|thumbs\.db|desktop\.ini).*|.*(\.md|\.png|\.jpg|~)", re.IGNORECASE
-)
+NOTES = re.compile(r"(?i)(readme|licen[cs]e|notice|thumbs\.db|desktop\.ini).*|.*(\.md|\.png|\.jpg|~)")
 
 
 def files_of(folder: Path, with_notes: bool = False) -> list[Path]:

@@ -52,9 +52,8 @@ def split(texts: Sequence[str], max_words: int) -> list[list[str]]:
 def vectoriser(kind: Callable[[list[str]], list[str]], terms: Vocabulary | None = None) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer  # here, as it takes a second to import
 
-    made = TfidfVectorizer(
-        analyzer=kind, sublinear_tf=True, min_df=2, max_features=MAX_TERMS, dtype=np.float32
-    )
+    made = TfidfVectorizer(analyzer=kind, sublinear_tf=True, dtype=np.float32)
+    made.set_params(min_df=2, max_features=MAX_TERMS)
     if terms:
         made.set_params(vocabulary=terms[0].split("\n"))
         made.idf_ = terms[1].numpy()

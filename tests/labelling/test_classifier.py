@@ -23,9 +23,9 @@ def first(texts=TEXTS, labels=None, **settings):
 
 def taught(monkeypatch):
     """The last training's {text: class}."""
-    seen, real = {}, method.adapt
+    seen, real = {}, method.method_of
 
-    def adapt(*arguments):
+    def method_of(*arguments):
         learner, select = real(*arguments)
 
         def noting(lesson):
@@ -35,7 +35,7 @@ def taught(monkeypatch):
 
         return noting, select
 
-    monkeypatch.setattr(method, "adapt", adapt)
+    monkeypatch.setattr("dal_text.rounds.method_of", method_of)
     return seen
 
 

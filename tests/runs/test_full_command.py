@@ -85,6 +85,17 @@ def test_a_settings_file_is_refused_where_the_same_flags_are(capsys, command, se
     assert f"leave out --{next(iter(setting))}" in refusal(capsys, [command, "--settings", "s.json"])
 
 
+def test_ceal_is_named_and_says_how_near_it_came_to_a_pseudo_label(capsys):
+    (rows,) = run(acq="bald", loop="ceal", ceal_delta=1e-12, init=20, rounds=1).values()
+    least = rows[1]["least_uncertainty"]
+    (line,) = [line for line in capsys.readouterr().out.splitlines() if "no pseudo-label" in line]
+    assert line.startswith("bald, ceal seed 0") and f"{least:g} bits" in line
+    for factor, gives_some in ((0.99, False), (1.01, True)):
+        changes = dict(ceal_delta=factor * least, ceal_decay=0, out=str(factor))
+        (rows,) = run(acq="bald", loop="ceal", init=20, rounds=1, **changes).values()
+        assert bool(rows[1]["pseudo_labels"]) == gives_some
+
+
 def test_train_uses_the_whole_pool():
     assert dal.main("train --units 8 --epochs 1".split()) == 0
     ((row,),) = stored("runs").values()

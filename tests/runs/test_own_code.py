@@ -18,6 +18,7 @@ import plot
 from dal_runs import workers
 from dal_runs.settings import configure
 from dal_text import selections
+from dal_text.own_code import fingerprint
 from helpers import (
     ROOT,
     SMALL,
@@ -66,10 +67,10 @@ def own(monkeypatch):
 
 
 def test_simulate_does_what_the_command_does_and_returns_the_runs():
-    runs = dal.simulate(**SMALL, acq=["random", "bald"], seeds=range(2), out=Path("python"))
-    assert [(one.name, one.seed) for one in runs] == [("random", 0), ("bald", 0), ("random", 1), ("bald", 1)]
+    runs = dal.simulate(**SMALL, acq=["cover", "bald"], seeds=range(2), out=Path("python"))
+    assert [(one.name, one.seed) for one in runs] == [("cover", 0), ("bald", 0), ("cover", 1), ("bald", 1)]
     returned = {one.folder.name: [row | {"seconds": None} for row in one.rows] for one in runs}
-    assert returned == stored("python") == run(init=20, acq="random bald", seed="0 1")
+    assert returned == stored("python") == run(init=20, acq="cover bald", seed="0 1")
 
 
 def test_a_users_copy_of_an_acquisition_gives_its_rows(own):
@@ -115,14 +116,12 @@ def test_changed_code_or_values_of_a_function_change_its_digest():
     assert len({code(source.format(k)) for source in sources for k in (0, 1, 1)}) == 2 * len(sources)
 
 
-def test_an_edit_of_one_of_our_acquisitions_starts_a_new_run(monkeypatch):
-    before = run(acq="bald", init=20)
-    with monkeypatch.context() as patch:
-        patch.setitem(dal.ACQUISITIONS, "bald", lambda probs: -dal.bald(probs))
-        first, second = run(acq="bald", init=20).values()
-        assert first != second
-        assert len(run(acq="bald", init=20)) == 2
-    assert [dal.simulate(**SMALL, acq="bald")[0].folder.name] == list(before)
+def test_a_changed_pattern_changes_a_functions_fingerprint():
+    def using(pattern):
+        return lambda text: pattern.findall(text)
+
+    first, same, other = (dal.digest(*fingerprint(using(re.compile(p)), {})) for p in ("a", "a", "b"))
+    assert first == same != other
 
 
 @pytest.mark.parametrize("name", ["retrain", "ceal", "continuous"])
@@ -275,7 +274,7 @@ def test_a_second_process_takes_the_free_runs_and_changes_no_row(own, monkeypatc
     monkeypatch.setattr(workers, "simulation", slow)
     capsys.readouterr()
     assert run(**changes, jobs=2) == alone
-    assert capsys.readouterr().out.count(" round ") == 12
+    assert capsys.readouterr().out.count(" round ") == 3 * len(alone)
 
 
 def test_learners_of_one_name_are_each_paired_with_their_own_baseline(capsys):
@@ -285,9 +284,11 @@ def test_learners_of_one_name_are_each_paired_with_their_own_baseline(capsys):
     learners = [partial(constant, column=0), partial(constant, column=2)]
     runs = dal.simulate(**SMALL | dict(rounds=1), learner=learners, acq=["random", "margin"], seeds=[0, 1])
     assert len({one.rows[0]["accuracy"] for one in runs}) == 2
-    gains = [line for line in capsys.readouterr().out.splitlines() if "paired" in line]
+    gains = [
+        line for line in capsys.readouterr().out.splitlines() if line.endswith(")") and " on own" in line
+    ]
     assert [line.split("  ")[0] for line in gains] == ["margin on own:partial #1", "margin on own:partial #2"]
-    assert all(line.endswith("+0.0000 (+0.0000 to +0.0000) against random, paired") for line in gains)
+    assert all(line.endswith("+0.0000 (+0.0000 to +0.0000)") for line in gains)
 
 
 def test_the_docs_go_from_an_empty_file_to_a_figure_in_under_20_lines(monkeypatch, capsys):

@@ -77,6 +77,7 @@ def torchrun(*arguments):
 def test_ranks_meet_for_each_command_of_a_program_whichever_comes_late():
     Path("ranks.py").write_text("""import os, time, dal
 from dal_runs import command
+from dal_runs.ranks import from_first_rank
 command.run_all = lambda *_: print("led by " + from_first_rank(lambda: os.environ["RANK"]))
 for late in "010101":
     time.sleep(0.3 * (os.environ["RANK"] == late))
@@ -88,7 +89,7 @@ def test_torchrun_gives_the_same_results_on_the_back_end_of_rank_0():
     Path("ranks.py").write_text("""import os, sys, dal
 dal.settle_backend = lambda task, s: "reference" if os.environ["RANK"] == "1" else "torch"
 sys.exit(dal.main() or dal.main("search --trials 3 --units 8 --steps 5 --device cpu".split()))""")
-    changes = dict(acq="random bald", seed="0 1 2", rounds=1)
+    changes = dict(acq="cover bald", seed="0 1 2", rounds=1)
     shared = torchrun("ranks.py", *flags(**changes))
     os.rename("runs", "shared")
     with threads(1), contextlib.redirect_stdout(io.StringIO()) as alone:

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import functools
 import json
 import os
 import re
@@ -42,7 +41,7 @@ def test_a_run_folder_has_the_documented_format(capsys):
     assert first["seconds"].keys() == {"train", "score", "test"}
     lines = capsys.readouterr().out.splitlines()
     assert "our own preset" in lines[0] and "--preset thesis" in lines[0]
-    assert lines[1] == "10 labels at first, then 2 rounds of Q = 5, with T = 4 passes"
+    assert lines[1] == "10 labels at first, then 2 rounds of Q = 5; T = 4 passes"
     assert lines[2].startswith("device cpu, back end torch")
     assert "pool-vector" in lines[3] and "synthetic" in lines[4]
     assert all(0 < row["lstm_accuracy"] < 1 for row in rows)
@@ -66,8 +65,8 @@ def test_a_run_stopped_at_any_write_resumes_to_the_same_rows(monkeypatch, change
         calls = iter(range(99))
 
         @contextlib.contextmanager
-        def stopping(path, shared=False, number=number, calls=calls):
-            with real(path, shared) as file:
+        def stopping(path, number=number, calls=calls):
+            with real(path) as file:
                 yield file
                 if next(calls) == number:
                     raise KeyboardInterrupt
@@ -145,7 +144,6 @@ def test_an_edit_of_dal_py_starts_new_runs_and_a_comment_or_docstring_does_not(m
         assert old in dal.SOURCE
         with monkeypatch.context() as patch:
             patch.setattr(dal, "SOURCE", dal.SOURCE.replace(old, new))
-            patch.setattr(dal, "source_digest", functools.cache(dal.source_digest.__wrapped__))
             patch.setattr(folders, "source_digest", folders.source_digest.__wrapped__)
             capsys.readouterr()
             return len(run(rounds=0, **changes)), *capsys.readouterr()
@@ -155,7 +153,7 @@ def test_an_edit_of_dal_py_starts_new_runs_and_a_comment_or_docstring_does_not(m
     assert (count, "(stored)" in out, err) == (1, True, "")
     assert run_edited(b"Logits [T, N, C].", b"The logits.")[0] == 1
     count, out, err = run_edited(b"lstm.bias[:, 1] = 1", b"lstm.bias[:, 1] = 2", seed="0 1")
-    assert (count, "(stored)" in out, "starts its own folders" in err) == (3, False, True)
+    assert (count, "(stored)" in out, "starts its own" in err) == (3, False, True)
     count, out, _ = run_edited(b"lstm.bias[:, 1] = 1", b"lstm.bias[:, 1] = 2", seed="0 1")
     assert (count, out.count("(stored)")) == (3, 2)
     assert [dal.simulate(**TINY | dict(rounds=0))[0].folder.name] == list(before)
@@ -163,7 +161,7 @@ def test_an_edit_of_dal_py_starts_new_runs_and_a_comment_or_docstring_does_not(m
 
 def test_an_edit_of_a_package_changes_the_digest_of_the_code(monkeypatch):
     before, read = folders.source_digest(), Path.read_bytes
-    for name in ("oracle.py", "calibration.py"):
+    for name in ("protocols.py", "calibration.py"):
         monkeypatch.setattr(
             Path, "read_bytes", lambda path, name=name: read(path) + b"1" * (path.name == name)
         )

@@ -71,9 +71,8 @@ def application(session: Session, board: Board, token: str) -> Flask:
 def listen(session: Session, board: Board, connections: dict[int, Any]) -> tuple[BaseWSGIServer, str]:
     """A server on a free port, which has yet to `run`, and the page's link."""
     token = secrets.token_urlsafe(24)
-    server = create_server(
-        application(session, board, token), connections, host=ADDRESS, port=0, threads=THREADS
-    )
+    app = application(session, board, token)
+    server = create_server(app, connections, host=ADDRESS, port=0, threads=THREADS)
     assert isinstance(server, BaseWSGIServer)
     return server, f"http://{ADDRESS}:{server.getsockname()[1]}/{token}/"
 
