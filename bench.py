@@ -9,7 +9,6 @@ It needs only dal.py. docs/speed.md explains each case and column.
 
 from __future__ import annotations
 
-import ctypes
 import json
 import logging
 import math
@@ -419,36 +418,20 @@ def clock(call: Callable[[], object], s: Experiment) -> float:
         return time.perf_counter() - began
 
 
-def watch_memory(s: Experiment) -> Callable[[], int | None]:
-    """Returns a function that gives the peak, in bytes, above what is in use now. On a CPU it needs glibc."""
-    if s.device != "cpu":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        return lambda: torch.cuda.max_memory_allocated() - before
-    if platform.libc_ver()[0] != "glibc":
-        return lambda: None
-
-    def peak() -> int:
-        return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-    with suppress(OSError, IndexError):  # some containers hide these files
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")  # resets this process's high-water mark
-        before = peak()
-        return lambda: peak() - before
-    return lambda: None
-
-
 def warm_up(entry: Contender, work: Work, budget: float) -> tuple[Callable[[], object], Case, Row]:
     """The call to time, which has now been made once. A slow peer gets the passes that fit the budget."""
     began = time.perf_counter()
     case = entry.build(work)
     in_full = entry.role == "ours" or entry in (PEERS["dense"], PLAIN["plain"])
     count = work.amount if in_full else min(work.amount, 2)
-    peak = watch_memory(work.s)  # only here, as it makes the next call ask the system for memory
+    on_gpu = work.s.device != "cpu"
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+    held = torch.cuda.memory_allocated() if on_gpu else 0
     while clock(partial(case.run, count), work.s) < budget / 2 and count < work.amount:
         count = min(work.amount, 2 * count)
-    row = dict(case=entry.name, role=entry.role, note=case.note, passes=count, peak_bytes=peak())
+    row = dict(case=entry.name, role=entry.role, note=case.note, passes=count)
+    row["peak_bytes"] = torch.cuda.max_memory_allocated() - held if on_gpu else None
     row["warm_up_seconds"] = time.perf_counter() - began
     return partial(case.run, count), case, row | case.findings
 
@@ -620,7 +603,7 @@ def machine(s: Experiment) -> Row:
 def table(result: Row, matmul: float) -> str:
     form = "{:33} {:>6} {:>9} {:>9} {:>16} {:>7} {:>6}  {:16} {}"
     lines = ["{title}: {texts:,} texts ({words:,} words), {units} units".format(**result)]
-    header = "median s", "words/s", "GFLOP/s (matmul)", "peak MB", "ratio", "95% interval", ""
+    header = "median s", "words/s", "GFLOP/s (matmul)", "GPU MB", "ratio", "95% interval", ""
     lines.append(form.format("case", "steps" if result["steps"] else "passes", *header))
     for row in result["cases"]:
         rate, peak, ratio = row["flops_per_second"], row["peak_bytes"], row["ratio"]

@@ -2535,13 +2535,9 @@ def tested_rows(study: Study, s: Experiment, final: bool) -> list[int]:
 
 
 def measured(
-    study: Study,
-    method: Method,
-    oracle: Oracle,
-    s: Experiment,
-    last: Round | None = None,
-    ends_early: Callable[[Round], bool] = lambda done: False,
-) -> Iterator[tuple[Row, Round]]:
+    study: Study, method: Method, oracle: Oracle, s: Experiment,
+    last: Round | None = None, ends_early: Callable[[Round], bool] = lambda done: False,
+) -> Iterator[tuple[Row, Round]]:  # fmt: skip
     """Run one experiment, from the round `last` if one is given, and yield each round with its row."""
     learner, select = method
     seconds = {"score": 0.0}

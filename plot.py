@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import argparse
 import csv
-import io
 import itertools
 import json
 import math
@@ -35,7 +34,7 @@ from dal_runs.data import load_corpus
 from dal_runs.folders import read_config, read_rows
 from dal_runs.gains import deviation, format_gain, format_mean, half_interval
 from dal_runs.settings import RunSettings, configure, departures
-from dal_text.tables import as_text, comma_separated, escape_latex, escape_markdown, latex, markdown
+from dal_text.tables import comma_separated, escape_latex, escape_markdown, latex, markdown
 
 # ==== What the three programs share =========================================================================
 
@@ -258,10 +257,6 @@ def points_of(run: StoredRun) -> list[Point]:
     return [Point(run.key, run.recipe, run.settings.seed, row["labels"], metrics_of(row)) for row in run.rows]
 
 
-def point_order(point: Point) -> tuple[Key, Method, int, int]:
-    return point.key, point.recipe, point.seed, point.labels
-
-
 # ---- Writing and reading curves.csv
 
 COLUMNS = [*Key._fields, "method", "seed", "labels"]  # then the metrics, and the recipe as JSON
@@ -279,11 +274,7 @@ def write_table(path: Path, points: list[Point], names: Names) -> None:
     for key, recipe, seed, labels, values in points:
         stored = json.dumps({"acq": recipe.acq} | dict(recipe.settings))
         lines.append([*key, str(names[key, recipe]), seed, labels, *map(values.get, metrics), stored])
-    text = io.StringIO()
-    for line in lines:
-        cells = [as_text(cell) if isinstance(cell, str) else cell for cell in line]
-        csv.writer(text, lineterminator="\n").writerow(cells)
-    dal.write(path, text.getvalue())
+    dal.write(path, comma_separated([["" if cell is None else str(cell) for cell in line] for line in lines]))
 
 
 def point_from(line: dict[str, str]) -> Point:
@@ -939,16 +930,13 @@ def workload_tables(benches: list[Bench]) -> list[Captioned]:
     return tables
 
 
-def failure_list(benches: list[Bench]) -> str:
-    lines = [f"- {bench.name}: {failure}" for bench in benches for failure in bench.failures]
-    return "".join(escape_markdown(line) + "\n" for line in lines)
-
-
 def show_benchmarks(benches: list[Bench], args: argparse.Namespace) -> None:
     save(draw_bench(benches), "bench", args)
     for table in workload_tables(benches):
         show_table(table, args)
-    print(failure_list(benches), end="")
+    for bench in benches:
+        for failure in bench.failures:
+            print(escape_markdown(f"- {bench.name}: {failure}"))
 
 
 # ==== The command line ======================================================================================
@@ -960,7 +948,7 @@ def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
     points = [point for run in runs for point in points_of(run)]
     points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
-    points.sort(key=point_order)
+    points.sort(key=lambda point: (point.key, point.recipe, point.seed, point.labels))
     points = [point for point, _ in itertools.groupby(points)]  # a table may hold the folders' rows too
     names = names_of(points)
     if runs:

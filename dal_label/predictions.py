@@ -11,7 +11,6 @@ from dal_label.status import put_aside
 from dal_label.store import export, folder
 from dal_label.store.answers import Log, Votes
 from dal_label.store.job import Job
-from dal_label.store.ris import write_ris
 from dal_label.store.settings import Options
 from dal_label.store.sheets import series
 from dal_text.classifier import Classifier
@@ -100,7 +99,7 @@ class Labelled:
         rows, ending, width = self.rows(model, answers), output.suffix.lower(), len(self.table.columns)
         with dal.replacing(output) as file:
             if ending == ".ris":
-                write_ris(file, self.papers(model))
+                export.write_ris(file, self.papers(model))
             elif ending == ".xlsx":
                 export.write_table(file, rows, numeric=range(width + 1, width + 3))
             elif ending == ".jsonl":

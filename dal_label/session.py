@@ -138,12 +138,9 @@ class Session:
 
     @classmethod
     def resume(
-        cls,
-        out: Path,
-        file: Files | None = None,
-        options: Options = NO_OPTIONS,
+        cls, out: Path, file: Files | None = None, options: Options = NO_OPTIONS,
         listener: Listener | None = None,
-    ) -> Session:
+    ) -> Session:  # fmt: skip
         """Go on with the folder's copy of its texts. A folder that is in use or read-only is only read.
 
         A folder of dal 0.1 or 0.2 has no copy, and takes its texts from `file`.

@@ -15,10 +15,7 @@ def paired(values: Mapping[int, float], baseline: Mapping[int, float]) -> list[f
 
 def deviation(values: Sequence[float]) -> float:
     """The sample standard deviation; NaN for one value."""
-    if len(values) < 2:
-        return math.nan
-    mean = statistics.fmean(values)
-    return math.sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1))
+    return statistics.stdev(values) if len(values) > 1 else math.nan
 
 
 def half_interval(values: Sequence[float]) -> float:

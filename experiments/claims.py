@@ -1,4 +1,4 @@
-"""Rewrite the tables of claims and of gains in docs/thesis.md, from the rows that `experiments/run` stored.
+"""Rewrite the table of claims in docs/thesis.md, from the rows that `experiments/run` stored.
 
 python experiments/claims.py
 """
@@ -16,7 +16,7 @@ import keeping  # noqa: F401
 
 import dal
 import plot
-from dal_runs.gains import format_gain, half_interval, paired, shown_mean
+from dal_runs.gains import format_gain, half_interval, paired
 from dal_text.tables import markdown
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -48,9 +48,6 @@ SUBJ_LONG = Runs("recipe-subj", RECIPE, 5, "Subj to 4,010, his recipe, Q = 250")
 SUBJ_RECIPE = Runs("claims-subj", RECIPE, 8, "Subj to 510, his recipe, Q = 10")
 SUBJ_TEXT = Runs("claims-subj", TEXT, 8, "Subj to 510, his text, Q = 10")
 IMDB_BUDGETS = range(225, 1226, 250)
-# His BALD's gain over random, by number of labels: at each of our rounds on IMDB, and every third on Subj
-HIS_IMDB_GAINS = {225: 0.012, 475: 0.021, 725: 0.050, 975: 0.029, 1225: 0.045}
-HIS_SUBJ_GAINS = {260: 0.011, 1010: 0.019, 1760: 0.026, 2510: 0.016, 3260: 0.013, 4010: 0.012}
 
 
 def read(folder: Path, runs: Runs) -> Results:
@@ -174,34 +171,9 @@ def rows(folder: Path) -> list[list[str]]:
     ]
 
 
-def gains_by_budget(folder: Path, runs: Runs, corpus: str, his: dict[int, float]) -> list[list[str]]:
-    """BALD beside random at each number of labels in `his`, on the seeds that both have."""
-    results = read(folder, runs)
-    header = [f"Labels of {corpus}", "Seeds", "Random", "BALD", "Our gain, with its 95% interval", "His gain"]
-    table = [header]
-    for labels, his_gain in his.items():
-        random, bald = means(results, "random", [labels]), means(results, "BALD", [labels])
-        seeds = random.keys() & bald.keys()
-        accuracies = [f"{shown_mean([by_seed[seed] for seed in seeds]):.3f}" for by_seed in (random, bald)]
-        gain = format_gain(paired(bald, random), 3)
-        table.append([f"{labels:,}", str(len(seeds)), *accuracies, gain, f"{his_gain:+.3f}"])
-    return table
-
-
-def with_table(page: str, table: list[list[str]]) -> str:
-    """The page, with this table in place of the one that has the same first heading."""
-    heading = table[0][0]
-    old = rf"^\| {heading} \|.*\n(\|.*\n)*"
-    page, found = re.subn(old, lambda _: markdown(table), page, flags=re.MULTILINE)
-    dal.require(found == 1, f"the page needs one table whose first column is {heading}")
-    return page
-
-
 def updated(page: str, folder: Path) -> str:
-    """The page, with its tables of claims and of gains made anew."""
-    page = with_table(page, rows(folder))
-    page = with_table(page, gains_by_budget(folder, IMDB_RECIPE, "IMDB", HIS_IMDB_GAINS))
-    return with_table(page, gains_by_budget(folder, SUBJ_LONG, "Subj", HIS_SUBJ_GAINS))
+    """The page, with its table of claims made anew."""
+    return re.sub(r"^\| Claim \|.*\n(\|.*\n)*", lambda _: markdown(rows(folder)), page, flags=re.MULTILINE)
 
 
 def main() -> None:

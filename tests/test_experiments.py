@@ -161,20 +161,11 @@ def test_claims_refuse_unfinished_and_unlike_runs(lines, cause):
         gain()
 
 
-def test_gains_by_budget_leave_out_a_seed_without_its_pair():
-    write_curves(curve("random", 0) + curve("random", 1, end=0.9) + curve("bald", 0, end=0.6))
-    assert claims.gains_by_budget(Path(), THREE_SEEDS, "IMDB", {225: 0.013, 1225: 0.045})[1:] == [
-        ["225", "1", "0.500", "0.500", "+0.000 (one seed)", "+0.013"],
-        ["1,225", "1", "0.500", "0.600", "+0.100 (one seed)", "+0.045"],
-    ]
-
-
 def test_the_page_shows_the_claims_of_the_stored_tables():
     page = (ROOT / "docs/thesis.md").read_text("utf-8")
     assert claims.updated(page, ROOT / "docs/results") == page, "run experiments/claims.py"
-    for cell in ("| Reproduced |", "| 975 |", "| 4,010 |"):
-        assert cell in page
-        assert claims.updated(page.replace(cell, "| Stale |"), ROOT / "docs/results") == page
+    assert "| Reproduced |" in page
+    assert claims.updated(page.replace("| Reproduced |", "| Stale |"), ROOT / "docs/results") == page
 
 
 def test_ceal_counts_its_pseudo_labels_and_stands_for_bald_only_without_any():

@@ -1,10 +1,11 @@
-"""Writing files that a spreadsheet opens as they are meant: CSV with its mark, and workbooks; and JSON."""
+"""Writes what other programs open as it is meant: CSV with its mark, workbooks, JSON Lines and RIS."""
 
 import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -12,11 +13,14 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from dal import require
+from dal_text.files.paper import Paper
+from dal_text.files.tagged import Fields
 from dal_text.tables import as_text
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's limits
 TEXT_WIDTH = 100  # characters
 LINE_HEIGHT, MAX_HEIGHT = 15, 409  # points
+SINGLE = ("TI", "T1", "AB", "N2")  # RIS tags of which other programs keep only one line
 
 
 def write_csv(file: IO[bytes], rows: Iterable[Sequence[str]]) -> None:
@@ -111,3 +115,28 @@ def write_table(file: IO[bytes], rows: Iterable[Sequence[str]], numeric: range) 
                     page.write_number(row, column, float(cell))
                 elif cell:
                     write_text(page, row, column, cell, style)
+
+
+def standard_ris(given: Fields) -> Fields:
+    """With its DOI under DO, its last page under EP, and any tag that RIS cannot hold as a note."""
+    fields = {"TY": ["JOUR"]} | {tag: values for tag, values in given.items() if len(tag) == 2}
+    notes = [f"{tag}: {value}" for tag, values in given.items() if len(tag) > 2 for value in values]
+    fields["N1"] = fields.get("N1", []) + notes
+    fields |= {tag: [" ".join(dict.fromkeys(fields[tag]))] for tag in SINGLE if tag in fields}
+    if doi := Paper("", given, []).cell("doi"):
+        fields.setdefault("DO", [doi])
+    pages = re.fullmatch(r"([A-Za-z]?)(\d+) ?[-–]+ ?\1?(\d+)", " ".join(fields.get("SP", [])))
+    if pages and "EP" not in fields:  # PubMed writes 101-12 for 101 to 112
+        letter, first, last = pages.groups()
+        fields |= {"SP": [letter + first], "EP": [letter + first[: -len(last)] + last]}
+    return fields
+
+
+def write_ris(file: IO[bytes], papers: Iterable[tuple[Fields, Mapping[str, str]]]) -> None:
+    """Each paper comes with its decisions, such as {"label": "include"}, which replace any earlier ones."""
+    for fields, decisions in papers:
+        keywords = [word for word in fields.get("KW", []) if not word.startswith("dal_")]
+        keywords += [f"dal_{name}: {value}" for name, value in decisions.items() if value]
+        record = standard_ris(fields) | {"KW": keywords, "ER": [""]}
+        lines = [f"{tag}  - {' '.join(value.split())}\r\n" for tag in record for value in record[tag]]
+        file.write("".join([*lines, "\r\n"]).encode())

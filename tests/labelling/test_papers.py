@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dal import UserError
-from dal_label.store.ris import write_ris
+from dal_label.store.export import write_ris
 from dal_text.files.table import Table
 
 RIS = """TY  - JOUR

@@ -10,14 +10,9 @@ const [LEFT, RIGHT, TOP, BOTTOM] = [44, WIDTH - 18, 10, HEIGHT - 40];
 export function bars(counts) {
   const most = Math.max(1, ...counts.map(([, count]) => count));
   const sorted = counts.map(([name, count], at) => ({ name, count, at })).sort((a, b) => b.count - a.count);
+  const parts = (name, n) => [html("bdi", { title: name }, name), html("i"), html("span", {}, number(n))];
   const bar = ({ name, count, at }) =>
-    html(
-      "li",
-      { "--hue": hue(at), "--share": count / most },
-      html("bdi", { title: name }, name),
-      html("i"),
-      html("span", {}, number(count)),
-    );
+    html("li", { "--hue": hue(at), "--share": count / most }, parts(name, count));
   return html("ol", { class: "bars" }, sorted.map(bar));
 }
 

@@ -44,12 +44,8 @@ export function classes(root) {
   }
 
   const how = hint("Tick one class to rename it, or several to merge them. Your own file stays as it is.");
-  const content = card(
-    "Rename or merge classes",
-    how,
-    ticks,
-    html("p", { class: "row pinned" }, input, send),
-  );
+  const row = html("p", { class: "row pinned" }, input, send);
+  const content = card("Rename or merge classes", how, ticks, row);
   fill(root, html("form", { submit, change }, content));
   watch(ticks, draw, (status) => status.labels);
 }

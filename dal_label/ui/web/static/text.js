@@ -17,10 +17,7 @@ const prose = (tag, text, words = "", kind = null) =>
   html(tag, { class: kind, dir: direction(text) }, marked(text, words));
 
 function marked(text, words) {
-  const patterns = words
-    .split(/\s+/)
-    .filter(Boolean)
-    .map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const patterns = words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").match(/\S+/g) ?? [];
   if (!patterns.length) return text;
   const pieces = text.split(new RegExp(`(${patterns.join("|")})`, "i"), 2000);
   const rest = text.slice(pieces.join("").length);
@@ -52,13 +49,11 @@ export function article(question, words = "") {
   const short = !question.title && question.parts.join("").length <= SHORT;
   const lines = (part) => part.split(/(?<=\n)/).map((line) => prose("p", line, words));
   const isLong = ([, cell]) => cell.length >= LONG_DETAIL;
+  const isShort = (pair) => !isLong(pair);
   return html(
     "article",
     { class: short && "short", "data-id": question.id },
-    details(
-      question.details.filter((pair) => !isLong(pair)),
-      "details",
-    ),
+    details(question.details.filter(isShort), "details"),
     question.title && prose("h2", question.title, words),
     question.parts.map((part) => html("div", { class: "text" }, lines(part))),
     standing(question),
