@@ -2421,8 +2421,6 @@ class Study:
 
 
 def new_task(corpus: Corpus, table_VD: Tensor, s: Experiment) -> Task:
-    require(table_VD.any() or s.pool_dims, "the --vectors have none of the texts' words: add --pool-dims 64")
-    require(table_VD.any(), "no word has a vector, as none is in two texts: give more texts, or --vectors")
     classes = sorted(set(corpus.labels) - {""})  # "" marks a text that has no label yet
     return Task(corpus.texts(), corpus.splits["pool"], classes, table_VD.to(s.device))
 

@@ -37,7 +37,7 @@ from dal_label.store.sheets import Sheets, find_sheets
 from dal_label.training import Trained, Trainer, is_current, stored_model
 from dal_text.classifier import Classifier
 from dal_text.files.source import Files
-from dal_text.files.spelling import class_name
+from dal_text.files.spelling import class_name, seems_blank
 from dal_text.messages import Listener, Notice, listening, remark, unknown_class, working
 from dal_text.rounds import start_order
 
@@ -337,6 +337,9 @@ class Session:
             if label is not None:
                 label = self.class_for(label)
                 require(label, "the class is blank: give it a name, or skip the text")
+                is_placeholder = label not in (classes := job.classes()) and seems_blank(label, classes)
+                fix = "skip the text, choose another name, or start dal with it in --classes"
+                require(self.wanted or not is_placeholder, f"{label!r} may mean unlabelled: {fix}")
                 job.admit([label], repr(label))
             labels = set(filter(None, item.votes.values()))
             unseen = set() if seen is None else labels - set(seen.values())
@@ -512,7 +515,7 @@ class Session:
                 asked = self._sheets.asked()
             trainer.choose(without=asked)
             with self._lock:
-                keys = self._next_keys(without=asked)
+                keys = self._next_keys(without=asked) or self._next_keys(() if self.wanted else asked)
                 if suggest is None:
                     suggest = len(self._job.classes()) >= MANY_CLASSES
                 suggestions = None

@@ -190,6 +190,7 @@ class Trainer:
         rounds = [np.array(predictions) for predictions in notes["predictions"]]
         kappas = [stability.kappa(before, after) for before, after in itertools.pairwise(rounds)]
         steady = list(itertools.takewhile(lambda kappa: kappa >= stability.STEADY_KAPPA, reversed(kappas)))
+        changed = notes.get("changes", [(0, changed)])[-1][1]  # as it was before any merge
         return Settling(len(notes["sample"]), changed, settled, len(steady))
 
     def choose(self, batches: int = 1, without: Iterable[str] = ()) -> None:

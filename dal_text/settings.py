@@ -75,7 +75,7 @@ class Settings(FileSettings):
     def checked(cls, name: str, value: Any, called: str = "") -> Any:
         """A setting's value in plain Python, if it is valid. Messages name it as `called`, or by its flag."""
         require(name not in SIMULATION_ONLY or name in cls.flags(), f"{name!r} is for simulations: omit it")
-        require(name in cls.flags(), f"no setting is called {name!r:.60}: see --help")
+        require(name in cls.flags(), f"no setting is called {name!r:.60}: leave it out, or see --help")
         spec, called = cls.flags()[name], called or flag(name)
         value = value.item() if isinstance(value, np.generic) else value
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -124,4 +124,4 @@ class Settings(FileSettings):
         with read_errors(path, "give --settings a JSON object of settings"):
             stored = json.loads(path.read_text("utf-8-sig"))
             require(isinstance(stored, dict), "it is not an object")
-            return {name: cls.checked(name, value, repr(name)) for name, value in stored.items()}
+        return {name: cls.checked(name, value, repr(name)) for name, value in stored.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +63,10 @@ def parse_examples(examples: Examples, s: Settings) -> Corpus:
 
 def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> StorableStudy:
     """The corpus with its word vectors, and with the strings `raw` if there are any."""
-    glove = load_glove(s)
+    glove = load_glove(replace(s, vectors="none") if s.find else s)  # --find reads no word vectors
     table_VD, idf_V, scaled = dal.word_vectors(corpus, glove, s)
+    fix = "no word is in two texts: give more, or --vectors" if s.pool_dims else "add --pool-dims 64"
+    require(table_VD.any() or s.find, f"the vectors have none of the texts' words; {fix}")
     task = dal.new_task(corpus, table_VD, s)
     if raw:
         task = task._replace(texts=RawTexts.beside(task.texts, raw))

@@ -20,13 +20,9 @@ from dal_runs.gains import format_gain, half_interval, paired
 from dal_text.tables import markdown
 
 DOCS = Path(__file__).parents[1] / "docs"
-METHODS = {
-    "random": plot.RANDOM,
-    "BALD": plot.Method("bald"),
-    "softmax": plot.Method.of("entropy", posterior="softmax"),
-    "CEAL": plot.CEAL,
-    "continuous": plot.Method.of("bald", loop="continuous"),
-}
+METHODS = dict(random=plot.RANDOM, BALD=plot.Method("bald"), CEAL=plot.CEAL)
+METHODS["softmax"] = plot.Method.of("entropy", posterior="softmax")
+METHODS["continuous"] = plot.Method.of("bald", loop="continuous")
 RECIPE, TEXT = "author.py:recipe", None  # the learners that are called his recipe and his text
 Results = dict[plot.Method, dict[int, dict[int, dict[str, float]]]]  # metrics by method, seed and budget
 

@@ -67,6 +67,7 @@ class Log:
         self.version = 0  # the number of events
         self.votes: dict[str, Votes] = {}  # by key
         self.turns: dict[str, list[Turn]] = {}  # as far back as an undo can go
+        self._reviewed: dict[str, list[Turn]] = {}  # those that a review sheet is about to replace
         self.declared: list[str] = []
         self.listed: dict[str, None] = {}  # every class that was declared or seen in the file
         self.typed: dict[str, None] = {}  # and every class that was ever an answer
@@ -109,7 +110,7 @@ class Log:
         with suppress(OSError):
             if not self.file or os.path.samestat(os.fstat(self.file.fileno()), self.path.stat()):
                 return ""
-        return f"{self.path} has been moved, replaced or deleted"
+        return f"the log {self.path} has been moved, replaced or deleted"
 
     def in_order(self) -> list[str]:
         """The keys that have votes, the latest last. After an undo, a text is back in its earlier place."""
@@ -221,11 +222,13 @@ class Log:
             turns = turns[:-1] if event.get("restore") else []
         elif "withdraw" in event or (sheet and self.format > 1):  # a sheet corrects only itself
             votes = {place: label for place, label in votes.items() if label}  # a skip is no opinion
+            earlier = self._reviewed.pop(key, []) if sheet else self._reviewed.setdefault(key, turns)
             if "withdraw" in event:
                 votes.pop(event["withdraw"], None)
             else:
                 votes[event["sheet"]] = event["label"]
-            turns = [self._turn(votes, {"over": turns[-1].over if turns else []} | event)] if votes else []
+            turn = self._turn(votes, {"over": turns[-1].over if turns else []} | event)
+            turns = [*earlier, turn] if votes else []
         else:
             turns = [] if sheet else turns
             turns.append(self._turn({sheet or TERMINAL: event["label"]}, event))

@@ -16,18 +16,16 @@ DECISION = "dal_label:"  # a keyword that starts so holds a person's label
 TOOLS = re.compile(r"ASReview_(?:relevant|irrelevant|not_seen)|RAYYAN-INCLUSION: *\{[^}]*\}")
 VERDICT = re.compile(r'(?:ASReview_|=>\s*")(\w+)')
 VERDICTS = dict(relevant="include", irrelevant="exclude", not_seen="", included="include", excluded="exclude")
+Records = dict[Path, list[Paper]]
 
 
-def tagged_papers(path: Path, encoding: str, column: Column, classes: Collection[str]) -> Iterator[Paper]:
+def tagged_papers(path: Path, encoding: str, column: Column) -> Iterator[Paper]:
     """The label is in dal's own keyword, or under the RIS tag that `column` names."""
     tag = "KW" if column == "label" else str(column).upper()
-    by_tool = tag == "N1" and any(decisions(fields) for _, fields in records(path, encoding))
     for line, fields in records(path, encoding):
         labels = fields.get(tag, [])
         if column == "label":
             labels = [word.removeprefix(DECISION).strip() for word in labels if word.startswith(DECISION)]
-        elif by_tool:
-            labels = [label for note in decisions(fields) for label in classes_in(note, classes)]
         yield Paper(f"{path}, line {line}", fields, labels)
 
 
@@ -45,11 +43,14 @@ def classes_in(note: str, classes: Collection[str]) -> list[str]:
 class Papers(Source):
     unit = "paper"
 
-    def __init__(self, files: dict[Path, list[Paper]], wanted: Wanted, known: Mapping[str, str]) -> None:
+    def __init__(self, files: Records, wanted: Wanted, known: Mapping[str, str], classes: set[str]) -> None:
         text = ("title", "abstract") if wanted.text == ("text",) else wanted.text
         super().__init__(next(iter(files)), wanted._replace(text=text, label="label"))
         self.columns = [*COLUMNS, "label"]
         read = [paper for papers in files.values() for paper in papers]
+        if class_name(wanted.label) == "n1" and any(decisions(paper.fields) for paper in read):
+            for paper in read:  # other notes are then no labels, in any of the files
+                paper.labels = [c for note in decisions(paper.fields) for c in classes_in(note, classes)]
         labelled = wanted.label == "label" or any(paper.labels for paper in read)
         fix = "give a table's column or a RIS tag, or leave it out"
         require(labelled, f"no record has a --label-column {wanted.label!r}: {fix}")

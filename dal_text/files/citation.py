@@ -18,6 +18,7 @@ SHORT_TITLE = 5  # words: unrelated papers share such titles as "Editorial" and 
 ALIKE = 0.9  # the share in which two spellings of a word, or two copies of an abstract, agree
 MOST_COMPARED = 100  # papers of one title, DOI or page, and copies of each
 TITLE_NOTES = re.compile(r"(?<=[.?])\s*\[[^][]*+\]\W*+$|\s\[\d+ refs\]")  # as in "Bees. [Review] [40 refs]"
+NEGATIONS = {"no", "non", "not", "without"}
 FILLERS = {"and", "the", "of", "journal", "et", "al", "anonymous", "unknown"}
 
 
@@ -132,10 +133,10 @@ def abstracts_differ(one: Citation, other: Citation) -> bool:
 
 
 def titles_nearly_agree(one: Citation, other: Citation) -> bool:
-    """Words may be added or spelt otherwise, but not replaced, as `adults` by `children`."""
+    """Words may be added or spelt otherwise, but not negated, or replaced as `adults` by `children`."""
     shared = set(one.title_words) & set(other.title_words)
     ours, theirs = ("".join(word for word in c.title_words if word not in shared) for c in (one, other))
-    return not ours or not theirs or alike(ours, theirs)
+    return NEGATIONS.isdisjoint([ours, theirs]) and (not ours or not theirs or alike(ours, theirs))
 
 
 def confirmed(one: Citation, other: Citation) -> bool:
@@ -149,7 +150,8 @@ def confirmed(one: Citation, other: Citation) -> bool:
     if same_page(one, other):
         return alike(one.bare_title, other.bare_title) or titles_nearly_agree(one, other)
     same = one.bare_title == other.bare_title or titles_nearly_agree(one, other)
-    return same and not abstracts_differ(one, other)
+    one_source = (one.bare_doi and other.bare_doi) or overlap(one.journal_stems, other.journal_stems)
+    return same and bool(one_source) and not abstracts_differ(one, other)
 
 
 def in_doubt(one: Citation, other: Citation) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source
 from dal_text.files.annotations import PRODIGY_ANSWERS, choices_path, follow, votes
-from dal_text.files.columns import position, text_columns
+from dal_text.files.columns import paper_columns, position, text_columns
 from dal_text.files.header import SAMPLE, as_number
 from dal_text.files.source import ENCODING_FIX, MAX_CHARACTERS, MAX_COLUMNS, Ignored, Rejected, Row, Source
 from dal_text.files.spelling import class_name, quoted
@@ -82,7 +82,8 @@ class Objects(Source):
         """The items of the file's array, which may be under a key, as in {"data": [...]}; else its values."""
         items = values[0][1] if values else None
         if isinstance(items, dict):
-            for key in [key for key in items if class_name(key) in map(class_name, self.wanted.text)]:
+            of_paper = paper_columns(list(items))
+            for key in of_paper or [k for k in items if class_name(k) in map(class_name, self.wanted.text)]:
                 by_column = isinstance(items[key], list | dict)
                 require(not by_column, f"{self.path} has several values under {key!r}: {AS_RECORDS}")
                 return values

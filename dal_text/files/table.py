@@ -96,14 +96,14 @@ class Table:
         hints: list[str] = []
         for at, (path, encoding) in enumerate(zip(self.paths, encodings, strict=True)):
             try:
-                papers = papers_in(path, wanted.label, encoding, worksheet, self._classes, hints)
+                papers = papers_in(path, wanted.label, encoding, worksheet, hints)
                 files[path] = list(itertools.islice(papers, MAX_TEXTS + 1))
             except source.Undecodable as error:
                 names = ",".join([*encodings[:at], "cp1252", *encodings[at + 1 :]])
                 fix = f"name each file's, as in --encoding {names}, or utf-16 for Excel's Unicode text"
                 raise UserError(f"{path} is not in the encoding {encoding}: {fix}") from error
             require(sum(map(len, files.values())) <= MAX_TEXTS, TOO_MANY)
-        merged = Papers(files, wanted, self._known)
+        merged = Papers(files, wanted, self._known, self._classes)
         merged.notices = hints + merged.notices
         return merged
 
@@ -361,12 +361,10 @@ class Table:
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
 
 
-def papers_in(
-    path: Path, label: Column, encoding: str, worksheet: str, classes: set[str], hints: list[str]
-) -> Iterator[Paper]:
+def papers_in(path: Path, label: Column, encoding: str, worksheet: str, hints: list[str]) -> Iterator[Paper]:
     """The records of a tagged export, or the rows of a table with titles, whose `hints` are added."""
     if tagged.is_tagged(path, encoding):
-        yield from tagged_papers(path, encoding, label, classes)
+        yield from tagged_papers(path, encoding, label)
         return
     table = table_of_papers(path, encoding, worksheet if path.suffix.lower() in WORKBOOKS else "")
     label_at = table.column(label, needed=False)

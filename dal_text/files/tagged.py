@@ -20,6 +20,7 @@ COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # a terminal's
 UNSEEN = "\x0c\x1a\u200b\u200e\u200f\u2060\ufeff"  # page and file ends, and marks that have no width
 
 RIS_LISTS = ("AU", "A1", "A2", "A3", "A4", "KW", "UR")  # in these, each further line is another value
+PUBMED_START = re.compile(r"PMID\s?[-–—]\s*\d+$|OWN\s*[-–—]\s*ERIC$")
 PUBMED_TAGS = dict(PMID="AN", TI="TI", AB="AB", FAU="AU", JT="T2", DP="PY", VI="VL", IP="IS", PG="SP")
 PUBMED_TAGS |= dict(IS="SN", LA="LA", PT="M3", MH="KW", OT="KW", CN="AU", PB="PB")
 PUBMED_SPARE_TAGS = dict(BTI="TI", TT="TI", OAB="AB", AU="AU", TA="T2", OID="AN")  # if the usual is missing
@@ -91,12 +92,7 @@ class Format:
 FORMATS = (
     Format(re.compile(r"TY\s{2,}[-–—]"), re.compile(r"([A-Z][A-Z0-9]{1,4})\s{2,}[-–—]"), from_ris),
     Format(re.compile(r"TY\s?- ?[A-Z]+$"), re.compile(r"([A-Z][A-Z0-9])\s*[-–—](?=\s|$)"), from_ris),
-    Format(
-        re.compile(r"PMID\s?[-–—]\s*\d+$|OWN\s*[-–—]\s*ERIC$"),
-        re.compile(r"([A-Z]{2,4})\s*[-–—](?=\s|$)"),
-        from_pubmed,
-        closed=False,
-    ),
+    Format(PUBMED_START, re.compile(r"([A-Z]{2,4})\s*[-–—](?=\s|$)"), from_pubmed, closed=False),
     Format(re.compile(r"PT\s+[A-Z]$"), re.compile(r"([A-Z][A-Z0-9])(?=\s|$)"), from_wos),
 )
 

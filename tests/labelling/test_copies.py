@@ -70,6 +70,9 @@ TWO = [
     (dict(TI="Bees", DO="n/a"), dict(TI="Ants", DO="n/a")),
     (dict(TI="蜜蜂的睡眠"), dict(TI="蚂蚁的工作")),
     (dict(AB="One."), dict(AB="Other.")),
+    (dict(TI="Editorial", T2="Bees", VL="3", SP="1"), dict(TI="Editorial", T2="Goats", VL="3", SP="1")),
+    (dict(TI="Sleep", T2="Bees", VL="7", SP="1"), dict(TI=LONG, T2="Insects", VL="7", SP="1", AB=KEPT)),
+    (dict(TI="Sleep in laying hens", VL="4", SP="S1"), dict(TI="Sleep in non-laying hens", VL="4", SP="S1")),
 ]  # fmt: skip
 
 
@@ -157,7 +160,7 @@ def test_a_key_stays_with_its_paper_whatever_the_files_become(exports):
 
 WHEEL = Path(os.environ.get("BIB_DEDUPE", "bib_dedupe-0.6.0-py3-none-any.whl")).resolve()
 SETS = dict(cardiac=67, cytology_screening=16, diabetes=8, digital_work=16, haematology=24, neuroimaging=24)
-SETS |= dict(respiratory=38, stroke=3)
+SETS |= dict(respiratory=39, stroke=3)
 
 
 @pytest.mark.skipif(not WHEEL.exists(), reason="needs the wheel that docs/files.md names")

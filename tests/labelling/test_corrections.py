@@ -132,6 +132,27 @@ def test_a_review_sheet_corrects_the_files_labels_and_the_model_follows(capsys):
     assert [row["answer"] for row in csv.DictReader(shown.out.splitlines())] == list(truth.values())
 
 
+def test_an_undo_of_a_review_sheets_correction_restores_the_label_that_it_replaced():
+    text, *_ = write_tickets(tickets(10))
+    with opened() as session:
+        item = session.answer(text_id(text), "bug")
+        session.write_review_sheet([item])
+    answer("review-1", {text: "billing"})
+    with opened() as session:
+        assert session.item(item.id).label == "billing"
+        assert undo(session).label == "bug"
+    assert log().answers == {text: "bug"}
+
+
+@pytest.mark.parametrize("name", ["?", "TODO", "n/a"])
+def test_a_typed_placeholder_is_a_class_only_if_it_was_declared(name):
+    text, *_ = write_tickets(tickets(10))
+    with opened() as session, pytest.raises(dal.UserError, match="may mean unlabelled"):
+        session.answer(text_id(text), name)
+    with opened(classes=[name]) as session:
+        assert session.answer(text_id(text), name).label == name.lower()
+
+
 def test_copies_that_disagree_are_a_disagreement_that_is_settled_for_both():
     write_rows("tickets.csv", [("text", "label"), ("wet", "bug"), ("dear", "billing"), ("wet", "billing")])
     with opened() as session:

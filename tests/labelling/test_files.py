@@ -303,3 +303,8 @@ def test_a_filled_column_that_is_not_used_is_named(rows, label, capsys):
     assert re.search(r"under 'category': .* --label-column", capsys.readouterr().err)
     Table("a.csv", label_column="category").labels()
     assert capsys.readouterr().err == ""
+
+
+def test_a_json_file_of_one_paper_is_not_read_as_its_authors():
+    paper = dict(title="Bees", abstract="They sleep.", authors=[dict(name="The Society of Bee Keepers")])
+    assert table("a.json", json.dumps(paper)).labels() == {"Bees They sleep.": ""}

@@ -228,6 +228,8 @@ def test_other_tools_decisions_are_named_and_can_be_read():
     assert not any(read.labels().values())
     assert "5 records of a.ris. --label-column N1" in read.notices[0]
     assert list(Table("a.ris", label_column="N1").labels().values()) == list(NOTES.values())
+    Path("b.ris").write_text(ris(dict(TI="Ants", AB="B.", N1="Export Date: 3 May 2024")))
+    assert Table(["a.ris", "b.ris"], label_column="N1").labels()["Ants B."] == ""
     older = Table("a.ris", label_column="N1", classes=["asreview_relevant", "asreview_not_seen"])
     assert list(older.labels().values())[:3] == ["asreview_relevant", "exclude", ""]
 

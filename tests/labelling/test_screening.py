@@ -194,6 +194,15 @@ def test_blank_rows_and_maybes_of_a_sheet_return_on_a_review_sheet(capsys):
     assert "No: every text has been read" in output(capsys, *FIND, "--sheet").out
 
 
+def test_the_blank_end_of_the_last_sheet_is_offered_again_and_no_word_vectors_are_needed():
+    write_rows("texts.csv", [["text"], *([text] for text in papers(4))])
+    run(*FIND, "--sheet")
+    first, second, *blank = sheet("batch-1")
+    fill("batch-1", [[first[0], "include", first[2]], [second[0], "exclude", second[2]], *blank])
+    run(*FIND, "--sheet")
+    assert sorted(sheet("batch-2")) == sorted(blank)
+
+
 def prisma(report):
     rows = re.findall(r"^( *\S.*?)  +([\d,]+)$", report, re.MULTILINE)
     return {name: int(count) for name, count in rows}

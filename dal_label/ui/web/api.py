@@ -27,7 +27,7 @@ class Board:
     def __call__(self, notice: Notice) -> None:
         if notice.kind == "work":
             self.work = notice.text
-        elif notice.text not in self.notices:
+        elif notice.kind == "remark" and notice.text not in self.notices:  # results would go stale
             self.notices.append(notice.text)
         self._listener(notice)
 

@@ -44,7 +44,7 @@ function downloads({ finds, trainable, lost }) {
     "Download",
     lost && row("answers", "The log. To go on, save it as answers.jsonl in an --out folder.", ["jsonl"]),
     finds && row("included", "The texts that you included, each once."),
-    row("labelled", "Every row of your file, with your own labels."),
+    row("labelled", "Every row of your file, with your own labels as final_label."),
     trainable && row("predicted", "The same, with the model's predictions."),
     state,
   );

@@ -1,7 +1,7 @@
 // The frame around every view: counts, messages, and what the model is doing. All come from one status.
 
 import { get } from "./api.js";
-import { breakable, byId, fill, html, number, sentence } from "./dom.js";
+import { byId, fill, html, number, sentence } from "./dom.js";
 
 const POLL = 2000; // milliseconds
 const notices = byId("notices");
@@ -37,7 +37,7 @@ export const hue = (at) => (175 + at * 137.5) % 360;
 
 export function chip(name) {
   const at = status.labels.findIndex(([other]) => other === name);
-  return html("bdi", { class: "chip", "--hue": hue(at < 0 ? status.labels.length : at) }, breakable(name));
+  return html("bdi", { class: "chip", "--hue": hue(at < 0 ? status.labels.length : at) }, name);
 }
 
 function modelLine() {

@@ -57,9 +57,9 @@ export async function save({ question, queue, saved, show }, label) {
 export async function takeBack({ show }) {
   if (!undoable) return tell("There is nothing to undo");
   given.pop();
-  const { id } = await post("undo", { id: undoable.id, seen: undoable.votes });
+  const { id, label } = await post("undo", { id: undoable.id, seen: undoable.votes });
   warn("refused", "");
-  tell("Took back", named(undoable));
+  tell("Took back", named(undoable), label && [" It is now ", chip(label)]);
   step(() => show(id));
 }
 
