@@ -2269,7 +2269,7 @@ def hardware(device: str) -> str:
     return f"{platform.machine()} {instructions}, {torch.get_num_threads()} thread(s)"
 
 
-# ---- Disk and downloads
+# ---- Downloads
 
 
 @contextmanager
@@ -2280,40 +2280,6 @@ def read_errors(path: Path, fix: str) -> Iterator[None]:
     except Exception as error:
         reason = re.split(r"\n|\. ", str(error))[0][:200] or "it ends early"
         raise UserError(f"cannot read {path} ({reason}): {fix}") from error
-
-
-def retried(work: Callable[[], Any]) -> Any:
-    """Try for two seconds. Windows refuses to replace a file while it is read, and the other way round."""
-    for _ in range(20):
-        with suppress(PermissionError):
-            return work()
-        time.sleep(0.1)
-    return work()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[io.BufferedWriter]:
-    """Write a file whole or not at all: it takes its name only once it is on disk."""
-    part = path.with_name(f"{path.name}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with part.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        retried(partial(part.replace, path))
-    except OSError as error:
-        denied = isinstance(error, PermissionError)
-        fix = "close it if another program has it open," if denied else "make room"
-        raise UserError(f"cannot write {path} ({error.strerror}): {fix} or use another folder") from error
-    finally:
-        with suppress(OSError):
-            part.unlink()
-
-
-def write(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
 
 
 class Download(NamedTuple):
@@ -2573,10 +2539,6 @@ def provenance(corpus: Corpus, device: str) -> Values:
     return dict(format=FORMAT, versions=versions(), hardware=hardware(device), corpus=digest(*corpus))
 
 
-def write_rows(folder: Path, rows: list[Row]) -> None:
-    write(folder / "rounds.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-
-
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, **options: Any) -> None:
         options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
@@ -2670,16 +2632,15 @@ def plain_command(argv: Sequence[str] | None) -> None:
         folder = plain_folder(s)
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
         s = replace(s, backend=backend)
-        write(folder / "config.json", json.dumps(vars(s) | provenance(study.corpus, s.device), indent=1))
+        (folder / "config.json").write_text(json.dumps(vars(s) | provenance(study.corpus, s.device)))
         learner = lstm_learner(study.task, study.idf_V, s)
         select: Selection = partial(by_features, s, study.task.texts)
         if s.acq not in FROM_FEATURES:
             select = selection(scorer(s.acq, s.query), study.embed, s)
         print(folder)
-        rows = []
         for row, _ in measured(study, (learner, select), study.corpus.oracle, s):
-            rows.append(row)
-            write_rows(folder, rows)
+            with (folder / "rounds.jsonl").open("a") as file:
+                print(json.dumps(row), file=file)
             line = f"round {row['round']:3}  labels {row['labels']:5}  accuracy {row['accuracy']:.4f}"
             print(f"{line} on {row['tested']:,} {s.split} texts", flush=True)
 

@@ -34,6 +34,7 @@ from dal_runs.data import load_corpus
 from dal_runs.folders import read_config, read_rows
 from dal_runs.gains import deviation, format_gain, format_mean, half_interval
 from dal_runs.settings import RunSettings, configure, departures
+from dal_text import disk
 from dal_text.tables import comma_separated, escape_latex, escape_markdown, latex, markdown
 
 # ==== What the three programs share =========================================================================
@@ -78,12 +79,12 @@ def show_table(table: Captioned, args: argparse.Namespace) -> None:
     """Print the table, and write it in each format that --tables names."""
     print(as_markdown(table))
     for suffix in args.tables:
-        dal.write(output_path(args.out, table.name, suffix), TABLE_FORMATS[suffix](table))
+        disk.write(output_path(args.out, table.name, suffix), TABLE_FORMATS[suffix](table))
 
 
 def save(figure: Figure, name: str, args: argparse.Namespace) -> None:
     for suffix in ["png", "pdf"] if args.pdf else ["png"]:
-        with dal.replacing(output_path(args.out, name, suffix)) as file:
+        with disk.replacing(output_path(args.out, name, suffix)) as file:
             figure.savefig(file, format=suffix, dpi=110)
 
 
@@ -253,10 +254,6 @@ def metrics_of(row: dict[str, Any]) -> dict[str, float]:
     return {dal.printable(name): value for name, value in numbers.items() if math.isfinite(value)}
 
 
-def points_of(run: StoredRun) -> list[Point]:
-    return [Point(run.key, run.recipe, run.settings.seed, row["labels"], metrics_of(row)) for row in run.rows]
-
-
 # ---- Writing and reading curves.csv
 
 COLUMNS = [*Key._fields, "method", "seed", "labels"]  # then the metrics, and the recipe as JSON
@@ -274,7 +271,8 @@ def write_table(path: Path, points: list[Point], names: Names) -> None:
     for key, recipe, seed, labels, values in points:
         stored = json.dumps({"acq": recipe.acq} | dict(recipe.settings))
         lines.append([*key, str(names[key, recipe]), seed, labels, *map(values.get, metrics), stored])
-    dal.write(path, comma_separated([["" if cell is None else str(cell) for cell in line] for line in lines]))
+    cells = [["" if cell is None else str(cell) for cell in line] for line in lines]
+    disk.write(path, comma_separated(cells))
 
 
 def point_from(line: dict[str, str]) -> Point:
@@ -747,7 +745,7 @@ def write_queries(
                 about = [str(method), str(run.settings.seed), str(row["round"])]
                 for id_, cells in zip(row["queried"], queries_of(row, corpus, texts, 100), strict=True):
                     lines.append([*about, str(id_), *cells])
-    dal.write(path, as_csv(Captioned(path.stem, "", lines, "")))
+    disk.write(path, as_csv(Captioned(path.stem, "", lines, "")))
 
 
 def show_selection(key: Key, runs: list[StoredRun], names: Names, args: argparse.Namespace) -> None:
@@ -945,7 +943,8 @@ def show_benchmarks(benches: list[Bench], args: argparse.Namespace) -> None:
 def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
     """Programs 1 and 2, on run folders and stored tables. Only run folders say which texts were queried."""
     runs = read_runs([path for path in paths if path.is_dir()])
-    points = [point for run in runs for point in points_of(run)]
+    rounds = [(run, row) for run in runs for row in run.rows]
+    points = [Point(r.key, r.recipe, r.settings.seed, row["labels"], metrics_of(row)) for r, row in rounds]
     points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
     points.sort(key=lambda point: (point.key, point.recipe, point.seed, point.labels))

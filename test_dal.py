@@ -34,7 +34,7 @@ import plot
 from dal_runs import data
 from dal_runs.data import load_corpus, study_for
 from dal_runs.settings import configure
-from dal_text import cache
+from dal_text import disk
 from dal_text.method import method_of
 from dal_text.settings import Settings
 from dal_text.study import prepare
@@ -1110,7 +1110,7 @@ def test_a_damaged_archive_is_named_and_kept(capsys, content):
 
 def test_the_cache_notices_a_changed_source_or_setting(monkeypatch):
     Path("data").mkdir()
-    parses, s = spy(monkeypatch, "save", cache), tiny(dataset="subj")
+    parses, s = spy(monkeypatch, "save", disk), tiny(dataset="subj")
     for word in (b"old", b"new"):
         Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive(word))
         assert [load_corpus(s)[0].vocabulary[1] for _ in range(2)] == [word.decode()] * 2

@@ -13,6 +13,7 @@ from dal_label.store.answers import Log, Votes
 from dal_label.store.job import Job
 from dal_label.store.settings import Options
 from dal_label.store.sheets import series
+from dal_text import disk
 from dal_text.classifier import Classifier
 from dal_text.files.contents import Record
 from dal_text.files.source import Files
@@ -97,7 +98,7 @@ class Labelled:
 
     def save(self, output: Path, model: Classifier | None, answers: bool) -> None:
         rows, ending, width = self.rows(model, answers), output.suffix.lower(), len(self.table.columns)
-        with dal.replacing(output) as file:
+        with disk.replacing(output) as file:
             if ending == ".ris":
                 export.write_ris(file, self.papers(model))
             elif ending == ".xlsx":

@@ -9,7 +9,7 @@ import numpy as np
 import dal
 from dal import CORPORA, Corpus, Examples, require
 from dal_runs.settings import RunSettings
-from dal_text.cache import cache_lock, cached
+from dal_text.disk import cache_lock, cached
 from dal_text.files.contents import sole
 from dal_text.files.table import Table
 from dal_text.study import StorableStudy, parse_examples, prepare, splitter

@@ -16,6 +16,7 @@ import dal
 from dal import FORMAT, Row, UserError, Values, digest, read_errors, require
 from dal_runs.data import reads_strings
 from dal_runs.settings import RunSettings, departures
+from dal_text import disk
 from dal_text.study import StorableStudy, strings
 
 
@@ -75,10 +76,14 @@ def read_config(folder: Path) -> Values:
 def read_rows(folder: Path) -> list[Row]:
     log = folder / "rounds.jsonl"
     with read_errors(log, "restore it, or use another folder"):
-        lines = dal.retried(log.read_bytes).splitlines() if log.exists() else []  # a worker may be writing it
+        lines = disk.retried(log.read_bytes).splitlines() if log.exists() else []  # a worker may write it
         rows = [json.loads(line) for line in lines]
         require([row["round"] for row in rows] == list(range(len(rows))), "it lacks a round")
     return rows
+
+
+def write_rows(folder: Path, rows: list[Row]) -> None:
+    disk.write(folder / "rounds.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def stored_configs(runs: list[RunSettings]) -> list[Values]:
@@ -115,7 +120,7 @@ def open_run(study: StorableStudy, s: RunSettings) -> Run:
     try:
         with filelock.FileLock(folder / "lock").acquire(blocking=False):
             if s.rounds > config["rounds"] or not (folder / "config.json").exists():
-                dal.write(folder / "config.json", json.dumps(config | {"rounds": s.rounds}, indent=1))
+                disk.write(folder / "config.json", json.dumps(config | {"rounds": s.rounds}, indent=1))
     except filelock.Timeout:
         raise UserError(f"{folder} is in use by another process: wait for it, or use another --out") from None
     return Run(s, folder, read_rows(folder))

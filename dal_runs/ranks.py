@@ -8,22 +8,18 @@ from typing import Any
 import torch.distributed as dist
 
 
-def join_ranks() -> None:
-    patience = timedelta(days=30)  # only results are exchanged, perhaps after a long wait
-    store, rank, ranks = next(dist.rendezvous("env://", timeout=patience))
-    # torchrun's store outlives a command. Without keys of its own, the next may dial stale addresses.
-    commands = store.add(f"dal commands of rank {rank}", 1)
-    own_keys = dist.PrefixStore(f"dal command {commands}", store)
-    dist.init_process_group("gloo", store=own_keys, rank=rank, world_size=ranks, timeout=patience)
-
-
 @contextmanager
 def joined_ranks() -> Iterator[None]:
     """Under torchrun, connect the ranks for the length of one command."""
     if not dist.is_torchelastic_launched():
         yield
         return
-    join_ranks()
+    patience = timedelta(days=30)  # only results are exchanged, perhaps after a long wait
+    store, rank, ranks = next(dist.rendezvous("env://", timeout=patience))
+    # torchrun's store outlives a command. Without keys of its own, the next may dial stale addresses.
+    commands = store.add(f"dal commands of rank {rank}", 1)
+    own_keys = dist.PrefixStore(f"dal command {commands}", store)
+    dist.init_process_group("gloo", store=own_keys, rank=rank, world_size=ranks, timeout=patience)
     try:
         yield
     finally:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dal import Diverged, Row, Study, Values, digest, measure, require, rounds, timed, write, write_rows
-from dal_runs.folders import Run
+from dal import Diverged, Row, Study, Values, digest, measure, require, rounds, timed
+from dal_runs.folders import Run, write_rows
 from dal_runs.protocols import oracle_of
 from dal_runs.settings import RunSettings, configure
 from dal_runs.simulation import finds
+from dal_text import disk
 from dal_text.method import method_of
 
 
@@ -69,6 +70,6 @@ def search_summary(runs: list[Run]) -> str:
     names = "preset", *draw_trial(0, 0), *sorted(fixed)
     values = json.dumps({name: getattr(winner, name) for name in names})
     path = Path(winner.out).expanduser() / "best.json"
-    write(path, values)
+    disk.write(path, values)
     verdict = f"best of {len(runs)}, at {row['accuracy']:.4f} on validation"
     return f"{verdict}: {values}\nUse it with --settings {path}"

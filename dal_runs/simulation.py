@@ -6,7 +6,7 @@ from functools import partial
 
 import dal
 from dal import Labels, Learner, Round, Row, Study, Values, require, teach
-from dal_runs.folders import Run
+from dal_runs.folders import Run, write_rows
 from dal_runs.protocols import Stability, oracle_of, round_zero, without_untrained
 from dal_runs.settings import RunSettings
 from dal_text.files.spelling import class_name
@@ -99,7 +99,7 @@ def simulation(run: Run, study: StorableStudy) -> Iterator[Row]:
     def add(row: Row, done: Round) -> None:
         row |= stability.row() | selection.record
         rows.append(row | finds(done, study, s) | wrong_labels(done, study, s))
-        dal.write_rows(folder, rows)
+        write_rows(folder, rows)
 
     if not s.init and not last:
         row, last = round_zero(study, s)

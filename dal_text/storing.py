@@ -9,7 +9,7 @@ from torch import Tensor
 
 import dal
 from dal import FORMAT, Layer, Lstm, Mix, Texts, TunedLstm, Values, digest, read_errors, require
-from dal_text.cache import save
+from dal_text.disk import save
 from dal_text.settings import Settings
 from dal_text.study import Lexicon
 

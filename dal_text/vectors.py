@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dal
 from dal import Glove, progress, read_errors, read_glove, require
-from dal_text.cache import cache_lock, cached
+from dal_text.disk import cache_lock, cached
 
 
 def vector_lines(path: Path) -> Iterator[str]:

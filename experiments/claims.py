@@ -17,6 +17,7 @@ import keeping  # noqa: F401
 import dal
 import plot
 from dal_runs.gains import format_gain, half_interval, paired
+from dal_text import disk
 from dal_text.tables import markdown
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -175,7 +176,7 @@ def updated(page: str, folder: Path) -> str:
 def main() -> None:
     dal.Parser("claims.py", description=__doc__).parse_args()
     page = DOCS / "thesis.md"
-    dal.write(page, updated(page.read_text("utf-8"), DOCS / "results"))
+    disk.write(page, updated(page.read_text("utf-8"), DOCS / "results"))
     print(markdown(rows(DOCS / "results")))
 
 

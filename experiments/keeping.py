@@ -13,6 +13,7 @@ import pandas
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import dal  # noqa: E402
+from dal_text import disk  # noqa: E402
 
 Row = dict[str, Any]
 
@@ -23,7 +24,7 @@ def filled(path: Path, keys: Iterable[Row], measure: Callable[..., Iterable[Row]
     for key in keys:
         if not any(key.items() <= row.items() for row in rows):
             rows += [key | figures for figures in measure(**key)]
-            dal.write(path, pandas.DataFrame(rows).to_csv(index=False, float_format="%.5g"))
+            disk.write(path, pandas.DataFrame(rows).to_csv(index=False, float_format="%.5g"))
     return pandas.DataFrame(rows)
 
 

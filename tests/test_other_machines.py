@@ -9,6 +9,7 @@ import torch
 
 import dal
 import standin
+from dal_text import disk
 from helpers import CUDA, flags, model_of, python, refusal, run, spy, stored, texts_of, tiny
 
 # ---- CUDA
@@ -151,7 +152,7 @@ def held_open(monkeypatch, method, name, times):
         return real(path, *arguments)
 
     monkeypatch.setattr(Path, method, refusing)
-    monkeypatch.setattr(dal.time, "sleep", lambda seconds: None)
+    monkeypatch.setattr(disk.time, "sleep", lambda seconds: None)
     return refused
 
 

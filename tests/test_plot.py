@@ -10,8 +10,10 @@ from matplotlib.colors import to_hex
 
 import dal
 import plot
+from dal_runs import folders
 from dal_runs.data import load_corpus
 from dal_runs.settings import NEUTRAL, configure
+from dal_text import disk
 from helpers import refusal, run, write_tickets
 
 
@@ -25,11 +27,11 @@ def forge(values, seed=0, metric="accuracy", command="simulate", config=(), with
         | dict(config)
     )
     folder = Path(s.out) / str(len(list(Path(s.out).glob("*"))))
-    dal.write(folder / "config.json", json.dumps({k: v for k, v in stored.items() if k not in without}))
+    disk.write(folder / "config.json", json.dumps({k: v for k, v in stored.items() if k not in without}))
     rows = [
         dict(labels=n, accuracy=0.5, calibration=0.1, queried=[0]) | {metric: v} for n, v in values.items()
     ]
-    dal.write_rows(folder, [row | dict(round=number) for number, row in enumerate(rows)])
+    folders.write_rows(folder, [row | dict(round=number) for number, row in enumerate(rows)])
     return folder
 
 

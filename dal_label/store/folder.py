@@ -15,6 +15,7 @@ from dal import UserError, require
 from dal_label.store import export
 from dal_label.store.answers import FORMAT, Event, Log, checksum, text_id
 from dal_label.store.settings import Options, Reading
+from dal_text import disk
 from dal_text.files.contents import Contents, Copy, Counts
 from dal_text.files.opening import as_columns
 from dal_text.files.source import Files, Hint, MissingColumn, as_one, each
@@ -63,7 +64,7 @@ def read_only(folder: Path) -> Log:
 def write(path: Path, content: bytes, log: Log) -> None:
     """Write a file beside the log, which only those may read who may read the log."""
     require(not log.lost(), f"{log.lost()}: put it back")
-    with dal.replacing(path) as file:
+    with disk.replacing(path) as file:
         shutil.copymode(log.path, file.name)
         file.write(content)
 

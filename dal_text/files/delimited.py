@@ -20,15 +20,14 @@ SEPARATORS = ",;\t|"
 LONE = "\x1f"  # as a separator it leaves a lone column whole
 BY_NUMBER = "give its columns by number, as in --text-column 2 --label-column 1"
 LABEL_LAST = "give its columns by number, as in --text-column 1 --label-column 2"
+TAB = f"if so, put a tab after it and {BY_NUMBER}"
 TOO_LONG = f"a quoted cell exceeds {MAX_CHARACTERS:,} characters: shorten it, or close its quote"
 GLUED = {  # what nearly all the lines of a file may look like, and what that suggests
     r'^\{ ?".*\},?$': "they seem to be JSON: if so, give the file the ending .jsonl",
     r'^"?[\w .-]{1,30}"?([;|]|,\S)|^[\w-]{1,30},': f"they seem to start with a label: if so, {BY_NUMBER}",
     r'[,;|] ?"?[\w-]{1,30}"?$': f"they seem to end with a label: if so, {LABEL_LAST}",
     r"[@#][\w-]{1,30}$": f"they seem to end with a label: if so, put a tab before it and {LABEL_LAST}",
-    r"^(__label__|[+-]?\d{1,2} |[\w-]{1,30}:|\[[\w -]{1,30}\])": (
-        f"they seem to start with a label: if so, put a tab after it and {BY_NUMBER}"
-    ),
+    r"^(__label__|[+-]?\d{1,2} |[\w-]{1,30}:|\[[\w -]{1,30}\])": f"they seem to start with a label: {TAB}",
 }
 
 Line = tuple[int, str]

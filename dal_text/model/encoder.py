@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_text.cache import cache_folder
+from dal_text.disk import cache_folder
 from dal_text.messages import remark
 from dal_text.model import pretrained
 from dal_text.settings import Settings

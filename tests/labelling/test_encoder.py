@@ -14,6 +14,7 @@ import using
 import dal
 from dal_runs.data import load_corpus
 from dal_runs.settings import configure
+from dal_text import disk
 from dal_text.model import blend, encoder, pretrained
 from helpers import TINY, flags, refusal, run
 
@@ -183,10 +184,10 @@ def test_one_line_says_how_many_texts_are_cut(model, capsys):
 
 
 def test_a_folder_that_changes_is_loaded_anew(model):
-    dal.write(Path("mine/weights"), "first")
+    disk.write(Path("mine/weights"), "first")
     unloaded = fresh("mine")
     first(TRUTH[:30], encoder="mine")
-    dal.write(Path("mine/weights"), "second")
+    disk.write(Path("mine/weights"), "second")
     first(TRUTH[:30], encoder="mine")
     assert len(model.loads) == 2
     assert model.seen.count(TEXTS[0]) == 2
@@ -195,11 +196,11 @@ def test_a_folder_that_changes_is_loaded_anew(model):
 
 
 def test_an_edited_readme_or_a_move_keeps_the_model(model):
-    dal.write(Path("mine/weights"), "first")
+    disk.write(Path("mine/weights"), "first")
     trained = first(TRUTH[:30], encoder="mine")
     trained.save("model")
     before = trained.predict(TEXTS[:5])
-    dal.write(Path("mine/README.md"), "notes")
+    disk.write(Path("mine/README.md"), "notes")
     dal.Classifier.load("model")
     Path("mine").rename("moved")
     with pytest.raises(dal.UserError, match="give its new place"):
@@ -210,15 +211,15 @@ def test_an_edited_readme_or_a_move_keeps_the_model(model):
 
 def test_the_encoders_that_dal_0_3_stored_are_found(model):
     s = configure(device="cpu")
-    dal.write(Path("mine/README.md"), "notes")
-    dal.write(Path("mine/weights"), "first")
+    disk.write(Path("mine/README.md"), "notes")
+    disk.write(Path("mine/weights"), "first")
     stored = hashlib.sha256(hashlib.sha256(b"notes").digest() + hashlib.sha256(b"first").digest()).hexdigest()
     assert encoder.stored_encoder("mine", stored, s).name == str(Path("mine").resolve())
     assert encoder.stored_encoder("mock", "mock", s).commit == model.commit
 
 
 def test_a_labelled_folder_follows_its_encoder(model, capsys):
-    dal.write(Path("mine/weights"), "first")
+    disk.write(Path("mine/weights"), "first")
     using.write_tickets(using.tickets(30), labelled=10)
     using.run(*using.LABEL, "--encoder", "mine", keys="q")
     before = using.predictions(capsys)
@@ -226,7 +227,7 @@ def test_a_labelled_folder_follows_its_encoder(model, capsys):
     assert "give its place with --encoder" in using.refusal(capsys, *using.PREDICT)
     assert using.predictions(capsys, *using.PREDICT, "--encoder", "moved") == before
     using.run(*using.LABEL, "--encoder", "moved", keys="q")
-    dal.write(Path("moved/weights"), "second")
+    disk.write(Path("moved/weights"), "second")
     assert "Training" in using.output(capsys, *using.PREDICT).err
 
 
@@ -315,11 +316,11 @@ def test_a_stored_blend_predicts_and_samples_the_same(model, monkeypatch, least_
 
 def test_a_stored_model_finds_its_encoders_folder_from_elsewhere_and_notices_a_change(model, monkeypatch):
     weights = Path("mine/weights").resolve()
-    dal.write(weights, "first")
+    disk.write(weights, "first")
     first(TRUTH[:30], encoder=Path("mine")).save("model")
     monkeypatch.chdir("model")
     assert dal.Classifier.load(".").predict(["a"]).shape == (1, 3)
-    dal.write(weights, "second")
+    disk.write(weights, "second")
     with pytest.raises(dal.UserError, match="has changed"):
         dal.Classifier.load(".")
 

@@ -23,7 +23,7 @@ from using import (
     write_tickets,
 )
 
-import dal
+from dal_text import disk
 from dal_text.classifier import Classifier
 
 RENAME = ["rename", "--out", "job"]
@@ -178,9 +178,9 @@ def test_an_encoder_is_remembered_encodes_each_text_once_and_can_be_turned_off(c
 
 def test_a_new_training_names_its_cause(capsys, model):  # noqa: F811
     write_tickets(tickets(30), labelled=10)
-    dal.write(Path("mine/weights"), "first")
+    disk.write(Path("mine/weights"), "first")
     typing("", "--encoder", "mine")
-    dal.write(Path("mine/weights"), "second")
+    disk.write(Path("mine/weights"), "second")
     assert "The model's encoder has changed" in output(capsys, *PREDICT).err
     Path("job/model.pt").unlink()
     assert "The folder has no model yet." in output(capsys, *PREDICT).err

@@ -15,6 +15,7 @@ import dal
 from dal_runs import folders
 from dal_runs.folders import open_run
 from dal_runs.runner import choose_backend
+from dal_text import disk
 from helpers import (
     ROOT,
     SMALL,
@@ -59,7 +60,7 @@ def test_a_run_keeps_the_back_end_that_auto_first_chose(monkeypatch):
     "changes", [dict(loop="ceal", ceal_delta=9), dict(loop="continuous", preset="thesis")], ids=str
 )
 def test_a_run_stopped_at_any_write_resumes_to_the_same_rows(monkeypatch, changes):
-    writes, real = spy(monkeypatch, "replacing"), dal.replacing
+    writes, real = spy(monkeypatch, "replacing", disk), disk.replacing
     unbroken = run(**changes)
     for number in range(len(writes)):
         calls = iter(range(99))
@@ -71,7 +72,7 @@ def test_a_run_stopped_at_any_write_resumes_to_the_same_rows(monkeypatch, change
                 if next(calls) == number:
                     raise KeyboardInterrupt
 
-        monkeypatch.setattr(dal, "replacing", stopping)
+        monkeypatch.setattr(disk, "replacing", stopping)
         assert dal.main(flags(**changes, out=number)) == 130
         assert run(**changes, out=str(number)) == unbroken
 
