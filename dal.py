@@ -766,14 +766,22 @@ def sparse(rows: Tensor, columns: Tensor, values: Tensor, *size: int) -> Tensor:
 def csr(matrix: Tensor) -> Tensor:
     """A sparse matrix in the layout that multiplies fastest."""
     with warnings.catch_warnings(action="ignore"):  # torch warns that the layout is in beta
-        return matrix.to_sparse_csr()
+        rows = matrix.to_sparse_csr()
+        indices = rows.crow_indices().int(), rows.col_indices().int()
+        return torch.sparse_csr_tensor(*indices, rows.values(), rows.shape)
+
+
+def with_transpose(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    (rows, columns), values = matrix.indices(), matrix.values()
+    order = np.sort(columns.numpy() * len(values) + np.arange(len(values))) % len(values)  # beats torch's
+    return csr(matrix), csr(sparse(columns[order], rows[order], values[order], *matrix.shape[::-1]))
 
 
 def word_counts(texts: Texts, words: int) -> Tensor:
     """How often each of the first `words` words occurs in each text: sparse [N, V]."""
     ids = packed(texts).words[:-1]
     cells = for_each_word(torch.arange(len(texts)) * words, texts) + ids
-    cells, counts = map(torch.from_numpy, np.unique(cells[ids < words].numpy(), return_counts=True))
+    cells, counts = map(torch.from_numpy, np.unique(cells.numpy()[ids.numpy() < words], return_counts=True))
     return sparse(cells // words, cells % words, counts.float(), len(texts), words)
 
 
@@ -823,8 +831,7 @@ def word_vectors(corpus: Corpus, glove: Glove, s: Fast) -> tuple[Tensor, Tensor,
         glove = glove._replace(table_VD=length * standard_VD)
     table_VD = glove.look_up(corpus.vocabulary)
     if s.pool_dims:
-        tfidf_NV = tfidf(pool, idf_V)
-        topics_VD = topics(csr(tfidf_NV), csr(tfidf_NV.T), s.pool_dims) * (idf_V > 0)[:, None]
+        topics_VD = topics(*with_transpose(tfidf(pool, idf_V)), s.pool_dims) * (idf_V > 0)[:, None]
         table_VD = torch.cat([table_VD, 8 * length * F.normalize(topics_VD)], 1)
     return table_VD, idf_V, glove
 
@@ -869,7 +876,7 @@ class Linear(NamedTuple):
 
     def logits(self, texts: Texts, passes: int = 1, drop: float = 0) -> Tensor:
         """[T, N, C]. As in the LSTM, a pass drops the same terms from all texts."""
-        tfidf_NF = self.terms.tfidf(texts)
+        tfidf_NF = csr(self.terms.tfidf(texts))
         masks = (F.dropout(torch.ones(len(self.weight_FC), 1), drop) for _ in range(passes))
         return torch.stack([tfidf_NF @ (mask_F1 * self.weight_FC) for mask_F1 in masks]) + self.bias_C
 
@@ -886,23 +893,23 @@ class Pool:
         idf_P = idf(counts_P.clamp(max=len(self.texts)), len(self.texts))
         self.terms = Terms(pairs_P, torch.cat([idf_P, idf_V]))
         self.counts_F = torch.cat([counts_P, packed(self.texts).words[:-1].bincount(minlength=len(idf_V))])
-        tfidf_NF = self.terms.tfidf(self.texts)
-        self.tfidf_NF, self.tfidf_FN = csr(tfidf_NF), csr(tfidf_NF.T)
-        vectors_FD = F.pad(task.table_VD.cpu(), (0, 0, len(pairs_P), 0))  # pairs get zeros
+        self.tfidf_NF, self.tfidf_FN = with_transpose(self.terms.tfidf(self.texts))
         topics_FD = topics(self.tfidf_NF, self.tfidf_FN, 96)
         topics_FD /= topics_FD.norm(dim=1, keepdim=True).sqrt().clamp(min=1e-4)  # so that rare terms count
+        vectors_FD = F.pad(task.table_VD.cpu(), (0, 0, len(pairs_P), 0))  # pairs get zeros
         short = shortness(self.texts)  # a short text has too few terms to show its topics
-        self.tables = [(1 + short) / 2 * self.scaled(vectors_FD), 1.4 * (1 - short) * self.scaled(topics_FD)]
+        self.tables = [self.scale(vectors_FD, (1 + short) / 2), self.scale(topics_FD, 1.4 * (1 - short))]
 
-    def scaled(self, table_FD: Tensor) -> Tensor:
-        """Vectors of the terms, scaled so that their sum over a text has a total variance of 1."""
-        return table_FD / (self.tfidf_NF @ table_FD).var(0, correction=0).sum().sqrt().clamp(min=1e-3)
+    def scale(self, table_FD: Tensor, spread: float = 1) -> Tensor:
+        """Scale the terms' vectors in place, so that their sum over a text has this standard deviation."""
+        deviation = (self.tfidf_NF @ table_FD).var(0, correction=0).sum().sqrt()
+        return table_FD.div_(deviation.clamp(min=1e-3)).mul_(spread)
 
 
 def logistic_regression(features_NK: Tensor, labels_N: Tensor, classes: int) -> Tensor:
     """Weights [K, C] for sparse features. More classes need larger logits, so their L2 penalty is lower."""
     l2 = classes**-0.5
-    features_NK, features_KN = csr(features_NK), csr(features_NK.T)
+    features_NK, features_KN = with_transpose(features_NK)
     weight_KC = torch.zeros(len(features_KN), classes)
 
     def loss() -> Tensor:  # it sets the gradient itself, as autograd would transpose the features each time
@@ -923,7 +930,7 @@ def fit_linear(lesson: Lesson, terms: Terms, tables: list[Tensor]) -> Linear:
     sums = [csr(tfidf_NF) @ table_FD for table_FD in tables]
     centred = [sum_ND - sum_ND.mean(0) for sum_ND in sums]
     parts = [tfidf_NF.index_select(1, used_U), torch.ones(len(tfidf_NF), 1), *centred]
-    features_NK = torch.cat([part.to_sparse() for part in parts], 1)
+    features_NK = torch.cat([part.to_sparse() for part in parts], 1).coalesce()
     weight_KC = logistic_regression(features_NK, lesson.labels_N, len(lesson.classes))
     term_UC, bias_1C, *by_table = weight_KC.split([part.shape[1] for part in parts])
     weight_FC = torch.zeros(len(terms.idf_F), len(lesson.classes)).index_add(0, used_U, term_UC)
@@ -951,7 +958,7 @@ def self_trained(lesson: Lesson, pool: Pool) -> Linear:
     counts_FC += 4 * counts_FC.mean(0) + 1e-9  # with less smoothing, rare terms such as names would decide
     ratios_FC = (counts_FC / counts_FC.sum(0)).log()
     ratios_FC -= ratios_FC.mean(1, keepdim=True)
-    return fit_linear(lesson, pool.terms, [*pool.tables, pool.scaled(ratios_FC)])
+    return fit_linear(lesson, pool.terms, [*pool.tables, pool.scale(ratios_FC)])
 
 
 # ---- The LSTM as the teacher's student
@@ -981,10 +988,12 @@ def evidence_copies(classes: int) -> int:
 
 
 def term_table(table_VD: Tensor, terms: Terms, evidence_FC: Tensor) -> Tensor:
-    """The LSTM's inputs: for each term, its last word's vector and its evidence."""
-    copies = evidence_copies(evidence_FC.shape[1])
-    vectors_FD = table_VD.index_select(0, send(terms.last_words(len(table_VD)), table_VD.device))
-    return torch.cat([vectors_FD, send(evidence_FC.repeat(1, copies), table_VD.device)], 1)
+    """The LSTM's inputs: each term's last word's vector, and its evidence. float16 halves their memory."""
+    evidence_FE = send(evidence_FC.repeat(1, evidence_copies(evidence_FC.shape[1])), table_VD.device)
+    words_F = send(terms.last_words(len(table_VD)), table_VD.device)
+    table_FD = F.pad(table_VD.half(), (0, evidence_FE.shape[1])).index_select(0, words_F)
+    table_FD[:, table_VD.shape[1] :] = evidence_FE
+    return table_FD
 
 
 def windows(texts: Texts, size: int) -> Texts:
@@ -1057,6 +1066,7 @@ def with_teacher(learner_on: Callable[[Tensor], Any], pool: Pool, s: Fast, lesso
     """The learner of `fast`. `learner_on(table)` is the learner of an LSTM that reads that table."""
     teacher = self_trained(lesson, pool)
     table_FD = term_table(pool.task.table_VD, pool.terms, evidence(teacher, pool))
+    table_FD = table_FD.float() if s.tune_vectors else table_FD
     last = lesson.last and lesson.last.lstm
     last = last and replace(last, network=last.network._replace(table_VD=table_FD))
     lstm = learner_on(table_FD)(student_lesson(lesson, teacher, pool, s)._replace(last=last))
@@ -1386,7 +1396,7 @@ def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     count, _, widest, inputs = small.lstm_TGHK.shape
     used_U, texts = compact(texts)
     used_U = send(used_U, device)
-    table_UD = nets.network.table_VD.index_select(0, used_U)
+    table_UD = nets.network.table_VD.index_select(0, used_U).float()
     size, span = tile(device)
     room = text_memory(device) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in a slice at one time
     size = max(1, min(size, room))
@@ -1398,7 +1408,7 @@ def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
 
     def one_pass(t: int) -> Tensor:
         vectors_UD = table_UD.index_select(1, small.dims_TD[t, : int(small.dims_T[t])])
-        vectors_UD = (nets.word_TV[t, used_U, None] * vectors_UD).to(dtype)
+        vectors_UD = vectors_UD.mul_(nets.word_TV[t, used_U, None]).to(dtype)
         weights = vendor_weights(small, t, dtype)
         if shared:
             read_NRH = ParallelLstm.apply(engine.pooled, buckets, vectors_UD, *weights)
@@ -1565,9 +1575,9 @@ def kernel_arguments(nets: Nets, small: Reduced, texts: Texts, engine: Engine) -
         widths=sent(small.units_T.int()),
         lstm=chunked(lstm_TGHK),
         bias=chunked(small.bias_TGH[..., None]),
-        inputs=table_VD.new_zeros(count, slots, 2, D + H, dtype=dtype),
-        cells=table_VD.new_zeros(count, slots, H),
-        reads=table_VD.new_zeros(count, slots, 1 + engine.pooled, H),
+        inputs=nets.word_TV.new_zeros(count, slots, 2, D + H, dtype=dtype),
+        cells=nets.word_TV.new_zeros(count, slots, H),
+        reads=nets.word_TV.new_zeros(count, slots, 1 + engine.pooled, H),
         texts=len(texts),
         vocabulary=len(table_VD),
         table_width=table_VD.shape[1],
@@ -1686,7 +1696,7 @@ class Engine(Backend):
         table_VD = model.network.table_VD
         used_U, texts = compact(texts)
         used_U = send(used_U, table_VD.device)
-        small = replace(model, network=model.network._replace(table_VD=table_VD[used_U]))
+        small = replace(model, network=model.network._replace(table_VD=table_VD.index_select(0, used_U)))
         network = small.descend(texts, labels_N, share)
         if not network.head[-1].weight.isfinite().all():  # asked only now, as it makes a GPU's host wait
             raise Diverged(f"training diverged at --lr {model.s.lr:g}: lower it")
@@ -2647,6 +2657,7 @@ def plain_command(argv: Sequence[str] | None) -> None:
 
 def guarded(program: str, work: Callable[[], object], interrupted: str = "stopped") -> int:
     """Run a command, and return its exit status. A mistake becomes one line."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # on Linux, torch's large tensors get huge pages
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has every character
     try:

@@ -25,8 +25,7 @@ def without_pairs(pool: dal.Pool) -> dal.Pool:
     changed = copy.copy(pool)
     pairs = len(pool.terms.pairs_P)
     changed.terms = dal.Terms(pool.terms.pairs_P[:0], pool.terms.idf_F[pairs:])
-    tfidf_NF = changed.terms.tfidf(pool.texts)
-    changed.tfidf_NF, changed.tfidf_FN = dal.csr(tfidf_NF), dal.csr(tfidf_NF.T)
+    changed.tfidf_NF, changed.tfidf_FN = dal.with_transpose(changed.terms.tfidf(pool.texts))
     changed.tables = [table_FD[pairs:] for table_FD in pool.tables]
     return changed
 
