@@ -896,13 +896,14 @@ class Pool:
         self.tfidf_NF, self.tfidf_FN = with_transpose(self.terms.tfidf(self.texts))
         topics_FD = topics(self.tfidf_NF, self.tfidf_FN, 96)
         topics_FD /= topics_FD.norm(dim=1, keepdim=True).sqrt().clamp(min=1e-4)  # so that rare terms count
-        vectors_FD = F.pad(task.table_VD.cpu(), (0, 0, len(pairs_P), 0))  # pairs get zeros
+        vectors_VD = task.table_VD.cpu().clone()  # pairs have none
         short = shortness(self.texts)  # a short text has too few terms to show its topics
-        self.tables = [self.scale(vectors_FD, (1 + short) / 2), self.scale(topics_FD, 1.4 * (1 - short))]
+        self.tables = [self.scale(vectors_VD, (1 + short) / 2), self.scale(topics_FD, 1.4 * (1 - short))]
 
     def scale(self, table_FD: Tensor, spread: float = 1) -> Tensor:
-        """Scale the terms' vectors in place, so that their sum over a text has this standard deviation."""
-        deviation = (self.tfidf_NF @ table_FD).var(0, correction=0).sum().sqrt()
+        """Scale the last terms' vectors in place, so that their sum over a text has this deviation."""
+        sums_ND = self.tfidf_NF @ F.pad(table_FD, (0, 0, len(self.terms.idf_F) - len(table_FD), 0))
+        deviation = sums_ND.var(0, correction=0).sum().sqrt()
         return table_FD.div_(deviation.clamp(min=1e-3)).mul_(spread)
 
 
@@ -927,7 +928,8 @@ def fit_linear(lesson: Lesson, terms: Terms, tables: list[Tensor]) -> Linear:
     weights. All are linear in the TF-IDF vector, so they fold into one weight for each term and class."""
     tfidf_NF = terms.tfidf(lesson.texts)
     used_U = tfidf_NF.indices()[1].unique()
-    sums = [csr(tfidf_NF) @ table_FD for table_FD in tables]
+    firsts = [len(terms.idf_F) - len(table_FD) for table_FD in tables]  # a table may leave out the pairs
+    sums = [csr(tfidf_NF.narrow_copy(1, at, len(t))) @ t for at, t in zip(firsts, tables, strict=True)]
     centred = [sum_ND - sum_ND.mean(0) for sum_ND in sums]
     parts = [tfidf_NF.index_select(1, used_U), torch.ones(len(tfidf_NF), 1), *centred]
     features_NK = torch.cat([part.to_sparse() for part in parts], 1).coalesce()
@@ -935,7 +937,7 @@ def fit_linear(lesson: Lesson, terms: Terms, tables: list[Tensor]) -> Linear:
     term_UC, bias_1C, *by_table = weight_KC.split([part.shape[1] for part in parts])
     weight_FC = torch.zeros(len(terms.idf_F), len(lesson.classes)).index_add(0, used_U, term_UC)
     for table_FD, sum_ND, vector_DC in zip(tables, sums, by_table, strict=True):
-        weight_FC += table_FD @ vector_DC
+        weight_FC[-len(table_FD) :] += table_FD @ vector_DC
         bias_1C -= sum_ND.mean(0) @ vector_DC
     return Linear(terms, weight_FC, bias_1C[0].clone())
 
@@ -2149,10 +2151,9 @@ S = TypeVar("S", bound=Experiment)
 PRESETS: dict[str, Values] = {"fast": FAST | dict(test_sample=2500), "thesis": {}}
 FULL_DATA: dict[str, Values] = {  # Table 5.4 lists keep probabilities; these are 1 - keep
     "fast": dict(epochs=4, window=0),
-    "thesis": dict(
-        epochs=16, lr=0.0041, drop_word=0.733, drop_vector=0.432, drop_state=0.145, drop_output=0.306
-    ),
-}
+    "thesis": dict(epochs=16, lr=0.0041, drop_word=0.733, drop_vector=0.432, drop_state=0.145,
+                   drop_output=0.306),
+}  # fmt: skip
 CHOICES: dict[str, Iterable[str]] = dict(
     preset=PRESETS,
     acq=(*ACQUISITIONS, *FROM_FEATURES),

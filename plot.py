@@ -509,10 +509,6 @@ def draw_curves(panels: dict[Key, Panel], metric: str, against: Method, author: 
 # ---- The tables
 
 
-def mean_cell(values: list[float]) -> str:
-    return format_mean(values, digits=3) if values else ""
-
-
 def budget_count(curves: Curves) -> str:
     count = len(common_budgets(curves))
     return "1 budget" if count == 1 else f"{count} budgets"
@@ -533,7 +529,7 @@ def gain_cell(panel: Panel, method: Method, against: Method) -> str:
 
 def budget_cells(key: Key, method: Method, curves: Curves, metric: str) -> dict[int, str]:
     """The mean at each budget, with the thesis's figure where it has one."""
-    cells = {n: mean_cell(values) for n, values in by_labels(curves).items()}
+    cells = {n: format_mean(values, 3) for n, values in by_labels(curves).items()}
     if key.split == "test" and metric == "accuracy":
         thesis = THESIS.get(key.dataset, {}).get(method.only(STRATEGY), {})
         for n in cells.keys() & thesis.keys():
@@ -580,7 +576,7 @@ def methods_table(
         at = budget_cells(key, method, curves, args.metric)
         if method in active:
             name = str(method)
-            overall = mean_cell(curve_means(curves))
+            overall = format_mean(curve_means(curves), 3)
             if uneven:
                 overall += f" ({budget_count(curves)})"
             cost = labels_to_reach(target, curves, lower_is_better)
@@ -589,7 +585,7 @@ def methods_table(
             name = f"{method} ({max(at):,}): {at[max(at)]}"
             cells = ["", "", ""]
         errors = calibration.get(method, {})
-        error = mean_cell([curve[max(curve)] for seed, curve in errors.items() if seed in curves])
+        error = format_mean([curve[max(curve)] for seed, curve in errors.items() if seed in curves], 3)
         rows.append([name, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, error])
     caption = "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval."
     return Captioned("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, caption)

@@ -33,7 +33,7 @@ def shown_mean(values: Sequence[float]) -> float:
 
 def format_mean(values: Sequence[float], digits: int = 4) -> str:
     """The mean and the standard deviation, as in `0.8700 ± 0.0265`. No table gives ± another meaning."""
-    mean = f"{shown_mean(values):.{digits}f}"
+    mean = f"{shown_mean(values):.{digits}f}" if values else ""
     return f"{mean} ± {deviation(values):.{digits}f}" if len(values) > 1 else mean
 
 

@@ -93,11 +93,6 @@ def method_names(planned: list[RunSettings]) -> dict[RunSettings, str]:
     return names
 
 
-def learner_key(s: RunSettings) -> object:
-    """What tells learners apart. A function's name does not: every `partial` has the same."""
-    return id(s.own["learner"]) if s.learner.startswith("own:") else s.learner
-
-
 def summary(runs: list[Run]) -> str:
     """A table of the methods, with each one's gains over random and over cover on the same learner.
 
@@ -110,11 +105,13 @@ def summary(runs: list[Run]) -> str:
         last_rows[without_seed(s)].append(rows[-1])
         curve_means[without_seed(s)][s.seed] = fmean(row["accuracy"] for row in rows[:shared])
     names = method_names([run.settings for run in runs])
-    baselines = {(s.acq, learner_key(s)): s for s in names if s.acq in ("random", "cover")}
+    # A function's name does not tell learners apart: every `partial` has the same.
+    learner = {s: id(s.own["learner"]) if s.learner.startswith("own:") else s.learner for s in names}
+    baselines = {(s.acq, learner[s]): s for s in names if s.acq in ("random", "cover")}
     shown = [acq for acq in ("random", "cover") if any(s.acq == acq for s in baselines.values())]
 
     def gain(s: RunSettings, acq: str) -> str:
-        baseline = baselines.get((acq, learner_key(s)))
+        baseline = baselines.get((acq, learner[s]))
         if baseline is None or s.acq in ("random", acq):
             return ""
         return gains.format_gain(gains.paired(curve_means[s], curve_means[baseline]))

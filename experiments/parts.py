@@ -26,24 +26,20 @@ def without_pairs(pool: dal.Pool) -> dal.Pool:
     pairs = len(pool.terms.pairs_P)
     changed.terms = dal.Terms(pool.terms.pairs_P[:0], pool.terms.idf_F[pairs:])
     changed.tfidf_NF, changed.tfidf_FN = dal.with_transpose(changed.terms.tfidf(pool.texts))
-    changed.tables = [table_FD[pairs:] for table_FD in pool.tables]
-    return changed
-
-
-def without_topics(pool: dal.Pool) -> dal.Pool:
-    changed = copy.copy(pool)
-    changed.tables = pool.tables[:1]
+    changed.tables = [table_FD[pairs - len(pool.terms.idf_F) :] for table_FD in pool.tables]
     return changed
 
 
 def variants(model: dal.Mix, lesson: dal.Lesson, pool: dal.Pool, texts: dal.Texts) -> dict[str, Tensor]:
     """Each variant's scores [N, C] for the texts."""
     both_NC, lstm_NC = model.with_and_without_linear(texts)
+    without_topics = copy.copy(pool)
+    without_topics.tables = pool.tables[:1]
     teachers = {
         "teacher alone": model.linear,
         "teacher without self-training": dal.fit_linear(lesson, pool.terms, pool.tables),
         "teacher without pairs": dal.self_trained(lesson, without_pairs(pool)),
-        "teacher without topics": dal.self_trained(lesson, without_topics(pool)),
+        "teacher without topics": dal.self_trained(lesson, without_topics),
     }
     logits = {name: teacher.logits(texts)[0] for name, teacher in teachers.items()}
     return {"both": both_NC, "LSTM alone": lstm_NC} | logits
