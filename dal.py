@@ -655,7 +655,7 @@ def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round,
 # ==== Part 2. The default preset ============================================================================
 # Under `fast`, a round goes through these steps. The LSTM, its dropout and the loop are Part 1's.
 #   1. A linear teacher is fitted on the labels and on the unlabelled pool                  `self_trained`
-#   2. The LSTM learns the labels, and the teacher's soft labels for stretches of the pool    `with_teacher`
+#   2. The LSTM learns the labels, and on long texts also the teacher's for the pool        `with_teacher`
 #   3. A pass averages the logits of both, each under dropout                               `Mix`
 #   4. Of the best-scored texts, those are queried that stand for the others                `covering`
 # Further axes: P pairs of neighbouring words, F terms (the pairs, then the words), K features.
@@ -1083,7 +1083,11 @@ def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
     return 1 - (first_N - second_N)
 
 
-ACQUISITIONS["margin"] = margin
+def no_score(probs_TNC: Tensor) -> Tensor:  # the baseline that shows what a score adds to covering
+    return probs_TNC.new_zeros(probs_TNC.shape[1])
+
+
+ACQUISITIONS |= {"margin": margin, "cover": no_score}
 
 
 def summed_vectors(task: Task, idf_V: Tensor, rows: list[int]) -> Tensor:
@@ -1763,6 +1767,7 @@ def check_modules(embedding: nn.Embedding, lstm: nn.LSTM) -> None:
     for module, kind in ((embedding, nn.Embedding), (lstm, nn.LSTM)):
         plain = isinstance(module, kind) and type(module).forward is kind.forward
         require(plain, f"monte_carlo cannot run a {type(module).__name__}: give a plain nn.{kind.__name__}")
+        require(not module._forward_hooks | module._forward_pre_hooks, "hooks would not run: remove them")
     require(lstm.num_layers == 1 and not lstm.proj_size, "the LSTM must have num_layers=1 and no proj_size")
     require(embedding.max_norm is None, "the embedding must have no max_norm, which changes its weights")
     require(embedding.embedding_dim == lstm.input_size, "the embedding's width must be the LSTM's input_size")
@@ -1781,11 +1786,11 @@ def both_ways(ids: Any, lengths: Any, words: int) -> list[Texts]:
         raise UserError(problem) from error
     require(not ids_NL.is_floating_point() and not lengths_N.is_floating_point(), problem)
     require(ids_NL.ndim == 2 and ids_NL.numel() and lengths_N.shape == ids_NL.shape[:1], problem)
-    size, longest = ids_NL.shape
+    (size, longest), lengths_N = ids_NL.shape, lengths_N.long()
     require(0 <= lengths_N.min() and lengths_N.max() <= longest, f"lengths must be from 0 to L = {longest}")
     ids_NL = ids_NL.long() * (torch.arange(longest) < lengths_N[:, None])
     require(0 <= ids_NL.min() and ids_NL.max() < words, f"ids must be from 0 to {words - 1}")
-    forwards = Texts(ids_NL.flatten(), torch.arange(size) * longest, lengths_N.long())
+    forwards = Texts(ids_NL.flatten(), torch.arange(size) * longest, lengths_N)
     ends_N = forwards.starts_N + longest
     return [forwards, replace(forwards, words=ids_NL.flip(1).flatten(), starts_N=ends_N - lengths_N)]
 
@@ -1966,10 +1971,6 @@ def unscored(candidates: Candidates, count: int) -> list[int]:
     return candidates.rows[:count]
 
 
-def no_score(probs_TNC: Tensor) -> Tensor:  # the baseline that shows what a score adds to covering
-    return probs_TNC.new_zeros(probs_TNC.shape[1])
-
-
 def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
     gumbel_N = -uniform(probs_TNC).clamp(min=1e-12).log().neg().log()
     return bald(probs_TNC).clamp(min=1e-30).log() + gumbel_N
@@ -2055,7 +2056,7 @@ def coreset(features_NF: Tensor, labelled_MF: Tensor, count: int) -> list[int]:
 
 
 FROM_FEATURES = ("badge", "coreset")  # these choose a batch as a whole, and give no scores
-ACQUISITIONS |= {"cover": no_score, "power-bald": power_bald, "batchbald": batchbald}
+ACQUISITIONS |= {"power-bald": power_bald, "batchbald": batchbald}
 DISAGREEMENTS = ("variation-ratio", "bald", "mean-std", "power-bald", "batchbald")  # 0 if all passes agree
 
 

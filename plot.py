@@ -891,7 +891,7 @@ def draw_bench(benches: list[Bench]) -> Figure:
     if curves:
         below.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     about = [bench.name + " (paler)" * bool(n) for n, bench in enumerate(benches)]
-    about.append("A bar is the median repeat. × is its ratio to the baseline, with the 95% interval.")
+    about.append("A bar is the median repeat. × is its ratio to the fastest peer, with the 95% interval.")
     figure.suptitle("\n".join(about), fontsize="small")
     return figure
 

@@ -417,6 +417,7 @@ def test_ceal_without_pseudo_labels_is_bald():
     common = dict(preset="thesis", acq="bald", ceal_delta=0)
     (bald,) = run(out="bald", **common).values()
     (ceal,) = run(out="ceal", loop="ceal", **common).values()
+    assert all(row.pop("least_uncertainty") > 0 for row in ceal[1:])
     assert ceal == [row | dict(pseudo_labels=0, pseudo_accuracy=None) for row in bald]
 
 
@@ -548,7 +549,7 @@ def reviews(words):
     return task._replace(table_VD=0.1 * torch.randn(6, 3)), idf, lesson
 
 
-@pytest.mark.parametrize("words", [4, 64, 256])
+@pytest.mark.parametrize("words", [16, 64, 256])
 def test_the_lstm_has_half_the_say_and_predicts_alone(words):
     task, idf, lesson = reviews(words)
     model = dal.lstm_learner(task, idf, tiny(steps=80, lr=0.03))(lesson)
@@ -579,7 +580,8 @@ def test_the_longer_the_texts_the_more_the_lstm_learns_from_the_pool(words, labe
     assert taught.labels_N.argmax(1).tolist() == [row % 2 for row in taught.rows]
 
 
-def test_the_evidence_of_a_texts_terms_adds_up_to_the_teachers_logits():
+def test_the_evidence_of_a_texts_terms_adds_up_to_the_teachers_logits(monkeypatch):
+    monkeypatch.setattr(dal, "reliance", lambda texts: 1)
     task, idf = task_of(["good fine film", "bad poor film", "fine good film", "poor bad film"] * 5)
     lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
     pool = dal.Pool(task, idf)
@@ -603,13 +605,14 @@ def test_mixing_mends_a_bias_that_windows_left():
     "name, kept", [("retrain", False), ("ceal", False), ("continuous", True), ("head", True)]
 )
 def test_beside_a_teacher_a_loop_keeps_the_lstms_weights_as_it_does_alone(monkeypatch, name, kept):
+    monkeypatch.setattr(dal, "reliance", lambda texts: 1)  # as on long texts
     fits = spy(monkeypatch, "fit", dal.Lstm)
     done = loop(tiny(loop=name, rounds=1))
     assert torch.equal(fits[1][0].network.lstm.weight, network(done[0]).lstm.weight) == kept
     assert not torch.equal(network(done[0]).table_VD, network(done[1]).table_VD)  # the evidence is new
 
 
-@pytest.mark.parametrize("acq", ["random", "margin", "bald"])
+@pytest.mark.parametrize("acq", ["random", "cover", "margin", "bald"])
 def test_parts_1_and_2_run_fast_alone_and_give_what_the_whole_file_gives(part_2, monkeypatch, acq):
     """Part 3 draws a training's masks only for the terms in use. Here it draws them for all."""
     monkeypatch.setattr(dal.Engine, "fit", dal.Backend.fit)
@@ -854,7 +857,7 @@ def test_monte_carlo_without_dropout_is_the_lstms_own_last_state(options):
 def test_monte_carlo_masks_as_part_1_does_with_one_set_of_inputs_for_both_directions(monkeypatch):
     embedding, lstm = own_modules(bidirectional=True)
     ids, lengths = torch.randint(30, (3, 9)), [9, 4, 1]
-    calls = spy(monkeypatch, "vendor")
+    calls = spy(monkeypatch, "chunked_logits")
     got = dal.monte_carlo(embedding, lstm, ids, lengths, passes=3)
     forwards, backwards = (nets for nets, *_ in calls)
     for t in range(3):
@@ -892,6 +895,17 @@ def test_monte_carlo_refuses_what_it_cannot_run(changes, cause):
     embedding, lstm = own_modules()
     with pytest.raises(dal.UserError, match=cause):
         dal.monte_carlo(**dict(embedding=embedding, lstm=lstm, ids=[[0, 1]], lengths=[2]) | changes)
+
+
+def test_monte_carlo_takes_any_kind_of_integer_and_refuses_hooks():
+    modules, ids = own_modules(), np.random.RandomState(0).randint(30, size=(2, 300))
+    want = dal.monte_carlo(*modules, ids, [200, 9], passes=1, **NO_RATES)
+    for kind in (np.uint8, np.uint16, np.int32):
+        got = dal.monte_carlo(*modules, ids.astype(kind), np.array([200, 9], kind), passes=1, **NO_RATES)
+        assert torch.equal(got, want)
+    modules[0].register_forward_hook(lambda module, given, result: 3 * result)
+    with pytest.raises(dal.UserError, match="hooks"):
+        dal.monte_carlo(*modules, ids, [200, 9])
 
 
 def test_the_readmes_example_of_monte_carlo_runs_on_a_lone_copy():

@@ -33,7 +33,7 @@ def command_line(argv: Sequence[str] | None) -> None:
     stored = RunSettings.read(flags.pop("settings")) if "settings" in flags else {}
     given = dal.layered(stored, flags)
     planned = plan(command, given, trials)
-    asked = {s.acq for s in planned}
+    asked = {s.acq for s in planned if not s.find}
     if "random" in asked and "cover" not in asked and any(s.shortlists and s.rounds for s in planned):
         dal.note("The scored methods also cover a shortlist, so --acq cover is added to show what that adds.")
         planned = plan(command, given | dict(acq=[*given["acq"], "cover"]))

@@ -56,7 +56,7 @@ def state(model: Any) -> Values:
 
 
 def restore(stored: Values, s: Settings) -> dal.Model:
-    """The model that `state` stored: an LSTM, with its linear path if it has one."""
+    """The model that `state` stored: an LSTM, with its teacher if it has one."""
 
     def layer(name: str) -> Layer:
         tensors = [stored["layers"][name + end] for end in SUFFIXES if name + end in stored["layers"]]
@@ -81,7 +81,7 @@ def restore(stored: Values, s: Settings) -> dal.Model:
 
 
 def migrated(stored: Values) -> Values:
-    """A model of an earlier format, with its linear path as today's format has it."""
+    """A model of an earlier format, with its teacher as today's format has it."""
     path = stored.get("linear")
     if not path or stored["format"] >= 5:
         return stored

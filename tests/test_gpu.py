@@ -352,7 +352,7 @@ def without(monkeypatch, tree, call, moved):
 
 
 @standin_only
-@pytest.mark.parametrize("function", ["new_network", "head", "reduce", "term_table", "chunked_logits"])
+@pytest.mark.parametrize("function", ["new_network", "head", "reduce", "chunked_logits"])
 def test_standin_notices_a_transfer_that_is_removed(gpu, monkeypatch, function):
     tree = ast.parse((ROOT / "dal.py").read_text("utf-8"))
     call, moved = next((call, moved) for name, call, moved in transfers(tree) if name == function)

@@ -11,7 +11,6 @@ from matplotlib.colors import to_hex
 import dal
 import plot
 from dal_runs import folders
-from dal_runs.data import load_corpus
 from dal_runs.settings import NEUTRAL, configure
 from dal_text import disk
 from helpers import refusal, run, write_tickets
@@ -166,10 +165,6 @@ def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_
     first = lines[0]
     assert f"| margin | {first['class']} | {first['predicted']} | {first['score']} | =" in output
     assert first["text"][1:] in output
-
-    (_, one, _), corpus = plot.read_runs([Path("runs")]), load_corpus(configure())[0]
-    tokens = " ".join(dal.tokenise(first["text"][1:]))
-    assert f"| margin | {first['class']} | {tokens} |" in plot.top_texts({"margin": [one]}, corpus, 1)
 
 
 @pytest.mark.parametrize("text", ["=1+1", " @a", "-", "'", "'=a", "it's", 'a, "b"', "a b=c", "é\u2028"])

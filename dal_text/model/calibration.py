@@ -32,7 +32,7 @@ class Trust(NamedTuple):
 
 
 ANY_MODEL = Trust(lead=(0.01, 0.04), dissent=0.05)
-# A self-trained linear path sees more than the stand-in does, so it may disagree freely: 1 sets no bound.
+# A self-trained teacher sees more than the stand-in does, so it may disagree freely: 1 sets no bound.
 SELF_TRAINED = Trust(lead=(0.01, 0.1), dissent=1)
 
 
@@ -41,7 +41,7 @@ def logits_of(probs: Tensor) -> Tensor:
 
 
 class StandIn:
-    """Ridge regression on what the LSTM and its linear path see: a text's words and their vectors."""
+    """Ridge regression on what the LSTM and its teacher see: a text's words and their vectors."""
 
     def __init__(self, study: dal.Study) -> None:
         self.task = study.task

@@ -142,6 +142,7 @@ def test_beside_random_a_score_is_credited_only_with_what_it_adds_to_covering(ca
     assert lines[0].endswith("gain over random    gain over cover")
     assert {line.split()[0]: line.count("one seed") for line in lines[1:4]} == dict(random=0, cover=1, bald=2)
     assert len(run(acq="random bald", rounds=1, shortlist=1, out="uncovered")) == 2
+    assert len(run(acq="random margin", rounds=1, find="a", out="found")) == 2
 
 
 def test_the_summary_pairs_by_seed_and_says_what_its_spread_is():
