@@ -1,8 +1,9 @@
-"""Turn run folders and benchmark results into figures and tables. It is three programs:
+"""Turn run folders and benchmark results into figures and tables. It is four programs:
 
-    1 Curves      python plot.py runs           learning curves and gains; also from a stored curves.csv
-    2 Selection   (the same command)            the kind of text that each method asked for
-    3 Benchmarks  python plot.py A.json B.json  one or more results of `bench.py --json`
+    1 Curves       python plot.py runs                  learning curves and gains; also from a curves.csv
+    2 Selection    (the same command)                   the kind of text that each method asked for
+    3 Uncertainty  python plot.py runs --uncertainty    how well it flags wrong predictions and foreign texts
+    4 Benchmarks   python plot.py A.json B.json         one or more results of `bench.py --json`
 
 Tables are printed as Markdown. Runs that have not finished are drawn as far as they have come.
 """
@@ -16,9 +17,11 @@ import json
 import math
 import re
 import sys
+import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,17 +30,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
+from matplotlib.transforms import offset_copy
 
 import dal
 from dal import note
+from dal_runs import uncertainty
 from dal_runs.data import load_corpus
 from dal_runs.folders import read_config, read_rows
 from dal_runs.gains import deviation, format_gain, format_mean, half_interval
-from dal_runs.settings import RunSettings, configure, departures
+from dal_runs.planning import OF_THE_METHOD
+from dal_runs.settings import RunSettings, configure, departures, unlike_preset, without_effect
 from dal_text import disk
 from dal_text.tables import comma_separated, escape_latex, escape_markdown, latex, markdown
 
-# ==== What the three programs share =========================================================================
+# ==== What the programs share ===============================================================================
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#7b3294", "#56b4e9", "#8c510a", "#b2182b"]
 DASHES = ["-", "--", ":", "-."]
@@ -75,6 +81,10 @@ def output_path(folder: Path, name: str, suffix: str) -> Path:
     return folder / f"{name}.{suffix}"
 
 
+def changed(args: argparse.Namespace, **changes: object) -> argparse.Namespace:
+    return argparse.Namespace(**vars(args) | changes)
+
+
 def show_table(table: Captioned, args: argparse.Namespace) -> None:
     """Print the table, and write it in each format that --tables names."""
     print(as_markdown(table))
@@ -85,7 +95,7 @@ def show_table(table: Captioned, args: argparse.Namespace) -> None:
 def save(figure: Figure, name: str, args: argparse.Namespace) -> None:
     for suffix in ["png", "pdf"] if args.pdf else ["png"]:
         with disk.replacing(output_path(args.out, name, suffix)) as file:
-            figure.savefig(file, format=suffix, dpi=110)
+            figure.savefig(file, format=suffix, dpi=150)
 
 
 # ==== Program 1. Curves =====================================================================================
@@ -95,6 +105,7 @@ ANY = "*"  # the value of a setting that is unknown, or has no bearing on the ru
 STRATEGY = {"loop", "posterior"}  # with the acquisition, these are what the thesis compares
 ALWAYS_NAMED = STRATEGY | {"learner", "encoder", "find"}
 LOWER_IS_BETTER = ("calibration", "changed", "seconds:")
+AUROCS = dict(wrong="wrong over right", foreign="{} over familiar", hard="wrong over {}")
 BUDGETS = {"imdb": [225, 1225], "subj": [210, 1010], "trec": [210, 1010]}
 
 
@@ -115,6 +126,9 @@ class Method(NamedTuple):
     def get(self, name: str) -> str | None:
         return dict(self.settings).get(name)
 
+    def given(self, **settings: object) -> Method:
+        return Method.of(self.acq, **dict(self.settings) | settings)
+
     def only(self, names: Container[str]) -> Method:
         return Method(self.acq, tuple(pair for pair in self.settings if pair[0] in names))
 
@@ -133,7 +147,7 @@ class Point(NamedTuple):
     key: Key
     recipe: Method
     seed: int
-    labels: int
+    labels: int  # or, under --by, that setting's value
     metrics: dict[str, float]
 
 
@@ -143,6 +157,7 @@ class StoredRun(NamedTuple):
     settings: RunSettings
     corpus: str  # a digest
     rows: list[dict[str, Any]]
+    folder: Path
 
 
 Names = dict[tuple[Key, Method], Method]  # for each recipe, the shorter form that tables and legends show
@@ -203,16 +218,19 @@ def departures_from_preset(s: RunSettings) -> dict[str, Any]:
     usual = replace(usual, preset=s.preset, acq=s.acq, seed=s.seed, race=usual.race and s.learner == "lstm")
     usual = replace(usual, takes_context=s.takes_context)
     own = departures(s)
-    changed = [name for name, back in usual.plain().items() if departures(replace(s, **{name: back})) != own]
+    names = [name for name, back in usual.plain().items() if departures(replace(s, **{name: back})) != own]
     if s.vectors != usual.vectors:  # dal tells these by a digest that it does not store
-        changed.append("vectors")
-    return {name: own.get(name, getattr(s, name)) for name in changed}
+        names.append("vectors")
+    return {name: own.get(name, getattr(s, name)) for name in names}
 
 
 def recipe_of(s: RunSettings, config: dict[str, Any]) -> Method:
     """The run's acquisition, its departures from the preset, and short digests of its data and code."""
     unknown = config.keys() - s.plain().keys() - {"format", "versions", "hardware"}
     settings = departures_from_preset(s) | {name: config[name] for name in unknown}
+    settings |= dict.fromkeys(without_effect(s), ANY)
+    if settings.get("posterior") == ANY:
+        del settings["posterior"]
     settings |= dict(corpus=config["corpus"][:6], scores=config.get("scores", "")[:6] or ANY)
     versions = config["versions"]
     settings["source"] = versions["source"][:6] if "source" in versions else versions["dal"]
@@ -240,7 +258,7 @@ def read_runs(folders: list[Path]) -> list[StoredRun]:
             dal.require(all(intact), "a round is damaged")
             trial = s.all_labels and s.split == "validation" and not all(row["queried"] for row in rows)
             if not trial:
-                runs.append(StoredRun(key, recipe_of(s, config), s, config["corpus"], rows))
+                runs.append(StoredRun(key, recipe_of(s, config), s, config["corpus"], rows, folder))
     return runs
 
 
@@ -341,8 +359,10 @@ def panels_of(points: list[Point], names: Names, metric: str) -> dict[Key, Panel
     return panels
 
 
-def note_left_out(points: list[Point], names: Names, panels: dict[Key, Panel], metric: str) -> None:
+def note_left_out(points: list[Point], metric: str) -> None:
     """Name the runs whose points are not in the panels, and say why."""
+    names = names_of(points)
+    panels = panels_of(points, names, metric)
     reasons = defaultdict(set)
     for key, recipe, seed, labels, metrics in points:
         method = names[key, recipe]
@@ -362,7 +382,7 @@ def join_presets(panels: dict[Key, Panel]) -> dict[Key, Panel]:
         presets = [other.preset for other in panels if other._replace(preset=key.preset) == key]
         preset = {"preset": key.preset} if len(presets) > 1 else {}
         shared = joined[key._replace(preset=" or ".join(presets))]
-        shared |= {Method.of(m.acq, **dict(m.settings), **preset): curves for m, curves in panel.items()}
+        shared |= {m.given(**preset): curves for m, curves in panel.items()}
     return joined
 
 
@@ -416,6 +436,30 @@ def curve_means(curves: Curves) -> list[float]:
     return [float(np.mean([curve[n] for n in common])) for curve in curves.values() if common]
 
 
+def by_setting(points: list[Point], name: str) -> list[Point]:
+    """A point for each run, at its value of the setting: its means over the budgets that its panel shares.
+
+    A run that the setting cannot affect has a point at every value.
+    """
+    panels: dict[Key, dict[tuple[Method, int], Any]] = defaultdict(lambda: defaultdict(dict))
+    for key, recipe, seed, labels, metrics in points:
+        if recipe.acq != CEILING:
+            panels[key][recipe, seed][labels] = metrics
+    means = []
+    for key, runs in panels.items():
+        budgets = set.intersection(*map(set, runs.values()))
+        dal.require(budgets, f"the runs of {title(key)} share no number of labels: leave some out")
+        values = {recipe: recipe.get(name) or getattr(preset_of(key), name) or 0 for recipe, _ in runs}
+        numbers = {recipe: json.loads(str(value)) for recipe, value in values.items() if value != ANY}
+        for (recipe, seed), curve in runs.items():
+            recorded = set.intersection(*(set(curve[n]) for n in budgets))
+            metrics = {metric: float(np.mean([curve[n][metric] for n in budgets])) for metric in recorded}
+            places = [numbers[recipe]] if recipe in numbers else set(numbers.values())
+            means += [Point(key, recipe.given(**{name: ANY}), seed, x, metrics) for x in places]
+    dal.require(means, f"{name} has no effect on these runs: give --by another setting")
+    return means
+
+
 # ---- The figure
 
 
@@ -424,10 +468,43 @@ def title(key: Key) -> str:
     return f"{dataset}, {key.preset} preset"
 
 
+def preset_of(key: Key) -> RunSettings:
+    return configure(dataset=key.dataset, preset=key.preset if key.preset in dal.PRESETS else "thesis")
+
+
+def remarks(key: Key, points: list[Point]) -> str:
+    """What a panel's reader should know: how all its runs differ from the preset, and if CEAL did nothing."""
+    points = [point for point in points if point.key == key and point.recipe.acq != CEILING]
+    values = defaultdict(set)
+    recipes = {point.recipe for point in points}
+    for recipe, name in itertools.product(recipes, RunSettings.flags()):
+        if recipe.get(name) != ANY:
+            values[name].add(recipe.get(name))
+    usual = preset_of(key)
+    shared = {name: value for name, (value, *others) in values.items() if value and not others}
+    lines = unlike_preset(shared, usual)
+    last = max((point.labels for point in points), default=math.inf)
+    end = usual.init + usual.rounds * usual.query
+    if last < end:
+        lines.append(f"up to {last:,} labels (preset: {end:,})")
+    given = [point.metrics["pseudo_labels"] for point in points if "pseudo_labels" in point.metrics]
+    if given and not any(given):
+        lines.append("CEAL gave no pseudo-label")
+    return textwrap.fill("; ".join(lines), 72)
+
+
 def metric_label(key: Key, metric: str) -> str:
     """The metric's name, after its split if it is measured on held-out texts."""
-    held_out = metric.startswith(("accuracy", "calibration", "macro_f1", "majority", "recall:"))
+    kind, _, corpus = metric.partition(":")
+    if kind in AUROCS:
+        return f"AUROC: {AUROCS[kind].format(corpus)}"
+    held_out = kind in ("accuracy", "calibration", "macro_f1", "majority", "recall")
     return f"{key.split} {metric}" if held_out else metric
+
+
+def shown(method: Method, args: argparse.Namespace) -> str:
+    """The method's name, or the one that --show gives it."""
+    return next((names[-1] for names in args.show if names[0] == str(method)), str(method))
 
 
 def styles(methods: Iterable[Method]) -> dict[Method, Style]:
@@ -436,7 +513,7 @@ def styles(methods: Iterable[Method]) -> dict[Method, Style]:
     variants = sorted(set(variant.values()), key=lambda settings: (len(settings), settings))
     enough_dashes = len(variants) <= len(DASHES)
     family = {m: m.only(STRATEGY) if enough_dashes else m for m in variant}
-    palette = itertools.cycle(itertools.product("os^v", COLOURS))
+    palette = zip(itertools.cycle("s^vPX*<>"), itertools.cycle(COLOURS))
     looks = dict(zip(sorted(set(family.values()) - {RANDOM}), palette, strict=False))
     looks[RANDOM] = ("o", "#666666")
     style = {}
@@ -447,15 +524,23 @@ def styles(methods: Iterable[Method]) -> dict[Method, Style]:
     return style
 
 
-def draw_band(axes: Axes, series: Series, half_width: Callable[..., float], style: Style, label: str) -> None:
-    """Draw the mean at each budget, in a band that reaches `half_width` above and below it."""
+def draw_band(
+    axes: Axes, series: Series, half_width: Callable[..., float], style: Style, label: str, shift: float = 0
+) -> None:
+    """Draw the mean at each budget, and `half_width` above and below it.
+
+    That is a band or, with a `shift` in points to keep them clear of other methods', a few bars.
+    """
     x = list(series)
     mean = np.array([np.mean(values) for values in series.values()])
     half = np.array([half_width(values) for values in series.values()])
-    axes.plot(x, mean, label=label, markersize=3, markevery=max(1, len(x) // 20), **style)
-    axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.14, linewidth=0)
-    if len(x) == 1:
-        axes.vlines(x, mean - half, mean + half, color=style["color"], alpha=0.4)
+    every = max(1, len(x) // 10)
+    axes.plot(x, mean, label=label, markersize=4, markevery=every, linewidth=1.3, **style)
+    if shift or len(x) == 1:
+        bars = axes.vlines(x[::every], (mean - half)[::every], (mean + half)[::every], style["color"])
+        bars.set(transform=offset_copy(axes.transData, axes.get_figure(), shift, units="points"), alpha=0.45)
+    else:
+        axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.14, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
@@ -467,46 +552,77 @@ def legend_below(axes: Axes, lines: Iterable[Any]) -> None:
 
 
 def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) -> None:
-    """Draw the thesis's means as points, for the strategies that the panel has too."""
+    """Draw those of the thesis's means that are in view, for the strategies that the panel has too."""
+    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    axes.set(xlim=(left, right), ylim=(low, high))
     for strategy, means in AUTHOR.get(key.dataset, {}).items():
-        if ours := [method for method in panel if method.only(STRATEGY) == strategy]:
-            look = dict(color=style[ours[0]]["color"], markeredgecolor="black", zorder=3)
-            axes.plot(list(means), list(means.values()), "D", label=f"{strategy}, Moura 2018 (n = 3)", **look)
+        ours = [style[method]["color"] for method in panel if method.only(STRATEGY) == strategy]
+        for x, y in means.items():
+            if ours and left <= x <= right and low <= y <= high:
+                axes.scatter(x, y, color=ours[0], marker="D", edgecolor="black", zorder=3)
+    if key.dataset in AUTHOR:
+        axes.plot([], "D", color="white", markeredgecolor="black", label="Moura 2018 (n = 3), where in view")
 
 
-def draw_curves(panels: dict[Key, Panel], metric: str, against: Method, author: bool) -> Figure:
-    """A column for each panel: its curves above, and their gains below."""
+def in_view(curves: Curves, args: argparse.Namespace) -> Series:
+    """The budgets within --xlim, so that the others do not stretch the vertical axis."""
+    left, right = args.xlim or (-math.inf, math.inf)
+    return {n: values for n, values in by_labels(curves).items() if left <= n <= right}
+
+
+def draw_panel(
+    column: list[Axes], panel: Panel, style: dict[Method, Style], against: Method, args: argparse.Namespace
+) -> None:
+    """The curves in the first axes, and their gains in the second. Over three bands would hide each other."""
+    ceiling_dashes = itertools.cycle(DASHES[1:])
+    for n, (method, curves) in enumerate(panel.items()):
+        label = f"{shown(method, args)} (n = {len(curves)})"
+        if method.acq == CEILING:
+            level = np.mean([curve[max(curve)] for curve in curves.values()])
+            column[0].axhline(level, color="black", linestyle=next(ceiling_dashes), lw=1, label=label)
+            continue
+        shift = 2.5 * (n - len(panel) / 2 + 0.25) if len(without_ceiling(panel)) > 3 else 0
+        draw_band(column[0], in_view(curves, args), deviation, style[method], label, shift)
+        if gain := in_view(gains(panel, method, against), args):
+            draw_band(column[1], gain, half_interval, style[method], label, shift)
+    column[0].set(xlim=args.xlim, ylim=args.ylim)
+    if args.by:
+        values = sorted({x for curves in panel.values() for x in in_view(curves, args)})
+        column[0].set_xscale("log" if values and 0 < 10 * values[0] <= values[-1] else "linear")
+        column[0].set_xticks(values, map(str, values))
+        column[0].minorticks_off()
+
+
+def draw_curves(
+    panels: dict[Key, Panel], about: dict[Key, str], against: Method, args: argparse.Namespace
+) -> Figure:
+    """A column for each panel: its curves above, and their gains below. `about` has their `remarks`."""
     has_gains = any(gains(panel, method, against) for panel in panels.values() for method in panel)
     style = styles(method for panel in panels.values() for method in panel if method.acq != CEILING)
     figure = Figure(layout="constrained")
+    figure.suptitle(dal.printable(args.title))
     grid = figure.subplots(2 if has_gains else 1, len(panels), squeeze=False, sharex="col")
     for column, (key, panel) in zip(grid.T, panels.items(), strict=True):
-        ceiling_dashes = itertools.cycle(DASHES[1:])
-        for method, curves in panel.items():
-            label = f"{method} (n = {len(curves)})"
-            if method.acq == CEILING:
-                level = np.mean([curve[max(curve)] for curve in curves.values()])
-                column[0].axhline(level, color="black", linestyle=next(ceiling_dashes), lw=1, label=label)
-                continue
-            draw_band(column[0], by_labels(curves), deviation, style[method], label)
-            if gain := by_labels(gains(panel, method, against)):
-                draw_band(column[1], gain, half_interval, style[method], label)
-        if author and key.split == "test":
+        draw_panel(column, panel, style, against, args)
+        if args.author and key.split == "test":
             draw_author(column[0], key, panel, style)
-        column[0].set(title=title(key), ylabel=f"{metric_label(key, metric)}\n± s.d. over n seeds")
-        column[-1].set_xlabel("labels")
+        column[0].set_title("\n".join(filter(None, [title(key), about.get(key)])), fontsize="medium")
+        column[0].set_ylabel(f"{metric_label(key, args.metric)}\n± s.d. over n seeds")
+        column[-1].set_xlabel(args.by or "labels")
         legend_below(column[-1], column[0].lines)
         if has_gains:
             column[1].axhline(0, color="#666666", linewidth=1)
-            column[1].set_ylabel(f"gain over {against}\nwith its 95% interval")
+            column[1].set_ylabel(f"gain over {shown(against, args)}\nwith its 95% interval")
     labels = [[str(line.get_label()) for line in axes.lines] for axes in grid[0]]
-    width = sum(max(4.5, 1.5 + 0.07 * max(map(len, column))) for column in labels)
+    width = sum(max(5.5, 1.5 + 0.07 * max(map(len, column))) for column in labels)
     height = (6.2 if has_gains else 3.6) + 0.18 * max(map(len, labels))
-    figure.set_size_inches(max(6, width), height)
+    figure.set_size_inches(max(7, width), height)
     return figure
 
 
 # ---- The tables
+
+SPREADS = "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval."
 
 
 def budget_count(curves: Curves) -> str:
@@ -570,28 +686,33 @@ def methods_table(
         target = towards_worse(1000 * np.mean(last_values)) / 1000
     uneven = len({tuple(common_budgets(curves)) for curves in active.values()}) > 1
 
-    header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve", f"gain over {against}"]
+    header = [
+        "method",
+        "seeds",
+        *(f"at {n:,}" for n in budgets),
+        "over the curve",
+        f"gain over {shown(against, args)}",
+    ]
     rows = [[*header, f"labels to reach {target:.3f}", "calibration error"]]
     for method, curves in panel.items():
         at = budget_cells(key, method, curves, args.metric)
         if method in active:
-            name = str(method)
+            name = shown(method, args)
             overall = format_mean(curve_means(curves), 3)
             if uneven:
                 overall += f" ({budget_count(curves)})"
             cost = labels_to_reach(target, curves, lower_is_better)
             cells = [overall, gain_cell(panel, method, against), cost]
         else:
-            name = f"{method} ({max(at):,}): {at[max(at)]}"
+            name = f"{shown(method, args)} ({max(at):,}): {at[max(at)]}"
             cells = ["", "", ""]
         errors = calibration.get(method, {})
         error = format_mean([curve[max(curve)] for seed, curve in errors.items() if seed in curves], 3)
         rows.append([name, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, error])
-    caption = "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval."
-    return Captioned("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, caption)
+    return Captioned("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, SPREADS)
 
 
-def pairs_table(key: Key, panel: Panel, metric: str) -> Captioned | None:
+def pairs_table(key: Key, panel: Panel, args: argparse.Namespace) -> Captioned | None:
     """The gain of every method over every other; None if no two share a seed and a budget."""
     active = without_ceiling(panel)
     pairs = {(a, b): differences(active[a], active[b]) for a, b in itertools.permutations(active, 2)}
@@ -602,13 +723,25 @@ def pairs_table(key: Key, panel: Panel, metric: str) -> Captioned | None:
     cells = {pair: format_gain(curve_means(curves)) for pair, curves in pairs.items()}
     if uneven:
         cells = {pair: f"{cell} on {budget_count(pairs[pair])}" for pair, cell in cells.items()}
-    rows = [["gain of", *(f"over {other}" for other in active)]]
+    rows = [["gain of", *(f"over {shown(other, args)}" for other in active)]]
     for method in active:
-        rows.append([str(method), *(cells.get((method, other), "") for other in active)])
+        rows.append([shown(method, args), *(cells.get((method, other), "") for other in active)])
     caption = "The row's method minus the column's, over the curve and paired by seed. "
     caption += "The 95% intervals in brackets are not widened for the number of pairs."
-    heading = f"{table_heading(key, metric)}: all pairs"
-    return Captioned("-".join(["pairs", *key, metric]), heading, rows, caption)
+    heading = f"{table_heading(key, args.metric)}: all pairs"
+    return Captioned("-".join(["pairs", *key, args.metric]), heading, rows, caption)
+
+
+def setting_table(key: Key, panel: Panel, against: Method, args: argparse.Namespace) -> Captioned:
+    """A row for each method and value of the setting that --by names."""
+    rows = [["method", args.by, "seeds", "over the curve", f"gain over {shown(against, args)}"]]
+    for method, curves in panel.items():
+        gain = {x: format_gain(values) for x, values in by_labels(gains(panel, method, against)).items()}
+        for x, values in by_labels(curves).items():
+            cells = [str(x), str(len(values)), format_mean(values, 3), gain.get(x, "")]
+            rows.append([shown(method, args), *cells])
+    caption = f"Means over the numbers of labels that all these runs have. {SPREADS}"
+    return Captioned("-".join([args.by, *key, args.metric]), table_heading(key, args.metric), rows, caption)
 
 
 def find_method(name: str | None, methods: Iterable[Method]) -> Method:
@@ -620,23 +753,46 @@ def find_method(name: str | None, methods: Iterable[Method]) -> Method:
     return known[name]
 
 
-def show_curves(points: list[Point], names: Names, args: argparse.Namespace) -> None:
+def chosen_panels(points: list[Point], metric: str, args: argparse.Namespace) -> dict[Key, Panel]:
+    """The metric's panels, with the methods that --show names in its order, or else with all."""
+    panels = panels_of(points, names_of(points), metric)
+    panels = join_presets(panels) if args.together else panels
+    if not args.show:
+        return panels
+    chosen: dict[Key, Panel] = defaultdict(dict)
+    for (name, *_), (key, panel) in itertools.product(args.show, panels.items()):
+        for method in [method for method in panel if str(method) == name]:
+            chosen[key][method] = panel[method]
+    return dict(sorted(chosen.items()))
+
+
+def check_shown(points: list[Point], args: argparse.Namespace) -> None:
+    panels = chosen_panels(points, args.metric, changed(args, show=[]))
+    known = sorted({str(method) for panel in panels.values() for method in panel})
+    for name, *labels in args.show:
+        dal.require(len(labels) < 2, f"--show {name} has several names: quote a name that has spaces")
+        dal.require(name in known, f"--show {name} is none of {', '.join(known)}: give one, in quotes")
+
+
+def show_curves(points: list[Point], args: argparse.Namespace) -> None:
     metrics = {name for point in points for name in point.metrics}
     listed = ", ".join(sorted(metrics, key=lambda name: (":" in name, name)))
     dal.require(args.metric in metrics, f"no run recorded --metric {args.metric}: give one of {listed}")
+    about = {key: remarks(key, points) for key in {point.key for point in points}}
+    note_left_out(points, args.metric)
+    points = by_setting(points, args.by) if args.by else points
+    check_shown(points, args)
+    panels, calibrations = (chosen_panels(points, metric, args) for metric in (args.metric, "calibration"))
+    against = find_method(args.against, [*names_of(points).values(), *itertools.chain(*panels.values())])
 
-    panels = panels_of(points, names, args.metric)
-    calibrations = panels_of(points, names, "calibration")
-    note_left_out(points, names, panels, args.metric)
-    if args.together:
-        panels, calibrations = join_presets(panels), join_presets(calibrations)
-    against = find_method(args.against, [*names.values(), *itertools.chain(*panels.values())])
-
-    name = "curves" if args.metric == "accuracy" else f"curves-{args.metric}"
-    save(draw_curves(panels, args.metric, against, args.author), name, args)
+    name = "-".join(filter(None, ["curves", args.metric != "accuracy" and args.metric, args.by]))
+    save(draw_curves(panels, about, against, args), name, args)
     for key, panel in panels.items():
+        if args.by:
+            show_table(setting_table(key, panel, against, args), args)
+            continue
         show_table(methods_table(key, panel, calibrations.get(key, {}), against, args), args)
-        if pairs := pairs_table(key, panel, args.metric):
+        if pairs := pairs_table(key, panel, args):
             show_table(pairs, args)
 
 
@@ -644,7 +800,7 @@ def show_curves(points: list[Point], names: Names, args: argparse.Namespace) -> 
 
 
 def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Corpus) -> Figure:
-    """The length, rare words and classes of the queried texts, beside those of the whole pool."""
+    """The length, rare words, wrong predictions and classes of the queried texts, beside the pool's."""
     texts = corpus.texts()
     pool = corpus.splits["pool"]
     size = len(corpus.vocabulary)
@@ -658,9 +814,9 @@ def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Co
         counts, words = counts_NV.values(), counts_NV.indices()[1]
         return float(counts[rare_V[words]].sum() / counts.sum())
 
-    figure = Figure((13, 4 + 0.18 * len(runs)), layout="constrained")
+    figure = Figure((15, 4 + 0.18 * len(runs)), layout="constrained")
     figure.suptitle(f"What gets selected: {title(key)}")
-    *lines, balance = figure.subplots(1, 3)
+    *lines, errors, balance = figure.subplots(1, 4)
     style = styles(runs)
     asked = {method: [row for run in group for row in run.rows[1:]] for method, group in runs.items()}
     names = ("words in a text", "share of words in under 5 pool texts")
@@ -673,6 +829,15 @@ def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Co
         axes.axhline(measure(pool), color="black", linestyle="--", linewidth=1, label="pool")
         axes.set(xlabel="labels", ylabel=f"{name}\n± s.d. over seeds")
     legend_below(lines[0], lines[0].lines)
+
+    for method, rows in asked.items():
+        series = defaultdict(list)
+        for row in sorted(rows, key=lambda row: row["labels"]):
+            pairs = zip(row["queried"], row.get("predicted", []), strict=False)
+            if wrong := [corpus.labels[at] != predicted for at, predicted in pairs if predicted]:
+                series[row["labels"]].append(float(np.mean(wrong)))
+        draw_band(errors, series, deviation, style[method], str(method))
+    errors.set(xlabel="labels", ylabel="share wrongly predicted\n± s.d. over seeds")
 
     classes = [name for name, _ in Counter(corpus.labels[row] for row in pool).most_common(12)]
     bars = [(pool, dict(color="black"))]
@@ -744,11 +909,17 @@ def write_queries(
     disk.write(path, as_csv(Captioned(path.stem, "", lines, "")))
 
 
+def seen_by(runs: list[StoredRun]) -> tuple[dal.Corpus, list[str]]:
+    """The runs' corpus, and its strings."""
+    corpus, texts = load_corpus(runs[0].settings, raw=True)
+    same = {run.corpus for run in runs} == {dal.digest(*corpus)}
+    dal.require(same, f"the texts of {runs[0].key.dataset} are not those that all these runs saw")
+    return corpus, texts
+
+
 def show_selection(key: Key, runs: list[StoredRun], names: Names, args: argparse.Namespace) -> None:
     try:
-        corpus, texts = load_corpus(runs[0].settings, raw=True)
-        same = {run.corpus for run in runs} == {dal.digest(*corpus)}
-        dal.require(same, "its texts are not those that all these runs saw")
+        corpus, texts = seen_by(runs)
     except dal.UserError as error:
         note(f"No selection figure for {key.dataset}: {error}")
         return
@@ -765,7 +936,64 @@ def show_selection(key: Key, runs: list[StoredRun], names: Names, args: argparse
     show_table(Captioned("-".join(["queried", *key]), f"{title(key)}: queried texts", rows, caption), args)
 
 
-# ==== Program 3. Benchmarks =================================================================================
+# ==== Program 3. Uncertainty ================================================================================
+
+
+def uncertainty_points(runs: list[StoredRun], args: argparse.Namespace) -> Iterator[Point]:
+    """A point for each stored model, score and T. The score stands in the place of the acquisition."""
+    groups = defaultdict(list)
+    for run in runs:
+        if run.settings.learner == "lstm" and (run.folder / "model.pt").exists():
+            groups[run.corpus].append(run)
+        else:
+            note(f"Left out {run.folder}: it holds no model")
+    for group in groups.values():
+        corpus, texts = seen_by(group)
+        read = partial(uncertainty.foreign_texts, args.text_column, texts, group[0].settings)
+        foreign = {Path(name).stem: read(name) for name in args.foreign}
+        for key, recipe, s, _, rows, folder in dal.progress(group, "models"):
+            examples = [(texts[row], corpus.labels[row]) for row in corpus.splits[s.split]]
+            recipe = recipe.given(chosen_by=recipe.acq, labels=rows[-1]["labels"])
+            for score, count, figures in uncertainty.measured(folder, s, examples, foreign, args.passes):
+                reading = recipe._replace(acq=score).given(T=count)
+                yield Point(key, reading, s.seed, rows[-1]["labels"], metrics_of(figures))
+
+
+def uncertainty_table(key: Key, panels: dict[str, Panel], args: argparse.Namespace) -> Captioned:
+    """A row for each model, score and T, and a column for each metric of `panels`."""
+    rows = [["score", "T", "seeds", *(metric_label(key, metric) for metric in panels)]]
+    for method, curves in sorted(panels["accuracy"].items(), key=lambda pair: pair[0].settings):
+        columns = [by_labels(panel.get(method, {})) for panel in panels.values()]
+        for count in list(columns[0])[: 1 if method.acq == "softmax" else None]:
+            cells = [format_mean(column.get(count, []), 3) for column in columns]
+            rows.append([shown(method, args), str(count), str(len(curves)), *cells])
+    caption = (
+        "softmax is the entropy of one network with dropout off, and entropy that of the mean of T passes. "
+        "The AUROC of A over B is the chance that a text of kind A has the higher score: 0.5 is a coin's. "
+        "Wrong and right are the model's predictions for familiar texts. A foreign text is compared only "
+        "with texts of its length. ± is the standard deviation over seeds."
+    )
+    return Captioned("-".join(["uncertainty", *key]), f"{title(key)}: uncertainty", rows, caption)
+
+
+def show_uncertainty(points: list[Point], args: argparse.Namespace) -> None:
+    """A table for each panel, and for each metric a figure against T."""
+    dal.require(all(point.recipe.get("T") for point in points), "--uncertainty reads no curves.csv: omit it")
+    level = [p._replace(recipe=p.recipe.given(T=ANY)) for p in points if p.recipe.acq == "softmax"]
+    points = by_setting([point._replace(labels=0) for point in points + level], "T")
+    check_shown(points, args)
+    recorded = sorted({name for point in points for name in point.metrics})
+    metrics = dict.fromkeys(["accuracy", "calibration", "wrong", *recorded])
+    panels = {metric: found for metric in metrics if (found := chosen_panels(points, metric, args))}
+    for metric, found in panels.items():
+        looks = changed(args, by="T", metric=metric)
+        save(draw_curves(found, {}, Method("softmax"), looks), f"uncertainty-{metric}", args)
+    for key in panels["accuracy"]:
+        own = {metric: found[key] for metric, found in panels.items() if key in found}
+        show_table(uncertainty_table(key, own, args), args)
+
+
+# ==== Program 4. Benchmarks =================================================================================
 
 OURS, THEIRS = COLOURS[1], "#777777"
 
@@ -937,18 +1165,21 @@ def show_benchmarks(benches: list[Bench], args: argparse.Namespace) -> None:
 
 
 def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
-    """Programs 1 and 2, on run folders and stored tables. Only run folders say which texts were queried."""
+    """Programs 1 to 3, on run folders and stored tables. Only run folders say which texts were queried."""
     runs = read_runs([path for path in paths if path.is_dir()])
     rounds = [(run, row) for run in runs for row in run.rows]
     points = [Point(r.key, r.recipe, r.settings.seed, row["labels"], metrics_of(row)) for r, row in rounds]
+    points = list(uncertainty_points(runs, args)) if args.uncertainty else points
     points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
     points.sort(key=lambda point: (point.key, point.recipe, point.seed, point.labels))
     points = [point for point, _ in itertools.groupby(points)]  # a table may hold the folders' rows too
     names = names_of(points)
-    if runs:
-        write_table(args.out / "curves.csv", points, names)
-    show_curves(points, names, args)
+    if runs or len(paths) > 1:
+        write_table(args.out / ("uncertainty.csv" if args.uncertainty else "curves.csv"), points, names)
+    if args.uncertainty:
+        return show_uncertainty(points, args)
+    show_curves(points, args)
     selecting = [run for run in runs if len(run.rows) > 1]
     for key in sorted({run.key for run in selecting}):
         show_selection(key, [run for run in selecting if run.key == key], names, args)
@@ -957,6 +1188,7 @@ def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
 def parser() -> dal.Parser:
     flags = dal.Parser("dal-plot", description=__doc__)
     add = flags.add_argument
+    show = "show this method, perhaps under another name; repeat it for each (default: all)"
     add("paths", nargs="+", type=Path, metavar="PATH", help="run folders, a curves.csv, or bench.py's JSON")
     add("--out", type=Path, default=Path("figures"), help="default: figures")
     add("--metric", default="accuracy", help="also macro_f1, calibration, found_share, recall:CLASS, …")
@@ -964,10 +1196,20 @@ def parser() -> dal.Parser:
     add("--against", metavar="METHOD", help="gains are over this method (default: random)")
     add("--target", type=float, help="the value to reach (default: that method's last)")
     add("--round", type=int, help="whose top texts are listed (default: the first chosen by scores)")
+    add("--show", nargs="+", action="append", default=[], metavar=("METHOD", "NAME"), help=show)
+    add("--by", metavar="SETTING", help="draw against a setting such as passes or query, not against labels")
+    add("--title", default="", help="of the curves' figure")
+    for axis in "xy":
+        add(f"--{axis}lim", nargs=2, type=float, metavar=("LOW", "HIGH"), help=f"of the curves' {axis} axis")
     add("--together", action="store_true", help="put all presets of a corpus in one panel")
     add("--author", action="store_true", help="add Moura's (2018) accuracies on imdb and subj, as points")
     add("--pdf", action="store_true", help="write each figure as PDF too")
     add("--tables", nargs="+", default=[], choices=TABLE_FORMATS, help="write each table as such files too")
+    add = flags.add_argument_group("The uncertainty report").add_argument
+    add("--uncertainty", action="store_true", help="measure each run's last model, in place of the curves")
+    add("--foreign", nargs="+", default=[], metavar="CORPUS", help="imdb, subj, trec, or a file of texts")
+    add("--text-column", nargs="+", default=["text"], help="of such a file (default: text)")
+    add("--passes", nargs="+", type=int, default=[2, 10, 100], metavar="T", help="default: 2 10 100")
     return flags
 
 
@@ -977,6 +1219,15 @@ def plot(argv: list[str] | None) -> None:
         dal.require(path.exists(), f"{path} does not exist: give run folders, a table, or bench.py's JSON")
     dal.require((args.round or 0) >= 0, "--round is negative: give 0 or more")
     dal.require(args.metric == "accuracy" or not args.author, "--author is for accuracy: leave out --metric")
+    dal.require(not args.author or not (args.by or args.uncertainty), "--author is for curves against labels")
+    dal.require(args.uncertainty or not args.foreign, "--foreign is for the report: add --uncertainty")
+    dal.require(min(args.passes) > 1, "--passes must be 2 or more: one pass is always shown, as softmax")
+    for low, high in filter(None, [args.xlim, args.ylim]):
+        dal.require(-math.inf < low < high < math.inf, "--xlim and --ylim take a number, then a higher one")
+    if args.by:
+        args.by = args.by.replace("-", "_")
+        is_number = args.by in OF_THE_METHOD and dal.value_type(RunSettings.flags()[args.by]) in (int, float)
+        dal.require(is_number, f"--by {args.by} is no number of the method: try passes or query")
     reports = [path for path in args.paths if path.is_file() and path.suffix.lower() == ".json"]
     benches = list(map(read_bench, reports))
     with matplotlib.rc_context(LOOK):

@@ -1,17 +1,19 @@
 """The full command line, which `python dal.py` and `dal` run wherever this package is."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import dal
 from dal import require
+from dal_runs.planning import SEVERAL, THESIS_METHODS, plan
 from dal_runs.ranks import joined_ranks
-from dal_runs.runner import SEVERAL, plan, run_all
+from dal_runs.runner import run_all
 from dal_runs.settings import RunSettings
 from dal_text.settings import CHOICES, LISTS
 
-COMMANDS = dal.COMMANDS | dict(search="tune on validation")
+COMMANDS = dal.COMMANDS | dict(reproduce="the thesis's seven methods", search="tune on validation")
 
 
 def parser() -> dal.Parser:
@@ -22,21 +24,43 @@ def parser() -> dal.Parser:
     return flags
 
 
-def command_line(argv: Sequence[str] | None) -> None:
-    flags = vars(parser().parse_args(argv))
-    command = flags.pop("command")  # argparse would blame it for the value of a mistyped flag
-    require(command in COMMANDS, f"the command {command!r} is an invalid choice: give {', '.join(COMMANDS)}")
-    if len(flags.get("text_column", ())) > 1 and flags["text_column"][-1] in COMMANDS:  # it came last
-        command = flags["text_column"].pop()
-    require(command == "search" or "trials" not in flags, "--trials is for the command search: leave it out")
-    trials = flags.pop("trials", 60)
-    stored = RunSettings.read(flags.pop("settings")) if "settings" in flags else {}
-    given = dal.layered(stored, flags)
+def parsed(argv: list[str]) -> dal.Values:
+    """The command and the flags. A switch that is given with and without `no-` has both values."""
+    last_flag = ""
+    for at, word in enumerate(argv):  # a flag would take a command after its values for one more
+        if word in COMMANDS and last_flag not in ("--blank", "--classes") and argv[at - 1] != last_flag:
+            argv = [word, *argv[:at], *argv[at + 1 :]]
+            break
+        last_flag = word if word.startswith("--") else last_flag
+    both = [name for name in SEVERAL if {dal.flag(name), dal.flag(f"no_{name}")} <= {*argv}]
+    return vars(parser().parse_args(argv)) | {name: [True, False] for name in both}
+
+
+def with_cover(command: str, given: dal.Values, trials: int) -> list[RunSettings]:
+    """The runs, with those of `cover` if a gain over random would otherwise be credited to a score alone."""
     planned = plan(command, given, trials)
     asked = {s.acq for s in planned if not s.find}
     if "random" in asked and "cover" not in asked and any(s.shortlists and s.rounds for s in planned):
         dal.note("The scored methods also cover a shortlist, so --acq cover is added to show what that adds.")
-        planned = plan(command, given | dict(acq=[*given["acq"], "cover"]))
+        return plan(command, given | dict(acq=[*given["acq"], "cover"]))
+    return planned
+
+
+def command_line(argv: Sequence[str] | None) -> None:
+    flags = parsed(list(sys.argv[1:] if argv is None else argv))
+    command = flags.pop("command")  # argparse would blame it for the value of a mistyped flag
+    require(command in COMMANDS, f"the command {command!r} is an invalid choice: give {', '.join(COMMANDS)}")
+    require(command == "search" or "trials" not in flags, "--trials is for the command search: leave it out")
+    trials = flags.pop("trials", 60)
+    stored = RunSettings.read(flags.pop("settings")) if "settings" in flags else {}
+    given = dal.layered(stored, flags)
+    if command == "reproduce":
+        for name in sorted(given.keys() & {"acq", "loop", "posterior"}):
+            raise dal.UserError(f"reproduce has its own methods: leave out {dal.flag(name)}")
+        command = "simulate"
+        planned = plan(command, dict(preset="thesis") | given, methods=THESIS_METHODS)
+    else:
+        planned = with_cover(command, given, trials)
     with joined_ranks():
         run_all(command, planned)
 

@@ -15,6 +15,7 @@ from dal_text.files.table import Table
 from dal_text.study import StorableStudy, parse_examples, prepare, splitter
 
 LEAST_TEXTS = 20
+Studies = dict[RunSettings, StorableStudy]
 
 
 def labelled_table(path: str, s: RunSettings) -> tuple[Table, dict[str, str]]:
@@ -121,3 +122,14 @@ def reads_strings(s: RunSettings) -> bool:
 
 def study_for(runs: list[RunSettings]) -> StorableStudy:
     return prepare(*load_corpus(runs[0], any(map(reads_strings, runs))), runs[0])
+
+
+def studies_for(runs: list[RunSettings]) -> Studies:
+    """Each run's study. Runs share one unless they read other words or vectors."""
+    groups = defaultdict(list)
+    for s in runs:
+        groups[s.max_words, s.tokeniser, s.vectors, s.pool_dims, s.tune_vectors, s.linear].append(s)
+    studies: Studies = {}
+    for group in groups.values():
+        studies |= dict.fromkeys(group, study_for(group))
+    return studies

@@ -15,7 +15,7 @@ import filelock
 import dal
 from dal import FORMAT, Row, UserError, Values, digest, read_errors, require
 from dal_runs.data import reads_strings
-from dal_runs.settings import RunSettings, departures
+from dal_runs.settings import RunSettings, departures, traits
 from dal_text import disk
 from dal_text.study import StorableStudy, strings
 
@@ -40,7 +40,7 @@ def method_name(s: RunSettings) -> str:
         name = "all labels"
     elif s.find:
         name = f"find {s.find}"
-    name += "".join(f", {choice}" for choice in (s.loop, s.posterior) if choice not in ("retrain", "dropout"))
+    name = ", ".join([name, *traits(s)])
     return name if s.learner == "lstm" else f"{name} on {Path(s.learner).name}"
 
 
@@ -63,7 +63,11 @@ def run_folder(study: StorableStudy, s: RunSettings) -> Path:
     model = s.posterior if s.learner == "lstm" else s.learner
     acq, model = (re.sub(r".*:|[^\w-]", "", name) for name in (s.acq, model))
     what = "all-labels" if s.all_labels else f"{s.loop}-{model}-{acq}"
-    return Path(s.out).expanduser() / f"{Path(s.dataset).stem}-{s.preset}-{what}-seed{s.seed}-{key[:8]}"
+    out, start = Path(s.out).expanduser(), f"{Path(s.dataset).stem}-{s.preset}-{what}"
+    apart = "".join("-" + re.sub(r"[^\w.]", "", trait) for trait in traits(s) if "=" in trait)[:80]
+    end = f"-seed{s.seed}-{key[:8]}"
+    stored = out.glob(f"{glob.escape(start)}*{end}")  # a command with other variants has named it otherwise
+    return min(stored, default=out / f"{start}{apart}{end}")
 
 
 def read_config(folder: Path) -> Values:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 import dal
 from dal_runs import gains
 from dal_runs.folders import Run, method_name, read_rows
-from dal_runs.settings import RunSettings
+from dal_runs.settings import RunSettings, configure, traits, unlike_preset
 from dal_text import tables
 
 
@@ -50,9 +50,8 @@ def round_line(row: dal.Row, name: str) -> str:
     return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
-def introduction(runs: list[RunSettings], corpus: dal.Corpus) -> str:
-    """The preset, the machine, what the settings add to the thesis, and the corpus."""
-    s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover"))  # `cover` brings its own shortlist
+def additions(s: RunSettings) -> str:
+    """What the settings add to the thesis's method."""
     to_lstm = {
         f"{s.pool_dims} pool-vector dimensions": s.pool_dims,
         "frozen word vectors": not s.tune_vectors,
@@ -63,14 +62,26 @@ def introduction(runs: list[RunSettings], corpus: dal.Corpus) -> str:
         f"training on windows of {s.window} words": s.linear and s.window,
         "label smoothing": s.smoothing,
     }
-    additions = (to_lstm if s.learner == "lstm" else {"your own learner": True}) | {
+    added = (to_lstm if s.learner == "lstm" else {"your own learner": True}) | {
         f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
         f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
         "racing where it applies": s.rounds and s.race,
         f"the encoder {s.encoder}": s.encoder,
     }
-    added = ", ".join(name for name, on in additions.items() if on) or "nothing"
-    lines = [dal.first_lines(s), f"added to the thesis's method: {added}", corpus_line(corpus, s)]
+    return ", ".join(name for name, on in added.items() if on) or "nothing"
+
+
+def introduction(runs: list[RunSettings], corpus: dal.Corpus) -> str:
+    """The preset, the machine, how the settings depart from the thesis and the preset, and the corpus."""
+    s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover", not s.draws_passes))
+    lines = [dal.first_lines(s), f"added to the thesis's method: {additions(s)}"]
+    shared = {name: value for name, value in s.plain().items() if all(vars(r)[name] == value for r in runs)}
+    usual = configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=s.preset)
+    if changed := unlike_preset({name: shared[name] for name in shared.keys() - s.varied}, usual):
+        lines.append(f"changed: {', '.join(changed)}")
+    if varied := [dal.flag(name) for name in s.varied if name != "acq"]:
+        lines.append(f"that is the first method; the others differ in {', '.join(varied)}")
+    lines.append(corpus_line(corpus, s))
     if s.label_noise:
         lines.append(f"the oracle errs with probability {s.label_noise:g}; accuracy is on the true labels")
     return "\n".join(lines)
@@ -93,25 +104,32 @@ def method_names(planned: list[RunSettings]) -> dict[RunSettings, str]:
     return names
 
 
+def baseline_of(s: RunSettings, acq: str, methods: list[RunSettings]) -> RunSettings | None:
+    """The method of `acq` on the same learner that has most of the traits of `s`, and no others."""
+
+    def learner(s: RunSettings) -> object:  # a function's name tells none apart: every `partial` has the same
+        return id(s.own["learner"]) if s.learner.startswith("own:") else s.learner
+
+    fits = [m for m in methods if m.acq == acq and learner(m) == learner(s) and {*traits(m)} <= {*traits(s)}]
+    return max(fits, key=lambda m: len(traits(m)), default=None)
+
+
 def summary(runs: list[Run]) -> str:
     """A table of the methods, with each one's gains over random and over cover on the same learner.
 
-    "Over the curve" is the mean accuracy of the rounds that all runs have.
+    "Over the curve" is the mean accuracy of the rounds that all runs of that start set and Q have.
     """
-    shared = min(len(run.rows) for run in runs)
     last_rows: dict[RunSettings, list[dal.Row]] = defaultdict(list)
     curve_means: dict[RunSettings, dict[int, float]] = defaultdict(dict)
     for s, _, rows in runs:
+        shared = min(len(other) for o, _, other in runs if (o.init, o.query) == (s.init, s.query))
         last_rows[without_seed(s)].append(rows[-1])
         curve_means[without_seed(s)][s.seed] = fmean(row["accuracy"] for row in rows[:shared])
     names = method_names([run.settings for run in runs])
-    # A function's name does not tell learners apart: every `partial` has the same.
-    learner = {s: id(s.own["learner"]) if s.learner.startswith("own:") else s.learner for s in names}
-    baselines = {(s.acq, learner[s]): s for s in names if s.acq in ("random", "cover")}
-    shown = [acq for acq in ("random", "cover") if any(s.acq == acq for s in baselines.values())]
+    shown = [acq for acq in ("random", "cover") if any(s.acq == acq for s in names)]
 
     def gain(s: RunSettings, acq: str) -> str:
-        baseline = baselines.get((acq, learner[s]))
+        baseline = baseline_of(s, acq, list(names))
         if baseline is None or s.acq in ("random", acq):
             return ""
         return gains.format_gain(gains.paired(curve_means[s], curve_means[baseline]))
@@ -154,20 +172,29 @@ def note_never_called(runs: list[Run]) -> None:
             dal.note(f"{name} was never called: {why}.")
 
 
+def note_no_pseudo_label(runs: list[Run]) -> None:
+    given = Counter[str]()
+    for run in runs:
+        if run.settings.loop == "ceal" and len(run.rows) > 1:
+            given[run.name] += sum(row["pseudo_labels"] for row in run.rows)
+    for name in [name for name in given if not given[name]]:
+        dal.note(f"{name} gave no pseudo-label, and so only retrained: no text was under --ceal-delta.")
+
+
 class RoundPrinter:
     """Prints each round once, from the run folders, whichever process has made it."""
 
-    def __init__(self, names: dict[Path, str], length: int, bar: tqdm) -> None:
+    def __init__(self, names: dict[Path, str], lengths: dict[Path, int], bar: tqdm) -> None:
         self.names = names
-        self.length = length  # the rows of a finished run
+        self.lengths = lengths  # the rows of each run once it is finished
         self.bar = bar
         self.shown = dict.fromkeys(names, 0)
 
     def show(self, mark: str = "") -> None:
         for folder, shown in self.shown.items():
-            if shown == self.length:
+            if shown == self.lengths[folder]:
                 continue
-            for row in read_rows(folder)[shown : self.length]:
+            for row in read_rows(folder)[shown : self.lengths[folder]]:
                 say(round_line(row, self.names[folder]) + mark)
                 self.shown[folder] += 1
                 self.bar.update()

@@ -1,6 +1,6 @@
 """The settings that only simulations have, and which settings can change a run's rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import dal
@@ -10,6 +10,8 @@ from dal_text.settings import FileSettings, Settings
 # These change no result, or only through the data, which has a digest of its own.
 NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "test_file", "stratify"}
 NEUTRAL |= FileSettings.__annotations__.keys()
+WITHOUT_PASSES = ("random", "cover", *dal.FROM_FEATURES)
+ALWAYS_SHOWN = {"acq", "learner", "loop", "posterior", "seed"}  # in a run's name
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,20 @@ class RunSettings(Settings):
     test_file: str = setting("", "the test set of a --dataset that is a file; else a tenth of that is tested")
     stratify: bool = setting(False, "split a file by class (on for your own texts)")
     jobs: int = setting(0, "runs at a time; 0 for one to a core, or one on a GPU")
+
+    varied: tuple[str, ...] = field(default=(), compare=False)  # the command's settings with several values
+
+    def plain(self) -> Values:
+        return {name: value for name, value in super().plain().items() if name != "varied"}
+
+    @property
+    def runs_passes(self) -> bool:
+        return bool(self.rounds) and (self.loop == "ceal" or self.acq not in WITHOUT_PASSES)
+
+    @property
+    def draws_passes(self) -> bool:
+        """Whether it runs as many passes as `passes` says."""
+        return self.runs_passes and self.posterior in ("dropout", "bbb")
 
 
 def configure(command: str = "simulate", /, **given: Any) -> RunSettings:
@@ -35,3 +51,36 @@ def departures(s: RunSettings) -> Values:
     s = replace(s, device=s.device.partition(":")[0], race=s.races, warm_up=s.warm_up if warms_up else 0)
     changed = s.plain().items() - RunSettings().plain().items()
     return {name: value for name, value in changed if name not in NEUTRAL}
+
+
+def without_effect(s: RunSettings) -> set[str]:
+    """The settings that cannot change this run's rows. A learner of the user's may read any."""
+    idle = {
+        "passes race": not s.draws_passes,
+        "posterior": not s.runs_passes and s.posterior == "softmax",  # it is trained as `dropout` is
+        "members": s.posterior != "ensemble",
+        "l2 drop_word drop_vector drop_state drop_output": s.posterior == "bbb",
+        "ceal_delta ceal_decay": s.loop != "ceal",
+        "later_share": s.loop not in ("continuous", "head"),
+        "refresh": s.loop != "head",
+        "shortlist warm_up": not s.scores_each,
+        "pool_sample": s.acq == "random" and s.loop != "ceal" and not s.encoder and not s.find,
+        "steps": s.epochs,
+        "window": not s.linear,
+    }
+    return {name for names in idle if idle[names] and s.learner == "lstm" for name in names.split()}
+
+
+def traits(s: RunSettings) -> list[str]:
+    """What sets a run apart from the others of its command, beside its acquisition and learner."""
+    names = [name for name in ("loop", "posterior", *s.varied) if name not in without_effect(s)]
+    choices = [getattr(s, name) for name in ("loop", "posterior") if name in names]
+    values = [f"{name}={getattr(s, name)}" for name in names if name not in ALWAYS_SHOWN]
+    return [choice for choice in choices if choice not in ("retrain", "dropout")] + values
+
+
+def unlike_preset(shared: Values, usual: RunSettings) -> list[str]:
+    """Those settings of the method that are not the preset's, as in `query=100 (preset: 10)`."""
+    names = [spec.name for spec in fields(dal.Fast) if spec.name in shared.keys() - ALWAYS_SHOWN]
+    changed = [name for name in names if str(shared[name]) != str(getattr(usual, name))]
+    return [f"{name}={shared[name]} (preset: {getattr(usual, name)})" for name in changed]

@@ -17,7 +17,8 @@ from pathlib import Path
 import filelock
 
 import dal
-from dal_runs.data import study_for
+from dal_runs.data import Studies, studies_for
+from dal_runs.duration import note_duration
 from dal_runs.folders import Run, read_rows, source_digest
 from dal_runs.report import RoundPrinter
 from dal_runs.search import trial
@@ -70,9 +71,9 @@ def work_for_parent() -> None:
         return
     exit_with_parent()
     planned = [replace(RunSettings.restore(job), own=own_functions(job)) for job in jobs.values()]
-    study = study_for(list(map(dal.settle_device, planned)))
+    studies = studies_for(list(map(dal.settle_device, planned)))
     for s, folder in zip(planned, jobs, strict=True):
-        advance(command, Run(s, Path(folder), []), study, each_round=lambda: None)
+        advance(command, Run(s, Path(folder), []), studies[s], each_round=lambda: None)
 
 
 @contextmanager
@@ -93,14 +94,13 @@ def workers(command: str, runs: list[Run], processes: int) -> Iterator[None]:
         yield
 
 
-def finish(
-    command: str, runs: list[Run], study: StorableStudy, printer: RoundPrinter, processes: int
-) -> None:
+def finish(command: str, runs: list[Run], studies: Studies, printer: RoundPrinter, processes: int) -> None:
     """Finish all runs, in up to `processes` processes, and print their rounds."""
     printer.show("  (stored)")
-    unfinished = [run for run in runs if len(run.rows) < printer.length]
+    unfinished = [run for run in runs if len(run.rows) < printer.lengths[run.folder]]
+    note_duration(unfinished, studies, processes)
     with workers(command, unfinished, processes):
-        while runs := [run for run in runs if not advance(command, run, study, printer.show)]:
+        while runs := [run for run in runs if not advance(command, run, studies[run.settings], printer.show)]:
             time.sleep(0.2)
             printer.show()
     printer.show()

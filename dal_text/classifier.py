@@ -62,12 +62,13 @@ class Classifier:
         """Probabilities [N, C] with dropout off, in the order of `classes`."""
         return self._whole.predict(self._encode(texts))
 
-    def sample(self, texts: Sequence[str]) -> Tensor:
-        """Probabilities [T, N, C] for `acquire`. Every call uses the same T networks."""
+    def sample(self, texts: Sequence[str], passes: int | None = None) -> Tensor:
+        """Probabilities [T, N, C] for `acquire`. Calls with the same T use the same networks."""
+        count = self._settings.passes if passes is None else Settings.checked("passes", passes, "passes")
         model = self._whole
         encoded = self._encode(texts)
         with dal.stream(self._settings.seed, "predict"):
-            return model.passes(encoded, self._settings.passes)
+            return model.passes(encoded, count)
 
     def save(self, folder: str | Path) -> None:
         """Replace the folder's model."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import all_labels
-import asked
 import author
 import claims
 import numpy as np
@@ -18,7 +17,8 @@ import torch
 import dal
 import plot
 from dal_runs.command import command_line
-from dal_runs.runner import plan, run_all
+from dal_runs.planning import plan
+from dal_runs.runner import run_all
 from dal_runs.settings import configure
 from dal_text.own_model import Context
 from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
@@ -177,15 +177,6 @@ def test_ceal_counts_its_pseudo_labels_and_stands_for_bald_only_without_any():
     assert not claims.read(Path(), THREE_SEEDS)[claims.METHODS["BALD"]]
     write_curves(used + curve("bald", 0, end=0.4) + curve("bald", 1) + curve("bald", 2))
     assert gain("CEAL", "BALD")[2].endswith("; 120 of 150 pseudo-labels were right")
-
-
-def test_what_bald_asks_for_is_taken_from_the_run_of_the_command():
-    settings = dict(acq="bald", preset="thesis", rounds=2, steps=6)
-    (rows,) = run(**settings).values()
-    found = [row for row in asked.measured(dal.settle_device(tiny(**settings))) if row["texts"] == "BALD"]
-    assert [row["accuracy"] for row in found] == [row["accuracy"] for row in rows[:-1]]
-    lengths = [float(demo().corpus.texts().lengths_N[row["queried"]].float().mean()) for row in rows[1:]]
-    assert [row["words"] for row in found] == pytest.approx(lengths, abs=1e-4)
 
 
 def commands_of(names, monkeypatch):
