@@ -538,7 +538,9 @@ def draw_band(
     axes.plot(x, mean, label=label, markersize=4, markevery=every, linewidth=1.3, **style)
     if shift or len(x) == 1:
         bars = axes.vlines(x[::every], (mean - half)[::every], (mean + half)[::every], style["color"])
-        bars.set(transform=offset_copy(axes.transData, axes.get_figure(), shift, units="points"), alpha=0.45)
+        bars.set(
+            transform=offset_copy(axes.transData, axes.get_figure(True), shift, units="points"), alpha=0.45
+        )
     else:
         axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.14, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
@@ -578,7 +580,7 @@ def draw_panel(
     for n, (method, curves) in enumerate(panel.items()):
         label = f"{shown(method, args)} (n = {len(curves)})"
         if method.acq == CEILING:
-            level = np.mean([curve[max(curve)] for curve in curves.values()])
+            level = float(np.mean([curve[max(curve)] for curve in curves.values()]))
             column[0].axhline(level, color="black", linestyle=next(ceiling_dashes), lw=1, label=label)
             continue
         shift = 2.5 * (n - len(panel) / 2 + 0.25) if len(without_ceiling(panel)) > 3 else 0

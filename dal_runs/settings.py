@@ -59,7 +59,7 @@ def without_effect(s: RunSettings) -> set[str]:
         "passes race": not s.draws_passes,
         "posterior": not s.runs_passes and s.posterior == "softmax",  # it is trained as `dropout` is
         "members": s.posterior != "ensemble",
-        "l2 drop_word drop_vector drop_state drop_output": s.posterior == "bbb",
+        "l2 drop_word drop_vector drop_state": s.posterior == "bbb",
         "ceal_delta ceal_decay": s.loop != "ceal",
         "later_share": s.loop not in ("continuous", "head"),
         "refresh": s.loop != "head",

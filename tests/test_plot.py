@@ -1,16 +1,19 @@
 """Tests of plot.py."""
 
 import csv
+import itertools
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.colors import to_hex
 
 import dal
 import plot
 from dal_runs import folders
+from dal_runs.planning import THESIS_METHODS
 from dal_runs.settings import NEUTRAL, configure
 from dal_text import disk
 from helpers import refusal, run, write_tickets
@@ -315,9 +318,57 @@ def test_one_panel_holds_the_authors_points_a_replica_and_both_presets(capsys, f
         f"random {name} (n = 1)": {210: 0.78, 510: 0.81},
         f"bald {name} (n = 1)": {10: 0.5, 210: 0.8, 510: 0.85},
         "bald preset=fast (n = 1)": {10: 0.6, 510: 0.9},
-        "random, Moura 2018 (n = 3)": {210: 0.780, 510: 0.811, 1010: 0.829},
-        "bald, Moura 2018 (n = 3)": {210: 0.797, 510: 0.827, 1010: 0.848},
+        "Moura 2018 (n = 3), where in view": {},
     }
+    axes = figures["curves"].axes[0]
+    drawn = [tuple(dots.get_offsets()[0]) for dots in axes.collections if isinstance(dots, PathCollection)]
+    assert drawn == [(210, 0.780), (510, 0.811), (210, 0.797), (510, 0.827)]
+    plotted(capsys, "runs", "--together")
+    assert axes.axis() == figures["curves"].axes[0].axis()
+
+
+def test_methods_can_be_chosen_and_renamed_and_the_figure_titled_and_limited(capsys, figures):
+    forge({10: 0.1, 20: 0.6, 30: 0.7})
+    forge({10: 0.1, 20: 0.7, 30: 0.8}, acq="bald", loop="ceal")
+    forge({10: 0.1}, acq="margin")
+    shown = ["--show", "bald loop=ceal", "CEAL $", "--show", "random", "Chance"]
+    rows = table(plotted(capsys, "runs", *shown, "--title", "A $title", "--xlim", 15, 35).out)
+    assert list(rows) == [r"CEAL \$", "Chance"]
+    assert "gain over Chance" in rows["Chance"]
+    axes = figures["curves"].axes[0]
+    assert list(lines_of(axes)) == ["CEAL $ (n = 1)", "Chance (n = 1)"]
+    assert figures["curves"].get_suptitle() == "A $title"
+    assert axes.get_xlim() == (15, 35) and axes.get_ylim()[0] > 0.5
+    plotted(capsys, "runs", "--ylim", 0, 1)
+    assert figures["curves"].axes[0].get_ylim() == (0, 1)
+    assert "bald loop=ceal, margin, random" in refusal(capsys, ["runs", "--show", "ceal"], plot.main)
+    assert "higher" in refusal(capsys, ["runs", "--ylim", 1, "nan"], plot.main)
+
+
+def test_curves_against_a_setting_share_the_run_that_it_cannot_affect(capsys, figures):
+    forge({10: 0.5, 20: 0.5, 30: 0.9}, passes=2)
+    for passes, accuracy in {2: 0.6, 8: 0.7, 100: 0.9}.items():  # 8 is the preset's
+        forge({10: 0.5, 20: accuracy}, acq="bald", passes=passes)
+    assert "| bald | 8 | 1 | 0.600 | +0.1000 (one seed) |" in plotted(capsys, "runs", "--by", "passes").out
+    above, below = figures["curves-passes"].axes
+    assert lines_of(above)["random (n = 1)"] == {2: 0.5, 8: 0.5, 100: 0.5}
+    assert lines_of(below)["bald (n = 1)"] == pytest.approx({2: 0.05, 8: 0.1, 100: 0.2})
+    assert (below.get_xlabel(), below.get_xscale()) == ("passes", "log")
+    assert "no number" in refusal(capsys, ["runs", "--by", "loop"], plot.main)
+    assert "no effect" in refusal(capsys, ["runs", "--by", "members"], plot.main)
+
+
+def test_the_comparisons_figure_says_what_is_scaled_down_and_has_no_bands(capsys, figures):
+    for method, seed in itertools.product(THESIS_METHODS, (0, 1)):
+        metric = "pseudo_labels" if method.get("loop") == "ceal" else "found"
+        forge({10: 0, 110: 0}, seed, metric, preset="thesis", query=100, passes=20, **method)
+    plotted(capsys, "runs")
+    axes = figures["curves"].axes[0]
+    said = "query=100 (preset: 10); passes=20 (preset: 100); up to 110 labels (preset: 4,010); CEAL gave no"
+    assert said in axes.get_title().replace("\n", " ")
+    assert len({line.get_color() for line in axes.lines}) == 7
+    assert len({line.get_marker() for line in axes.lines}) == 7
+    assert not [band for band in axes.collections if isinstance(band, PolyCollection)]
 
 
 def test_a_second_result_is_named_and_a_copy_is_not(capsys, figures):
