@@ -30,27 +30,13 @@ class Sample(NamedTuple):
     left_out: int  # the file's texts that were trained on, or the audit's that have no label
 
 
-class Share(NamedTuple):
-    """With Wilson's 95% interval, which also holds for few texts and near 0 or 1."""
-
-    value: float
-    low: float
-    high: float
-
-
-class ClassScores(NamedTuple):
-    name: str
-    texts: int
-    precision: Share | None  # None if the class was never predicted
-    recall: Share | None  # None if no text has the class
-
-
 class Scores(NamedTuple):
-    right: int
-    texts: int
-    accuracy: Share
-    classes: list[ClassScores]  # the commonest first
-    confusions: list[tuple[tuple[str, str], int]]  # likewise: a label and a prediction, with their count
+    """How many of the tested texts each class has."""
+
+    labelled: Counter[str]
+    predicted: Counter[str]
+    right: Counter[str]
+    confusions: Counter[tuple[str, str]]  # by label and prediction
 
 
 class Doubt(NamedTuple):
@@ -78,21 +64,20 @@ class Report(NamedTuple):
     sizes: Sizes | None  # None without a model, and under --find
 
 
-def share(right: int, count: int) -> Share:
-    return Share(right / count, *binomtest(right, count).proportion_ci(method="wilson"))
+def share(right: int, count: int) -> tuple[float, float, float]:
+    """With Wilson's 95% interval, which also holds for few texts and near 0 or 1."""
+    low, high = binomtest(right, count).proportion_ci(method="wilson")
+    return right / count, low, high
 
 
 def scores(pairs: list[tuple[str, str]]) -> Scores:
     """From each text's label and prediction."""
-    counts, guesses = Counter(label for label, _ in pairs), Counter(guess for _, guess in pairs)
-    hits = Counter(label for label, guess in pairs if label == guess)
-    names = sorted({*counts, *guesses}, key=lambda name: (-counts[name], name))
-    classes = []
-    for name in names:
-        precision, recall = (share(hits[name], n) if n else None for n in (guesses[name], counts[name]))
-        classes.append(ClassScores(name, counts[name], precision, recall))
-    confusions = Counter(sorted(pair for pair in pairs if pair[0] != pair[1])).most_common()
-    return Scores(hits.total(), len(pairs), share(hits.total(), len(pairs)), classes, confusions)
+    return Scores(
+        labelled=Counter(label for label, _ in pairs),
+        predicted=Counter(guess for _, guess in pairs),
+        right=Counter(label for label, guess in pairs if label == guess),
+        confusions=Counter(sorted((label, guess) for label, guess in pairs if label != guess)),
+    )
 
 
 def classify(model: Classifier, texts: list[str]) -> list[str]:

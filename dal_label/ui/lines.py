@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dal_label.familiarity import SURE, Familiarity, Unsure
-from dal_label.report import Report, Sample, Scores, Share, Sizes
+from dal_label.report import Report, Sample, Scores, Sizes, share
 from dal_label.session import Renamed, Sheet
 from dal_label.status import Screening, Status
 from dal_label.stopping import LEVEL, RECALL
@@ -167,20 +167,23 @@ def origin(sample: Sample) -> str:
     return line + caveat if sample.left_out else line
 
 
-def percent(share: Share | None) -> str:
-    return f"{share.value:.0%} ({share.low:.0%} to {share.high:.0%})" if share else "-"
+def percent(right: int, count: int) -> str:
+    return "{:.0%} ({:.0%} to {:.0%})".format(*share(right, count)) if count else "-"
 
 
 def of_scores(scores: Scores, tested_on: str) -> Section:
-    accuracy, low, high = scores.accuracy
-    right = f"It is right on {accuracy:.0%}: {scores.right:,} of {scores.texts:,}."
-    answer = f"{right} On all such texts it is likely to be right on {low:.0%} to {high:.0%} (95% interval)."
-    commonest = scores.classes[0]
-    baseline = f"Always answering {commonest.name!r} would be right on {commonest.texts / scores.texts:.0%}."
+    labelled, predicted, right, confusions = scores
+    accuracy, low, high = share(right.total(), labelled.total())
+    answer = f"It is right on {accuracy:.0%}: {right.total():,} of {labelled.total():,}."
+    answer += f" On all such texts it is likely to be right on {low:.0%} to {high:.0%} (95% interval)."
+    names = sorted(labelled | predicted, key=lambda name: (-labelled[name], name))
+    baseline = f"Always answering {names[0]!r} would be right on {labelled[names[0]] / labelled.total():.0%}."
     rows = [["class", "tested", "right when predicted (precision)", "found (recall)"]]
-    rows += [[name, f"{texts:,}", *map(percent, shares)] for name, texts, *shares in scores.classes]
+    for name in names:
+        precision, recall = percent(right[name], predicted[name]), percent(right[name], labelled[name])
+        rows.append([name, f"{labelled[name]:,}", precision, recall])
     details: list[str | Grid] = [f"Tested on {tested_on}.", baseline, Grid(rows, right=(1, 2, 3))]
-    if mistakes := [[*pair, f"{texts:,}"] for pair, texts in scores.confusions[:CONFUSIONS]]:
+    if mistakes := [[*pair, f"{texts:,}"] for pair, texts in confusions.most_common(CONFUSIONS)]:
         details.append("The commonest mistakes:")
         details.append(Grid([["label", "predicted as", "texts"], *mistakes], right=(2,)))
     return Section(HOW_GOOD, answer, details)

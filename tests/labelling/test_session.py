@@ -178,7 +178,7 @@ def test_an_audit_hides_the_guesses_and_gives_a_report_and_an_export():
             session.answer(item.id, truth[item.text])
         report = session.report()
         session.export(Path("all.csv"))
-    assert (report.scores.right, report.scores.texts) == (6, 6)
+    assert (report.scores.right.total(), report.scores.labelled.total()) == (6, 6)
     rows = list(csv.DictReader(Path("all.csv").read_text("utf-8-sig").splitlines()))
     assert [row["predicted"] for row in rows] == list(truth.values())
     assert sum(bool(row["answer"]) for row in rows) == 26
