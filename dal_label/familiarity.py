@@ -26,25 +26,18 @@ SURE = 0.7  # a prediction with a lower probability is unsure
 
 
 class Familiarity(NamedTuple):
-    compared: int  # new texts
+    new: list[str]  # the texts that were compared
     unfamiliar: list[str]  # of those, the least familiar first
     usual: float  # the share of such texts in the labelled file
     p: float
 
     @property
     def share(self) -> float:
-        return len(self.unfamiliar) / self.compared
+        return len(self.unfamiliar) / len(self.new)
 
     @property
     def is_clearly_less(self) -> bool:
         return self.p < LEVEL and self.share >= RATIO * self.usual
-
-
-class Unsure(NamedTuple):
-    """Shares of unsure predictions."""
-
-    new: float
-    unlearnt: float | None  # among the labelled file's texts that were not trained on; None if too few
 
 
 def sample(texts: Iterable[str]) -> list[str]:
@@ -57,20 +50,14 @@ def sample(texts: Iterable[str]) -> list[str]:
     return heapq.nsmallest(SAMPLE, kept, key=text_id)
 
 
-def new_sample(labelled_file: Collection[str], texts: Iterable[str]) -> list[str]:
-    return sample(text for text in texts if text and text not in labelled_file)
-
-
-def unsure(model: Classifier, new: list[str], unlearnt: list[str]) -> Unsure:
-    def share(texts: list[str]) -> float:
-        return float((model.predict(texts).amax(-1) < SURE).float().mean())
-
-    return Unsure(share(new), share(unlearnt) if len(unlearnt) >= FEWEST else None)
+def unsure(model: Classifier, texts: list[str]) -> float:
+    """The share of unsure predictions."""
+    return float((model.predict(texts).amax(-1) < SURE).float().mean())
 
 
 def compare(labelled_file: Collection[str], texts: Iterable[str]) -> Familiarity | None:
     """Of `texts`, only those that the labelled file lacks are compared. None if either are too few."""
-    new = new_sample(labelled_file, texts)
+    new = sample(text for text in texts if text and text not in labelled_file)
     if min(len(new), len(labelled_file)) < FEWEST:
         return None
     old = sample(labelled_file)
@@ -83,4 +70,4 @@ def compare(labelled_file: Collection[str], texts: Iterable[str]) -> Familiarity
     unfamiliar = [new[at] for at in new_N.argsort(stable=True) if new_N[at] < threshold]
     counts = [[len(unfamiliar), len(new) - len(unfamiliar)], [usual, len(old) - usual]]
     p = fisher_exact(counts, alternative="greater").pvalue
-    return Familiarity(len(new), unfamiliar, usual / len(old), float(p))
+    return Familiarity(new, unfamiliar, usual / len(old), float(p))

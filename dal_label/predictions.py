@@ -5,8 +5,7 @@ from pathlib import Path
 
 import dal
 from dal import require
-from dal_label import familiarity
-from dal_label.familiarity import Familiarity, Unsure
+from dal_label.familiarity import FEWEST, Familiarity, compare, sample, unsure
 from dal_label.status import put_aside
 from dal_label.store import export, folder
 from dal_label.store.answers import Log, Votes
@@ -120,15 +119,16 @@ def predicted_cells(model: Classifier | None, records: list[Record]) -> list[lis
     return [[model.classes[c], f"{p:.4f}", f"{h:.4f}"] if text else [""] * 3 for text, c, p, h in rows]
 
 
-def compared(table: Table, model: Classifier, job: Job) -> tuple[Unsure, Familiarity] | None:
-    """The file's new texts beside the folder's. None if either are too few, or the folder has no copy."""
-    own = set(job.texts.values())
-    new = familiarity.new_sample(own, (record.text for record in table))
-    found = familiarity.compare(own, new)
+def compared(table: Table, model: Classifier, job: Job) -> tuple[Familiarity, float, float | None] | None:
+    """The file's new texts beside the folder's. None if either are too few, or the folder has no copy.
+
+    With the shares of unsure predictions, among those and among the folder's texts that were not trained on.
+    """
+    found = compare(set(job.texts.values()), (record.text for record in table))
     if found is None:
         return None
-    unlearnt = familiarity.sample(job.texts[key] for key in job.texts.keys() - job.taught().keys())
-    return familiarity.unsure(model, new, unlearnt), found
+    unlearnt = sample(job.texts[key] for key in job.texts.keys() - job.taught().keys())
+    return found, unsure(model, found.new), unsure(model, unlearnt) if len(unlearnt) >= FEWEST else None
 
 
 def check_output(output: Path, table: Table, log: Log) -> None:

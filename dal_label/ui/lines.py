@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from dal_label.familiarity import SURE, Familiarity, Unsure
+from dal_label.familiarity import SURE, Familiarity
 from dal_label.report import Report, Sample, Scores, Sizes, share
 from dal_label.session import Renamed, Sheet
 from dal_label.status import Screening, Status
@@ -138,15 +138,11 @@ def after_rename(done: Renamed) -> str:
     return f"{old} {verb} {done.new!r}, with {counted(done.labels, 'label')}. The next command trains again."
 
 
-def of_unsure(unsure: Unsure) -> str:
-    line = f"Unsure predictions (a probability under {SURE}): {unsure.new:.0%} of this file's new texts"
-    if unsure.unlearnt is None:
-        return f"{line}."
-    return f"{line}, and {unsure.unlearnt:.0%} of those that the model was not taught in the labelled file."
-
-
-def of_comparison(unsure: Unsure, familiarity: Familiarity) -> Iterator[str]:
-    yield of_unsure(unsure)
+def of_comparison(familiarity: Familiarity, new: float, unlearnt: float | None) -> Iterator[str]:
+    line = f"Unsure predictions (a probability under {SURE}): {new:.0%} of this file's new texts"
+    if unlearnt is not None:
+        line += f", and {unlearnt:.0%} of those that the model was not taught in the labelled file"
+    yield f"{line}."
     if not familiarity.is_clearly_less:
         return
     shares = f"{familiarity.share:.0%} of its new texts are unlike any there, against {familiarity.usual:.0%}"

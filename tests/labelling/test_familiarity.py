@@ -40,7 +40,7 @@ def test_only_distinct_new_texts_count_and_a_few_are_not_judged():
     new = list(tickets(20, ["parcel"], start=2000))
     assert familiarity.compare(OLD, [*OLD, "", *new[:19], *new[:19]]) is None
     found = familiarity.compare(OLD, [*OLD, *new, *new])
-    assert (found.compared, found.share) == (20, 1)
+    assert (len(found.new), found.share) == (20, 1)
     assert found.usual == pytest.approx(0.05, abs=0.01)
 
 
@@ -50,7 +50,7 @@ def test_texts_that_share_no_wording_are_all_alike():
 
 
 def test_a_slight_difference_is_not_clear_however_significant():
-    assert not familiarity.Familiarity(2000, ["text"] * 140, 0.05, 0.005).is_clearly_less
+    assert not familiarity.Familiarity(["text"] * 2000, ["text"] * 140, 0.05, 0.005).is_clearly_less
 
 
 def test_the_sample_does_not_depend_on_the_order(monkeypatch):
