@@ -22,14 +22,6 @@ class Screening(NamedTuple):
     read: Counts | None  # records and duplicates; None until a folder of dal 0.3 is labelled in again
 
     @property
-    def included(self) -> int:
-        return sum(self.hits)
-
-    @property
-    def excluded(self) -> int:
-        return len(self.hits) - self.included
-
-    @property
     def may_stop(self) -> bool:
         return not (self.stopping.more or self.aside)
 

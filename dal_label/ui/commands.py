@@ -16,6 +16,7 @@ from dal_label.ui import lines
 from dal_label.ui.console import Console, say
 from dal_label.ui.terminal import Terminal
 from dal_text.files.source import each
+from dal_text.files.spelling import counted
 from dal_text.messages import remark
 from dal_text.tables import as_text
 
@@ -46,8 +47,12 @@ def label_in_browser(args: Namespace, options: Options) -> None:
 def train(session: Session, always_say: bool = False) -> None:
     trained = session.train()
     status = session.status()
-    if trained or status.screening or (always_say and status.trainable):
-        say(lines.after_training(trained, status))
+    if status.screening:
+        say(f"{lines.of_finds(status.screening)} {lines.advice(status)}")
+    elif trained or (always_say and status.trainable):
+        line = f"{'Trained on' if trained else 'The model has learnt from'} {status.taught:,} labels."
+        settling = trained.settling if trained else status.settling
+        say(f"{line} {lines.advice(status)}" if settling else line)
 
 
 def label_in_terminal(session: Session) -> None:
@@ -99,7 +104,11 @@ def audit(args: Namespace, options: Options) -> None:
             Terminal(session, auditing=True).ask(session.audit_batch())
         elif sheet := session.write_audit_sheet(args.workbook):
             say(lines.fill_in(sheet, session.status()))
-        say(lines.after_audit(session.status()))
+        status = session.status()
+    line = f"{status.audit_labelled:,} of the audit's {counted(status.audit_size, 'text')} have a label."
+    if status.audit_labelled:
+        line += " `report` gives the accuracy, and a greater --size adds texts."
+    say(line)
 
 
 def report(args: Namespace, options: Options) -> None:
@@ -121,7 +130,9 @@ def rename(args: Namespace, options: Options) -> None:
     """Give classes a new name; if that is a class already, they merge. Your file and sheets are unchanged."""
     *old, new = args.names
     with Session.answers_only(args.out, Console()) as session:
-        say(lines.after_rename(session.rename(old, new)))
+        done = session.rename(old, new)
+    change = f"{', '.join(map(repr, done.old))} {'merged into' if done.merged else 'renamed'} {done.new!r}"
+    say(f"{change}, with {counted(done.labels, 'label')}. The next command trains again.")
 
 
 def predict(args: Namespace, options: Options) -> None:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from dal_label.familiarity import SURE, Familiarity
 from dal_label.report import Report, Sample, Scores, Sizes, share
-from dal_label.session import Renamed, Sheet
+from dal_label.session import Sheet
 from dal_label.status import Screening, Status
 from dal_label.stopping import LEVEL, RECALL
 from dal_label.store.folder import MERGES
-from dal_label.training import Settling, Trained
+from dal_label.training import Settling
 from dal_text import stability
 from dal_text.files.spelling import counted, quoted
 from dal_text.messages import shortened
@@ -19,16 +19,6 @@ from dal_text.tables import aligned
 CONFUSIONS = 10  # that are listed
 HOW_GOOD = "How good is the model?"
 EXAMPLES = 5  # of unfamiliar texts
-
-
-class Ways(NamedTuple):
-    """How a front end does what the report points to."""
-
-    to_test: str = "run `audit`, or give `report` another labelled file"
-    to_export: str = "`predict --answers`"
-
-
-COMMANDS = Ways()
 
 
 class Grid(NamedTuple):
@@ -50,15 +40,8 @@ def flat(blocks: Iterable[str | Grid]) -> Iterator[str]:
         yield from aligned(block.rows, block.right) if isinstance(block, Grid) else [block]
 
 
-def after_training(trained: Trained | None, status: Status) -> str:
-    if status.screening:
-        return f"{of_finds(status.screening)} {advice(status)}"
-    line = f"{'Trained on' if trained else 'The model has learnt from'} {status.taught:,} labels."
-    return f"{line} {advice(status)}" if (trained.settling if trained else status.settling) else line
-
-
 def of_finds(screening: Screening) -> str:
-    found = f"Found {screening.included:,} of {screening.wanted!r} in {counted(len(screening.hits), 'text')}"
+    found = f"Found {sum(screening.hits):,} of {screening.wanted!r} in {counted(len(screening.hits), 'text')}"
     aside = f", {screening.aside:,} put aside" if screening.aside else ""
     return f"{found}; {screening.unread:,} unread{aside}."
 
@@ -125,19 +108,6 @@ def fill_in(sheet: Sheet, status: Status) -> str:
     return f"Fill in the labels of {sheet.path} ({content}), save it, and run this again."
 
 
-def after_audit(status: Status) -> str:
-    line = f"{status.audit_labelled:,} of the audit's {counted(status.audit_size, 'text')} have a label."
-    if status.audit_labelled:
-        line += " `report` gives the accuracy, and a greater --size adds texts."
-    return line
-
-
-def after_rename(done: Renamed) -> str:
-    old = ", ".join(map(repr, done.old))
-    verb = "merged into" if done.merged else "renamed"
-    return f"{old} {verb} {done.new!r}, with {counted(done.labels, 'label')}. The next command trains again."
-
-
 def of_comparison(familiarity: Familiarity, new: float, unlearnt: float | None) -> Iterator[str]:
     line = f"Unsure predictions (a probability under {SURE}): {new:.0%} of this file's new texts"
     if unlearnt is not None:
@@ -185,7 +155,7 @@ def of_scores(scores: Scores, tested_on: str) -> Section:
     return Section(HOW_GOOD, answer, details)
 
 
-def of_sizes(sizes: Sizes, ways: Ways) -> Iterator[str | Grid]:
+def of_sizes(sizes: Sizes, on_page: bool) -> Iterator[str | Grid]:
     texts = counted(sum(one.estimate for one in sizes.classes), "distinct text")
     if sizes.audited:
         yield f"The classes of your file's {texts}, with the predictions checked by the audit:"
@@ -200,7 +170,8 @@ def of_sizes(sizes: Sizes, ways: Ways) -> Iterator[str | Grid]:
     yield Grid(rows, right=(1, 2, 3, 4))
     if sizes.copies:
         copies = counted(sizes.copies, "row")
-        yield f"Not counted: {copies} with the text of another. {ways.to_export} labels every row."
+        export = "The download" if on_page else "`predict --answers`"
+        yield f"Not counted: {copies} with the text of another. {export} labels every row."
     if sizes.audited and sizes.added:
         gained = f"The file has gained {counted(sizes.added, 'text')} since the audit was drawn"
         yield f"{gained}: the intervals hold only if those are like the others."
@@ -222,8 +193,8 @@ def of_flow(screening: Screening) -> Iterator[str | Grid]:
         counts["Not in the diagram yet: unread"] = screening.unread
         counts["Not in the diagram yet: put aside"] = screening.aside
     counts["Records screened"] = len(screening.hits)
-    counts["  Records excluded"] = screening.excluded
-    counts["  Reports sought for retrieval"] = screening.included
+    counts["  Records excluded"] = screening.hits.count(False)
+    counts["  Reports sought for retrieval"] = screening.hits.count(True)
     yield "For a PRISMA 2020 diagram:"
     yield Grid([[name, f"{count:,}"] for name, count in counts.items()], right=(1,), has_header=False)
     if not read:
@@ -235,16 +206,18 @@ def of_flow(screening: Screening) -> Iterator[str | Grid]:
         yield f"These classes put a text aside: {quoted(screening.undecided)}. {fix}."
 
 
-def sections(report: Report, status: Status, ways: Ways = COMMANDS) -> list[Section]:
+def sections(report: Report, status: Status, on_page: bool = False) -> list[Section]:
     """How good the model is, how many texts there are of each kind, and whether to go on."""
     found, screening = [], status.screening
     if report.scores:
         found.append(of_scores(report.scores, origin(report.sample)))
     elif not screening:
-        fix = ways.to_test if status.trainable else "it needs labels of two classes"
+        commands = "run `audit`, or give `report` another labelled file"
+        to_test = "label a sample under Audit" if on_page else commands
+        fix = to_test if status.trainable else "it needs labels of two classes"
         found.append(Section(HOW_GOOD, f"Its accuracy is unknown: {fix}.", []))
     answer = f"{status.labelled:,} of {counted(status.texts, 'text')} have your label."
-    details = list(of_sizes(report.sizes, ways)) if report.sizes else []
+    details = list(of_sizes(report.sizes, on_page)) if report.sizes else []
     if screening:
         answer, details = of_finds(screening), list(of_flow(screening))
     elif report.sizes:
@@ -256,8 +229,8 @@ def sections(report: Report, status: Status, ways: Ways = COMMANDS) -> list[Sect
     return [*found, Section("Label more?", advice(status).removeprefix("Label more? "), [*test])]
 
 
-def of_report(report: Report, status: Status, ways: Ways = COMMANDS) -> Iterator[str | Grid]:
-    for question, answer, details in sections(report, status, ways):
+def of_report(report: Report, status: Status) -> Iterator[str | Grid]:
+    for question, answer, details in sections(report, status):
         yield from [f"{question} {answer}", *details, ""]
     if report.doubts:
         yield "Labels worth a second look, with their probability under a model that did not see them:"

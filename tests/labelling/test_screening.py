@@ -136,7 +136,7 @@ def test_a_reason_to_exclude_counts_once_it_is_named_so():
             lines.flat(lines.of_flow(session.status().screening))
         )
         session.rename(["animals"], "exclude: animals")
-        assert (session.status().screening.excluded, may_stop(session)) == (3, True)
+        assert (session.status().screening.hits.count(False), may_stop(session)) == (3, True)
 
 
 @pytest.mark.parametrize("way", ["search", "labels in the file", "deleted rows", "search, undo and again"])
@@ -234,7 +234,7 @@ def test_a_screening_has_no_audit_and_asks_about_the_texts_of_an_earlier_one(cap
             session.draw_audit()
         screen(session, 39)
         status = session.status()
-        assert (status.audit_size, status.labelled, status.screening.included) == (0, 40, 1)
+        assert (status.audit_size, status.labelled, status.screening.hits.count(True)) == (0, 40, 1)
         assert len(status.screening.hits) == 40
         session._trainer._remember_settings()
     assert "no audit" in refusal(capsys, "audit", "texts.csv", "--out", "job")
@@ -287,7 +287,7 @@ class Reviewer:
         """Whether it stopped too early."""
         while not may_stop(self.session):
             self.draw.choices([self.read_a_batch, self.exclude_by_search, self.add_a_file], [40, 2, 1])[0]()
-        return 100 * self.session.status().screening.included < RECALL * len(self.wanted)
+        return 100 * self.session.status().screening.hits.count(True) < RECALL * len(self.wanted)
 
 
 def early_stops(screenings):

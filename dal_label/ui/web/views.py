@@ -11,7 +11,6 @@ from dal_text.messages import WINDOWS_PUNCTUATION
 Json = dict[str, Any]
 EXCERPT = 240  # characters of a text in a list
 LEAD = 60  # of them, before the word that was searched for
-WAYS = lines.Ways(to_test="label a sample under Audit", to_export="The download")
 FILE_CHANGED = "Your file has changed. The page and its downloads keep to the old one until dal starts again."
 LOST = "The folder has gone. Progress can still download your answers."
 # The formatting that publishers and web forms leave behind. In "the <p> tag", it is a word of the text.
@@ -104,7 +103,7 @@ def status(session: Session) -> Json:
 def report(session: Session) -> list[Json]:
     """The terminal's report: for each question, its answer, and then lines and tables."""
     sections = []
-    for section in lines.sections(session.report(doubts=0), session.status(), WAYS):
+    for section in lines.sections(session.report(doubts=0), session.status(), on_page=True):
         details = [one._asdict() if isinstance(one, lines.Grid) else one for one in section.details if one]
         sections.append(section._asdict() | dict(details=details))
     return sections
