@@ -18,7 +18,7 @@ import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ class Sheet(NamedTuple):
     texts: int
 
 
-class Session:
+class Session(AbstractContextManager["Session"]):
     """Get one from `open`, `resume` or `answers_only`, and close it, as it holds the folder's lock."""
 
     _rows: FileRows  # only from `open`, and so are `origin`, `search` and `export`
@@ -203,9 +203,6 @@ class Session:
             self._log.file = None
             self._exit.close()
 
-    def __enter__(self) -> Session:
-        return self
-
     def __exit__(self, *error: object) -> None:
         self.close()
 
@@ -285,10 +282,10 @@ class Session:
         """The text with this id, or those whose rows hold all of the words, the best first."""
         return self._items(self._job.present([words.strip()]) or self._rows.search(words, limit))
 
-    def answered(self, start: int = 0, limit: int = 50) -> list[Item]:
+    def answered(self, limit: int = 50) -> list[Item]:
         """The texts that were answered or skipped, the latest first."""
         with self._lock:
-            return self._items(itertools.islice(self._job.latest_answers(), start, start + limit))
+            return self._items(itertools.islice(self._job.latest_answers(), limit))
 
     def last_answer(self, audit: bool = False) -> Item | None:
         """The latest answer or skip, of the audit or of the labelling."""
@@ -417,6 +414,7 @@ class Session:
                 audit_labelled=sum(bool(job.known.get(key)) for key in audited),
                 audit_left=audit_left,
                 settling=self._trainer.settling(),
+                changes=self._trainer.notes.get("changes", []),
                 screening=self._screening(),
                 training=self._is_training(),
                 failure=self._failure,
@@ -428,10 +426,6 @@ class Session:
         if self.wanted and (not self._screened or self._screened[0] != self._log.version):
             self._screened = self._log.version, screening(self._job)
         return self._screened[1] if self._screened else None
-
-    def changes(self) -> list[tuple[int, float]]:
-        """For each round that counted towards settling, its labels and the share of changed predictions."""
-        return list(self._trainer.notes.get("changes", []))
 
     # ---- The audit
 
@@ -577,11 +571,6 @@ class Session:
         with self._lock:
             self._background = self._background or ThreadPoolExecutor(1)
             self._request_training()
-
-    def wait(self) -> None:
-        """Return when the background has nothing left to do."""
-        while self._training and self._is_training():
-            self._training.result()
 
     def _is_training(self) -> bool:
         return self._training is not None and not self._training.done()

@@ -86,6 +86,7 @@ class Status(NamedTuple):
     audit_labelled: int
     audit_left: int
     settling: Settling | None
+    changes: list[tuple[int, float]]  # each counted round's labels, and its share of changed predictions
     screening: Screening | None  # under --find
     training: bool  # in the background
     failure: str  # why the last training in the background failed, if it did

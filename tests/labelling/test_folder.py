@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from using import LABEL, PREDICT, SHEET, SMALL, log, run, tickets, typing, write_rows, write_tickets
+from using import LABEL, PREDICT, SHEET, SMALL, log, run, tickets, typing, wait, write_rows, write_tickets
 
 import dal
 from dal_label.session import Session
@@ -49,7 +49,7 @@ def test_a_folder_that_goes_during_a_training_takes_no_answer_and_loses_none(gat
         gate[0].wait(60)
         remove("job")
         gate[1].set()
-        session.wait()
+        wait(session)
         assert not Path("job").exists()
         opened().close()  # a new folder of that name
         with pytest.raises(dal.UserError, match="moved, replaced or deleted, so that was not saved"):

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from browsing import download, press, shown, visit
 from playwright.sync_api import expect
-from using import LABEL, SHEET, answer, log, run, tickets, write_rows, write_tickets
+from using import LABEL, SHEET, answer, log, run, tickets, wait, write_rows, write_tickets
 
 from dal_label.store.answers import text_id
 from dal_text.rounds import Rounds
@@ -127,7 +127,7 @@ def test_answering_goes_on_while_a_training_does_not_end(serve, monkeypatch):
     assert not Path("job/model.pt").exists()
     gate.set()
     assert list(log().answers) == asked
-    session.wait()
+    wait(session)
     visit(page, "Progress")
     expect(page.locator(".bars li")).to_have_text(["billing10", "bug3"])
     expect(page.locator(".curve circle")).to_have_count(1)

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from using import ABLE, SMALL, log, tickets, undo, write_rows, write_tickets
+from using import ABLE, SMALL, log, tickets, undo, wait, write_rows, write_tickets
 
 import dal
 from dal import learn
@@ -86,7 +86,7 @@ def test_answers_go_on_during_a_training_and_reach_the_next(gate):
     truth = write_tickets(tickets(60), labelled=10)
     with opened() as session:
         session.train_in_background()
-        session.wait()
+        wait(session)
         gate.clear()
         asked = [text for _ in range(4) for text in answer_batch(session, truth)]
         session.rename(["bug"], "defect")
@@ -94,7 +94,7 @@ def test_answers_go_on_during_a_training_and_reach_the_next(gate):
         assert session.status().training
         assert sorted(session.likeliest(session.next_batch()[0])) == ["billing", "defect"]
         gate.set()
-        session.wait()
+        wait(session)
         assert session.status().labels["defect"] == 5 + sum(truth[text] == "bug" for text in asked)
         assert session.train() is None
         assert session.model().classes == ["billing", "defect"]
@@ -104,13 +104,13 @@ def test_the_first_model_comes_with_the_second_class_and_follows_a_renamed_find(
     truth = write_tickets(tickets(60))
     with opened(find="bug") as session:
         session.train_in_background()
-        session.wait()
+        wait(session)
         for text in list(truth)[:2]:
             session.answer(text_id(text), truth[text])
-        session.wait()
+        wait(session)
         assert Path("job/model.pt").exists()
         session.rename(["bug"], "defect")
-        session.wait()
+        wait(session)
         assert session.status().screening[:4] == ("defect", [False, True], 0, 58)
         assert session.status().failure == ""
     assert log().settings["find"] == "defect"
@@ -120,7 +120,7 @@ def test_a_failed_training_is_reported_and_answers_go_on():
     truth = write_tickets(tickets(30), labelled=10)
     with opened(vectors="absent.txt") as session:
         session.train_in_background()
-        session.wait()
+        wait(session)
         assert "absent.txt" in session.status().failure
         assert len(answer_batch(session, truth)) == 5
     assert len(log().answers) == 5

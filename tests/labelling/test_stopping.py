@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from scipy.stats import hypergeom
-from using import SHEET, SMALL, answer, fill, output, run, sheet, tickets, write_rows, write_tickets
+from using import SHEET, SMALL, answer, fill, output, run, sheet, tickets, wait, write_rows, write_tickets
 
 from dal_label.session import Session
 from dal_label.stopping import p_value, stopping
@@ -104,8 +104,8 @@ def test_in_the_background_the_first_find_brings_its_like():
         Path("job"), Path("tickets.csv"), Options(settings=SMALL | dict(find="rare"))
     ) as session:
         session.train_in_background()
-        session.wait()
+        wait(session)
         session.answer(text_id(next(iter(truth))), "rare")
-        session.wait()
+        wait(session)
         assert [truth[item.text] for item in session.next_batch()] == ["rare"] * 5
         assert session.likeliest(session.next_batch()[0]) == []

@@ -75,6 +75,12 @@ def undo(session):
     return last and session.undo(last.id, last.votes)
 
 
+def wait(session):
+    """Return when the background has nothing left to do."""
+    while session._is_training():
+        session._training.result()
+
+
 def typing(keys, *words):
     run(*LABEL, *words, keys=keys)
     return log().answers

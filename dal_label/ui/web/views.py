@@ -41,7 +41,7 @@ def listed(session: Session, name: str, words: str, count: int) -> list[Item]:
     if name == "search":
         return session.search(words, count)
     if name == "answers":
-        return session.answered(0, count)
+        return session.answered(count)
     disputes = session.disputes()
     if name == "disputes":
         return disputes[:count]
@@ -90,7 +90,7 @@ def status(session: Session) -> Json:
         audit=dict(size=now.audit_size, labelled=now.audit_labelled, open=now.audit_left, usual=AUDIT_SIZE),
         advice=lines.advice(now).partition(":"),
         label_more=now.label_more,
-        changes=session.changes(),
+        changes=now.changes,
         finds=now.screening and finds,
         trainable=now.trainable,
         training=now.training,
