@@ -1,5 +1,6 @@
 """Writes what other programs open as it is meant: CSV with its mark, workbooks, JSON Lines and RIS."""
 
+import codecs
 import csv
 import io
 import json
@@ -24,11 +25,8 @@ SINGLE = ("TI", "T1", "AB", "N2")  # RIS tags of which other programs keep only 
 
 
 def write_csv(file: IO[bytes], rows: Iterable[Sequence[str]]) -> None:
-    text = io.TextIOWrapper(file, "utf-8-sig", newline="")  # the mark tells Excel that it is UTF-8
-    try:
-        csv.writer(text).writerows(map(as_text, row) for row in rows)
-    finally:
-        text.detach()
+    text = codecs.getwriter("utf-8-sig")(file)  # the mark tells Excel that it is UTF-8
+    csv.writer(text).writerows(map(as_text, row) for row in rows)
 
 
 def as_csv(rows: Iterable[Sequence[str]]) -> bytes:

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from dal import UserError, require
 from dal_label.store import export, folder
 from dal_label.store.answers import Event, Log, WrittenSheet, checksum, text_id
 from dal_label.store.file_ids import file_ids
 from dal_label.store.job import Job
+from dal_text.files.contents import Record
 from dal_text.files.opening import JSON, WORKBOOKS
 from dal_text.files.source import MissingColumn, SeveralWorksheets
 from dal_text.files.spelling import check_classes, class_name, counted, quoted, tidy
@@ -29,12 +30,6 @@ MAX_WORKSHEETS = 10  # that are searched for the sheet
 PEEK = 2**16  # bytes
 UNREADABLE = (".xls", ".xlsb", ".ods", ".fods", ".numbers", ".gsheet")
 RESTORE = "restore it, or move the file out of the folder"
-
-
-class SheetRow(NamedTuple):
-    line: int
-    label: str
-    shown: str
 
 
 def series(name: str) -> tuple[str, int]:
@@ -171,7 +166,7 @@ class Sheets:
         if kept := len(cleared) - len(disputed):
             announce(f"Kept: {counted(kept, 'answer')} now blank in {name}. To change one, give it a class.")
 
-    def current_labels(self, path: Path, entries: dict[str, SheetRow], renames: int) -> dict[str, str]:
+    def current_labels(self, path: Path, entries: dict[str, Record], renames: int) -> dict[str, str]:
         """A cell names its class as it was called when the sheet was written, after that many renames."""
         classes = self.job.classes()
         names = {}
@@ -181,7 +176,7 @@ class Sheets:
                 remark(f"In {path}, which is older than the rename, {cell!r} is read as {names[cell]!r}.")
         return {text: names[entry.label] for text, entry in entries.items()}
 
-    def answers(self, path: Path, new: dict[str, SheetRow], labels: dict[str, str]) -> Iterator[Event]:
+    def answers(self, path: Path, new: dict[str, Record], labels: dict[str, str]) -> Iterator[Event]:
         lines = {label: new[text].line for text, label in reversed(labels.items())}
         self.check(path, lines, self.respellings(path.name, labels))
         is_review = series(path.name)[0] == "review"  # a second look has the last word
@@ -217,7 +212,7 @@ class Sheets:
             for notice in check_classes(path, fresh, classes):
                 remark(notice)
 
-    def read(self, path: Path) -> tuple[dict[str, SheetRow], dict[str, str]]:
+    def read(self, path: Path) -> tuple[dict[str, Record], dict[str, str]]:
         """Each text's row, and by id the label of each row whose text the file lacks.
 
         Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number.
@@ -229,14 +224,14 @@ class Sheets:
             missing = table.column(column, needed=False) is None
             require(not missing, f"{path} has no column {column!r}: {RESTORE}")
         id_at = table.column("id") or 0
-        entries: dict[str, SheetRow] = {}
+        entries: dict[str, Record] = {}
         unmatched: dict[str, str] = {}
         filled: set[str] = set()
-        for line, cells, shown, label in table:
-            filled.update(name for name, cell in zip(table.columns, cells, strict=True) if cell.strip())
-            id_ = cells[id_at].strip().lower()
-            label = escaped.get(label, label)
-            where = table.where(line)
+        for row in table:
+            filled.update(name for name, cell in zip(table.columns, row.cells, strict=True) if cell.strip())
+            id_ = row.cells[id_at].strip().lower()
+            label = escaped.get(row.label, row.label)
+            where = table.where(row.line)
             if label and not re.fullmatch(ID, id_):
                 raise UserError(f"{where} has a label but no id: restore the id, or clear the label")
             text = self.job.by_id.get(id_)
@@ -244,7 +239,7 @@ class Sheets:
                 if re.fullmatch(ID, id_):
                     unmatched[id_] = unmatched.get(id_) or label
             elif text not in entries or not entries[text].label:
-                entries[text] = SheetRow(line, label, shown)
+                entries[text] = row._replace(label=label)
             else:
                 same = label in ("", entries[text].label)
                 require(same, f"{where} gives a text a second, different label: keep one")
@@ -302,15 +297,15 @@ class Sheets:
         return path
 
 
-def check_order(table: Table, entries: dict[str, SheetRow], job: Job) -> None:
+def check_order(table: Table, entries: dict[str, Record], job: Job) -> None:
     """Refuse texts that were sorted without their ids. A short one may just have been rewritten, 07 as 7."""
     forms: dict[str, set[str]] = defaultdict(set)
     for key in entries:
         for text in (key, job.texts[job.key_of(key)]):
             forms[key] |= {text, tidy(shortened(text)), tidy(as_text(shortened(text)))}
     written = set().union(*forms.values())
-    written |= {entry.shown for entry in entries.values() if entry.shown in job.rows}
-    moved = [row for key, row in entries.items() if row.shown in written and row.shown not in forms[key]]
-    if len(moved) > 2 or any(len(entry.shown) > 20 for entry in moved):
+    written |= {entry.text for entry in entries.values() if entry.text in job.rows}
+    moved = [row for key, row in entries.items() if row.text in written and row.text not in forms[key]]
+    if len(moved) > 2 or any(len(entry.text) > 20 for entry in moved):
         where = table.where(moved[0].line)
         raise UserError(f"{where} has another row's text: undo the sort, and sort whole rows")
