@@ -23,8 +23,10 @@ class Console:
         self._clock: threading.Thread | None = None
 
     def __call__(self, notice: Notice) -> None:
-        self._stop_clock()
-        if notice.kind == "work":
+        self._done.set()
+        if self._clock:
+            self._clock.join()
+        if notice.kind == "work" and notice.text:
             self._show_work(notice.text)
         elif notice.kind == "result" and self._results:
             say(notice.text)
@@ -32,8 +34,6 @@ class Console:
             to_standard_error(notice)
 
     def _show_work(self, work: str) -> None:
-        if not work:
-            return
         if not sys.stderr.isatty():
             to_standard_error(Notice("work", work + "…"))
             return
@@ -41,11 +41,6 @@ class Console:
         self._done.clear()
         self._clock = threading.Thread(target=self._tick, args=[bar], daemon=True)
         self._clock.start()
-
-    def _stop_clock(self) -> None:
-        self._done.set()
-        if self._clock:
-            self._clock.join()
 
     def _tick(self, bar: tqdm) -> None:
         with bar:
