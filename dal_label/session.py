@@ -88,8 +88,8 @@ class Session(AbstractContextManager["Session"]):
 
     def __init__(self, options: Options, listener: Listener | None) -> None:
         self.options = options
-        self.notices: list[Notice] = []  # where they go if no listener is given
-        self._listener = listener or self.notices.append
+        self.notices: list[Notice] = []  # all so far
+        self._listener = listener
         self._lock = threading.RLock()  # on the answers
         self._exit = ExitStack()
         self._closed = False
@@ -101,6 +101,11 @@ class Session(AbstractContextManager["Session"]):
         self._out_of_order: set[str] = set()  # texts that were offered as they kept a screening from stopping
         self._passed: set[str] = set()  # those of them that were put aside again
         self._screened: tuple[int, Screening] | None = None  # with the log's version
+
+    def _tell(self, notice: Notice) -> None:
+        self.notices.append(notice)
+        if self._listener:
+            self._listener(notice)
 
     # ---- Opening and closing
 
@@ -177,7 +182,7 @@ class Session(AbstractContextManager["Session"]):
 
     @contextmanager
     def _opening(self) -> Iterator[None]:
-        with listening(self._listener), self._exit:
+        with listening(self._tell), self._exit:
             yield
             self._exit = self._exit.pop_all()  # only a failure lets go of the folder
 
@@ -221,7 +226,7 @@ class Session(AbstractContextManager["Session"]):
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with self._lock, listening(self._listener):
+        with self._lock, listening(self._tell):
             require(self.writable, f"{self.folder} is in use, read-only or closed: nothing was saved")
             yield
 
@@ -481,7 +486,7 @@ class Session(AbstractContextManager["Session"]):
 
     @contextmanager
     def _using_model(self) -> Iterator[Trainer]:
-        with self._trainer.lock, listening(self._listener):
+        with self._trainer.lock, listening(self._tell):
             yield self._trainer
 
     def train(self) -> Trained | None:
@@ -529,7 +534,7 @@ class Session(AbstractContextManager["Session"]):
 
     def report(self, file: Files | None = None, doubts: int = 20) -> report.Report:
         """Test the model on a labelled `file`, or else on the audit; count the classes; doubt labels."""
-        with self._lock, listening(self._listener):
+        with self._lock, listening(self._tell):
             sample = report.file_sample(file, self.options, self._job) if file else None
             sample = sample or report.audit_sample(self._job)
         model = self.model() if sample.truth or not self.wanted else None
@@ -552,7 +557,7 @@ class Session(AbstractContextManager["Session"]):
         """Write the rows that `open` read, with the person's labels; with `included`, only the finds."""
         check_output(output, self._rows.table, self._log)
         model = self.model() if predictions else None
-        with self._lock, listening(self._listener):
+        with self._lock, listening(self._tell):
             labelled = Labelled(self._rows.table, self._rows.records, self._job, included)
         with self._trainer.lock if model else nullcontext():
             labelled.save(output, model, answers=True)
@@ -582,7 +587,7 @@ class Session(AbstractContextManager["Session"]):
             self._failure = ""
         except Exception as error:  # the answering goes on, and the next batch tries again
             self._failure = str(error) or type(error).__name__
-            self._listener(Notice("remark", f"The training failed: {self._failure}"))
+            self._tell(Notice("remark", f"The training failed: {self._failure}"))
 
     def _count_answer(self) -> None:
         self._unlearnt += 1

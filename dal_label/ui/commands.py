@@ -32,12 +32,11 @@ def label(args: Namespace, options: Options) -> None:
 
 
 def label_in_browser(args: Namespace, options: Options) -> None:
-    from dal_label.ui.web import api, server  # the other commands start sooner without Flask
+    from dal_label.ui.web import server  # the other commands start sooner without Flask
 
     require(not args.sheet, "--web writes no sheet: leave out --sheet and --workbook, or --web")
-    board = api.Board(Console())
-    with Session.open(args.out, args.file, options, board) as session:
-        server.serve(session, board, say)
+    with Session.open(args.out, args.file, options, Console()) as session:
+        server.serve(session)
         if session.status().training:
             say("Every answer is saved. The last training is ending, unless you press Ctrl+C again.")
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # torch aborts if Python winds down around its work

@@ -12,7 +12,7 @@ from waitress import wasyncore
 
 from dal_label.session import Session
 from dal_label.store.settings import Options
-from dal_label.ui.web import api, server
+from dal_label.ui.web import server
 from helpers import IN_CI
 
 expect.set_options(timeout=30_000)
@@ -81,10 +81,10 @@ def start_server():
         thread.join()
 
     def start_server(classes=("billing", "bug"), **settings):
-        board, connections = api.Board(lambda notice: None), {}
+        connections = {}
         options = Options({}, classes, SMALL | settings)
-        session = stack.enter_context(Session.open(Path("job"), Path("tickets.csv"), options, board))
-        listening, link = server.listen(session, board, connections)
+        session = stack.enter_context(Session.open(Path("job"), Path("tickets.csv"), options))
+        listening, link = server.listen(session, connections)
         thread = threading.Thread(target=listening.run)
         thread.start()
         stack.callback(stop, listening, connections, thread)

@@ -11,12 +11,11 @@ from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
-from dal_label.ui.web import api, server, views
+from dal_label.ui.web import server, views
 from helpers import quick
 
 TRUTH = tickets(10)
 ANSWER = dict(id=text_id(list(TRUTH)[5]), label="bug", seen={})
-BOARD = api.Board(lambda notice: None)
 
 
 @pytest.fixture
@@ -28,13 +27,13 @@ def session():
 
 @pytest.fixture
 def client(session):
-    return server.application(session, BOARD, "token").test_client()
+    return server.application(session, "token").test_client()
 
 
 def test_it_listens_on_the_loopback_address_with_a_new_token_each_time(session):
     tokens = set()
     for _ in range(2):
-        listening, link = server.listen(session, BOARD, {})
+        listening, link = server.listen(session, {})
         with closing(listening):
             assert listening.socket.getsockname()[0] == "127.0.0.1"
             listening.task_dispatcher.shutdown()

@@ -13,23 +13,6 @@ from dal_label.session import Session
 from dal_label.ui.web import views
 from dal_label.ui.web.views import Json
 from dal_text.files.spelling import class_name
-from dal_text.messages import Listener, Notice
-
-
-class Board:
-    """A listener that keeps for the page what it passes on to another."""
-
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-        self.work = ""
-        self.notices: list[str] = []
-
-    def __call__(self, notice: Notice) -> None:
-        if notice.kind == "work":
-            self.work = notice.text
-        elif notice.kind == "remark" and notice.text not in self.notices:  # results would go stale
-            self.notices.append(notice.text)
-        self._listener(notice)
 
 
 def sent(name: str, kind: Any, of: Any = object) -> Any:
@@ -51,12 +34,12 @@ def counting(name: str, value: object) -> int:
     return int(str(value))
 
 
-def routes(session: Session, board: Board) -> Blueprint:
+def routes(session: Session) -> Blueprint:
     api = Blueprint("api", __name__)
 
     @api.get("/status")
     def status() -> Json:
-        return views.status(session) | dict(work=board.work, notices=board.notices)
+        return views.status(session)
 
     # ---- Asking and answering. A change names its text, and the answers to it that were `seen`.
 

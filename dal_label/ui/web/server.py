@@ -7,7 +7,6 @@ import secrets
 import sys
 import threading
 import webbrowser
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,8 @@ from werkzeug.exceptions import HTTPException
 
 from dal import UserError, printable
 from dal_label.session import Session
-from dal_label.ui.web.api import Board, routes
+from dal_label.ui.console import say
+from dal_label.ui.web.api import routes
 
 ADDRESS = "127.0.0.1"
 THREADS = 8  # more than a browser's six connections, so that a slow report holds up no answer
@@ -32,12 +32,12 @@ HEADERS = {
 }
 
 
-def application(session: Session, board: Board, token: str) -> Flask:
+def application(session: Session, token: str) -> Flask:
     """Every address starts with the token. A cookie would also go to the other servers on this computer."""
     mimetypes.add_type("text/javascript", ".js")  # Windows's registry may say otherwise
     app = Flask(__name__, static_url_path=f"/{token}/static")
     app.config.update(TRUSTED_HOSTS=[ADDRESS, "localhost"], MAX_CONTENT_LENGTH=2**20)
-    app.register_blueprint(routes(session, board), url_prefix=f"/{token}/api")
+    app.register_blueprint(routes(session), url_prefix=f"/{token}/api")
 
     @app.get(f"/{token}/")
     def page() -> Response:
@@ -68,10 +68,10 @@ def application(session: Session, board: Board, token: str) -> Flask:
     return app
 
 
-def listen(session: Session, board: Board, connections: dict[int, Any]) -> tuple[BaseWSGIServer, str]:
+def listen(session: Session, connections: dict[int, Any]) -> tuple[BaseWSGIServer, str]:
     """A server on a free port, which has yet to `run`, and the page's link."""
     token = secrets.token_urlsafe(24)
-    app = application(session, board, token)
+    app = application(session, token)
     server = create_server(app, connections, host=ADDRESS, port=0, threads=THREADS)
     assert isinstance(server, BaseWSGIServer)
     return server, f"http://{ADDRESS}:{server.getsockname()[1]}/{token}/"
@@ -87,10 +87,10 @@ def open_browser(link: str, file: Path) -> None:
         threading.Thread(target=webbrowser.open, args=[file.resolve().as_uri()], daemon=True).start()
 
 
-def serve(session: Session, board: Board, say: Callable[[str], None]) -> None:
+def serve(session: Session) -> None:
     """Open the page, and serve it until Ctrl+C. Then no connection stays open for it to wait on."""
     connections: dict[int, Any] = {}
-    server, link = listen(session, board, connections)
+    server, link = listen(session, connections)
     file = session.folder / "dal-link.html"
     try:
         say(f"Label at {link}")

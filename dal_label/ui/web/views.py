@@ -79,7 +79,10 @@ def status(session: Session) -> Json:
     finds = dict(at=[read for read, hit in enumerate(hits, 1) if hit], read=len(hits))
     counts = [(sum(hits), "found"), (now.labelled, "labelled"), (now.skipped, "skipped")]
     counts += [(now.disputes, "disputed"), (now.audit_left, "to audit")]
+    remarks = [text for kind, text in session.notices if kind == "remark"]  # results would go stale
     return dict(
+        notices=list(dict.fromkeys(remarks)),
+        work=next((text for kind, text in reversed(session.notices) if kind == "work"), ""),
         name=session.folder.resolve().name,
         version=now.version,
         counts=[pair for pair in counts if pair[0]] + [(now.left, "left")],
