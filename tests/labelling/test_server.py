@@ -11,7 +11,7 @@ from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
-from dal_label.ui.web import server, views
+from dal_label.ui.web import api, server
 from helpers import quick
 
 TRUTH = tickets(10)
@@ -122,7 +122,7 @@ def test_no_request_gets_500(client):
     ("the <p> tag and <b> fail if p<0.05 or x>1", "the <p> tag and <b> fail if p<0.05 or x>1"),
 ])  # fmt: skip
 def test_formatting_that_was_left_in_a_text_is_not_shown_raw(text, shown):
-    assert views.readable(text) == shown
+    assert api.readable(text) == shown
 
 
 def test_a_list_says_whether_it_has_more(client):
@@ -134,15 +134,15 @@ def test_the_report_names_no_command():
     rows = list(TRUTH.items())
     write_rows("tickets.csv", [("text", "label"), *rows, rows[0], ("one more ticket", "")])
     with Session.open(Path("job"), Path("tickets.csv"), Options(settings=SMALL)) as session:
-        report = str(views.report(session))
+        report = server.application(session, "token").test_client().get("/token/api/report").text
     assert "The download labels every row" in report
     assert "`" not in report
 
 
 def test_an_excerpt_holds_the_word_that_was_searched_for():
     text = "a" * 500 + " Refund " + "b" * 500
-    assert views.excerpt(text, "refund") == "…" + text[441:681] + "…"
-    assert views.excerpt(text, "") == "a" * 240 + "…"
+    assert api.excerpt(text, "refund") == "…" + text[441:681] + "…"
+    assert api.excerpt(text, "") == "a" * 240 + "…"
 
 
 def test_the_page_and_a_sheet_exclude_each_other(capsys):
