@@ -13,8 +13,8 @@ from typing import Any
 from dal import UserError, require
 from dal_label.store import export, folder
 from dal_label.store.answers import Event, Log, WrittenSheet, checksum, text_id
-from dal_label.store.file_ids import file_ids
 from dal_label.store.job import Job
+from dal_text.files.columns import ID_NAME
 from dal_text.files.contents import Record
 from dal_text.files.opening import JSON, WORKBOOKS
 from dal_text.files.source import MissingColumn, SeveralWorksheets
@@ -27,6 +27,7 @@ ID = r"t[0-9a-f]{15}"
 COLUMNS = ("id", "label", "text", "suggestion", "file_id")
 READABLE = (".csv", ".tsv", ".txt", "", *WORKBOOKS)
 MAX_WORKSHEETS = 10  # that are searched for the sheet
+LONGEST_IDS = 200  # characters in a cell of file_id
 PEEK = 2**16  # bytes
 UNREADABLE = (".xls", ".xlsb", ".ods", ".fods", ".numbers", ".gsheet")
 RESTORE = "restore it, or move the file out of the folder"
@@ -309,3 +310,39 @@ def check_order(table: Table, entries: dict[str, Record], job: Job) -> None:
     if len(moved) > 2 or any(len(entry.text) > 20 for entry in moved):
         where = table.where(moved[0].line)
         raise UserError(f"{where} has another row's text: undo the sort, and sort whole rows")
+
+
+def ids_in(table: Table, keys: list[str]) -> list[str]:
+    """Of the columns named like an id, the most varied counts, if it tells most of the texts apart."""
+    values: dict[int, set[str]] = {}
+    for at, name in enumerate(table.columns):
+        named = ID_NAME.fullmatch(name.strip()) or class_name(name) == "doi"
+        if named and at not in (*table.text_ats, table.label_at):
+            values[at] = set()
+    if not values:
+        return []
+    copies: dict[str, list[Record]] = {key: [] for key in keys}
+    distinct = set()
+    for record in table:
+        key = table.key(record)
+        distinct.add(hash(key))
+        if key in copies:
+            copies[key].append(record)
+        for at, seen in values.items():
+            seen.add(record.cells[at].strip())
+    best = max(values, key=lambda at: len(values[at] - {""}))
+    if 2 * len(values[best] - {""}) <= len(distinct):
+        return []
+    cells = []
+    for key in keys:
+        ids = dict.fromkeys(tidy(record.cells[best]) for record in copies[key])
+        cells.append(shortened(", ".join(filter(None, ids)), LONGEST_IDS))
+    return cells
+
+
+def file_ids(log: Log, keys: list[str]) -> list[str]:
+    """For each text, the ids that the person's file has for its copies. Empty if it has none, or is gone."""
+    if files := folder.source_of(log):
+        with suppress(UserError):  # opening the folder has said why the file cannot be read
+            return ids_in(folder.open_table(files, folder.reading_of(files, {}, log), log, []), keys)
+    return []

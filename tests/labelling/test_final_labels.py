@@ -18,7 +18,7 @@ from using import (
     write_tickets,
 )
 
-from dal_label.store.file_ids import ids_in
+from dal_label.store.sheets import ids_in
 from dal_text.files.table import Table
 
 
