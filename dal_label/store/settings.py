@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import dal
@@ -33,14 +32,6 @@ class Options:
     @property
     def device(self) -> str:
         return str(self.settings.get("device", "auto"))
-
-
-def from_file(path: Path | None) -> Values:
-    """The settings in the file of --settings."""
-    stored = Settings.read(path) if path else {}
-    for name in WITHOUT_EFFECT:
-        require(name not in stored, f"{name!r} in {path} is for dal.py's simulations: take it out")
-    return stored
 
 
 def normalised(settings: Values) -> Values:

@@ -22,8 +22,7 @@ from typing import Any
 
 import dal
 from dal import require
-from dal_label.store import settings
-from dal_label.store.settings import READING, Options
+from dal_label.store.settings import READING, WITHOUT_EFFECT, Options
 from dal_label.ui.commands import audit, label, predict, rename, report
 from dal_text.files.columns import MAX_CLASSES
 from dal_text.files.source import as_one
@@ -152,7 +151,10 @@ def given_flags(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any
 def options_of(args: argparse.Namespace, labelling: bool) -> Options:
     """The flags, over the file that --settings names."""
     classes = declared_classes(args)
-    stored = settings.from_file(args.settings) if labelling else {}
+    stored = Settings.read(args.settings) if labelling and args.settings else {}
+    for name in stored:
+        problem = f"{name!r} in {args.settings} is for dal.py's simulations"
+        require(name not in WITHOUT_EFFECT, f"{problem}: take it out")
     reading = {name: value for name, value in stored.items() if name in READING}
     model = {name: value for name, value in stored.items() if name not in READING}
     if labelling and args.sheet:
