@@ -9,7 +9,7 @@ export function classes(root) {
   const ticks = html("div", { class: "ticks" });
   const names = { placeholder: "New name", "aria-label": "New name" };
   const input = html("input", { dir: "auto", required: true, ...names });
-  const send = html("button", { class: "primary" });
+  const send = html("button");
   const ticked = () => [...ticks.querySelectorAll(":checked")].map((box) => box.value);
 
   /** The server says which classes would become one, and merges only those that it is told. */
