@@ -112,9 +112,7 @@ def routes(session: Session) -> Blueprint:
             name=session.folder.resolve().name,
             counts=[pair for pair in counts if pair[0]] + [(now.left, "left")],
             labels=list(now.labels.items()),
-            audit=dict(
-                size=now.audit_size, labelled=now.audit_labelled, open=now.audit_left, usual=AUDIT_SIZE
-            ),
+            audit_usual=AUDIT_SIZE,
             advice=lines.advice(now).partition(":"),
             label_more=now.label_more,
             finds=now.screening and finds,
@@ -172,9 +170,8 @@ def routes(session: Session) -> Blueprint:
     def listing(name: str) -> Json:
         count, words = counting("count", request.args["count"]), request.args.get("words", "")
         if name == "doubts":
-            entries = [
-                entry(session.item(one.id)) | dict(rival=one.rival) for one in session.doubts(count + 1)
-            ]
+            doubts = session.doubts(count + 1)
+            entries = [entry(session.item(doubt.id)) | dict(rival=doubt.rival) for doubt in doubts]
         else:
             entries = [entry(item, words) for item in listed(session, name, words, count + 1)]
         return dict(entries=entries[:count], more=len(entries) > count)
@@ -199,14 +196,10 @@ def routes(session: Session) -> Blueprint:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"{name}.{ending}")
             session.export(file, included=name == "included", predictions=name == "predicted")
-            return attachment(file.read_bytes())
+            return send_file(io.BytesIO(file.read_bytes()), as_attachment=True, download_name=file.name)
 
     @api.get("/answers.jsonl")
     def log() -> Response:
-        return attachment(session.saved_log())
+        return send_file(io.BytesIO(session.saved_log()), as_attachment=True, download_name="answers.jsonl")
 
     return api
-
-
-def attachment(content: bytes) -> Response:
-    return send_file(io.BytesIO(content), as_attachment=True, download_name=Path(request.path).name)

@@ -2,7 +2,7 @@
 
 const GONE = "dal is not answering. If it has stopped, run the same command again and open its new link";
 
-async function request(path, options) {
+export async function request(path, options) {
   const response = await fetch(`api/${path}`, options).catch(() => {
     throw new Error(GONE);
   });
@@ -17,10 +17,6 @@ export async function get(path, query = {}) {
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
-}
-
-export async function getFile(path) {
-  return (await request(path)).blob();
 }
 
 const turns = new Map();

@@ -25,12 +25,12 @@ function ask(place, queue, end) {
   step(askAnew);
 }
 
-function labelEnd({ left, audit, skipped, disputes }) {
+function labelEnd({ left, audit_left, skipped, disputes }) {
   const lead = (count, view, what) =>
     count > 0 && html("p", {}, link(view, `${counted(count, "text")} ${what}`));
   const waiting = [
     lead(left, "label", "to ask about"),
-    lead(audit.open, "audit", "of the audit"),
+    lead(audit_left, "audit", "of the audit"),
     lead(skipped, "review", "put aside"),
     lead(disputes, "review", "with labels that disagree"),
   ];
@@ -40,7 +40,7 @@ function labelEnd({ left, audit, skipped, disputes }) {
 
 export const label = (root) => ask(root, "label", labelEnd);
 
-function auditEnd({ left, audit: { size, labelled, usual } }, askAnew) {
+function auditEnd({ left, audit_size: size, audit_labelled: labelled, audit_usual: usual }, askAnew) {
   async function draw() {
     await post("audit", { size: size + usual });
     await askAnew();
@@ -55,7 +55,7 @@ function auditEnd({ left, audit: { size, labelled, usual } }, askAnew) {
 export function audit(root) {
   const [meter, place] = [html("p", { class: "meter" }), html("div")];
   fill(root, meter, place);
-  watch(meter, ({ audit: { size, open } }) => {
+  watch(meter, ({ audit_size: size, audit_left: open }) => {
     const bar = html("progress", { max: size, value: size - open, "aria-label": "The audit" });
     fill(meter, open > 0 && [`Audit: ${number(open)} left`, bar]);
   });

@@ -1,6 +1,6 @@
 // The view of how far the work has come: the report's answers, the downloads, then the details.
 
-import { get, getFile, inTurn } from "./api.js";
+import { get, inTurn, request } from "./api.js";
 import { bars, curve } from "./charts.js";
 import { button, card, fill, html, sentence, waiting } from "./dom.js";
 import { status, watch } from "./status.js";
@@ -25,12 +25,13 @@ function findsCard({ finds }) {
 function downloads({ finds, trainable, lost }) {
   const state = html("div", { role: "status" });
   function format(file, ending) {
-    function offer(blob) {
-      html("a", { href: URL.createObjectURL(blob), download: `${status.name}-${file}.${ending}` }).click();
+    async function download() {
+      const reply = await request(`${file}.${ending}`);
+      const href = URL.createObjectURL(await reply.blob());
+      html("a", { href, download: `${status.name}-${file}.${ending}` }).click();
       fill(state);
     }
-    const fetched = () => getFile(`${file}.${ending}`).then(offer, (error) => fill(state, failure(error)));
-    const ask = inTurn(file, document.body, fetched);
+    const ask = inTurn(file, document.body, () => download().catch((error) => fill(state, failure(error))));
     return button(FORMATS[ending], () => {
       fill(state, waiting("Preparing the file…"));
       ask();
