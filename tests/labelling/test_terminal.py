@@ -15,7 +15,7 @@ from prompt_toolkit.document import Document
 from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_rows, write_tickets
 
 from dal_label.store import folder
-from dal_label.ui import keyboard, terminal
+from dal_label.ui import terminal
 from dal_label.ui.menu import KEYS, key_menu
 from dal_text.classifier import Classifier
 
@@ -103,7 +103,7 @@ def test_a_text_is_shown_with_its_title_its_line_breaks_and_its_other_columns(ca
     ("see abcdefghijklmnop", ["see abcdefgh", "ijklmnop"]),
 ])  # fmt: skip
 def test_a_terminal_wraps_at_spaces_and_counts_wide_characters_twice(monkeypatch, text, lines):
-    monkeypatch.setattr(keyboard, "interactive", lambda: True)
+    monkeypatch.setattr(terminal, "interactive", lambda: True)
     monkeypatch.setenv("COLUMNS", "12")
     assert terminal.wrapped(text) == lines
 
@@ -114,7 +114,7 @@ def test_a_terminal_wraps_at_spaces_and_counts_wide_characters_twice(monkeypatch
     ("fee ca", ["card_fee"]),
 ])  # fmt: skip
 def test_completion_matches_words_anywhere(typed, offered):
-    completer = keyboard.Classes(["lost_card", "card_fee", "card", "fee"])
+    completer = terminal.Classes(["lost_card", "card_fee", "card", "fee"])
     assert [one.text for one in completer.get_completions(Document(typed), CompleteEvent())] == offered
 
 
