@@ -44,10 +44,12 @@ def write_json_lines(file: IO[bytes], rows: Iterator[list[str]]) -> None:
 
 
 @contextmanager
-def workbook(file: IO[bytes], **options: bool) -> Iterator[Any]:
+def workbook(file: IO[bytes], **options: bool) -> Iterator[tuple[Any, Any]]:
     try:
         with xlsxwriter.Workbook(file, options) as book:
-            yield book
+            page = book.add_worksheet("texts")
+            page.freeze_panes(1, 0)
+            yield book, page
     except FileCreateError as error:
         raise error.args[0] from error  # the OSError that it wraps
 
@@ -64,15 +66,13 @@ def write_text(page: Any, row: int, column: int, text: str, style: Any) -> None:
 def as_sheet(rows: Sequence[Sequence[str]], classes: Sequence[str]) -> bytes:
     """A workbook to fill in, of the columns id, label, text, and perhaps suggestion and file_id."""
     file = io.BytesIO()
-    with workbook(file, in_memory=True) as book:
+    with workbook(file, in_memory=True) as (book, page):
         plain = book.add_format({"num_format": "@", "valign": "top"})  # so that a typed `1-2` is no date
         wrapped = book.add_format({"text_wrap": True, "valign": "top"})
         bold = book.add_format({"bold": True})
         class_width = min(50, max([14, *map(len, classes)]) + 2)
         widths = [19, class_width, TEXT_WIDTH, class_width, class_width]
         styles = [plain, plain, wrapped, plain, plain]
-        page = book.add_worksheet("texts")
-        page.freeze_panes(1, 0)
         for column, width in enumerate(widths):
             page.set_column(column, column, width)
         for row, cells in enumerate(rows):
@@ -80,28 +80,21 @@ def as_sheet(rows: Sequence[Sequence[str]], classes: Sequence[str]) -> bytes:
             page.set_row(row, min(MAX_HEIGHT, LINE_HEIGHT * lines + 4))
             for column, cell in enumerate(cells):
                 write_text(page, row, column, cell, styles[column] if row else bold)
-        if classes:
-            add_drop_down(book, page, len(rows) - 1, classes, plain)
+        if classes:  # on a hidden worksheet, as a list within the drop-down may have only 255 characters
+            names = book.add_worksheet("classes")
+            names.hide()
+            for row, name in enumerate(classes):
+                write_text(names, row, 0, name, plain)
+            rule = dict(validate="list", source=f"=classes!$A$1:$A${len(classes)}", error_type="warning")
+            message = "This is not one of the classes. To keep it, add it with --classes."
+            page.data_validation(1, 1, len(rows) - 1, 1, rule | dict(error_message=message))
     return file.getvalue()
-
-
-def add_drop_down(book: Any, page: Any, rows: int, classes: Sequence[str], style: Any) -> None:
-    """The classes are on a hidden worksheet, as a list within the rule may have only 255 characters."""
-    names = book.add_worksheet("classes")
-    names.hide()
-    for row, name in enumerate(classes):
-        write_text(names, row, 0, name, style)
-    rule = dict(validate="list", source=f"=classes!$A$1:$A${len(classes)}", error_type="warning")
-    message = "This is not one of the classes. To keep it, add it with --classes."
-    page.data_validation(1, 1, rows, 1, rule | dict(error_message=message))
 
 
 def write_table(file: IO[bytes], rows: Iterable[Sequence[str]], numeric: range) -> None:
     """A workbook of any length, in which all is text but the `numeric` columns."""
     fix = "give --output a name that ends in .csv"
-    with workbook(file, constant_memory=True) as book:
-        page = book.add_worksheet("texts")
-        page.freeze_panes(1, 0)
+    with workbook(file, constant_memory=True) as (book, page):
         style = book.add_format()
         for row, cells in enumerate(rows):
             require(row < MAX_ROWS, f"a workbook holds only {MAX_ROWS:,} rows: {fix}")
