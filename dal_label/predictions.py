@@ -10,12 +10,10 @@ from dal_label.status import put_aside
 from dal_label.store import export, folder
 from dal_label.store.answers import Log, Votes
 from dal_label.store.job import Job
-from dal_label.store.settings import Options
 from dal_label.store.sheets import series
 from dal_text import disk
 from dal_text.classifier import Classifier
 from dal_text.files.contents import Record
-from dal_text.files.source import Files
 from dal_text.files.spelling import class_name, counted
 from dal_text.files.table import Table
 from dal_text.files.tagged import Fields
@@ -140,13 +138,3 @@ def check_output(output: Path, table: Table, log: Log) -> None:
     in_folder = output.resolve().parent == log.path.resolve().parent
     sheet = in_folder and (series(output.name)[0] or log.sheets.get(output.name, {}).get("sha256"))
     require(not sheet, f"--output {output} is named like a sheet of answers: give another name")
-
-
-def open_file(file: Files, options: Options, log: Log, output: Path | None) -> Table:
-    """The file to predict. A bad row, or a bad name for the output, is refused before any work."""
-    table = folder.open_table(file, folder.reading_of(file, options.reading, log), log, options.classes)
-    if output:
-        check_output(output, table, log)
-    table.scan()
-    folder.remark_on_reading(table, log)
-    return table

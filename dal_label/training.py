@@ -40,10 +40,9 @@ class Trained(NamedTuple):
 
 def stored_model(folder: Path, device: str, encoder: str | None = None) -> Classifier | None:
     """None too if its encoder has changed or gone, as the model can be trained again."""
-    if not (folder / "model.pt").exists():
-        return None
-    with suppress(OtherEncoder):
-        return Classifier.load(folder, device, encoder)
+    if (folder / "model.pt").exists():
+        with suppress(OtherEncoder):
+            return Classifier.load(folder, device, encoder)
     return None
 
 

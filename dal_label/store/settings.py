@@ -34,18 +34,6 @@ class Options:
         return str(self.settings.get("device", "auto"))
 
 
-def normalised(settings: Values) -> Values:
-    """With absolute paths, and with "" for no encoder."""
-    settings = dict(settings)
-    if settings.get("encoder") == "none":
-        settings["encoder"] = ""
-    for name in ("vectors", "encoder", "data_dir"):  # a later command may train from another directory
-        value = settings.get(name, "")
-        if value not in ("", "none", "glove") and os.path.exists(value):
-            settings[name] = os.path.abspath(value)
-    return settings
-
-
 def to_remember(settings: Values) -> Values:
     """The settings that a folder remembers. They name no code, so a colleague's folder cannot run any."""
     remembered = Settings.flags().keys() - {*WITHOUT_EFFECT, *READING, *PER_COMMAND}  # older logs have more
@@ -54,8 +42,15 @@ def to_remember(settings: Values) -> Values:
 
 
 def over_folder(log: Log, settings: Values) -> Values:
-    """`settings` over the folder's, with the size of a batch."""
-    chosen = dal.layered(to_remember(log.settings), normalised(settings))
+    """`settings` over the folder's, with absolute paths, "" for no encoder, and the size of a batch."""
+    given = dict(settings)
+    if given.get("encoder") == "none":
+        given["encoder"] = ""
+    for name in ("vectors", "encoder", "data_dir"):  # a later command may train from another directory
+        value = given.get(name, "")
+        if value not in ("", "none", "glove") and os.path.exists(value):
+            given[name] = os.path.abspath(value)
+    chosen = dal.layered(to_remember(log.settings), given)
     chosen.setdefault("query", min(BATCH, chosen.get("pool_sample", BATCH)))
     return chosen
 

@@ -136,7 +136,13 @@ def rename(args: Namespace, options: Options) -> None:
 
 def predict(args: Namespace, options: Options) -> None:
     """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
-    table = predictions.open_file(args.file, options, folder.read_only(args.out), args.output)
+    log = folder.read_only(args.out)
+    reading = folder.reading_of(args.file, options.reading, log)
+    table = folder.open_table(args.file, reading, log, options.classes)
+    if args.output:
+        predictions.check_output(args.output, table, log)
+    table.scan()  # a bad row, like a bad name for the output, is refused before any work
+    folder.remark_on_reading(table, log)
     model, job = current(args.out, args.file, options, Console(results=False))
     fix = "label texts of at least two classes, or give --answers for your own labels"
     require(model or args.answers or args.included, f"{args.out} has no model yet: {fix}")
