@@ -130,8 +130,9 @@ def rename(args: Namespace, options: Options) -> None:
     *old, new = args.names
     with Session.answers_only(args.out, Console()) as session:
         done = session.rename(old, new)
-    change = f"{', '.join(map(repr, done.old))} {'merged into' if done.merged else 'renamed'} {done.new!r}"
-    say(f"{change}, with {counted(done.labels, 'label')}. The next command trains again.")
+    names = ", ".join(map(repr, done.old))
+    verb = "merged into" if done.merged else "renamed"
+    say(f"{names} {verb} {done.new!r}, with {counted(done.labels, 'label')}. The next command trains again.")
 
 
 def predict(args: Namespace, options: Options) -> None:

@@ -31,7 +31,8 @@ function downloads({ finds, trainable, lost }) {
       html("a", { href, download: `${status.name}-${file}.${ending}` }).click();
       fill(state);
     }
-    const ask = inTurn(file, document.body, () => download().catch((error) => fill(state, failure(error))));
+    const failed = (error) => fill(state, failure(error));
+    const ask = inTurn(file, document.body, () => download().catch(failed));
     return button(FORMATS[ending], () => {
       fill(state, waiting("Preparing the file…"));
       ask();
