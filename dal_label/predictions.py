@@ -5,18 +5,15 @@ from pathlib import Path
 
 import dal
 from dal import require
-from dal_label import familiarity
-from dal_label.familiarity import Familiarity, Unsure
+from dal_label.familiarity import FEWEST, Familiarity, compare, sample, unsure
 from dal_label.status import put_aside
 from dal_label.store import export, folder
 from dal_label.store.answers import Log, Votes
 from dal_label.store.job import Job
-from dal_label.store.settings import Options
 from dal_label.store.sheets import series
 from dal_text import disk
 from dal_text.classifier import Classifier
 from dal_text.files.contents import Record
-from dal_text.files.source import Files
 from dal_text.files.spelling import class_name, counted
 from dal_text.files.table import Table
 from dal_text.files.tagged import Fields
@@ -120,15 +117,16 @@ def predicted_cells(model: Classifier | None, records: list[Record]) -> list[lis
     return [[model.classes[c], f"{p:.4f}", f"{h:.4f}"] if text else [""] * 3 for text, c, p, h in rows]
 
 
-def compared(table: Table, model: Classifier, job: Job) -> tuple[Unsure, Familiarity] | None:
-    """The file's new texts beside the folder's. None if either are too few, or the folder has no copy."""
-    own = set(job.texts.values())
-    new = familiarity.new_sample(own, (record.text for record in table))
-    found = familiarity.compare(own, new)
+def compared(table: Table, model: Classifier, job: Job) -> tuple[Familiarity, float, float | None] | None:
+    """The file's new texts beside the folder's. None if either are too few, or the folder has no copy.
+
+    With the shares of unsure predictions, among those and among the folder's texts that were not trained on.
+    """
+    found = compare(set(job.texts.values()), (record.text for record in table))
     if found is None:
         return None
-    unlearnt = familiarity.sample(job.texts[key] for key in job.texts.keys() - job.taught().keys())
-    return familiarity.unsure(model, new, unlearnt), found
+    unlearnt = sample(job.texts[key] for key in job.texts.keys() - job.taught().keys())
+    return found, unsure(model, found.new), unsure(model, unlearnt) if len(unlearnt) >= FEWEST else None
 
 
 def check_output(output: Path, table: Table, log: Log) -> None:
@@ -140,13 +138,3 @@ def check_output(output: Path, table: Table, log: Log) -> None:
     in_folder = output.resolve().parent == log.path.resolve().parent
     sheet = in_folder and (series(output.name)[0] or log.sheets.get(output.name, {}).get("sha256"))
     require(not sheet, f"--output {output} is named like a sheet of answers: give another name")
-
-
-def open_file(file: Files, options: Options, log: Log, output: Path | None) -> Table:
-    """The file to predict. A bad row, or a bad name for the output, is refused before any work."""
-    table = folder.open_table(file, folder.reading_of(file, options.reading, log), log, options.classes)
-    if output:
-        check_output(output, table, log)
-    table.scan()
-    folder.remark_on_reading(table, log)
-    return table

@@ -18,7 +18,7 @@ import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,15 +81,15 @@ class Sheet(NamedTuple):
     texts: int
 
 
-class Session:
+class Session(AbstractContextManager["Session"]):
     """Get one from `open`, `resume` or `answers_only`, and close it, as it holds the folder's lock."""
 
     _rows: FileRows  # only from `open`, and so are `origin`, `search` and `export`
 
     def __init__(self, options: Options, listener: Listener | None) -> None:
         self.options = options
-        self.notices: list[Notice] = []  # where they go if no listener is given
-        self._listener = listener or self.notices.append
+        self.notices: list[Notice] = []  # all so far
+        self._listener = listener
         self._lock = threading.RLock()  # on the answers
         self._exit = ExitStack()
         self._closed = False
@@ -101,6 +101,11 @@ class Session:
         self._out_of_order: set[str] = set()  # texts that were offered as they kept a screening from stopping
         self._passed: set[str] = set()  # those of them that were put aside again
         self._screened: tuple[int, Screening] | None = None  # with the log's version
+
+    def _tell(self, notice: Notice) -> None:
+        self.notices.append(notice)
+        if self._listener:
+            self._listener(notice)
 
     # ---- Opening and closing
 
@@ -177,7 +182,7 @@ class Session:
 
     @contextmanager
     def _opening(self) -> Iterator[None]:
-        with listening(self._listener), self._exit:
+        with listening(self._tell), self._exit:
             yield
             self._exit = self._exit.pop_all()  # only a failure lets go of the folder
 
@@ -203,9 +208,6 @@ class Session:
             self._log.file = None
             self._exit.close()
 
-    def __enter__(self) -> Session:
-        return self
-
     def __exit__(self, *error: object) -> None:
         self.close()
 
@@ -224,7 +226,7 @@ class Session:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with self._lock, listening(self._listener):
+        with self._lock, listening(self._tell):
             require(self.writable, f"{self.folder} is in use, read-only or closed: nothing was saved")
             yield
 
@@ -285,10 +287,10 @@ class Session:
         """The text with this id, or those whose rows hold all of the words, the best first."""
         return self._items(self._job.present([words.strip()]) or self._rows.search(words, limit))
 
-    def answered(self, start: int = 0, limit: int = 50) -> list[Item]:
+    def answered(self, limit: int = 50) -> list[Item]:
         """The texts that were answered or skipped, the latest first."""
         with self._lock:
-            return self._items(itertools.islice(self._job.latest_answers(), start, start + limit))
+            return self._items(itertools.islice(self._job.latest_answers(), limit))
 
     def last_answer(self, audit: bool = False) -> Item | None:
         """The latest answer or skip, of the audit or of the labelling."""
@@ -417,6 +419,7 @@ class Session:
                 audit_labelled=sum(bool(job.known.get(key)) for key in audited),
                 audit_left=audit_left,
                 settling=self._trainer.settling(),
+                changes=self._trainer.notes.get("changes", []),
                 screening=self._screening(),
                 training=self._is_training(),
                 failure=self._failure,
@@ -428,10 +431,6 @@ class Session:
         if self.wanted and (not self._screened or self._screened[0] != self._log.version):
             self._screened = self._log.version, screening(self._job)
         return self._screened[1] if self._screened else None
-
-    def changes(self) -> list[tuple[int, float]]:
-        """For each round that counted towards settling, its labels and the share of changed predictions."""
-        return list(self._trainer.notes.get("changes", []))
 
     # ---- The audit
 
@@ -487,7 +486,7 @@ class Session:
 
     @contextmanager
     def _using_model(self) -> Iterator[Trainer]:
-        with self._trainer.lock, listening(self._listener):
+        with self._trainer.lock, listening(self._tell):
             yield self._trainer
 
     def train(self) -> Trained | None:
@@ -535,7 +534,7 @@ class Session:
 
     def report(self, file: Files | None = None, doubts: int = 20) -> report.Report:
         """Test the model on a labelled `file`, or else on the audit; count the classes; doubt labels."""
-        with self._lock, listening(self._listener):
+        with self._lock, listening(self._tell):
             sample = report.file_sample(file, self.options, self._job) if file else None
             sample = sample or report.audit_sample(self._job)
         model = self.model() if sample.truth or not self.wanted else None
@@ -558,7 +557,7 @@ class Session:
         """Write the rows that `open` read, with the person's labels; with `included`, only the finds."""
         check_output(output, self._rows.table, self._log)
         model = self.model() if predictions else None
-        with self._lock, listening(self._listener):
+        with self._lock, listening(self._tell):
             labelled = Labelled(self._rows.table, self._rows.records, self._job, included)
         with self._trainer.lock if model else nullcontext():
             labelled.save(output, model, answers=True)
@@ -578,11 +577,6 @@ class Session:
             self._background = self._background or ThreadPoolExecutor(1)
             self._request_training()
 
-    def wait(self) -> None:
-        """Return when the background has nothing left to do."""
-        while self._training and self._is_training():
-            self._training.result()
-
     def _is_training(self) -> bool:
         return self._training is not None and not self._training.done()
 
@@ -593,7 +587,7 @@ class Session:
             self._failure = ""
         except Exception as error:  # the answering goes on, and the next batch tries again
             self._failure = str(error) or type(error).__name__
-            self._listener(Notice("remark", f"The training failed: {self._failure}"))
+            self._tell(Notice("remark", f"The training failed: {self._failure}"))
 
     def _count_answer(self) -> None:
         self._unlearnt += 1

@@ -22,14 +22,6 @@ class Screening(NamedTuple):
     read: Counts | None  # records and duplicates; None until a folder of dal 0.3 is labelled in again
 
     @property
-    def included(self) -> int:
-        return sum(self.hits)
-
-    @property
-    def excluded(self) -> int:
-        return len(self.hits) - self.included
-
-    @property
     def may_stop(self) -> bool:
         return not (self.stopping.more or self.aside)
 
@@ -94,6 +86,7 @@ class Status(NamedTuple):
     audit_labelled: int
     audit_left: int
     settling: Settling | None
+    changes: list[tuple[int, float]]  # each counted round's labels, and its share of changed predictions
     screening: Screening | None  # under --find
     training: bool  # in the background
     failure: str  # why the last training in the background failed, if it did

@@ -16,6 +16,7 @@ from dal_label.ui import lines
 from dal_label.ui.console import Console, say
 from dal_label.ui.terminal import Terminal
 from dal_text.files.source import each
+from dal_text.files.spelling import counted
 from dal_text.messages import remark
 from dal_text.tables import as_text
 
@@ -31,12 +32,11 @@ def label(args: Namespace, options: Options) -> None:
 
 
 def label_in_browser(args: Namespace, options: Options) -> None:
-    from dal_label.ui.web import api, server  # the other commands start sooner without Flask
+    from dal_label.ui.web import server  # the other commands start sooner without Flask
 
     require(not args.sheet, "--web writes no sheet: leave out --sheet and --workbook, or --web")
-    board = api.Board(Console())
-    with Session.open(args.out, args.file, options, board) as session:
-        server.serve(session, board, say)
+    with Session.open(args.out, args.file, options, Console()) as session:
+        server.serve(session)
         if session.status().training:
             say("Every answer is saved. The last training is ending, unless you press Ctrl+C again.")
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # torch aborts if Python winds down around its work
@@ -46,8 +46,12 @@ def label_in_browser(args: Namespace, options: Options) -> None:
 def train(session: Session, always_say: bool = False) -> None:
     trained = session.train()
     status = session.status()
-    if trained or status.screening or (always_say and status.trainable):
-        say(lines.after_training(trained, status))
+    if status.screening:
+        say(f"{lines.of_finds(status.screening)} {lines.advice(status)}")
+    elif trained or (always_say and status.trainable):
+        line = f"{'Trained on' if trained else 'The model has learnt from'} {status.taught:,} labels."
+        settling = trained.settling if trained else status.settling
+        say(f"{line} {lines.advice(status)}" if settling else line)
 
 
 def label_in_terminal(session: Session) -> None:
@@ -99,7 +103,11 @@ def audit(args: Namespace, options: Options) -> None:
             Terminal(session, auditing=True).ask(session.audit_batch())
         elif sheet := session.write_audit_sheet(args.workbook):
             say(lines.fill_in(sheet, session.status()))
-        say(lines.after_audit(session.status()))
+        status = session.status()
+    line = f"{status.audit_labelled:,} of the audit's {counted(status.audit_size, 'text')} have a label."
+    if status.audit_labelled:
+        line += " `report` gives the accuracy, and a greater --size adds texts."
+    say(line)
 
 
 def report(args: Namespace, options: Options) -> None:
@@ -121,12 +129,21 @@ def rename(args: Namespace, options: Options) -> None:
     """Give classes a new name; if that is a class already, they merge. Your file and sheets are unchanged."""
     *old, new = args.names
     with Session.answers_only(args.out, Console()) as session:
-        say(lines.after_rename(session.rename(old, new)))
+        done = session.rename(old, new)
+    names = ", ".join(map(repr, done.old))
+    verb = "merged into" if done.merged else "renamed"
+    say(f"{names} {verb} {done.new!r}, with {counted(done.labels, 'label')}. The next command trains again.")
 
 
 def predict(args: Namespace, options: Options) -> None:
     """The file's columns, then the class, its probability, and the entropy of the passes' mean, in nats."""
-    table = predictions.open_file(args.file, options, folder.read_only(args.out), args.output)
+    log = folder.read_only(args.out)
+    reading = folder.reading_of(args.file, options.reading, log)
+    table = folder.open_table(args.file, reading, log, options.classes)
+    if args.output:
+        predictions.check_output(args.output, table, log)
+    table.scan()  # a bad row, like a bad name for the output, is refused before any work
+    folder.remark_on_reading(table, log)
     model, job = current(args.out, args.file, options, Console(results=False))
     fix = "label texts of at least two classes, or give --answers for your own labels"
     require(model or args.answers or args.included, f"{args.out} has no model yet: {fix}")

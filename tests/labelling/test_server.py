@@ -11,12 +11,11 @@ from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
-from dal_label.ui.web import api, server, views
+from dal_label.ui.web import api, server
 from helpers import quick
 
 TRUTH = tickets(10)
 ANSWER = dict(id=text_id(list(TRUTH)[5]), label="bug", seen={})
-BOARD = api.Board(lambda notice: None)
 
 
 @pytest.fixture
@@ -28,13 +27,13 @@ def session():
 
 @pytest.fixture
 def client(session):
-    return server.application(session, BOARD, "token").test_client()
+    return server.application(session, "token").test_client()
 
 
 def test_it_listens_on_the_loopback_address_with_a_new_token_each_time(session):
     tokens = set()
     for _ in range(2):
-        listening, link = server.listen(session, BOARD, {})
+        listening, link = server.listen(session, {})
         with closing(listening):
             assert listening.socket.getsockname()[0] == "127.0.0.1"
             listening.task_dispatcher.shutdown()
@@ -123,7 +122,7 @@ def test_no_request_gets_500(client):
     ("the <p> tag and <b> fail if p<0.05 or x>1", "the <p> tag and <b> fail if p<0.05 or x>1"),
 ])  # fmt: skip
 def test_formatting_that_was_left_in_a_text_is_not_shown_raw(text, shown):
-    assert views.readable(text) == shown
+    assert api.readable(text) == shown
 
 
 def test_a_list_says_whether_it_has_more(client):
@@ -135,15 +134,15 @@ def test_the_report_names_no_command():
     rows = list(TRUTH.items())
     write_rows("tickets.csv", [("text", "label"), *rows, rows[0], ("one more ticket", "")])
     with Session.open(Path("job"), Path("tickets.csv"), Options(settings=SMALL)) as session:
-        report = str(views.report(session))
+        report = server.application(session, "token").test_client().get("/token/api/report").text
     assert "The download labels every row" in report
     assert "`" not in report
 
 
 def test_an_excerpt_holds_the_word_that_was_searched_for():
     text = "a" * 500 + " Refund " + "b" * 500
-    assert views.excerpt(text, "refund") == "…" + text[441:681] + "…"
-    assert views.excerpt(text, "") == "a" * 240 + "…"
+    assert api.excerpt(text, "refund") == "…" + text[441:681] + "…"
+    assert api.excerpt(text, "") == "a" * 240 + "…"
 
 
 def test_the_page_and_a_sheet_exclude_each_other(capsys):
