@@ -1,11 +1,9 @@
 """CSV, TSV, and plain text with one text a line."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -136,18 +134,14 @@ class Delimited(Source):
         if self.plain and 2 * tabbed > len(texts):
             fix = f"{BY_NUMBER}, or by name; --text-column 1 2 joins them"
             raise MissingColumn(f"{self.path} has tabs, but no header with the text's column: {fix}")
-        if tabbed:
-            self.doubt(f"some have a tab: if it sets off a label, {BY_NUMBER}")
-            return
+        doubts = [f"some have a tab: if it sets off a label, {BY_NUMBER}"] if tabbed else []
         for pattern, doubt in GLUED.items():
             matches = sum(bool(re.search(pattern, text)) for text in texts)
             if len(texts) > 1 and matches >= 0.9 * len(texts):
-                self.doubt(doubt)
-                return
-
-    def doubt(self, why: str) -> None:
-        hint = f"The lines of {shown(self.path.name)} are taken whole as texts, but {why}."
-        self.notices.append(Hint(hint))
+                doubts.append(doubt)
+        if doubts:
+            hint = f"The lines of {shown(self.path.name)} are taken whole as texts, but {doubts[0]}."
+            self.notices.append(Hint(hint))
 
     def rows(self) -> Iterator[Row]:
         if not self.separator:
@@ -158,54 +152,28 @@ class Delimited(Source):
 
     def records(self, skip: int, separator: str) -> Iterator[Row]:
         """Rows below the first `skip` lines. Many a TSV is unquoted, so there a stray quote is just text."""
-        feed = Feed(itertools.islice(lines(self.path, self.encoding), skip, None))
-        reader = csv.reader(feed, delimiter=separator, skipinitialspace=True, strict=True)
+        rest: Iterator[str] = itertools.islice(lines(self.path, self.encoding), skip, None)
         number = skip + 1
         fix = "quote the text, doubling its own quotes"
-        while True:
+        while (first := next(rest, None)) is not None:
+            rest, again = itertools.tee(rest)  # the lines that a stray quote takes are read again
+            row_lines = itertools.chain([first], rest)
+            reader = csv.reader(row_lines, delimiter=separator, skipinitialspace=True, strict=True)
             try:
                 cells = next(reader)
-            except StopIteration:
-                return
+                count = reader.line_num
             except csv.Error as error:
-                cells = feed.keep_first().rstrip("\r\n").split("\t")
+                cells = first.rstrip("\r\n").split("\t")
+                rest, count = again, 1
                 if separator != "\t" or len(cells) != len(self.columns):
                     cause = TOO_LONG if "field limit" in str(error) else f"{error}: {fix}"
                     raise UserError(f"{self.where(number)}: {cause}") from error
-            count = feed.forget()
             if count > 1 and max(map(len, cells)) > MAX_CHARACTERS:  # the program may have raised csv's limit
                 raise UserError(f"{self.where(number)}: {TOO_LONG}")
             if count > 1 and separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                 raise UserError(f"{self.where(number)}: a quote seems to swallow the next rows: {fix}")
             yield number, cells
             number += count
-
-
-class Feed:
-    """Lines for csv.reader. Those of a row that it could not parse can be taken back."""
-
-    def __init__(self, source: Iterator[str]) -> None:
-        self.source = source
-        self.taken: list[str] = []
-        self.returned: deque[str] = deque()
-
-    def __iter__(self) -> Feed:
-        return self
-
-    def __next__(self) -> str:
-        self.taken.append(self.returned.popleft() if self.returned else next(self.source))
-        return self.taken[-1]
-
-    def keep_first(self) -> str:
-        self.returned.extendleft(reversed(self.taken[1:]))
-        del self.taken[1:]
-        return self.taken[0]
-
-    def forget(self) -> int:
-        """End a row, and give the number of its lines."""
-        count = len(self.taken)
-        self.taken.clear()
-        return count
 
 
 def split(line: str, separator: str) -> list[str]:
