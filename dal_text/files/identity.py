@@ -7,7 +7,6 @@ record, by which the paper is known again among other files, or with another abs
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, replace
 from typing import TypeVar
 
 import dal
@@ -41,7 +40,7 @@ class Identities:
         text = joined(copies).text(self.columns)
         if not text:
             return
-        stored = json.dumps(astuple(copies[0].citation))
+        stored = json.dumps(copies[0].citation)
         is_taken = text in known or text in self.texts
         key, *others = keys or [f"{text} #{dal.digest(stored)[:12]}" if is_taken else text]
         self.keys[number] = key
@@ -61,8 +60,8 @@ class Identities:
         numbers = {key: self.groups.find(citation) for key, citation in cited.items()}
         by_text = self.by_former_text() if len(cited) < len(known) else {}
         numbers |= {key: by_text.get(key) for key in known if key not in cited}
-        pairs = self.groups.numbers.items()
-        whole = unambiguous(((c.title, c.abstract), number) for c, number in pairs if c.abstract_words)
+        pairs = ((c, n) for c, n in self.groups.numbers.items() if self.groups.clues(c).abstract_words)
+        whole = unambiguous(((c.title, c.abstract), number) for c, number in pairs)
         for key, citation in cited.items():
             if numbers[key] is None:  # its DOI or its pages may have been corrected
                 numbers[key] = whole.get((citation.title, citation.abstract))
@@ -71,16 +70,17 @@ class Identities:
         for key in known:
             number = numbers[key]
             if number is None and key in cited:
-                number = rewritten.get(replace(cited[key], abstract=""))
+                number = rewritten.get(cited[key]._replace(abstract=""))
             if number is not None:
                 found[number].append(key)
         return found
 
-    def by_all_but_abstract(self, numbers: Iterable[int]) -> dict[Citation, int]:
+    def by_all_but_abstract(self, numbers: set[int]) -> dict[Citation, int]:
         """These groups by their other cells, if those can tell a paper whose abstract has been rewritten."""
-        pairs = ((citation, number) for number in numbers for citation in self.groups.groups[number])
-        telling = ((c, n) for c, n in pairs if c.authors or c.doi or len(c.title_words) >= SHORT_TITLE)
-        return unambiguous((replace(citation, abstract=""), number) for citation, number in telling)
+        pairs = ((c, n) for c, n in self.groups.numbers.items() if n in numbers)
+        clues = self.groups.clues
+        telling = ((c, n) for c, n in pairs if c.authors or c.doi or len(clues(c).title_words) >= SHORT_TITLE)
+        return unambiguous((citation._replace(abstract=""), number) for citation, number in telling)
 
     def by_former_text(self) -> dict[str, int]:
         """The groups by what dal 0.4 took for their texts. It showed the first of namesakes, kept "[No

@@ -64,7 +64,7 @@ class Paper:
 
     @cached_property
     def citation(self) -> Citation:
-        return Citation(*map(self.cell, Citation.__match_args__))
+        return Citation(*map(self.cell, Citation._fields))
 
 
 def joined(copies: list[Paper]) -> Paper:
