@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from dal_text.files.source import agreed, placed
+from dal_text.files.source import Ignored, Rejected, agreed, placed
 from dal_text.files.spelling import as_list
 
 ANNOTATIONS = ("annotations", "completions")  # Label Studio's key for a list with a member for each person
@@ -50,6 +50,13 @@ def submitted(cell: str, status: str, where: str) -> str:
     pairs = zip(responses, itertools.cycle(statuses))
     kept = [str(label) for label, state in pairs if label is not None and state not in UNFINISHED]
     return agreed(placed(where, kept))
+
+
+def judged(cell: str, answer: str) -> str:
+    """In Prodigy a label is a question, and only the answer `accept` confirms it."""
+    if answer == "ignore":
+        return Ignored(cell)
+    return Rejected(cell) if answer == "reject" and cell != answer else cell
 
 
 def choices_path(record: dict[str, Any]) -> str:

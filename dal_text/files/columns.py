@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 
 from dal_text.files.spelling import class_name
 
@@ -68,11 +68,11 @@ def text_columns(columns: Sequence[str], rows: list[list[str]], label: object) -
 class SpareColumns:
     """The values of the columns that are not read, for as long as they are few enough to be classes."""
 
-    def __init__(self, columns: Sequence[str], positions: Iterable[int]) -> None:
+    def __init__(self, columns: Sequence[str], used: Container[int | None]) -> None:
         self.columns = columns
         self.values: dict[int, Counter[str]] = {}
-        for at in sorted(positions):
-            if not ID_NAME.fullmatch(columns[at].strip()) and not TIME_NAME.fullmatch(columns[at].strip()):
+        for at, name in enumerate(map(str.strip, columns)):
+            if at not in used and not ID_NAME.fullmatch(name) and not TIME_NAME.fullmatch(name):
                 self.values[at] = Counter()
 
     def add(self, cells: list[str]) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source
 from dal_text.files.annotations import PRODIGY_ANSWERS, choices_path, follow, votes
-from dal_text.files.columns import paper_columns, position, text_columns
-from dal_text.files.header import SAMPLE, as_number
-from dal_text.files.source import ENCODING_FIX, MAX_CHARACTERS, MAX_COLUMNS, Ignored, Rejected, Row, Source
+from dal_text.files.columns import paper_columns, text_columns
+from dal_text.files.header import SAMPLE
+from dal_text.files.source import ENCODING_FIX, MAX_CHARACTERS, MAX_COLUMNS, Row, Source
 from dal_text.files.spelling import class_name, quoted
 
 DECODER = json.JSONDecoder(parse_constant=lambda nan: None, strict=False)
@@ -116,7 +116,6 @@ class Objects(Source):
 
     def rows(self) -> Iterator[Row]:
         positions = {key: at for at, key in enumerate(self.columns)}
-        label_at = self.label_position()
         for number, record in self.objects():
             cells = [""] * len(positions)
             if new := [key for key in record if key not in positions]:
@@ -130,20 +129,12 @@ class Objects(Source):
                 raise UserError(f"{self.where(number)} {TOO_DEEP}") from error
             if sum(map(len, cells[: len(cells) - len(self.nested)])) > MAX_CHARACTERS:
                 raise UserError(f"{self.where(number)} exceeds {MAX_CHARACTERS:,} characters: shorten it")
-            if self.from_prodigy and label_at is not None:
-                cells[label_at] = judged(cells[label_at], record.get("answer"))
             yield number, cells
 
     def nested_cell(self, number: int, record: dict[str, Any], path: str) -> str:
         if path == self.wanted.label:
             return source.agreed(source.placed(self.where(number), map(as_cell, votes(record, path))))
         return as_cell(follow(record, path))
-
-    def label_position(self) -> int | None:
-        number = as_number(self.wanted.label)
-        if isinstance(number, int):
-            return number - 1 if 0 < number <= len(self.columns) else None
-        return position(self.columns, [class_name(number)])
 
 
 def find_text(sample: list[dict[str, Any]], wanted: source.Wanted) -> tuple[str, ...]:
@@ -157,13 +148,6 @@ def find_text(sample: list[dict[str, Any]], wanted: source.Wanted) -> tuple[str,
     if "data.text" in keys:
         return ("data.text",)
     return text_columns(keys, [[record.get(key, "") for key in keys] for record in flat], wanted.label)
-
-
-def judged(cell: str, answer: Any) -> str:
-    """In Prodigy a label is a question, and only the answer `accept` confirms it."""
-    if answer == "ignore":
-        return Ignored(cell)
-    return Rejected(cell) if answer == "reject" and cell != answer else cell
 
 
 def as_cell(value: Any) -> str:

@@ -77,6 +77,7 @@ class Source:
 
     unit = "line"
     delimited = False  # whether a line break ends a row
+    from_prodigy = False  # whether the column `answer` says if a label holds
 
     def __init__(self, path: Path, wanted: Wanted) -> None:
         self.path = path

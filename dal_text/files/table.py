@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source, spelling, tagged
-from dal_text.files.annotations import submitted
+from dal_text.files.annotations import judged, submitted
 from dal_text.files.bibliography import Papers, tagged_papers
 from dal_text.files.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns, position
 from dal_text.files.contents import Contents, Copy, Counts, Record, RowLabels, sole
@@ -70,7 +70,6 @@ class Table:
         self.path = self.paths[0]
         wanted = Wanted(as_columns(text_column), as_columns([label_column])[0], header)
         require(wanted.text, "--text-column is empty: give a column's name or number")
-        self.encoding = encoding
         self._blank = class_names(blank)
         self._classes = class_names(classes) - self._blank - {""}
         self._quiet = quiet
@@ -79,7 +78,7 @@ class Table:
         self._known = known or {}
         self._source = self._open(wanted, as_encodings(encoding, self.paths), str(worksheet))
         self.columns = self._source.columns
-        self.unit = self._source.unit
+        self.where = self._source.where
         added = ADDED <= {name.removeprefix("dal_") for name in self.columns}
         self._guarded = added and self._source.delimited  # dal wrote it, with apostrophes before formulas
         self.found_text = self._source.found_text
@@ -156,9 +155,6 @@ class Table:
             return f"{fix}, or a key within a key as data.text"
         return f"{fix}; or, if it has no header, {BY_NUMBER}"
 
-    def where(self, line: int) -> str:
-        return self._source.where(line)
-
     @cached_property
     def _identities(self) -> Identities | None:
         """None unless the rows are papers, and the text is their title or abstract or both."""
@@ -216,9 +212,9 @@ class Table:
             if "".join(row[width:]).strip():
                 raise UserError(f"{self.where(number)} has more than {width} cells: quote its text")
             cells = row[:width] + [""] * (width - len(row))
-            if self.unit == "row":
+            if self._source.unit == "row":
                 self._check_calculated(number, cells)
-            if not "".join(cells).strip() and self.unit != "paper":
+            if not "".join(cells).strip() and self._source.unit != "paper":
                 tally.empty += 1
                 continue
             if self._source.header_line and self._repeats_header(cells):
@@ -237,7 +233,11 @@ class Table:
         tally.hints = short_rows.finish()
 
     def _label_cell(self, line: int, cells: list[str]) -> str:
-        cell = "" if self.label_at is None else cells[self.label_at]
+        if self.label_at is None:
+            return ""
+        cell = cells[self.label_at]
+        if self._source.from_prodigy:
+            cell = judged(cell, cells[self.columns.index("answer")])
         return cell if self._status_at is None else submitted(cell, cells[self._status_at], self.where(line))
 
     def _label(self, cell: str) -> str:
@@ -248,10 +248,8 @@ class Table:
         """As it does where files were joined, or where a header is merged over two rows."""
         if self.label_at is None:
             return cells == self.columns
-        for at in (self.label_at, *self.text_ats):
-            if cells[at].strip().lower() != self.columns[at].strip().lower():
-                return False
-        return True
+        read = (self.label_at, *self.text_ats)
+        return all(cells[at].strip().lower() == self.columns[at].strip().lower() for at in read)
 
     def _check_calculated(self, number: int, cells: list[str]) -> None:
         for at in (*self.text_ats, self.label_at):
@@ -277,9 +275,10 @@ class Table:
     def read(self, visit: Callable[[Record], None] = lambda record: None) -> Contents:
         """`visit` is called with one record of each key: the one to show."""
         votes = self._votes = RowLabels(self.where, self._label, self._classes)
-        spare = SpareColumns(self.columns, self._spare_positions())
-        aliases: dict[str, str] = {}
         papers = self._identities
+        cited = positions(tuple(self.columns)).values() if papers else ()
+        spare = SpareColumns(self.columns, used={*self.text_ats, self.label_at, *cited})
+        aliases: dict[str, str] = {}
         for record in self:
             if not (key := self.key(record)):
                 continue
@@ -310,12 +309,6 @@ class Table:
             return Contents(papers.texts, labels, disputes, papers.aliases, papers.citations)
         citations = {key: stored for key, stored in self._known.items() if stored}
         return Contents({text: text for text in labels}, labels, disputes, aliases, citations)
-
-    def _spare_positions(self) -> set[int]:
-        if isinstance(self._source, Papers):
-            return set()
-        cited = positions(tuple(self.columns)).values() if self._identities else ()
-        return set(range(len(self.columns))) - {*self.text_ats, self.label_at, *cited}
 
     def _notify(self, notices: list[str]) -> None:
         self.notices = notices
