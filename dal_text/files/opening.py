@@ -10,16 +10,15 @@ from dal_text.files.delimited import Delimited
 from dal_text.files.json_objects import Objects
 from dal_text.files.source import Column, Source, Wanted
 
-DELIMITED = (".csv", ".tsv", ".txt")
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm")
-ENDINGS = DELIMITED + JSON + WORKBOOKS + tagged.ENDINGS
+ENDINGS = ("", ".csv", ".tsv", ".txt", *JSON, *WORKBOOKS, *tagged.ENDINGS)
 
 
 def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
     ending = path.suffix.lower()
     known = ".csv, .tsv, .txt, .json, .jsonl, .xlsx or .ris"
-    require(ending in (*ENDINGS, ""), f"{path} is not a {known} file: save it as one of those")
+    require(ending in ENDINGS, f"{path} is not a {known} file: save it as one of those")
     if ending in WORKBOOKS:
         from dal_text.files.workbook import Workbook  # openpyxl is slow to import
 

@@ -41,17 +41,12 @@ def class_name(label: object) -> str:
     """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
     if isinstance(label, Tensor):
         label = label.tolist()
-    if is_missing(label):
+    is_nan = isinstance(label, float | np.floating) and math.isnan(label)
+    if is_nan or label is None or type(label).__name__ in ("NAType", "NaTType"):  # pandas may be absent
         return ""
     name = tidy(unicodedata.normalize("NFKC", str(label))).lower()
     number = re.fullmatch(r"(-?)(\d+)([.,]00?)?", name)
     return number[1] + (number[2][:-1].lstrip("0") + number[2][-1]) if number else name
-
-
-def is_missing(value: object) -> bool:
-    if isinstance(value, float | np.floating):
-        return math.isnan(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas need not be installed
 
 
 def tidy(text: str) -> str:

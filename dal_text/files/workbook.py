@@ -1,7 +1,5 @@
 """Excel workbooks, read by openpyxl once their size is known to be safe."""
 
-from __future__ import annotations
-
 import datetime
 import re
 import warnings
@@ -33,7 +31,7 @@ AS_CSV = "save the worksheet as CSV, or use a sample"
 class Part:
     """One file of a workbook's archive: its size is checked, and what openpyxl's streaming omits is noted."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
         self.merged: list[str] = []
         self.formulas: list[str] = []  # but for those of text, whose result may well be empty
         self.cell: dict[str, str] = {}
@@ -45,8 +43,6 @@ class Part:
         self.strings = 0
         self.elements = 0
         self.size = 0
-
-    def check(self, path: Path, file: IO[bytes]) -> Part:
         parser = expat.ParserCreate()
         parser.StartElementHandler = self.start
         parser.StartDoctypeDeclHandler = lambda *_: require(False, f"{path} is not a plain workbook: use CSV")
@@ -60,7 +56,6 @@ class Part:
             require(self.filled <= MAX_TEXTS + TOP, f"{path} has more than {MAX_TEXTS:,} rows: {AS_CSV}")
             few = self.rows <= LAST_ROW and self.strings <= 4 * MAX_TEXTS
             require(few, f"{path} has more rows or strings than a workbook may: {AS_CSV}")
-        return self
 
     def start(self, name: str, attributes: dict[str, str]) -> None:
         self.elements += 1
@@ -94,7 +89,7 @@ def checked_parts(path: Path) -> dict[str, Part]:
         for member in members:
             if member.filename.endswith((".xml", ".rels")):
                 with archive.open(member) as file:
-                    parts[member.filename] = Part().check(path, file)
+                    parts[member.filename] = Part(path, file)
         return parts
 
 
