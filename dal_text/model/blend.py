@@ -83,14 +83,11 @@ class Blend:
     lstm_factor: float
     s: Settings
 
-    def scores(self, texts: dal.Texts) -> Tensor:
-        return self.head.scores(self.reader.points(strings(texts)))
-
     def features(self, texts: dal.Texts) -> Tensor:
         return self.reader.points(strings(texts)).dense_ND
 
     def predict(self, texts: dal.Texts) -> Tensor:
-        logits_NC = self.head_factor * self.scores(texts)
+        logits_NC = self.head_factor * self.head.scores(self.reader.points(strings(texts)))
         if self.lstm:
             logits_NC += self.lstm_factor * logits_of(self.lstm.predict(texts))
         return logits_NC.softmax(-1)

@@ -8,7 +8,6 @@ LSTM's mean confidence to that estimate, and so changes no predicted class.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import scipy.sparse
@@ -92,8 +91,7 @@ def factor_for(logits_NC: Tensor, wanted: float) -> float:
     return middle
 
 
-@dataclass(frozen=True)
-class Calibrated:
+class Calibrated(NamedTuple):
     model: dal.Model
     factor: float  # 1 / temperature
 

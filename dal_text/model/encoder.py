@@ -1,11 +1,12 @@
 """A pretrained sentence encoder. Each text is encoded once, and its vector is kept on disk."""
 
 import importlib.util
+import math
 import re
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,6 @@ from dal_text.settings import Settings
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
 BATCH = 32
 E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
-TABLES = ("vectors", "limits", "commits")
 
 
 class OtherEncoder(dal.UserError):
@@ -45,29 +45,20 @@ def cached(
 ) -> list[Any]:
     """Each text's value, computed only once. An interruption loses at most one batch."""
     keys = {text: dal.digest(text)[:32] for text in texts}
-    with cache_of(owner) as cache:
-
-        def stored(text: str) -> Any:
-            return cache.execute(f"SELECT value FROM {table} WHERE key = ?", [keys[text]]).fetchone()
-
-        missing = sorted((text for text in keys if not stored(text)), key=len, reverse=True)
-        for at in dal.progress(range(0, len(missing), BATCH), "encode"):
-            batch = missing[at : at + BATCH]
-            rows = zip(map(keys.get, batch), compute(batch), strict=True)
-            with cache:
-                cache.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", rows)
-        return [stored(text)[0] for text in texts]
-
-
-@contextmanager
-def cache_of(owner: str) -> Iterator[sqlite3.Connection]:
     name = f"2-{dal.digest(owner)[:16]}.sqlite"  # those of dal 0.3, without the 2, may mix revisions
     path = cache_folder("encoded") / name
+    select = f"SELECT value FROM {table} WHERE key = ?"
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as cache:
-            for table in TABLES:
-                cache.execute(f"CREATE TABLE IF NOT EXISTS {table} (key TEXT PRIMARY KEY, value)")
-            yield cache
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            database.execute(f"CREATE TABLE IF NOT EXISTS {table} (key TEXT PRIMARY KEY, value)")
+            missing = [text for text, key in keys.items() if not database.execute(select, [key]).fetchone()]
+            missing.sort(key=len, reverse=True)
+            for at in dal.progress(range(0, len(missing), BATCH), "encode"):
+                batch = missing[at : at + BATCH]
+                rows = zip(map(keys.get, batch), compute(batch), strict=True)
+                with database:
+                    database.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", rows)
+            return [database.execute(select, [keys[text]]).fetchone()[0] for text in texts]
     except sqlite3.Error as error:
         raise dal.UserError(f"cannot use {path} ({error}): make room, or delete it; it is a cache") from None
 
@@ -106,7 +97,7 @@ class Encoder:
         self.prefix = "query: " if E5.search(Path(self.name).name) else ""  # as its model card asks
         self.device = device
         self.precision = precision
-        self.remarks: set[str] = set()
+        self.remark_once = cache(remark)
 
     @cached_property
     def model(self) -> Any:
@@ -128,19 +119,19 @@ class Encoder:
         return [vector_D.astype("<f2").tobytes() for vector_D in vectors_ND.nan_to_num().numpy()]
 
     def limits(self, texts: list[str]) -> list[int]:
-        """The word pieces at which each text is cut, or 0 if it is read whole."""
-        cut = pretrained.unread(self.model, list(map(start_of, texts)))
-        return [self.model.max_seq_length if is_cut else 0 for is_cut in cut]
+        """The word pieces at which each text is cut, or 0 if it is read whole, as by a static model."""
+        limit = self.model.max_seq_length
+        if limit in (None, math.inf):
+            return [0] * len(texts)
+        starts = list(map(start_of, texts))
+        pieces = self.model.tokenizer(starts, truncation=True, max_length=limit + 1, verbose=False)
+        return [limit if len(ids) > limit else 0 for ids in pieces["input_ids"]]
 
     def remark_on_long(self, texts: Sequence[str]) -> None:
         limits = list(filter(None, cached(self.identity, "limits", texts, self.limits)))
-        if not limits:
-            return
-        share = f"{len(limits):,} of {len(texts):,} texts"
-        line = f"The encoder reads only the first {limits[0]:,} word pieces of {share}."
-        if line not in self.remarks:
-            self.remarks.add(line)
-            remark(line)
+        if limits:
+            share = f"{len(limits):,} of {len(texts):,} texts"
+            self.remark_once(f"The encoder reads only the first {limits[0]:,} word pieces of {share}.")
 
 
 def start_of(text: str) -> str:

@@ -3,7 +3,6 @@
 Axes are named as in dal.py, with M for the labelled texts and F for the features.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,7 @@ class Loss(NamedTuple):
     ratio: float  # how much more a class's texts count, all together, than the others
 
 
-@dataclass(frozen=True)
-class Regression:
+class Regression(NamedTuple):
     weight_FC: Tensor
     bias_C: Tensor
 

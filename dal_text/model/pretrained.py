@@ -1,7 +1,6 @@
 """Finding and loading a sentence encoder: which files or which revision it is, and why it cannot be used."""
 
 import hashlib
-import math
 import re
 import sys
 from collections.abc import Iterator
@@ -72,14 +71,6 @@ def load(name: str, revision: str | None, device: str, precision: str) -> Any:
     fix = "put its tokenizer's files, such as tokenizer.json, in its folder"
     dal.require(not np.allclose(one_D, other_D, atol=1e-5), f"the encoder {name} knows no words: {fix}")
     return model.to(torch.bfloat16) if precision == "bfloat16" else model
-
-
-def unread(model: Any, texts: list[str]) -> list[bool]:
-    """Whether each text has more word pieces than the model reads. A static model reads them all."""
-    if model.max_seq_length in (None, math.inf):
-        return [False] * len(texts)
-    pieces = model.tokenizer(texts, truncation=True, max_length=model.max_seq_length + 1, verbose=False)
-    return [len(ids) > model.max_seq_length for ids in pieces["input_ids"]]
 
 
 @contextmanager
