@@ -12,12 +12,11 @@ from statistics import fmean
 
 import keeping
 import pandas
-from own_texts import load
+from own_texts import learning, load
 
 import dal
 from dal_label.counts import class_counts
 from dal_label.report import classify
-from dal_text.rounds import learn
 from dal_text.tables import markdown
 
 CORPORA = ["banking77", "subj", "subj-rare"]
@@ -43,17 +42,13 @@ def examples(corpus: str) -> dict[str, str]:
 def labelled_file(truth: dict[str, str], seed: int) -> tuple[list[str], Pairs, Pairs]:
     """The labels that the default model asks for, and what it then makes of the rest and of the reserve."""
     texts = random.Random(seed).sample(list(truth), len(truth))
-    reserve = dict.fromkeys(range(round(RESERVE * len(texts))))
-    labels: dal.Labels = {}
-
-    def oracle(rows: list[int]) -> dal.Labels:
-        labels.update({row: truth[texts[row]] for row in rows})
-        return {row: labels[row] for row in rows}
-
-    *_, model = learn(texts, oracle, reserve, init=BATCH, query=BATCH, rounds=BATCHES - 1, seed=seed)
-    pairs = list(zip(map(truth.__getitem__, texts), classify(model, texts), strict=True))
-    rest = [pair for row, pair in enumerate(pairs) if row not in labels and row not in reserve]
-    return [pairs[row][0] for row in labels], rest, pairs[: len(reserve)]
+    classes = [truth[text] for text in texts]
+    reserve = round(RESERVE * len(texts))
+    known: dal.Labels = dict.fromkeys(range(reserve))
+    *_, (_, model) = learning(texts, classes, known, init=BATCH, query=BATCH, rounds=BATCHES - 1, seed=seed)
+    pairs = list(zip(classes, classify(model, texts), strict=True))
+    rest = [pair for row, pair in enumerate(pairs) if row not in known]
+    return [classes[row] for row in known if row >= reserve], rest, pairs[:reserve]
 
 
 def audited(labels: list[str], rest: Pairs, reserve: Pairs, when: str, size: int, seed: int) -> keeping.Row:

@@ -27,6 +27,7 @@ from dal_text.model.encoder import encoder_for
 from dal_text.model.pretrained import SUGGESTED
 
 IMDB_POOL, IMDB_TEST = 5000, 2500  # long texts are slow to encode
+BANKING77 = "banking77_train", "banking77_test"
 WANTED = "1"
 Figures = Iterator[tuple[int, str, float]]  # the number of labels, a metric, and its value
 
@@ -36,31 +37,23 @@ class Data(NamedTuple):
     test: dal.Examples
     query: int
 
-    @property
-    def texts(self) -> list[str]:
-        return [text for text, _ in self.pool]
 
-    @property
-    def truth(self) -> list[str]:
-        return [label for _, label in self.pool]
-
-
-def read(name: str, text_columns: list[str], label_column: str) -> dal.Examples:
-    path = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser() / name
+def read(name: str) -> list[dict[str, str]]:
+    path = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser() / f"{name}.csv"
     with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    return [(" ".join(row[column] for column in text_columns), row[label_column].lower()) for row in rows]
+        return list(csv.DictReader(file))
 
 
 @cache
 def load(corpus: str, split: str) -> Data:
     if corpus in SCREENING:
-        file = f"screening_{corpus.replace('-', '_')}.csv"
-        return Data(read(file, ["title", "abstract"], "label_included"), [], query=50)
+        papers = read(f"screening_{corpus.replace('-', '_')}")
+        pool = [(f"{paper['title']} {paper['abstract']}", paper["label_included"]) for paper in papers]
+        return Data(pool, [], query=50)
     if corpus == "banking77":
-        train = read("banking77_train.csv", ["text"], "category")
+        train, test = ([(row["text"], row["category"].lower()) for row in read(name)] for name in BANKING77)
         if split == "test":
-            return Data(train, read("banking77_test.csv", ["text"], "category"), query=100)
+            return Data(train, test, query=100)
         train = [train[row] for row in dal.shuffled(list(range(len(train))), "validation")]
         return Data(train[2000:], train[:2000], query=100)
     parsed, texts = load_corpus(configure(dataset=corpus), raw=True)
@@ -71,55 +64,56 @@ def load(corpus: str, split: str) -> Data:
     return Data(pool, test, query=100)
 
 
-def learning(data: Data, start: list[int], labels: int, **settings: Any) -> peers.Rounds:
-    truth = data.truth
-    known = {row: truth[row] for row in start}
+def learning(texts: list[str], truth: list[str], known: dal.Labels, **settings: Any) -> peers.Rounds:
+    """`dal.learn` with an oracle that knows the truth. Each answer is added to `known`."""
 
     def oracle(rows: list[int]) -> dal.Labels:
         known.update({row: truth[row] for row in rows})
         return {row: truth[row] for row in rows}
 
-    rounds = (labels - len(start)) // data.query
-    for classifier in dal.learn(data.texts, oracle, dict(known), query=data.query, rounds=rounds, **settings):
+    for classifier in dal.learn(texts, oracle, dict(known), **settings):
         yield list(known), classifier
 
 
 def classify(data: Data, method: str, seed: int) -> Figures:
     """From 10 random labels to 1,010."""
-    start = dal.shuffled(list(range(len(data.pool))), seed, "start")[:10]
-    texts = [text for text, _ in data.test]
+    texts, truth = map(list, zip(*data.pool, strict=True))
+    test_texts, test_truth = map(list, zip(*data.test, strict=True))
+    start = dal.shuffled(list(range(len(texts))), seed, "start")[:10]
     if method == "peer":
         encode = encoder_for(SUGGESTED, dal.settle_device(configure())).encode
-        rounds = peers.margin_sampling(encode(data.texts).numpy(), data.truth, start, data.query)
+        rounds = peers.margin_sampling(encode(texts).numpy(), truth, start, data.query)
         rows, model = next(done for done in rounds if len(done[0]) == 1010)
         classes = model.classes_.tolist()
-        probs_NC = torch.tensor(model.predict_proba(encode(texts).numpy()))
+        probs_NC = torch.tensor(model.predict_proba(encode(test_texts).numpy()))
     else:
-        *_, (rows, model) = learning(data, start, 1010, seed=seed, **SETTINGS[method])
+        settings = SETTINGS[method] | dict(query=data.query, rounds=1000 // data.query, seed=seed)
+        *_, (rows, model) = learning(texts, truth, {row: truth[row] for row in start}, **settings)
         classes = model.classes
-        probs_NC = model.predict(texts)
-    unseen = sorted({label for _, label in data.test} - set(classes))
+        probs_NC = model.predict(test_texts)
+    unseen = sorted(set(test_truth) - set(classes))
     probs_NC = torch.nn.functional.pad(probs_NC, (0, len(unseen)))
-    measured = dal.metrics(probs_NC, [label for _, label in data.test], classes + unseen)
+    measured = dal.metrics(probs_NC, test_truth, classes + unseen)
     for metric in ("accuracy", "macro_f1", "calibration"):
         yield len(rows), metric, measured[metric]
 
 
 def screen(data: Data, method: str, seed: int) -> Figures:
     """From one wanted text and nine others. Without --find, it ends at 210 labels and predicts the file."""
-    truth = data.truth
+    texts, truth = map(list, zip(*data.pool, strict=True))
     order = dal.shuffled(list(range(len(truth))), seed, "start")
     wanted = [row for row in order if truth[row] == WANTED]
     start = wanted[:1] + [row for row in order if truth[row] != WANTED][:9]
     if method == "peer":
-        rounds = peers.likeliest_first(data.texts, truth, start, data.query)
+        rounds = peers.likeliest_first(texts, truth, start, data.query)
     else:
-        rounds = learning(data, start, 210 if method == "default" else 510, seed=seed, **SETTINGS[method])
+        settings = SETTINGS[method] | dict(query=data.query, rounds=4 if method == "default" else 10)
+        rounds = learning(texts, truth, {row: truth[row] for row in start}, seed=seed, **settings)
     for rows, model in itertools.islice(rounds, 11):
         if len(rows) in (210, 510):
             yield len(rows), "found", len(set(rows) & set(wanted)) / len(wanted)
         if len(rows) == 210 and method == "default":
-            predicted = [model.classes[c] for c in model.predict(data.texts).argmax(-1)]
+            predicted = [model.classes[c] for c in model.predict(texts).argmax(-1)]
             called = {row for row, label in enumerate(predicted) if label == WANTED}
             yield 210, "predicted", len(called)
             yield 210, "predicted_right", len(called & set(wanted))

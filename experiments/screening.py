@@ -6,9 +6,7 @@
 The files must be in $DAL_DATA. ASReview 3.0.8 needs an older pandas and rispy, so install it apart.
 """
 
-import csv
 import importlib.util
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from pathlib import Path
 import keeping
 import numpy as np
 import pandas
+from own_texts import read
 
 import dal
 from dal_label.stopping import LEVEL, RECALL, p_value
@@ -29,12 +28,6 @@ SEEDS = 10
 BATCH = 20
 Papers = list[dict[str, str]]
 Round = Callable[[dal.Labels], list[int]]  # trains on the labels, and gives the next batch
-
-
-def load(review: str) -> Papers:
-    path = Path(os.environ.get("DAL_DATA") or "~/.cache/dal").expanduser() / f"screening_{review}.csv"
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def find(papers: Papers) -> Round:
@@ -91,7 +84,7 @@ def screen(one_round: Round, papers: Papers, seed: int) -> dict[str, float]:
 
 
 def measure(review: str, method: str) -> list[keeping.Row]:
-    papers = load(review)
+    papers = read(f"screening_{review}")
     one_round = METHODS[method](papers)
     return [dict(seed=seed) | screen(one_round, papers, seed) for seed in range(SEEDS)]
 
@@ -105,7 +98,7 @@ def summary(name: str, rows: pandas.DataFrame) -> list[str]:
 
 def speed() -> None:
     """The reviews hold 7,564 papers. The rest are a title of one with the abstract of another."""
-    papers = [paper for review in TUNED + HELD_OUT for paper in load(review)]
+    papers = [paper for review in TUNED + HELD_OUT for paper in read(f"screening_{review}")]
     papers += [papers[at] | dict(title=papers[-at]["title"]) for at in range(10_000 - len(papers))]
     labels: dal.Labels = {row: papers[row]["label_included"] for row in dal.shuffled([*range(10_000)])[:5000]}
     for name, method in METHODS.items():
