@@ -17,19 +17,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import keeping
-import peers
+import numpy as np
 import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 
 import dal
 from dal_runs.data import load_corpus
 from dal_runs.settings import configure
-from dal_text.model.encoder import encoder_for
-from dal_text.model.pretrained import SUGGESTED
+from dal_text.model.encoder import SUGGESTED, encoder_for
 
 IMDB_POOL, IMDB_TEST = 5000, 2500  # long texts are slow to encode
 BANKING77 = "banking77_train", "banking77_test"
 WANTED = "1"
 Figures = Iterator[tuple[int, str, float]]  # the number of labels, a metric, and its value
+Rounds = Iterator[tuple[list[int], Any]]  # a method's labelled rows, and its model
 
 
 class Data(NamedTuple):
@@ -64,7 +67,36 @@ def load(corpus: str, split: str) -> Data:
     return Data(pool, test, query=100)
 
 
-def learning(texts: list[str], truth: list[str], known: dal.Labels, **settings: Any) -> peers.Rounds:
+def peer_loop(model: Any, score: Any, points: Any, truth: list[str], start: list[int], query: int) -> Rounds:
+    """Train, then label the `query` rows of the whole pool that score highest."""
+    rows = start
+    while True:
+        model.fit(points[rows], [truth[row] for row in rows])
+        yield rows, model
+        known = set(rows)
+        ranked = np.argsort(-score(points), kind="stable").tolist()
+        rows = [*rows, *itertools.islice((row for row in ranked if row not in known), query)]
+
+
+def margin_sampling(vectors: np.ndarray, truth: list[str], start: list[int], query: int) -> Rounds:
+    """Logistic regression on an encoder's vectors. It asks where the two likeliest classes are closest."""
+    model = LogisticRegression(C=30, max_iter=1000)
+
+    def closeness(points: np.ndarray) -> np.ndarray:
+        probs = np.sort(model.predict_proba(points))
+        return probs[:, -2] - probs[:, -1]
+
+    return peer_loop(model, closeness, vectors, truth, start, query)
+
+
+def likeliest_first(texts: list[str], truth: list[str], start: list[int], query: int) -> Rounds:
+    """A balanced linear SVM on the TF-IDF of words and pairs. It asks for the last of two classes."""
+    points = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(texts)
+    model = LinearSVC(C=0.1, class_weight="balanced", random_state=0)
+    return peer_loop(model, model.decision_function, points, truth, start, query)
+
+
+def learning(texts: list[str], truth: list[str], known: dal.Labels, **settings: Any) -> Rounds:
     """`dal.learn` with an oracle that knows the truth. Each answer is added to `known`."""
 
     def oracle(rows: list[int]) -> dal.Labels:
@@ -82,7 +114,7 @@ def classify(data: Data, method: str, seed: int) -> Figures:
     start = dal.shuffled(list(range(len(texts))), seed, "start")[:10]
     if method == "peer":
         encode = encoder_for(SUGGESTED, dal.settle_device(configure())).encode
-        rounds = peers.margin_sampling(encode(texts).numpy(), truth, start, data.query)
+        rounds = margin_sampling(encode(texts).numpy(), truth, start, data.query)
         rows, model = next(done for done in rounds if len(done[0]) == 1010)
         classes = model.classes_.tolist()
         probs_NC = torch.tensor(model.predict_proba(encode(test_texts).numpy()))
@@ -105,7 +137,7 @@ def screen(data: Data, method: str, seed: int) -> Figures:
     wanted = [row for row in order if truth[row] == WANTED]
     start = wanted[:1] + [row for row in order if truth[row] != WANTED][:9]
     if method == "peer":
-        rounds = peers.likeliest_first(texts, truth, start, data.query)
+        rounds = likeliest_first(texts, truth, start, data.query)
     else:
         settings = SETTINGS[method] | dict(query=data.query, rounds=4 if method == "default" else 10)
         rounds = learning(texts, truth, {row: truth[row] for row in start}, seed=seed, **settings)

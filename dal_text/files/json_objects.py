@@ -1,4 +1,7 @@
-"""JSON: an object a line, an array of objects or strings, or such an array under a key."""
+"""JSON: an object a line, an array of objects or strings, or such an array under a key.
+
+Also which labels count in what labelling tools export: Label Studio, Argilla and Prodigy.
+"""
 
 import itertools
 import json
@@ -9,17 +12,20 @@ from typing import Any
 
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source
-from dal_text.files.annotations import PRODIGY_ANSWERS, choices_path, follow, votes
 from dal_text.files.columns import paper_columns, text_columns
 from dal_text.files.header import SAMPLE
 from dal_text.files.source import ENCODING_FIX, MAX_CHARACTERS, MAX_COLUMNS, Row, Source
-from dal_text.files.spelling import class_name, quoted
+from dal_text.files.spelling import as_list, class_name, quoted
 
 DECODER = json.JSONDecoder(parse_constant=lambda nan: None, strict=False)
 FILLED = re.compile(r"[^\s\ufeff]")
 MAX_BYTES = 10**9  # of a file that is parsed whole, which JSON Lines are not
 AS_RECORDS = "save a list with an object for each text (in pandas, orient='records')"
 TOO_DEEP = "is nested too deeply, past the limit of 500 levels: flatten it"  # Python's own is above that
+ANNOTATIONS = ("annotations", "completions")  # Label Studio's key for a list with a member for each person
+CHOICES = "result.value.choices"
+UNFINISHED = ("draft", "discarded")  # the status of a response in Argilla
+PRODIGY_ANSWERS = ("accept", "reject", "ignore")
 
 
 class Objects(Source):
@@ -155,3 +161,56 @@ def as_cell(value: Any) -> str:
         return ""
     cell = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return cell.encode(errors="replace").decode()  # half an emoji cannot be written out
+
+
+def follow(value: Any, path: str) -> Any:
+    """The value at a path such as `data.text` or `labels.0`. A list of one stands for its member."""
+    key, _, rest = path.partition(".")
+    if isinstance(value, dict):
+        value = value.get(key)
+    elif not isinstance(value, list):
+        return None
+    elif key.isdecimal() and len(key) < 8:
+        value = value[int(key)] if int(key) < len(value) else None
+    else:
+        members = [item for item in value if isinstance(item, dict) and item.get("status") not in UNFINISHED]
+        found = [follow(item, path) for item in members]
+        found = [item for item in found if item is not None]
+        return found[0] if len(found) == 1 else found or None
+    return follow(value, rest) if rest else value
+
+
+def is_cancelled(annotation: Any) -> bool:
+    return isinstance(annotation, dict) and bool(annotation.get("was_cancelled") or annotation.get("skipped"))
+
+
+def votes(record: dict[str, Any], path: str) -> list[Any]:
+    """The values at a path: one for each annotation that was not cancelled, or else just the one."""
+    key, _, rest = path.partition(".")
+    if key not in ANNOTATIONS or not isinstance(record.get(key), list):
+        return [follow(record, path)]
+    kept = [None if is_cancelled(annotation) else annotation for annotation in record[key]]
+    if rest.partition(".")[0].isdecimal():
+        return [follow(kept, rest)]
+    return [follow(annotation, rest) for annotation in kept]
+
+
+def submitted(cell: str, status: str, where: str) -> str:
+    """The label of Argilla's flat export, which has a list of responses, and another with their statuses."""
+    responses, statuses = as_list(cell) or [cell], as_list(status) or [status]
+    pairs = zip(responses, itertools.cycle(statuses))
+    kept = [str(label) for label, state in pairs if label is not None and state not in UNFINISHED]
+    return source.agreed(source.placed(where, kept))
+
+
+def judged(cell: str, answer: str) -> str:
+    """In Prodigy a label is a question, and only the answer `accept` confirms it."""
+    if answer == "ignore":
+        return source.Ignored(cell)
+    return source.Rejected(cell) if answer == "reject" and cell != answer else cell
+
+
+def choices_path(record: dict[str, Any]) -> str:
+    """The path to the classes, if this is a task of Label Studio's that has some."""
+    paths = [f"{key}.{CHOICES}" for key in ANNOTATIONS if key in record]
+    return next((path for path in paths if any(votes(record, path))), "")

@@ -10,17 +10,14 @@ from pathlib import Path
 
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source, spelling, tagged
-from dal_text.files.annotations import judged, submitted
-from dal_text.files.bibliography import Papers, tagged_papers
+from dal_text.files.bibliography import Identities, Papers, tagged_papers
 from dal_text.files.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns, position
 from dal_text.files.contents import Contents, Copy, Counts, Record, RowLabels, sole
-from dal_text.files.delimited import BY_NUMBER
+from dal_text.files.delimited import BY_NUMBER, ShortRows
 from dal_text.files.header import SAMPLE, as_number, filled, survey_rows
-from dal_text.files.identity import Identities
-from dal_text.files.json_objects import Objects
+from dal_text.files.json_objects import Objects, judged, submitted
 from dal_text.files.opening import WORKBOOKS, as_columns, as_encodings, as_paths, open_source
 from dal_text.files.paper import Paper, fields_of, joined, positions
-from dal_text.files.short_rows import ShortRows
 from dal_text.files.source import Column, Disputed, Hint, Ignored, MissingColumn, Source, Wanted
 from dal_text.files.spelling import class_in, class_name, class_names, counted, quoted, shown, tidy
 from dal_text.messages import remark

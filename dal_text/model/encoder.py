@@ -1,12 +1,14 @@
 """A pretrained sentence encoder. Each text is encoded once, and its vector is kept on disk."""
 
+import hashlib
 import importlib.util
 import math
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from functools import cache, cached_property, lru_cache
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +20,13 @@ from torch import Tensor
 import dal
 from dal_text.disk import cache_folder
 from dal_text.messages import remark
-from dal_text.model import pretrained
 from dal_text.settings import Settings
 
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
 BATCH = 32
 E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
+SUGGESTED = "sentence-transformers/all-MiniLM-L6-v2"
+NOTES = re.compile(r"(?i)(readme|licen[cs]e|notice|thumbs\.db|desktop\.ini).*|.*(\.md|\.png|\.jpg|~)")
 
 
 class OtherEncoder(dal.UserError):
@@ -69,8 +72,8 @@ def pinned(name: str, revision: str) -> str:
         return revision
 
     def look_up(_: list[str]) -> list[str]:
-        with pretrained.one_line_if_unusable(name), dal.stream("encoder"):
-            return [pretrained.commit_of(name, revision or None)]
+        with one_line_if_unusable(name), dal.stream("encoder"):
+            return [commit_of(name, revision or None)]
 
     return str(cached(name, "commits", [revision], look_up)[0])
 
@@ -88,8 +91,8 @@ class Encoder:
         self.commit: str | None = None
         if folder.is_dir():
             self.name = str(folder.resolve())
-            self.stamp = pretrained.stamp(folder.resolve())
-            self.identity = pretrained.checksum(folder)
+            self.stamp = stamp(folder.resolve())
+            self.identity = checksum(folder)
         else:
             self.name, _, revision = name.partition("@")
             self.commit = pinned(self.name, revision)
@@ -102,10 +105,10 @@ class Encoder:
     @cached_property
     def model(self) -> Any:
         """Loading takes seconds, so it waits until a text is missing from the cache."""
-        same = self.commit or self.stamp == pretrained.stamp(Path(self.name))
+        same = self.commit or self.stamp == stamp(Path(self.name))
         dal.require(same, f"the encoder in {self.name} changed while it was in use: start again")
-        with pretrained.one_line_if_unusable(self.name), dal.stream("encoder"):  # it draws random numbers
-            return pretrained.load(self.name, self.commit, self.device, self.precision)
+        with one_line_if_unusable(self.name), dal.stream("encoder"):  # it draws random numbers
+            return load(self.name, self.commit, self.device, self.precision)
 
     def encode(self, texts: Sequence[str], prefix: str | None = None) -> Tensor:
         """Vectors [N, D] of length 1. A stored model gives the `prefix` that it was trained with."""
@@ -139,13 +142,13 @@ def start_of(text: str) -> str:
 
 
 @lru_cache(1)
-def shared(name: str, device: str, precision: str, working_folder: Path, stamp: object) -> Encoder:
+def shared(name: str, device: str, precision: str, working_folder: Path, files: object) -> Encoder:
     return Encoder(name, device, precision)
 
 
 def encoder_for(name: str, s: Settings) -> Encoder:
     """The runs and the rounds of one process share the loaded model, for as long as its files stay."""
-    return shared(name, s.device, s.precision, Path.cwd(), pretrained.stamp(Path(name).expanduser()))
+    return shared(name, s.device, s.precision, Path.cwd(), stamp(Path(name).expanduser()))
 
 
 def stored_encoder(name: str, identity: str, s: Settings) -> Encoder:
@@ -155,6 +158,94 @@ def stored_encoder(name: str, identity: str, s: Settings) -> Encoder:
     encoder = encoder_for(identity if identity.startswith(f"{name}@") else name, s)
     if identity in (encoder.identity, name):
         return encoder
-    if not encoder.commit and identity == pretrained.checksum(Path(encoder.name), with_notes=True):
+    if not encoder.commit and identity == checksum(Path(encoder.name), with_notes=True):
         return encoder
     raise OtherEncoder(f"the encoder {name} has changed since the training: put it back, or train anew")
+
+
+def files_of(folder: Path, with_notes: bool = False) -> list[Path]:
+    """The files that can affect the vectors."""
+    files = []
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden and (with_notes or not NOTES.fullmatch(path.name)):
+            files.append(path)
+    return files
+
+
+def stamp(folder: Path) -> tuple[object, ...]:
+    """What changes with any file of a folder, and is quicker to find than a checksum."""
+    stats = {path: path.stat() for path in files_of(folder)} if folder.is_dir() else {}
+    return tuple((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats.items())
+
+
+def checksum(folder: Path, with_notes: bool = False) -> str:
+    """dal 0.3 took it `with_notes`."""
+    whole = hashlib.sha256()
+    for path in files_of(folder, with_notes):
+        with path.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
+def commit_of(name: str, revision: str | None) -> str:
+    """The commit of a revision (default: the latest) at the Hugging Face hub or, offline, in its cache."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError, RepositoryNotFoundError
+    from huggingface_hub.utils import disable_progress_bars
+
+    if not sys.stderr.isatty():
+        disable_progress_bars()
+    download = partial(snapshot_download, revision=revision, allow_patterns=["modules.json", "config.json"])
+    if "/" not in name:  # short for one of sentence-transformers' own, unless it is like bert-base-uncased
+        with suppress(RepositoryNotFoundError, LocalEntryNotFoundError):
+            return Path(download(name)).name
+        name = f"sentence-transformers/{name}"
+    return Path(download(name)).name
+
+
+def load(name: str, revision: str | None, device: str, precision: str) -> Any:
+    """The model, whose `encode(texts)` gives an array [N, D]."""
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
+    model = SentenceTransformer(name, revision=revision, device=device)
+    one_D, other_D = model.encode(["a 1", "b 2"], show_progress_bar=False)
+    fix = "put its tokenizer's files, such as tokenizer.json, in its folder"
+    dal.require(not np.allclose(one_D, other_D, atol=1e-5), f"the encoder {name} knows no words: {fix}")
+    return model.to(torch.bfloat16) if precision == "bfloat16" else model
+
+
+@contextmanager
+def one_line_if_unusable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except dal.UserError:
+        raise
+    except Exception as error:
+        if cause := known_cause(error):
+            raise dal.UserError(f"the encoder {name} {cause}") from error
+        with dal.read_errors(Path(name), "give --encoder a whole model, as sentence-transformers saves it"):
+            raise
+
+
+def known_cause(error: BaseException) -> str:
+    """transformers wraps the hub's errors in an OSError, so the whole chain is looked at."""
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
+        chain.append(earlier)
+    kinds = {type(link).__name__ for link in chain}
+    if any("trust_remote_code" in str(link) for link in chain):
+        return f"needs code of its own, which dal does not run: take one that needs none, such as {SUGGESTED}"
+    if "GatedRepoError" in kinds:
+        return "is gated: accept its terms at huggingface.co, and set HF_TOKEN"
+    if "RevisionNotFoundError" in kinds:
+        return "has no such revision at huggingface.co: check what follows the @"
+    if kinds & {"RepositoryNotFoundError", "HFValidationError"}:
+        return f"is neither a folder nor a public model at huggingface.co: give one, such as {SUGGESTED}"
+    if kinds & {"LocalEntryNotFoundError", "OfflineModeIsEnabled"}:
+        fix = "check the name, and run this once online without HF_HUB_OFFLINE; or give --encoder a folder"
+        return f"is not downloaded yet, and huggingface.co cannot be reached or refuses it: {fix}"
+    return ""

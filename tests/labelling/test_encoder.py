@@ -15,7 +15,7 @@ import dal
 from dal_runs.data import load_corpus
 from dal_runs.settings import configure
 from dal_text import disk
-from dal_text.model import blend, encoder, pretrained
+from dal_text.model import blend, encoder
 from helpers import TINY, flags, refusal, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
@@ -50,8 +50,8 @@ def model(monkeypatch, tmp_path):
     mock = Mock()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(encoder, "is_installed", lambda: True)
-    monkeypatch.setattr(pretrained, "load", mock.load)
-    monkeypatch.setattr(pretrained, "commit_of", lambda name, revision: mock.commit)
+    monkeypatch.setattr(encoder, "load", mock.load)
+    monkeypatch.setattr(encoder, "commit_of", lambda name, revision: mock.commit)
     encoder.shared.cache_clear()
     yield mock
     encoder.shared.cache_clear()
@@ -118,7 +118,7 @@ def test_a_damaged_cache_is_named(model):
 
 
 def test_a_missing_model_is_one_line(model, small_demo, monkeypatch, capsys):
-    monkeypatch.setattr(pretrained, "load", lambda name, *rest: Path(name).read_bytes())
+    monkeypatch.setattr(encoder, "load", lambda name, *rest: Path(name).read_bytes())
     assert "cannot read mistyped" in refusal(capsys, flags(encoder="mistyped", jobs=1))
 
 
@@ -140,7 +140,7 @@ def test_the_cause_of_an_unusable_encoder_is_named(model, monkeypatch, step, err
     def fail(*arguments):
         raise error
 
-    monkeypatch.setattr(pretrained, step, fail)
+    monkeypatch.setattr(encoder, step, fail)
     with pytest.raises(dal.UserError, match=cause):
         fresh().encode(["a"])
 
@@ -151,9 +151,9 @@ def test_an_encoder_that_cannot_tell_words_apart_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", library)
     monkeypatch.setitem(sys.modules, "transformers.utils", MagicMock())
     with pytest.raises(dal.UserError, match="knows no words.*tokenizer.json"):
-        pretrained.load("mine", None, "cpu", "float32")
+        encoder.load("mine", None, "cpu", "float32")
     blind.encode = lambda texts, **options: np.eye(len(texts))
-    assert pretrained.load("mine", None, "cpu", "float32") is blind
+    assert encoder.load("mine", None, "cpu", "float32") is blind
 
 
 def test_a_name_keeps_to_its_first_revision_and_a_stored_model_to_its_own(model):
