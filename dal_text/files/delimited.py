@@ -34,8 +34,6 @@ Line = tuple[int, str]
 
 
 class Delimited(Source):
-    delimited = True
-
     def __init__(self, path: Path, wanted: Wanted, encoding: str) -> None:
         super().__init__(path, wanted)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))

@@ -76,7 +76,6 @@ class Source:
     """A file as a table. `rows` streams those below the header, empty ones too."""
 
     unit = "line"
-    delimited = False  # whether a line break ends a row
     from_prodigy = False  # whether the column `answer` says if a label holds
 
     def __init__(self, path: Path, wanted: Wanted) -> None:

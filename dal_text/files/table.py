@@ -13,7 +13,7 @@ from dal_text.files import source, spelling, tagged
 from dal_text.files.bibliography import Identities, Papers, tagged_papers
 from dal_text.files.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns, position
 from dal_text.files.contents import Contents, Copy, Counts, Record, RowLabels, sole
-from dal_text.files.delimited import BY_NUMBER, ShortRows
+from dal_text.files.delimited import BY_NUMBER, Delimited, ShortRows
 from dal_text.files.header import SAMPLE, as_number, filled, survey_rows
 from dal_text.files.json_objects import Objects, judged, submitted
 from dal_text.files.opening import WORKBOOKS, as_columns, as_encodings, as_paths, open_source
@@ -77,7 +77,7 @@ class Table:
         self.columns = self._source.columns
         self.where = self._source.where
         added = ADDED <= {name.removeprefix("dal_") for name in self.columns}
-        self._guarded = added and self._source.delimited  # dal wrote it, with apostrophes before formulas
+        self._guarded = added and isinstance(self._source, Delimited)  # dal put apostrophes before formulas
         self.found_text = self._source.found_text
         self._find_columns(self._source.wanted)
         self._votes = RowLabels(self.where, self._label, self._classes)
@@ -209,14 +209,13 @@ class Table:
             if "".join(row[width:]).strip():
                 raise UserError(f"{self.where(number)} has more than {width} cells: quote its text")
             cells = row[:width] + [""] * (width - len(row))
-            if self._source.unit == "row":
-                self._check_calculated(number, cells)
-            if not "".join(cells).strip() and self._source.unit != "paper":
+            self._check_calculated(number, cells)
+            if not "".join(cells).strip() and not isinstance(self._source, Papers):
                 tally.empty += 1
                 continue
             if self._source.header_line and self._repeats_header(cells):
                 continue
-            if self._source.delimited:
+            if isinstance(self._source, Delimited):
                 short_rows.add(number, row)
             if self._guarded:
                 cells = [cell[1:] if as_text(cell[1:]) == cell else cell for cell in cells]
