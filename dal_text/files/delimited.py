@@ -153,12 +153,12 @@ class Delimited(Source):
     def records(self, skip: int, separator: str) -> Iterator[Row]:
         """Rows below the first `skip` lines. Many a TSV is unquoted, so there a stray quote is just text."""
         rest: Iterator[str] = itertools.islice(lines(self.path, self.encoding), skip, None)
+        dialect = csv.reader([], delimiter=separator, skipinitialspace=True, strict=True).dialect
         number = skip + 1
         fix = "quote the text, doubling its own quotes"
         while (first := next(rest, None)) is not None:
             rest, again = itertools.tee(rest)  # the lines that a stray quote takes are read again
-            row_lines = itertools.chain([first], rest)
-            reader = csv.reader(row_lines, delimiter=separator, skipinitialspace=True, strict=True)
+            reader = csv.reader(itertools.chain([first], rest), dialect)
             try:
                 cells = next(reader)
                 count = reader.line_num
