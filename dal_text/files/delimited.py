@@ -1,17 +1,16 @@
 """CSV, TSV, and plain text with one text a line."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from dal import UserError
 from dal_text.files import header
+from dal_text.files.columns import is_id_or_date
 from dal_text.files.header import SAMPLE, TOP, as_number, filled, naming
 from dal_text.files.source import MAX_CHARACTERS, Hint, MissingColumn, Row, Source, Wanted, lines
 from dal_text.files.spelling import quoted, shown
@@ -22,6 +21,7 @@ BY_NUMBER = "give its columns by number, as in --text-column 2 --label-column 1"
 LABEL_LAST = "give its columns by number, as in --text-column 1 --label-column 2"
 TAB = f"if so, put a tab after it and {BY_NUMBER}"
 TOO_LONG = f"a quoted cell exceeds {MAX_CHARACTERS:,} characters: shorten it, or close its quote"
+LINE_BREAKS = "put quotes around a text that has line breaks"
 GLUED = {  # what nearly all the lines of a file may look like, and what that suggests
     r'^\{ ?".*\},?$': "they seem to be JSON: if so, give the file the ending .jsonl",
     r'^"?[\w .-]{1,30}"?([;|]|,\S)|^[\w-]{1,30},': f"they seem to start with a label: if so, {BY_NUMBER}",
@@ -34,8 +34,6 @@ Line = tuple[int, str]
 
 
 class Delimited(Source):
-    delimited = True
-
     def __init__(self, path: Path, wanted: Wanted, encoding: str) -> None:
         super().__init__(path, wanted)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
@@ -136,18 +134,14 @@ class Delimited(Source):
         if self.plain and 2 * tabbed > len(texts):
             fix = f"{BY_NUMBER}, or by name; --text-column 1 2 joins them"
             raise MissingColumn(f"{self.path} has tabs, but no header with the text's column: {fix}")
-        if tabbed:
-            self.doubt(f"some have a tab: if it sets off a label, {BY_NUMBER}")
-            return
+        doubts = [f"some have a tab: if it sets off a label, {BY_NUMBER}"] if tabbed else []
         for pattern, doubt in GLUED.items():
             matches = sum(bool(re.search(pattern, text)) for text in texts)
             if len(texts) > 1 and matches >= 0.9 * len(texts):
-                self.doubt(doubt)
-                return
-
-    def doubt(self, why: str) -> None:
-        hint = f"The lines of {shown(self.path.name)} are taken whole as texts, but {why}."
-        self.notices.append(Hint(hint))
+                doubts.append(doubt)
+        if doubts:
+            hint = f"The lines of {shown(self.path.name)} are taken whole as texts, but {doubts[0]}."
+            self.notices.append(Hint(hint))
 
     def rows(self) -> Iterator[Row]:
         if not self.separator:
@@ -158,54 +152,28 @@ class Delimited(Source):
 
     def records(self, skip: int, separator: str) -> Iterator[Row]:
         """Rows below the first `skip` lines. Many a TSV is unquoted, so there a stray quote is just text."""
-        feed = Feed(itertools.islice(lines(self.path, self.encoding), skip, None))
-        reader = csv.reader(feed, delimiter=separator, skipinitialspace=True, strict=True)
+        rest: Iterator[str] = itertools.islice(lines(self.path, self.encoding), skip, None)
+        dialect = csv.reader([], delimiter=separator, skipinitialspace=True, strict=True).dialect
         number = skip + 1
         fix = "quote the text, doubling its own quotes"
-        while True:
+        while (first := next(rest, None)) is not None:
+            rest, again = itertools.tee(rest)  # the lines that a stray quote takes are read again
+            reader = csv.reader(itertools.chain([first], rest), dialect)
             try:
                 cells = next(reader)
-            except StopIteration:
-                return
+                count = reader.line_num
             except csv.Error as error:
-                cells = feed.keep_first().rstrip("\r\n").split("\t")
+                cells = first.rstrip("\r\n").split("\t")
+                rest, count = again, 1
                 if separator != "\t" or len(cells) != len(self.columns):
                     cause = TOO_LONG if "field limit" in str(error) else f"{error}: {fix}"
                     raise UserError(f"{self.where(number)}: {cause}") from error
-            count = feed.forget()
             if count > 1 and max(map(len, cells)) > MAX_CHARACTERS:  # the program may have raised csv's limit
                 raise UserError(f"{self.where(number)}: {TOO_LONG}")
             if count > 1 and separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                 raise UserError(f"{self.where(number)}: a quote seems to swallow the next rows: {fix}")
             yield number, cells
             number += count
-
-
-class Feed:
-    """Lines for csv.reader. Those of a row that it could not parse can be taken back."""
-
-    def __init__(self, source: Iterator[str]) -> None:
-        self.source = source
-        self.taken: list[str] = []
-        self.returned: deque[str] = deque()
-
-    def __iter__(self) -> Feed:
-        return self
-
-    def __next__(self) -> str:
-        self.taken.append(self.returned.popleft() if self.returned else next(self.source))
-        return self.taken[-1]
-
-    def keep_first(self) -> str:
-        self.returned.extendleft(reversed(self.taken[1:]))
-        del self.taken[1:]
-        return self.taken[0]
-
-    def forget(self) -> int:
-        """End a row, and give the number of its lines."""
-        count = len(self.taken)
-        self.taken.clear()
-        return count
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -222,3 +190,61 @@ def parse_loosely(top: list[Line], separator: str) -> list[Row]:
                 rows.append((top[start][0], cells))
             start = reader.line_num
     return rows
+
+
+class ShortRows:
+    """Watches one pass for rows with too few cells, and refuses one that may be the rest of a text."""
+
+    def __init__(self, source: Source, text_ats: list[int]) -> None:
+        self.source = source
+        self.width = len(source.columns)
+        self.text_ats = text_ats
+        self.last: list[str] = []
+        self.first_short = 0
+        self.short = 0
+        self.whole = 0
+        self.stray = 0  # a line that is a footer if no row follows it
+        self.continued = 0  # the first line that may go on with the text in which the row before it ended
+
+    def add(self, number: int, cells: list[str]) -> None:
+        short = len(cells) < self.width
+        self.short += short
+        self.whole += not short
+        if short and not self.first_short:
+            self.first_short = number
+        last, self.last = self.last, cells
+        if last and 0 not in self.text_ats and (self.stray or is_id_or_date(last[0])):
+            self.check_start(number, cells, last)
+        elif not self.continued and len(last) - 1 in self.text_ats and self.may_continue(cells, last):
+            self.continued = number
+
+    def check_start(self, number: int, cells: list[str], last: list[str]) -> None:
+        """Where rows start with an id or a date, a line that does not is the rest of a text."""
+        if self.stray and is_id_or_date(cells[0]):
+            raise self.broken(self.stray)
+        if min(len(cells), len(last)) >= self.width:
+            return
+        if is_id_or_date(last[0]) and cells[0].strip() and not is_id_or_date(cells[0]):
+            if len(last) < self.width or self.width - 1 in self.text_ats:
+                raise self.broken(number)
+            self.stray = number
+
+    def may_continue(self, cells: list[str], last: list[str]) -> bool:
+        """Whether the two rows would be one whole row, or this one has no text of its own."""
+        return self.width > 1 and (len(last) + len(cells) - 1 == self.width or len(cells) <= self.text_ats[0])
+
+    def broken(self, number: int) -> UserError:
+        where = self.source.where(number)
+        fix = f"{LINE_BREAKS}, or give every row its {self.width} cells"
+        return UserError(f"{where} seems to be the rest of the row before it: {fix}")
+
+    def finish(self) -> list[Hint]:
+        """Some people leave off empty cells. Then such rows are many, and the last line is mostly one."""
+        habit = 2 * self.short > self.whole and self.text_ats[0] < len(self.last) < self.width
+        if self.continued and self.whole and not habit:
+            raise self.broken(self.continued)
+        if not self.short or not self.whole:
+            return []
+        where = self.source.where(self.first_short)
+        cause = f"is the first row with fewer than {self.width} cells, and the rest are taken as empty"
+        return [Hint(f"{where} {cause}: if a text was cut there, {LINE_BREAKS}.")]
