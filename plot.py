@@ -81,10 +81,6 @@ def output_path(folder: Path, name: str, suffix: str) -> Path:
     return folder / f"{name}.{suffix}"
 
 
-def changed(args: argparse.Namespace, **changes: object) -> argparse.Namespace:
-    return argparse.Namespace(**vars(args) | changes)
-
-
 def show_table(table: Captioned, args: argparse.Namespace) -> None:
     """Print the table, and write it in each format that --tables names."""
     print(as_markdown(table))
@@ -168,41 +164,26 @@ Style = dict[str, Any]
 
 RANDOM = Method("random")
 CEAL = Method.of("bald", loop="ceal")
-# From the three runs that Moura (2018) published with his thesis. For tables: their mean at the nearest
-# number of labels, and his baselines on all labels.
-THESIS = {
-    "imdb": {
-        RANDOM: {225: 0.541, 1225: 0.639},
-        Method("bald"): {225: 0.553, 1225: 0.683},
-        Method("entropy"): {225: 0.542, 1225: 0.642},
-        Method("variation-ratio"): {225: 0.544, 1225: 0.636},
-        CEAL: {225: 0.550, 1225: 0.695},
-        Method(CEILING): {22500: 0.889},
-    },
-    "subj": {
-        RANDOM: {210: 0.782, 1010: 0.830},
-        Method("bald"): {210: 0.804, 1010: 0.849},
-        Method("entropy"): {210: 0.804, 1010: 0.848},
-        Method("variation-ratio"): {210: 0.795, 1010: 0.849},
-        CEAL: {210: 0.789, 1010: 0.841},
-        Method(CEILING): {8100: 0.885},
-    },
-}
-# For figures: their mean over the rounds within 25 labels.
+# The three runs that Moura (2018) published: their mean over the rounds within 25 labels. On IMDB they end at
+# about 1,204 labels, which stands for 1,225.
 AUTHOR = {
     "imdb": {
-        RANDOM: {225: 0.541, 725: 0.588, 1204: 0.643},
-        Method("bald"): {225: 0.557, 725: 0.636, 1204: 0.674},
-        Method("entropy"): {225: 0.540, 725: 0.595, 1204: 0.640},
-        Method.of("entropy", posterior="softmax"): {225: 0.559, 725: 0.612, 1204: 0.649},
-        CEAL: {225: 0.552, 725: 0.657, 1204: 0.698},
+        RANDOM: {225: 0.541, 725: 0.588, 1225: 0.643},
+        Method("bald"): {225: 0.557, 725: 0.636, 1225: 0.674},
+        Method("entropy"): {225: 0.540, 725: 0.595, 1225: 0.640},
+        Method("variation-ratio"): {225: 0.541, 725: 0.601, 1225: 0.638},
+        Method.of("entropy", posterior="softmax"): {225: 0.559, 725: 0.612, 1225: 0.649},
+        CEAL: {225: 0.552, 725: 0.657, 1225: 0.698},
+        Method(CEILING): {22500: 0.889},
     },
     "subj": {
         RANDOM: {210: 0.780, 510: 0.811, 1010: 0.829},
         Method("bald"): {210: 0.797, 510: 0.827, 1010: 0.848},
         Method("entropy"): {210: 0.809, 510: 0.832, 1010: 0.850},
+        Method("variation-ratio"): {210: 0.794, 510: 0.825, 1010: 0.841},
         Method.of("entropy", posterior="softmax"): {210: 0.821, 510: 0.824, 1010: 0.841},
         CEAL: {210: 0.789, 510: 0.816, 1010: 0.843},
+        Method(CEILING): {8100: 0.885},
     },
 }
 
@@ -277,11 +258,6 @@ def metrics_of(row: dict[str, Any]) -> dict[str, float]:
 COLUMNS = [*Key._fields, "method", "seed", "labels"]  # then the metrics, and the recipe as JSON
 
 
-def unescape_cell(cell: str) -> str:
-    """The cell that `as_text` was given."""
-    return re.sub(r"^'(?='*\s*[=+\-@])", "", cell)
-
-
 def write_table(path: Path, points: list[Point], names: Names) -> None:
     recorded = sorted({name for point in points for name in point.metrics})
     metrics = list(dict.fromkeys(["accuracy", "calibration", *recorded]))
@@ -310,7 +286,8 @@ def read_table(path: Path) -> list[Point]:
     with dal.read_errors(path, "give run folders, a curves.csv, or bench.py's JSON"):
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = [line for line in csv.reader(file) if any(line)]
-        header, *rows = [[dal.printable(unescape_cell(cell)) for cell in line] for line in lines]
+        guard = re.compile(r"^'(?='*\s*[=+\-@])")  # the apostrophe that `as_text` puts before a formula
+        header, *rows = [[dal.printable(guard.sub("", cell)) for cell in line] for line in lines]
         return [point_from(dict(zip(header, row, strict=True))) for row in rows]
 
 
@@ -558,7 +535,7 @@ def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) 
     (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
     axes.set(xlim=(left, right), ylim=(low, high))
     for strategy, means in AUTHOR.get(key.dataset, {}).items():
-        ours = [style[method]["color"] for method in panel if method.only(STRATEGY) == strategy]
+        ours = [style[m]["color"] for m in without_ceiling(panel) if m.only(STRATEGY) == strategy]
         for x, y in means.items():
             if ours and left <= x <= right and low <= y <= high:
                 axes.scatter(x, y, color=ours[0], marker="D", edgecolor="black", zorder=3)
@@ -649,7 +626,7 @@ def budget_cells(key: Key, method: Method, curves: Curves, metric: str) -> dict[
     """The mean at each budget, with the thesis's figure where it has one."""
     cells = {n: format_mean(values, 3) for n, values in by_labels(curves).items()}
     if key.split == "test" and metric == "accuracy":
-        thesis = THESIS.get(key.dataset, {}).get(method.only(STRATEGY), {})
+        thesis = AUTHOR.get(key.dataset, {}).get(method.only(STRATEGY), {})
         for n in cells.keys() & thesis.keys():
             cells[n] += f" (thesis {thesis[n]:.3f})"
     return cells
@@ -688,14 +665,9 @@ def methods_table(
         target = towards_worse(1000 * np.mean(last_values)) / 1000
     uneven = len({tuple(common_budgets(curves)) for curves in active.values()}) > 1
 
-    header = [
-        "method",
-        "seeds",
-        *(f"at {n:,}" for n in budgets),
-        "over the curve",
-        f"gain over {shown(against, args)}",
-    ]
-    rows = [[*header, f"labels to reach {target:.3f}", "calibration error"]]
+    header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve"]
+    header += [f"gain over {shown(against, args)}", f"labels to reach {target:.3f}", "calibration error"]
+    rows = [header]
     for method, curves in panel.items():
         at = budget_cells(key, method, curves, args.metric)
         if method in active:
@@ -761,19 +733,15 @@ def chosen_panels(points: list[Point], metric: str, args: argparse.Namespace) ->
     panels = join_presets(panels) if args.together else panels
     if not args.show:
         return panels
+    known = sorted({str(method) for panel in panels.values() for method in panel})
+    for name, *labels in args.show if metric == args.metric else []:
+        dal.require(len(labels) < 2, f"--show {name} has several names: quote a name that has spaces")
+        dal.require(name in known, f"--show {name} is none of {', '.join(known)}: give one, in quotes")
     chosen: dict[Key, Panel] = defaultdict(dict)
     for (name, *_), (key, panel) in itertools.product(args.show, panels.items()):
         for method in [method for method in panel if str(method) == name]:
             chosen[key][method] = panel[method]
     return dict(sorted(chosen.items()))
-
-
-def check_shown(points: list[Point], args: argparse.Namespace) -> None:
-    panels = chosen_panels(points, args.metric, changed(args, show=[]))
-    known = sorted({str(method) for panel in panels.values() for method in panel})
-    for name, *labels in args.show:
-        dal.require(len(labels) < 2, f"--show {name} has several names: quote a name that has spaces")
-        dal.require(name in known, f"--show {name} is none of {', '.join(known)}: give one, in quotes")
 
 
 def show_curves(points: list[Point], args: argparse.Namespace) -> None:
@@ -783,7 +751,6 @@ def show_curves(points: list[Point], args: argparse.Namespace) -> None:
     about = {key: remarks(key, points) for key in {point.key for point in points}}
     note_left_out(points, args.metric)
     points = by_setting(points, args.by) if args.by else points
-    check_shown(points, args)
     panels, calibrations = (chosen_panels(points, metric, args) for metric in (args.metric, "calibration"))
     against = find_method(args.against, [*names_of(points).values(), *itertools.chain(*panels.values())])
 
@@ -808,38 +775,34 @@ def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Co
     size = len(corpus.vocabulary)
     rare_V = dal.word_counts(texts[pool], size).indices()[1].bincount(minlength=size) < 5
 
-    def length(rows: list[int]) -> float:
-        return float(texts.lengths_N[rows].float().mean())
+    def length(row: dal.Row) -> float:
+        return float(texts.lengths_N[row["queried"]].float().mean())
 
-    def rare_share(rows: list[int]) -> float:
-        counts_NV = dal.word_counts(texts[rows], size)
+    def rare_share(row: dal.Row) -> float:
+        counts_NV = dal.word_counts(texts[row["queried"]], size)
         counts, words = counts_NV.values(), counts_NV.indices()[1]
         return float(counts[rare_V[words]].sum() / counts.sum())
 
+    def wrong_share(row: dal.Row) -> float:
+        pairs = zip(row["queried"], row.get("predicted", []), strict=False)
+        wrong = [corpus.labels[at] != predicted for at, predicted in pairs if predicted]
+        return sum(wrong) / len(wrong) if wrong else math.nan
+
     figure = Figure((15, 4 + 0.18 * len(runs)), layout="constrained")
     figure.suptitle(f"What gets selected: {title(key)}")
-    *lines, errors, balance = figure.subplots(1, 4)
+    *lines, balance = figure.subplots(1, 4)
     style = styles(runs)
     asked = {method: [row for run in group for row in run.rows[1:]] for method, group in runs.items()}
-    names = ("words in a text", "share of words in under 5 pool texts")
-    for axes, measure, name in zip(lines, (length, rare_share), names, strict=True):
+    names = ("words in a text", "share of words in under 5 pool texts", "share wrongly predicted")
+    for axes, measure, name in zip(lines, (length, rare_share, wrong_share), names, strict=True):
         for method, rows in asked.items():
             series = defaultdict(list)
             for row in sorted(rows, key=lambda row: row["labels"]):
-                series[row["labels"]].append(measure(row["queried"]))
+                series[row["labels"]].append(measure(row))
             draw_band(axes, series, deviation, style[method], str(method))
-        axes.axhline(measure(pool), color="black", linestyle="--", linewidth=1, label="pool")
+        axes.axhline(measure(dict(queried=pool)), color="black", linestyle="--", linewidth=1, label="pool")
         axes.set(xlabel="labels", ylabel=f"{name}\n± s.d. over seeds")
     legend_below(lines[0], lines[0].lines)
-
-    for method, rows in asked.items():
-        series = defaultdict(list)
-        for row in sorted(rows, key=lambda row: row["labels"]):
-            pairs = zip(row["queried"], row.get("predicted", []), strict=False)
-            if wrong := [corpus.labels[at] != predicted for at, predicted in pairs if predicted]:
-                series[row["labels"]].append(float(np.mean(wrong)))
-        draw_band(errors, series, deviation, style[method], str(method))
-    errors.set(xlabel="labels", ylabel="share wrongly predicted\n± s.d. over seeds")
 
     classes = [name for name, _ in Counter(corpus.labels[row] for row in pool).most_common(12)]
     bars = [(pool, dict(color="black"))]
@@ -858,11 +821,6 @@ def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Co
     return figure
 
 
-def shortened_text(text: str, words: int) -> str:
-    parts = text.split(maxsplit=words)
-    return " ".join(parts[:words]) + (" …" if len(parts) > words else "")
-
-
 def queries_of(row: dict[str, Any], corpus: dal.Corpus, texts: list[str], words: int) -> list[list[str]]:
     """For each text that a round queried: its class, the predicted one, its score, and its first words.
 
@@ -870,15 +828,14 @@ def queries_of(row: dict[str, Any], corpus: dal.Corpus, texts: list[str], words:
     """
     blanks = [None] * len(row["queried"])
     queries = zip(row["queried"], row.get("predicted", blanks), row.get("scores", blanks), strict=True)
-    return [
-        [corpus.labels[id_], predicted or "", score_cell(score), shortened_text(texts[id_], words)]
-        for id_, predicted, score in queries
-    ]
-
-
-def score_cell(score: float | None) -> str:
-    """Never with an exponent, which a table would take for text after a minus sign."""
-    return "" if score is None else np.format_float_positional(score, trim="-")
+    lines = []
+    for id_, predicted, score in queries:
+        # With an exponent, a table would take a negative score for text.
+        number = "" if score is None else np.format_float_positional(score, trim="-")
+        parts = texts[id_].split(maxsplit=words)
+        start = " ".join(parts[:words]) + (" …" if len(parts) > words else "")
+        lines.append([corpus.labels[id_], predicted or "", number, start])
+    return lines
 
 
 def queried_rows(
@@ -983,12 +940,11 @@ def show_uncertainty(points: list[Point], args: argparse.Namespace) -> None:
     dal.require(all(point.recipe.get("T") for point in points), "--uncertainty reads no curves.csv: omit it")
     level = [p._replace(recipe=p.recipe.given(T=ANY)) for p in points if p.recipe.acq == "softmax"]
     points = by_setting([point._replace(labels=0) for point in points + level], "T")
-    check_shown(points, args)
     recorded = sorted({name for point in points for name in point.metrics})
     metrics = dict.fromkeys(["accuracy", "calibration", "wrong", *recorded])
     panels = {metric: found for metric in metrics if (found := chosen_panels(points, metric, args))}
     for metric, found in panels.items():
-        looks = changed(args, by="T", metric=metric)
+        looks = argparse.Namespace(**vars(args) | dict(by="T", metric=metric))
         save(draw_curves(found, {}, Method("softmax"), looks), f"uncertainty-{metric}", args)
     for key in panels["accuracy"]:
         own = {metric: found[key] for metric, found in panels.items() if key in found}

@@ -1,11 +1,11 @@
 """Says how long a command will take, from a few timed steps of each method's LSTM."""
 
 import math
-import time
+import timeit
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -43,14 +43,6 @@ def work_left(run: Run, study: Study) -> torch.Tensor:
     return torch.tensor([networks * steps, passes, networks * predicted, len(numbers)])
 
 
-def seconds_of(work: Callable[[], object]) -> float:
-    """The second call's time, as the first also loads and compiles."""
-    work()
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
-
-
 def prices(s: RunSettings, study: Study) -> torch.Tensor:
     """The seconds of each unit of `work_left`."""
     task = study.task
@@ -59,11 +51,11 @@ def prices(s: RunSettings, study: Study) -> torch.Tensor:
     with dal.stream("duration"):
         model = dal.new_model(task.table_VD, short, len(task.classes))
         taught = dal.windows(task.texts[task.pool[: STEPS * s.batch]], s.window if s.linear else 0)
-        step = seconds_of(partial(model.fit, taught, torch.zeros(len(taught), dtype=torch.long))) / STEPS
-        one_pass = seconds_of(partial(model.passes, texts, PASSES)) / PASSES / len(texts)
-        prediction = seconds_of(partial(model.predict, texts)) / len(texts)
+        fit = partial(model.fit, taught, torch.zeros(len(taught), dtype=torch.long))
+        calls: Any = fit, partial(model.passes, texts, PASSES), partial(model.predict, texts)
+        fitting, passing, predicting = (min(timeit.repeat(call, number=1, repeat=3)) for call in calls)
     teacher = TEACHER_SECONDS * int(task.texts[task.pool[:25_000]].lengths_N.sum()) if s.linear else 0
-    return torch.tensor([step, one_pass, prediction, teacher])
+    return torch.tensor([fitting / STEPS, passing / PASSES / len(texts), predicting / len(texts), teacher])
 
 
 def seconds_left(runs: list[Run], study: Study) -> float:

@@ -7,6 +7,8 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 
 def paired(values: Mapping[int, float], baseline: Mapping[int, float]) -> list[float]:
     """Each seed's value minus its baseline's, for the seeds that both have."""
@@ -15,7 +17,7 @@ def paired(values: Mapping[int, float], baseline: Mapping[int, float]) -> list[f
 
 def deviation(values: Sequence[float]) -> float:
     """The sample standard deviation; NaN for one value."""
-    return statistics.stdev(values) if len(values) > 1 else math.nan
+    return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
 
 
 def half_interval(values: Sequence[float]) -> float:

@@ -37,12 +37,6 @@ def as_list(name: str, values: object) -> list[object]:
     return listed
 
 
-def to_the_presets_labels(variant: Values) -> Values:
-    """The settings, with the rounds that their Q needs to give as many labels as the preset's rounds do."""
-    usual = configure(**{name: variant[name] for name in variant.keys() & {"dataset", "preset"}})
-    return variant | dict(rounds=math.ceil(usual.rounds * usual.query / variant["query"]))
-
-
 def sensible(command: str, variants: list[Values], varied: tuple[str, ...]) -> list[RunSettings]:
     """The variants whose settings go together. An acquisition that has none is refused."""
     runs, left_out = [], []
@@ -83,5 +77,7 @@ def plan(
         fixed |= dict(split="validation", out=search_folder(fixed, seed))
         return shared([configure(command, **layered(draw_trial(seed, n), fixed)) for n in range(trials)])
     if command == "simulate" and "query" in varied and "rounds" not in given:
-        variants = list(map(to_the_presets_labels, variants))
+        for variant in variants:  # so that every Q ends at the preset's number of labels
+            usual = configure(**{name: variant[name] for name in variant.keys() & {"dataset", "preset"}})
+            variant["rounds"] = math.ceil(usual.rounds * usual.query / variant["query"])
     return shared(sensible(command, variants, varied))

@@ -50,31 +50,10 @@ def round_line(row: dal.Row, name: str) -> str:
     return f"{line}  {sum(row['seconds'].values()):.1f} s"
 
 
-def additions(s: RunSettings) -> str:
-    """What the settings add to the thesis's method."""
-    to_lstm = {
-        f"{s.pool_dims} pool-vector dimensions": s.pool_dims,
-        "frozen word vectors": not s.tune_vectors,
-        "a max and mean read-out": s.readout == "pooled",
-        "a hidden layer": s.hidden,
-        "a linear teacher with half the say": s.linear,
-        "an annealed learning rate": s.anneal,
-        f"training on windows of {s.window} words": s.linear and s.window,
-        "label smoothing": s.smoothing,
-    }
-    added = (to_lstm if s.learner == "lstm" else {"your own learner": True}) | {
-        f"coverage of a shortlist of {s.shortlist}Q": s.rounds and s.shortlist > 1,
-        f"coverage alone under {s.warm_up} labels": s.shortlist > 1 and s.warm_up > s.init,
-        "racing where it applies": s.rounds and s.race,
-        f"the encoder {s.encoder}": s.encoder,
-    }
-    return ", ".join(name for name, on in added.items() if on) or "nothing"
-
-
 def introduction(runs: list[RunSettings], corpus: dal.Corpus) -> str:
-    """The preset, the machine, how the settings depart from the thesis and the preset, and the corpus."""
+    """The preset, the machine, how the settings depart from the preset, and the corpus."""
     s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover", not s.draws_passes))
-    lines = [dal.first_lines(s), f"added to the thesis's method: {additions(s)}"]
+    lines = [dal.first_lines(s)]
     shared = {name: value for name, value in s.plain().items() if all(vars(r)[name] == value for r in runs)}
     usual = configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=s.preset)
     if changed := unlike_preset({name: shared[name] for name in shared.keys() - s.varied}, usual):

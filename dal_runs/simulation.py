@@ -47,13 +47,6 @@ def finds(done: Round, study: Study, s: RunSettings) -> Row:
     return dict(found=found, found_share=round(found / len(wanted), 4))
 
 
-def wrong_labels(done: Round, study: Study, s: RunSettings) -> Row:
-    """Under --label-noise, how many of the answers so far are wrong."""
-    if not s.label_noise:
-        return {}
-    return dict(wrong_labels=sum(label != study.corpus.labels[at] for at, label in done.labels.items()))
-
-
 class RecordedSelection:
     """A selection that keeps, for its latest rows, their scores and the classes that the model predicted."""
 
@@ -98,7 +91,9 @@ def simulation(run: Run, study: StorableStudy) -> Iterator[Row]:
 
     def add(row: Row, done: Round) -> None:
         row |= stability.row() | selection.record
-        rows.append(row | finds(done, study, s) | wrong_labels(done, study, s))
+        if s.label_noise:
+            row["wrong_labels"] = sum(label != study.corpus.labels[at] for at, label in done.labels.items())
+        rows.append(row | finds(done, study, s))
         write_rows(folder, rows)
 
     if not s.init and not last:

@@ -1,10 +1,9 @@
-"""Rewrite the table of claims in docs/thesis.md, from the rows that `experiments/run` stored.
+"""Decide the papers' claims, from the rows that `experiments/run` stored, as a table in Markdown.
 
-python experiments/claims.py
+python experiments/claims.py thesis    the table of docs/thesis.md
+python experiments/claims.py slides    docs/results/slides.md
 """
 
-import csv
-import re
 import statistics
 import sys
 from collections import defaultdict
@@ -17,10 +16,9 @@ import keeping  # noqa: F401
 import dal
 import plot
 from dal_runs.gains import format_gain, half_interval, paired
-from dal_text import disk
 from dal_text.tables import markdown
 
-DOCS = Path(__file__).parents[1] / "docs"
+RESULTS = Path(__file__).parents[1] / "docs" / "results"
 METHODS = dict(random=plot.RANDOM, BALD=plot.Method("bald"), CEAL=plot.CEAL)
 METHODS["softmax"] = plot.Method.of("entropy", posterior="softmax")
 METHODS["continuous"] = plot.Method.of("bald", loop="continuous")
@@ -111,13 +109,6 @@ def accuracy_row(folder: Path, runs: Runs, budgets: Sequence[int], his: float) -
     return row + cells(values, runs, format_gain(values, 3).replace("+", ""), level_verdict(values, his))
 
 
-def all_labels_row(folder: Path, his: float) -> list[str]:
-    lines = csv.DictReader((folder / "all-labels.csv").read_text().splitlines())
-    (ours,) = [float(line["test"]) for line in lines if line["learner"].endswith(RECIPE)]
-    verdict = "Reached, by one seed" if ours >= his else "Not reached, by one seed"
-    return ["His accuracy with all labels", "IMDB, his recipe", f"{his:.3f}", f"{ours:.3f}", "1", verdict]
-
-
 def pseudo_labels(rounds: Iterable[dict[str, float]]) -> tuple[int, int]:
     """How many CEAL gave in these rounds, and how many of them were right."""
     given = [metrics for metrics in rounds if metrics.get("pseudo_labels")]
@@ -148,13 +139,12 @@ def stall_row(folder: Path, runs: Runs, start: int, end: int) -> list[str]:
     return row + cells(rises, runs, format_gain(rises, 3), level_verdict(rises, 0))
 
 
-def rows(folder: Path) -> list[list[str]]:
+def thesis(folder: Path) -> list[list[str]]:
     """His figures are means of his three stored runs. For a gain, they are interpolated to our budgets."""
     return [
         ["Claim", "Runs", "His", "Ours, with its 95% interval", "Seeds", "Verdict"],
         accuracy_row(folder, SUBJ_RANDOM, [210, 510, 1010], 0.807),
         accuracy_row(folder, IMDB_RANDOM, [1225], 0.643),
-        all_labels_row(folder, 0.889),
         gain_row(folder, IMDB_RECIPE, "BALD", "random", IMDB_BUDGETS, 0.031),
         gain_row(folder, SUBJ_LONG, "BALD", "random", range(10, 4011, 250), 0.020),
         gain_row(folder, SUBJ_RECIPE, "BALD", "random", range(110, 511, 100), 0.010),
@@ -168,17 +158,64 @@ def rows(folder: Path) -> list[list[str]]:
     ]
 
 
-def updated(page: str, folder: Path) -> str:
-    """The page, with its table of claims made anew."""
-    return re.sub(r"^\| Claim \|.*\n(\|.*\n)*", lambda _: markdown(rows(folder)), page, flags=re.MULTILINE)
+# ---- The slides of van Niekerk 2021
+
+POSTERIORS = {"dropout": "Dropout", "ensemble": "An ensemble", "bbb": "Bayes by backprop"}
 
 
-def main() -> None:
-    dal.Parser("claims.py", description=__doc__).parse_args()
-    page = DOCS / "thesis.md"
-    disk.write(page, updated(page.read_text("utf-8"), DOCS / "results"))
-    print(markdown(rows(DOCS / "results")))
+def figures(points: list[plot.Point], model: str, score: str, measure: str) -> dict[int, float]:
+    """Each seed's figure at the largest T, as the mean over the foreign corpora if there are several."""
+    found = defaultdict(list)
+    for _, recipe, seed, _, metrics in points:
+        kind = "smoothing" if recipe.get("smoothing") else recipe.get("posterior") or "dropout"
+        if (kind, recipe.acq) == (model, score):
+            values = [value for name, value in metrics.items() if name.partition(":")[0] == measure]
+            found[seed].append((int(recipe.get("T") or 1), statistics.mean(values)))
+    return {seed: max(pairs)[1] for seed, pairs in found.items()}
+
+
+def leads(points: list[plot.Point]) -> dict[str, list[float]]:
+    """By how much each seed speaks for each claim. The softmax is a network that was trained with dropout."""
+    found = {}
+    for model, name in POSTERIORS.items():
+        plain = "dropout" if model == "dropout" else "ensemble"  # whose first member has frozen vectors too
+        for measure, what in dict(wrong="wrong predictions", foreign="foreign texts").items():
+            for score, called in dict(entropy="entropy", bald="BALD").items():
+                theirs = figures(points, plain, "softmax", measure)
+                claim = f"{name}: {called} flags {what} better than a softmax"
+                found[claim] = paired(figures(points, model, score, measure), theirs)
+        errors = figures(points, model, "entropy", "calibration")
+        claim = f"{name} is calibrated better than a softmax"
+        found[claim] = paired(figures(points, plain, "softmax", "calibration"), errors)
+        for score, called in dict(bald="BALD", entropy="entropy").items():
+            claim = f"{name}: {called} is higher for hard familiar texts than for foreign ones"
+            found[claim] = [value - 0.5 for value in figures(points, model, score, "hard").values()]
+    errors, smoothed = (figures(points, kind, "softmax", "calibration") for kind in ("dropout", "smoothing"))
+    return found | {"Label smoothing calibrates": paired(errors, smoothed)}
+
+
+def count_verdict(columns: list[list[float]]) -> str:
+    above = sum(interval(values)[0] > 0 for values in columns)
+    below = sum(interval(values)[1] < 0 for values in columns)
+    if above and below:
+        return f"Mixed: holds in {above}, reversed in {below}"
+    if above or below:
+        return f"{'Holds' if above else 'Reversed'} in {above + below} of {len(columns)}"
+    return "Undecided"
+
+
+def slides(folder: Path) -> list[list[str]]:
+    points = plot.read_table(folder / "uncertainty.csv")
+    keys = sorted({point.key for point in points}, key=lambda key: (key.preset != "thesis", key.dataset))
+    by_key = [leads([point for point in points if point.key == key]) for key in keys]
+    table = [["Claim", *map(plot.title, keys), "Verdict"]]
+    for claim in by_key[0]:
+        columns = [found[claim] for found in by_key]
+        dal.require({*map(len, columns)} <= {0, 5}, "uncertainty.csv lacks some of its 5 seeds")
+        gains = [format_gain(values, 3) if values else "" for values in columns]
+        table.append([claim, *gains, count_verdict(list(filter(None, columns)))])
+    return table
 
 
 if __name__ == "__main__":
-    sys.exit(dal.guarded("claims.py", main))
+    print(markdown(dict(thesis=thesis, slides=slides)[sys.argv[1]](RESULTS)), end="")

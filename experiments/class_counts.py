@@ -12,7 +12,7 @@ from statistics import fmean
 
 import keeping
 import pandas
-from own_texts import learning, load
+from own_texts import learnt, load
 
 import dal
 from dal_label.counts import class_counts
@@ -45,7 +45,7 @@ def labelled_file(truth: dict[str, str], seed: int) -> tuple[list[str], Pairs, P
     classes = [truth[text] for text in texts]
     reserve = round(RESERVE * len(texts))
     known: dal.Labels = dict.fromkeys(range(reserve))
-    *_, (_, model) = learning(texts, classes, known, init=BATCH, query=BATCH, rounds=BATCHES - 1, seed=seed)
+    model = learnt(texts, classes, known, init=BATCH, query=BATCH, rounds=BATCHES - 1, seed=seed)
     pairs = list(zip(classes, classify(model, texts), strict=True))
     rest = [pair for row, pair in enumerate(pairs) if row not in known]
     return [classes[row] for row in known if row >= reserve], rest, pairs[:reserve]

@@ -6,7 +6,6 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-import all_labels
 import author
 import claims
 import numpy as np
@@ -17,10 +16,8 @@ import torch
 import dal
 import plot
 from dal_runs.command import command_line
-from dal_runs.planning import plan
-from dal_runs.runner import run_all
-from dal_runs.settings import configure
 from dal_text.own_model import Context
+from dal_text.tables import markdown
 from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 
 
@@ -161,11 +158,40 @@ def test_claims_refuse_unfinished_and_unlike_runs(lines, cause):
         gain()
 
 
-def test_the_page_shows_the_claims_of_the_stored_tables():
-    page = (ROOT / "docs/thesis.md").read_text("utf-8")
-    assert claims.updated(page, ROOT / "docs/results") == page, "run experiments/claims.py"
-    assert "| Reproduced |" in page
-    assert claims.updated(page.replace("| Reproduced |", "| Stale |"), ROOT / "docs/results") == page
+def test_the_pages_show_the_claims_of_the_stored_tables():
+    assert markdown(claims.thesis(claims.RESULTS)) in (ROOT / "docs/thesis.md").read_text("utf-8")
+    assert markdown(claims.slides(claims.RESULTS)) == (claims.RESULTS / "slides.md").read_text("utf-8")
+
+
+def test_the_slides_claims_take_the_largest_t_and_the_right_softmax():
+    def point(score, passes, wrong, calibration, **model):
+        metrics = {"wrong": wrong, "calibration": calibration, "foreign:a": 0.2, "foreign:b": wrong}
+        return plot.Point(None, plot.Method.of(score, T=passes, **model), 0, 510, metrics | {"hard:a": wrong})
+
+    points = [point("softmax", 1, 0.8, 0.1), point("softmax", 1, 0.8, 0.04, smoothing=0.1)]
+    points += [point("bald", 100, 0.7, 0.2), point("bald", 2, 0.6, 0.2)]
+    points += [
+        point("softmax", 1, 0.75, 0.3, posterior="ensemble"),
+        point("entropy", 9, 0.9, 0.1, posterior="bbb"),
+    ]
+    assert {claim: pytest.approx(values[0]) for claim, values in claims.leads(points).items() if values} == {
+        "Dropout: BALD flags wrong predictions better than a softmax": -0.1,
+        "Dropout: BALD flags foreign texts better than a softmax": -0.05,
+        "Dropout: BALD is higher for hard familiar texts than for foreign ones": 0.2,
+        "Bayes by backprop: entropy flags wrong predictions better than a softmax": 0.15,
+        "Bayes by backprop: entropy flags foreign texts better than a softmax": 0.075,
+        "Bayes by backprop is calibrated better than a softmax": 0.2,
+        "Bayes by backprop: entropy is higher for hard familiar texts than for foreign ones": 0.4,
+        "Label smoothing calibrates": 0.06,
+    }
+    sure, unsure, against = [1, 1.1, 1.2], [-1, 0, 2], [-1, -1.1, -1.2]
+    verdicts = map(claims.count_verdict, [[sure, unsure], [against], [sure, against], [unsure]])
+    assert [*verdicts] == [
+        "Holds in 1 of 2",
+        "Reversed in 1 of 1",
+        "Mixed: holds in 1, reversed in 1",
+        "Undecided",
+    ]
 
 
 def test_ceal_counts_its_pseudo_labels_and_stands_for_bald_only_without_any():
@@ -209,18 +235,3 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
             plot.parser().parse_args(words)
     protocol = {(s.dataset, s.query, s.rounds, s.epochs) for s in planned if s.out == "runs/protocol"}
     assert {("imdb", 10, 100, 150), ("subj", 10, 400, 150)} < protocol
-
-
-def test_one_training_on_all_labels_gives_what_two_commands_give():
-    given = dict(units=8, steps=6, pool_dims=8, device="cpu", preset="thesis")
-    apart = [run_all("train", plan("train", given | dict(split=at))) for at in all_labels.SPLITS]
-    found = all_labels.accuracies(dal.settle_device(configure("train", **given)))
-    assert found == [runs[0].rows[0]["accuracy"] for runs in apart] and found[0] != found[1]
-
-
-def test_new_films_are_the_end_of_each_class_and_leave_the_other_splits():
-    corpus = dal.parse([("a", label) for label in (["neg"] * 50 + ["pos"] * 50) * 2], 5, held_out=100)
-    splits = all_labels.with_new_films(corpus).splits
-    assert splits["new films"] == [*range(45, 50), *range(95, 100)]
-    assert splits["test"] == corpus.splits["test"]
-    assert sorted(row for rows in splits.values() for row in rows) == list(range(200))

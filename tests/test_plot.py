@@ -76,8 +76,8 @@ def test_the_table_has_known_values(capsys, figures):
     assert table(output)["bald"] == {
         "method": "bald",
         "seeds": "3",
-        "at 210": "0.870 ± 0.026 (thesis 0.804)",
-        "at 1,010": "0.895 ± 0.064 (thesis 0.849)",
+        "at 210": "0.870 ± 0.026 (thesis 0.797)",
+        "at 1,010": "0.895 ± 0.064 (thesis 0.848)",
         "over the curve": "0.870 ± 0.026 (1 budget)",
         "gain over random": "+0.0850 (-0.1056 to +0.2756)",
         "labels to reach 0.850": "210",

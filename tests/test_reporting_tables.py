@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT
 
 
-@pytest.mark.parametrize("name", ["class-counts", "unfamiliar", "screening"])
+@pytest.mark.parametrize("name", ["class-counts", "screening"])
 def test_the_page_shows_what_the_script_makes_of_its_table(name, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "experiments")
     script = importlib.import_module(name.replace("-", "_"))

@@ -356,9 +356,10 @@ def papers_in(path: Path, label: Column, encoding: str, worksheet: str, hints: l
         yield from tagged_papers(path, encoding, label)
         return
     table = table_of_papers(path, encoding, worksheet if path.suffix.lower() in WORKBOOKS else "")
-    label_at = table.column(label, needed=False)
+    table.label_at = table.column(label, needed=False)
     for record in table:
-        labels = [] if label_at is None else [record.cells[label_at]]
+        cell = table._label_cell(record.line, record.cells)
+        labels = [] if table.label_at is None else ["" if isinstance(cell, Ignored) else cell]
         yield Paper(table.where(record.line), fields_of(table.columns, record.cells), labels)
     hints += table._tally.hints
 

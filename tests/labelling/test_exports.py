@@ -109,6 +109,15 @@ def test_only_an_accepted_label_of_prodigys_counts():
     assert read.labels() == {"a": "", "b": "x"}
 
 
+def test_a_rejected_label_is_none_in_several_files_of_papers_too():
+    answers = {"Mice": "reject", "Rats": "accept", "Cats": "ignore"}
+    for name, answer in answers.items():
+        record = dict(title=name, text=name, label="include", answer=answer)
+        Path(f"{name}.jsonl").write_text(json.dumps(record))
+    labels = Table([f"{name}.jsonl" for name in answers]).labels()
+    assert labels == {"Mice": "", "Rats": "include", "Cats": ""}
+
+
 def test_prodigys_answers_can_be_the_classes_or_disagree():
     rows = [("a", "DOCS", "reject"), ("b", "DOCS", "ignore"), ("c", "DOCS", "accept")]
     assert table("a.jsonl", prodigy(*rows), label_column="answer").labels() == {

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from browsing import download, press, shown, visit
 from playwright.sync_api import expect
-from using import LABEL, SHEET, answer, log, run, tickets, wait, write_rows, write_tickets
+from using import ABLE, LABEL, SHEET, answer, log, run, tickets, wait, write_rows, write_tickets
 
 from dal_label.store.answers import text_id
 from dal_text.rounds import Rounds
@@ -97,7 +97,7 @@ def test_few_classes_come_likeliest_first_and_keep_their_keys(serve):
 
 def test_many_classes_come_likeliest_first_and_are_found_by_typing(serve):
     truth = write_tickets(tickets(200, MANY), labelled=160)
-    page, session = serve(classes=())
+    page, session = serve(classes=(), **ABLE)
     session.train()
     page.reload()
     likeliest = session.likeliest(session.item(text_id(shown(page))))
@@ -174,7 +174,7 @@ def test_a_hit_is_labelled_and_an_answer_corrected_by_keyboard(serve):
     assert log().answers == {first: "bug", second: "refund"}
     page.keyboard.press("u")
     expect(page.locator(".entries .chip")).to_have_text(["refund", "refund"])
-    expect(page.locator("#last")).to_have_text(f"Took backbug{first}")
+    expect(page.locator("#last")).to_have_text(f"Took backbug{first} It is now refund")
     assert log().answers == {first: "refund", second: "refund"}
     expect(page.locator("#undoable")).to_contain_text(f"refund{second}")
     page.keyboard.press("Escape")
