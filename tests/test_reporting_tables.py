@@ -12,7 +12,7 @@ from helpers import ROOT
 def test_the_page_shows_what_the_script_makes_of_its_table(name, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "experiments")
     script = importlib.import_module(name.replace("-", "_"))
-    monkeypatch.setattr(script, "load", lambda *_: pytest.fail(f"{name}.csv lacks runs"))
+    monkeypatch.setattr(script, "measure", lambda **_: pytest.fail(f"{name}.csv lacks runs"))
     monkeypatch.setattr("sys.argv", [name, shutil.copy(ROOT / "docs/results" / f"{name}.csv", ".")])
     script.main()
     table = capsys.readouterr().out
