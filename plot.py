@@ -38,8 +38,7 @@ from dal_runs import uncertainty
 from dal_runs.data import load_corpus
 from dal_runs.folders import read_config, read_rows
 from dal_runs.gains import deviation, format_gain, format_mean, half_interval
-from dal_runs.planning import OF_THE_METHOD
-from dal_runs.settings import RunSettings, configure, departures, unlike_preset, without_effect
+from dal_runs.settings import OF_THE_METHOD, RunSettings, configure, departures, unlike_preset, without_effect
 from dal_text import disk
 from dal_text.tables import comma_separated, escape_latex, escape_markdown, latex, markdown
 
@@ -425,8 +424,11 @@ def by_setting(points: list[Point], name: str) -> list[Point]:
     means = []
     for key, runs in panels.items():
         budgets = set.intersection(*map(set, runs.values()))
-        dal.require(budgets, f"the runs of {title(key)} share no number of labels: leave some out")
-        values = {recipe: recipe.get(name) or getattr(preset_of(key), name) or 0 for recipe, _ in runs}
+        enough = len(budgets) >= min(2, max(map(len, runs.values())))
+        dal.require(
+            enough, f"the runs of {title(key)} share too few numbers of labels: give them more rounds"
+        )
+        values = {recipe: recipe.get(name) or getattr(preset_of(key), name) for recipe, _ in runs}
         numbers = {recipe: json.loads(str(value)) for recipe, value in values.items() if value != ANY}
         for (recipe, seed), curve in runs.items():
             recorded = set.intersection(*(set(curve[n]) for n in budgets))
@@ -467,7 +469,7 @@ def remarks(key: Key, points: list[Point]) -> str:
     given = [point.metrics["pseudo_labels"] for point in points if "pseudo_labels" in point.metrics]
     if given and not any(given):
         lines.append("CEAL gave no pseudo-label")
-    return textwrap.fill("; ".join(lines), 72)
+    return textwrap.fill("; ".join(line.replace(" ", "\xa0") for line in lines), 72)
 
 
 def metric_label(key: Key, metric: str) -> str:
@@ -499,6 +501,11 @@ def styles(methods: Iterable[Method]) -> dict[Method, Style]:
         dash = DASHES[variants.index(variant[method])] if enough_dashes else "-"
         style[method] = dict(marker=marker, color=colour, linestyle=dash)
     return style
+
+
+def shift_of(n: int, methods: int) -> float:
+    """For `draw_band`: over three bands would hide each other."""
+    return 2.5 * (n - methods / 2 + 0.25) if methods > 3 else 0
 
 
 def draw_band(
@@ -538,7 +545,9 @@ def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) 
         ours = [style[m]["color"] for m in without_ceiling(panel) if m.only(STRATEGY) == strategy]
         for x, y in means.items():
             if ours and left <= x <= right and low <= y <= high:
-                axes.scatter(x, y, color=ours[0], marker="D", edgecolor="black", zorder=3)
+                axes.scatter(
+                    x, y, color=ours[0], marker="D", edgecolor="black", s=24, zorder=3, clip_on=False
+                )
     if key.dataset in AUTHOR:
         axes.plot([], "D", color="white", markeredgecolor="black", label="Moura 2018 (n = 3), where in view")
 
@@ -552,7 +561,7 @@ def in_view(curves: Curves, args: argparse.Namespace) -> Series:
 def draw_panel(
     column: list[Axes], panel: Panel, style: dict[Method, Style], against: Method, args: argparse.Namespace
 ) -> None:
-    """The curves in the first axes, and their gains in the second. Over three bands would hide each other."""
+    """The curves in the first axes, and their gains in the second."""
     ceiling_dashes = itertools.cycle(DASHES[1:])
     for n, (method, curves) in enumerate(panel.items()):
         label = f"{shown(method, args)} (n = {len(curves)})"
@@ -560,16 +569,16 @@ def draw_panel(
             level = float(np.mean([curve[max(curve)] for curve in curves.values()]))
             column[0].axhline(level, color="black", linestyle=next(ceiling_dashes), lw=1, label=label)
             continue
-        shift = 2.5 * (n - len(panel) / 2 + 0.25) if len(without_ceiling(panel)) > 3 else 0
+        shift = shift_of(n, len(without_ceiling(panel)))
         draw_band(column[0], in_view(curves, args), deviation, style[method], label, shift)
         if gain := in_view(gains(panel, method, against), args):
             draw_band(column[1], gain, half_interval, style[method], label, shift)
-    column[0].set(xlim=args.xlim, ylim=args.ylim)
     if args.by:
         values = sorted({x for curves in panel.values() for x in in_view(curves, args)})
         column[0].set_xscale("log" if values and 0 < 10 * values[0] <= values[-1] else "linear")
         column[0].set_xticks(values, map(str, values))
         column[0].minorticks_off()
+    column[0].set(xlim=args.xlim, ylim=args.ylim)
 
 
 def draw_curves(
@@ -586,7 +595,8 @@ def draw_curves(
         if args.author and key.split == "test":
             draw_author(column[0], key, panel, style)
         column[0].set_title("\n".join(filter(None, [title(key), about.get(key)])), fontsize="medium")
-        column[0].set_ylabel(f"{metric_label(key, args.metric)}\n± s.d. over n seeds")
+        mean = ", over the curve" if args.by in OF_THE_METHOD else ""
+        column[0].set_ylabel(f"{metric_label(key, args.metric)}{mean}\n± s.d. over n seeds")
         column[-1].set_xlabel(args.by or "labels")
         legend_below(column[-1], column[0].lines)
         if has_gains:
@@ -602,6 +612,7 @@ def draw_curves(
 # ---- The tables
 
 SPREADS = "± is the standard deviation over seeds. A gain is paired by seed, with its 95% interval."
+SPREADS += " Of several baselines, it is over the one that has the method's settings."
 
 
 def budget_count(curves: Curves) -> str:
@@ -728,20 +739,22 @@ def find_method(name: str | None, methods: Iterable[Method]) -> Method:
 
 
 def chosen_panels(points: list[Point], metric: str, args: argparse.Namespace) -> dict[Key, Panel]:
-    """The metric's panels, with the methods that --show names in its order, or else with all."""
+    """The metric's panels, with all methods, or with those that --show names and their baselines."""
     panels = panels_of(points, names_of(points), metric)
     panels = join_presets(panels) if args.together else panels
     if not args.show:
         return panels
     known = sorted({str(method) for panel in panels.values() for method in panel})
-    for name, *labels in args.show if metric == args.metric else []:
-        dal.require(len(labels) < 2, f"--show {name} has several names: quote a name that has spaces")
-        dal.require(name in known, f"--show {name} is none of {', '.join(known)}: give one, in quotes")
     chosen: dict[Key, Panel] = defaultdict(dict)
-    for (name, *_), (key, panel) in itertools.product(args.show, panels.items()):
-        for method in [method for method in panel if str(method) == name]:
-            chosen[key][method] = panel[method]
-    return dict(sorted(chosen.items()))
+    for (name, *labels), (key, panel) in itertools.product(args.show, panels.items()):
+        dal.require(len(labels) < 2 and not {*labels} & {*known}, "give each method a --show of its own")
+        dal.require(name in known, f"--show {name} is none of {', '.join(known)}: give one, in quotes")
+        chosen[key] |= {method: curves for method, curves in panel.items() if str(method) == name}
+    against = find_method(args.against, itertools.chain(*panels.values()))
+    for key, panel in chosen.items():
+        baselines = [baseline_of(panels[key], method, against) for method in panel]
+        panel |= {method: panels[key][method] for method in baselines if method}
+    return {key: panel for key, panel in chosen.items() if panel}
 
 
 def show_curves(points: list[Point], args: argparse.Namespace) -> None:
@@ -751,7 +764,9 @@ def show_curves(points: list[Point], args: argparse.Namespace) -> None:
     about = {key: remarks(key, points) for key in {point.key for point in points}}
     note_left_out(points, args.metric)
     points = by_setting(points, args.by) if args.by else points
-    panels, calibrations = (chosen_panels(points, metric, args) for metric in (args.metric, "calibration"))
+    panels = chosen_panels(points, args.metric, args)
+    calibrations = panels_of(points, names_of(points), "calibration")
+    calibrations = join_presets(calibrations) if args.together else calibrations
     against = find_method(args.against, [*names_of(points).values(), *itertools.chain(*panels.values())])
 
     name = "-".join(filter(None, ["curves", args.metric != "accuracy" and args.metric, args.by]))
@@ -795,11 +810,11 @@ def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Co
     asked = {method: [row for run in group for row in run.rows[1:]] for method, group in runs.items()}
     names = ("words in a text", "share of words in under 5 pool texts", "share wrongly predicted")
     for axes, measure, name in zip(lines, (length, rare_share, wrong_share), names, strict=True):
-        for method, rows in asked.items():
+        for n, (method, rows) in enumerate(asked.items()):
             series = defaultdict(list)
             for row in sorted(rows, key=lambda row: row["labels"]):
                 series[row["labels"]].append(measure(row))
-            draw_band(axes, series, deviation, style[method], str(method))
+            draw_band(axes, series, deviation, style[method], str(method), shift_of(n, len(runs)))
         axes.axhline(measure(dict(queried=pool)), color="black", linestyle="--", linewidth=1, label="pool")
         axes.set(xlabel="labels", ylabel=f"{name}\n± s.d. over seeds")
     legend_below(lines[0], lines[0].lines)
@@ -930,7 +945,7 @@ def uncertainty_table(key: Key, panels: dict[str, Panel], args: argparse.Namespa
         "softmax is the entropy of one network with dropout off, and entropy that of the mean of T passes. "
         "The AUROC of A over B is the chance that a text of kind A has the higher score: 0.5 is a coin's. "
         "Wrong and right are the model's predictions for familiar texts. A foreign text is compared only "
-        "with texts of its length. ± is the standard deviation over seeds."
+        "with texts of its length. Calibration is an error. ± is the standard deviation over seeds."
     )
     return Captioned("-".join(["uncertainty", *key]), f"{title(key)}: uncertainty", rows, caption)
 
@@ -938,14 +953,16 @@ def uncertainty_table(key: Key, panels: dict[str, Panel], args: argparse.Namespa
 def show_uncertainty(points: list[Point], args: argparse.Namespace) -> None:
     """A table for each panel, and for each metric a figure against T."""
     dal.require(all(point.recipe.get("T") for point in points), "--uncertainty reads no curves.csv: omit it")
-    level = [p._replace(recipe=p.recipe.given(T=ANY)) for p in points if p.recipe.acq == "softmax"]
-    points = by_setting([point._replace(labels=0) for point in points + level], "T")
+    about = {key: remarks(key, points) for key in {point.key for point in points}}
+    at_every_t = [p._replace(recipe=p.recipe.given(T=ANY)) for p in points if p.recipe.acq == "softmax"]
+    points = by_setting([p._replace(labels=0) for p in points + at_every_t], "T")  # the recipe has the labels
+    args.by, args.against = "T", "softmax"
     recorded = sorted({name for point in points for name in point.metrics})
     metrics = dict.fromkeys(["accuracy", "calibration", "wrong", *recorded])
     panels = {metric: found for metric in metrics if (found := chosen_panels(points, metric, args))}
     for metric, found in panels.items():
-        looks = argparse.Namespace(**vars(args) | dict(by="T", metric=metric))
-        save(draw_curves(found, {}, Method("softmax"), looks), f"uncertainty-{metric}", args)
+        args.metric = metric
+        save(draw_curves(found, about, Method("softmax"), args), f"uncertainty-{metric}", args)
     for key in panels["accuracy"]:
         own = {metric: found[key] for metric, found in panels.items() if key in found}
         show_table(uncertainty_table(key, own, args), args)
@@ -1184,7 +1201,7 @@ def plot(argv: list[str] | None) -> None:
         dal.require(-math.inf < low < high < math.inf, "--xlim and --ylim take a number, then a higher one")
     if args.by:
         args.by = args.by.replace("-", "_")
-        is_number = args.by in OF_THE_METHOD and dal.value_type(RunSettings.flags()[args.by]) in (int, float)
+        is_number = args.by in OF_THE_METHOD and type(getattr(RunSettings, args.by)) in (int, float)
         dal.require(is_number, f"--by {args.by} is no number of the method: try passes or query")
     reports = [path for path in args.paths if path.is_file() and path.suffix.lower() == ".json"]
     benches = list(map(read_bench, reports))

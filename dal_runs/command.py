@@ -49,7 +49,8 @@ def with_cover(command: str, given: dal.Values, trials: int) -> list[RunSettings
 def command_line(argv: Sequence[str] | None) -> None:
     flags = parsed(list(sys.argv[1:] if argv is None else argv))
     command = flags.pop("command")  # argparse would blame it for the value of a mistyped flag
-    require(command in COMMANDS, f"the command {command!r} is an invalid choice: give {', '.join(COMMANDS)}")
+    fix = f"give {', '.join(COMMANDS)}, or only one value for the flag before it"
+    require(command in COMMANDS, f"the command {command!r} is an invalid choice: {fix}")
     require(command == "search" or "trials" not in flags, "--trials is for the command search: leave it out")
     trials = flags.pop("trials", 60)
     stored = RunSettings.read(flags.pop("settings")) if "settings" in flags else {}

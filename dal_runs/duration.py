@@ -37,7 +37,7 @@ def work_left(run: Run, study: Study) -> torch.Tensor:
         predicted += len(dal.tested_rows(study, s, number == last)) + 1000  # `Stability`'s sample
         sample = min(s.pool_sample, len(study.task.pool) - labels + s.query) if number else 0
         if s.draws_passes:
-            passes += sample * (min(s.passes, 15) if s.races else s.passes)
+            passes += sample * (min(s.passes, 15) if s.races else s.passes)  # a race costs about 15
         elif s.acq not in ("random", "cover"):
             predicted += sample
     return torch.tensor([networks * steps, passes, networks * predicted, len(numbers)])

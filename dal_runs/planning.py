@@ -3,19 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
 import dal
 from dal import UserError, Values, flag, layered, require
 from dal_runs.search import draw_trial, search_folder
-from dal_runs.settings import RunSettings, configure, departures, without_effect
+from dal_runs.settings import OF_THE_METHOD, RunSettings, configure, departures, without_effect
 from dal_text.own_code import with_own_code
 
-SINGLE = ("seed", "rounds", "device", "backend", "precision", "blocks")
-OF_THE_METHOD = [spec.name for spec in fields(dal.Beyond) if spec.name not in SINGLE]
-OF_THE_METHOD += ["vectors", "tokeniser", "encoder", "calibrate", "balance", "label_noise"]
 SEVERAL = ("seed", "preset", "learner", *OF_THE_METHOD)  # the settings that may be lists
 THESIS_METHODS: list[Values] = [  # §5.3 and App. B.2
     dict(acq="random"),
@@ -53,12 +50,13 @@ def sensible(command: str, variants: list[Values], varied: tuple[str, ...]) -> l
 
 
 def shared(runs: list[RunSettings]) -> list[RunSettings]:
-    """Of runs that differ only in settings that cannot affect them, the first."""
+    """Of runs that differ only in settings that cannot affect them, the first whose model has passes."""
     distinct: dict[object, RunSettings] = {}
     for s in runs:
         idle = without_effect(s)
-        effective = frozenset(pair for pair in departures(s).items() if pair[0] not in idle)
-        distinct.setdefault((s.vectors, effective), s)
+        key = s.vectors, frozenset(pair for pair in departures(s).items() if pair[0] not in idle)
+        if key not in distinct or distinct[key].posterior == "softmax" != s.posterior:
+            distinct[key] = s
     return list(distinct.values())
 
 

@@ -59,7 +59,7 @@ def introduction(runs: list[RunSettings], corpus: dal.Corpus) -> str:
     if changed := unlike_preset({name: shared[name] for name in shared.keys() - s.varied}, usual):
         lines.append(f"changed: {', '.join(changed)}")
     if varied := [dal.flag(name) for name in s.varied if name != "acq"]:
-        lines.append(f"that is the first method; the others differ in {', '.join(varied)}")
+        lines.append(f"these vary from run to run: {', '.join(varied)}")
     lines.append(corpus_line(corpus, s))
     if s.label_noise:
         lines.append(f"the oracle errs with probability {s.label_noise:g}; accuracy is on the true labels")
@@ -109,7 +109,7 @@ def summary(runs: list[Run]) -> str:
 
     def gain(s: RunSettings, acq: str) -> str:
         baseline = baseline_of(s, acq, list(names))
-        if baseline is None or s.acq in ("random", acq):
+        if baseline is None or s.acq in ("random", acq) or (acq == "cover" and not s.shortlists):
             return ""
         return gains.format_gain(gains.paired(curve_means[s], curve_means[baseline]))
 
@@ -126,6 +126,8 @@ def summary(runs: list[Run]) -> str:
     lines = tables.aligned(table)
     if "cover" in shown:
         lines.append("cover chooses like the others, but with no score: the gain over it is the score's own.")
+    if len({s for s in names if s.acq == "random"}) > 1:
+        lines.append("A method's gain is over the baseline that has its settings.")
     if seeds > 1:
         lines.append("± is the standard deviation over seeds. Gains are paired by seed, with 95% intervals.")
     return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])

@@ -10,6 +10,9 @@ from dal_text.settings import FileSettings, Settings
 # These change no result, or only through the data, which has a digest of its own.
 NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "test_file", "stratify"}
 NEUTRAL |= FileSettings.__annotations__.keys()
+SINGLE = ("seed", "rounds", "device", "backend", "precision", "blocks")
+OF_THE_METHOD = [spec.name for spec in fields(dal.Beyond) if spec.name not in SINGLE]
+OF_THE_METHOD += ["vectors", "tokeniser", "encoder", "calibrate", "balance", "label_noise"]
 WITHOUT_PASSES = ("random", "cover", *dal.FROM_FEATURES)
 ALWAYS_SHOWN = {"acq", "learner", "loop", "posterior", "seed"}  # in a run's name
 
@@ -55,7 +58,7 @@ def departures(s: RunSettings) -> Values:
 
 def without_effect(s: RunSettings) -> set[str]:
     """The settings that cannot change this run's rows. A learner of the user's may read any."""
-    idle = {
+    idle = {  # groups of names, and whether each is without effect
         "passes race": not s.draws_passes,
         "posterior": not s.runs_passes and s.posterior == "softmax",  # it is trained as `dropout` is
         "members": s.posterior != "ensemble",
@@ -81,6 +84,6 @@ def traits(s: RunSettings) -> list[str]:
 
 def unlike_preset(shared: Values, usual: RunSettings) -> list[str]:
     """Those settings of the method that are not the preset's, as in `query=100 (preset: 10)`."""
-    names = [spec.name for spec in fields(dal.Fast) if spec.name in shared.keys() - ALWAYS_SHOWN]
+    names = [name for name in (*OF_THE_METHOD, "rounds") if name in shared.keys() - ALWAYS_SHOWN]
     changed = [name for name in names if str(shared[name]) != str(getattr(usual, name))]
     return [f"{name}={shared[name]} (preset: {getattr(usual, name)})" for name in changed]

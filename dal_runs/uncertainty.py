@@ -62,10 +62,10 @@ def measured(
     others = {}
     for name, candidates in foreign.items():
         kept, alike_MN = matched(candidates, texts, s)
-        if len(kept) >= LEAST_MATCHED:
+        if min(len(kept), int(alike_MN.any(0).sum())) >= LEAST_MATCHED:
             others[name] = readings(model, kept, counts, s), alike_MN
         else:
-            dal.note_once(f"{name} has under {LEAST_MATCHED} new texts as long as those of {dal.title(s)}.")
+            dal.note_once(f"Left out {name}: under {LEAST_MATCHED} new texts match {dal.title(s)} in length.")
     for count, probs_TNC in readings(model, texts, counts, s).items():
         mean_NC = probs_TNC.mean(0)
         row = dal.metrics(mean_NC, truth, model.classes)

@@ -342,6 +342,10 @@ def test_methods_can_be_chosen_and_renamed_and_the_figure_titled_and_limited(cap
     plotted(capsys, "runs", "--ylim", 0, 1)
     assert figures["curves"].axes[0].get_ylim() == (0, 1)
     assert "bald loop=ceal, margin, random" in refusal(capsys, ["runs", "--show", "ceal"], plot.main)
+    assert "of its own" in refusal(capsys, ["runs", "--show", "random", "margin"], plot.main)
+    forge({10: 0.1, 20: 0.5, 30: 0.5}, loop="ceal")
+    rows = table(plotted(capsys, "runs", "--show", "bald loop=ceal").out)
+    assert rows["bald loop=ceal"]["gain over random"] == "+0.1667 (one seed) over random loop=ceal"
     assert "higher" in refusal(capsys, ["runs", "--ylim", 1, "nan"], plot.main)
 
 
@@ -354,8 +358,11 @@ def test_curves_against_a_setting_share_the_run_that_it_cannot_affect(capsys, fi
     assert lines_of(above)["random (n = 1)"] == {2: 0.5, 8: 0.5, 100: 0.5}
     assert lines_of(below)["bald (n = 1)"] == pytest.approx({2: 0.05, 8: 0.1, 100: 0.2})
     assert (below.get_xlabel(), below.get_xscale()) == ("passes", "log")
+    assert 1 < below.get_xlim()[0] < 2
     assert "no number" in refusal(capsys, ["runs", "--by", "loop"], plot.main)
     assert "no effect" in refusal(capsys, ["runs", "--by", "members"], plot.main)
+    forge({10: 0.5, 25: 0.5}, query=15)
+    assert "too few" in refusal(capsys, ["runs", "--by", "query"], plot.main)
 
 
 def test_the_comparisons_figure_says_what_is_scaled_down_and_has_no_bands(capsys, figures):
@@ -365,7 +372,7 @@ def test_the_comparisons_figure_says_what_is_scaled_down_and_has_no_bands(capsys
     plotted(capsys, "runs")
     axes = figures["curves"].axes[0]
     said = "query=100 (preset: 10); passes=20 (preset: 100); up to 110 labels (preset: 4,010); CEAL gave no"
-    assert said in axes.get_title().replace("\n", " ")
+    assert said in " ".join(axes.get_title().split())
     assert len({line.get_color() for line in axes.lines}) == 7
     assert len({line.get_marker() for line in axes.lines}) == 7
     assert not [band for band in axes.collections if isinstance(band, PolyCollection)]

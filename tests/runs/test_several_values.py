@@ -36,6 +36,11 @@ def test_each_combination_that_differs_gets_one_run_with_a_name_of_its_own(monke
     assert "; ".join(map(method_name, planned(monkeypatch, f"{words} --preset thesis"))) == names
 
 
+def test_a_shared_run_keeps_the_posterior_that_has_passes(monkeypatch):
+    (s,) = planned(monkeypatch, "--acq random --posterior softmax dropout")
+    assert s.posterior == "dropout"
+
+
 def test_a_class_or_folder_may_be_called_like_a_command(monkeypatch):
     (s,) = planned(monkeypatch, "--out train --classes a search")
     assert (s.out, s.classes, s.all_labels) == ("train", ("a", "search"), False)

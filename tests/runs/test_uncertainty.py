@@ -46,7 +46,7 @@ def test_the_report_measures_the_stored_models_and_redraws_from_its_table(capsys
     capsys.readouterr()
     assert plot.main("runs --uncertainty --foreign other.txt demo --passes 2 9".split()) == 0
     out, err = capsys.readouterr()
-    assert "bare: it holds no model" in err and "demo has under 20 new texts" in err
+    assert "bare: it holds no model" in err and "Left out demo: under 20 new texts" in err
     points = plot.read_table(Path("figures/uncertainty.csv"))
     found = {(p.recipe.get("posterior"), p.recipe.acq, p.recipe.get("T")): p.metrics for p in points}
     assert {key[2] for key in found if key[0] == "ensemble"} == {"1", "2", "3"}
