@@ -2116,7 +2116,7 @@ from typing import NoReturn, TypeVar
 
 import torch.utils.deterministic
 
-__version__ = "0.5.0.dev0"
+__version__ = "0.5.0"
 SOURCE = Path(__file__).read_bytes()  # read now, as the file may be edited while it runs
 IN_PACKAGES = dict(  # see `__getattr__`
     Classifier="dal_text.classifier", learn="dal_text.rounds", simulate="dal_runs.runner",
