@@ -93,9 +93,9 @@ def stored(out):
 
 def without_records(runs, *others):
     """The runs without what a lone dal.py does not record, and without the keys `others`."""
+    records = {"scores", "predicted", "least_uncertainty", *others}
     return {
-        name: [{key: row[key] for key in row.keys() - {"scores", "predicted", *others}} for row in rows]
-        for name, rows in runs.items()
+        name: [{key: row[key] for key in row.keys() - records} for row in rows] for name, rows in runs.items()
     }
 
 
