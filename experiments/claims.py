@@ -187,9 +187,11 @@ def leads(points: list[plot.Point]) -> dict[str, list[float]]:
         errors = figures(points, model, "entropy", "calibration")
         claim = f"{name} is calibrated better than a softmax"
         found[claim] = paired(figures(points, plain, "softmax", "calibration"), errors)
-        for score, called in dict(bald="BALD", entropy="entropy").items():
+        bald, entropy = (figures(points, model, score, "hard") for score in ("bald", "entropy"))
+        for called, aurocs in dict(BALD=bald, entropy=entropy).items():
             claim = f"{name}: {called} is higher for hard familiar texts than for foreign ones"
-            found[claim] = [value - 0.5 for value in figures(points, model, score, "hard").values()]
+            found[claim] = [auroc - 0.5 for auroc in aurocs.values()]
+        found[f"{name}: BALD tells the two apart better than entropy"] = paired(bald, entropy)
     errors, smoothed = (figures(points, kind, "softmax", "calibration") for kind in ("dropout", "smoothing"))
     return found | {"Label smoothing calibrates": paired(errors, smoothed)}
 

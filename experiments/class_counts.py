@@ -3,6 +3,9 @@
     python experiments/class_counts.py docs/results/class-counts.csv
 
 Each model's rows are added to the table, and are not made again. BANKING77 must be in $DAL_DATA.
+`Covered` is the share of the intervals that hold the true size. The next three are that for the smallest
+classes, for the worst class, and after flawless audits (with their number). The last four are means in texts:
+the interval's width, and the error of `in all`, of the uncorrected predictions, and of the audit scaled up.
 """
 
 import random

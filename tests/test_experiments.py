@@ -173,6 +173,7 @@ def test_the_slides_claims_take_the_largest_t_and_the_right_softmax():
     points += [
         point("softmax", 1, 0.75, 0.3, posterior="ensemble"),
         point("entropy", 9, 0.9, 0.1, posterior="bbb"),
+        point("bald", 9, 0.6, 0.1, posterior="bbb"),
     ]
     assert {claim: pytest.approx(values[0]) for claim, values in claims.leads(points).items() if values} == {
         "Dropout: BALD flags wrong predictions better than a softmax": -0.1,
@@ -182,6 +183,10 @@ def test_the_slides_claims_take_the_largest_t_and_the_right_softmax():
         "Bayes by backprop: entropy flags foreign texts better than a softmax": 0.075,
         "Bayes by backprop is calibrated better than a softmax": 0.2,
         "Bayes by backprop: entropy is higher for hard familiar texts than for foreign ones": 0.4,
+        "Bayes by backprop: BALD flags wrong predictions better than a softmax": -0.15,
+        "Bayes by backprop: BALD flags foreign texts better than a softmax": -0.075,
+        "Bayes by backprop: BALD is higher for hard familiar texts than for foreign ones": 0.1,
+        "Bayes by backprop: BALD tells the two apart better than entropy": -0.3,
         "Label smoothing calibrates": 0.06,
     }
     sure, unsure, against = [1, 1.1, 1.2], [-1, 0, 2], [-1, -1.1, -1.2]

@@ -124,7 +124,14 @@ def bytes_a_step(ttgir, chunks):
 
 
 def compiled(chip, preset, units, width, precision, blocks=""):
-    """What a launch compiles. It needs a process without the interpreter."""
+    """What a launch compiles. It needs a process without the interpreter:
+
+    TRITON_INTERPRET=0 PYTHONPATH=tests python -c \\
+        "import test_gpu; print(test_gpu.compiled(90, 'thesis', 285, 100, 'float16', 'maxnreg=128'))"
+
+    For the thesis's model in float16 on sm_90, a step of 128 texts moves 624 KiB through the L2 cache, or
+    474 with `TEXTS=256,num_warps=16`. Less traffic need not mean less time, so bench.py's sweep tries both.
+    """
     import triton
     from triton.backends.compiler import GPUTarget
 
