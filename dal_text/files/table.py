@@ -209,7 +209,8 @@ class Table:
             if "".join(row[width:]).strip():
                 raise UserError(f"{self.where(number)} has more than {width} cells: quote its text")
             cells = row[:width] + [""] * (width - len(row))
-            self._check_calculated(number, cells)
+            if self._source.unit == "row":  # of a workbook
+                self._check_calculated(number, cells)
             if not "".join(cells).strip() and not isinstance(self._source, Papers):
                 tally.empty += 1
                 continue
@@ -244,8 +245,10 @@ class Table:
         """As it does where files were joined, or where a header is merged over two rows."""
         if self.label_at is None:
             return cells == self.columns
-        read = (self.label_at, *self.text_ats)
-        return all(cells[at].strip().lower() == self.columns[at].strip().lower() for at in read)
+        for at in (self.label_at, *self.text_ats):
+            if cells[at].strip().lower() != self.columns[at].strip().lower():
+                return False
+        return True
 
     def _check_calculated(self, number: int, cells: list[str]) -> None:
         for at in (*self.text_ats, self.label_at):
