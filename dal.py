@@ -772,6 +772,7 @@ def csr(matrix: Tensor) -> Tensor:
 
 
 def with_transpose(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """A coalesced matrix and its transpose, both as `csr`. `order` sorts the entries by column."""
     (rows, columns), values = matrix.indices(), matrix.values()
     order = np.sort(columns.numpy() * len(values) + np.arange(len(values))) % len(values)  # beats torch's
     return csr(matrix), csr(sparse(columns[order], rows[order], values[order], *matrix.shape[::-1]))
@@ -901,7 +902,7 @@ class Pool:
         self.tables = [self.scale(vectors_VD, (1 + short) / 2), self.scale(topics_FD, 1.4 * (1 - short))]
 
     def scale(self, table_FD: Tensor, spread: float = 1) -> Tensor:
-        """Scale the last terms' vectors in place, so that their sum over a text has this deviation."""
+        """Scale vectors of all terms, or of words alone, in place: their sums get the deviation `spread`."""
         sums_ND = self.tfidf_NF @ F.pad(table_FD, (0, 0, len(self.terms.idf_F) - len(table_FD), 0))
         deviation = sums_ND.var(0, correction=0).sum().sqrt()
         return table_FD.div_(deviation.clamp(min=1e-3)).mul_(spread)

@@ -504,7 +504,7 @@ def styles(methods: Iterable[Method]) -> dict[Method, Style]:
 
 
 def shift_of(n: int, methods: int) -> float:
-    """For `draw_band`: over three bands would hide each other."""
+    """The sideways shift of method n's error bars, in points. It is 0 where a few bands are clearer."""
     return 2.5 * (n - methods / 2 + 0.25) if methods > 3 else 0
 
 

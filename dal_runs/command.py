@@ -56,8 +56,8 @@ def command_line(argv: Sequence[str] | None) -> None:
     stored = RunSettings.read(flags.pop("settings")) if "settings" in flags else {}
     given = dal.layered(stored, flags)
     if command == "reproduce":
-        for name in sorted(given.keys() & {"acq", "loop", "posterior"}):
-            raise dal.UserError(f"reproduce has its own methods: leave out {dal.flag(name)}")
+        for name in ("acq", "loop", "posterior"):
+            require(name not in given, f"reproduce has its own methods: leave out {dal.flag(name)}")
         command = "simulate"
         planned = plan(command, dict(preset="thesis") | given, methods=THESIS_METHODS)
     else:

@@ -49,8 +49,8 @@ def sensible(command: str, variants: list[Values], varied: tuple[str, ...]) -> l
     return [s for _, s in runs]
 
 
-def shared(runs: list[RunSettings]) -> list[RunSettings]:
-    """Of runs that differ only in settings that cannot affect them, the first whose model has passes."""
+def without_repeats(runs: list[RunSettings]) -> list[RunSettings]:
+    """Keep one of the runs that differ only in settings without effect: the first that is no softmax."""
     distinct: dict[object, RunSettings] = {}
     for s in runs:
         idle = without_effect(s)
@@ -73,9 +73,10 @@ def plan(
         (fixed,) = variants
         seed = fixed.get("seed", 0)
         fixed |= dict(split="validation", out=search_folder(fixed, seed))
-        return shared([configure(command, **layered(draw_trial(seed, n), fixed)) for n in range(trials)])
+        runs = [configure(command, **layered(draw_trial(seed, n), fixed)) for n in range(trials)]
+        return without_repeats(runs)
     if command == "simulate" and "query" in varied and "rounds" not in given:
         for variant in variants:  # so that every Q ends at the preset's number of labels
             usual = configure(**{name: variant[name] for name in variant.keys() & {"dataset", "preset"}})
             variant["rounds"] = math.ceil(usual.rounds * usual.query / variant["query"])
-    return shared(sensible(command, variants, varied))
+    return without_repeats(sensible(command, variants, varied))

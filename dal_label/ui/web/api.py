@@ -63,7 +63,7 @@ def guesses(session: Session, item: Item, classes: list[str]) -> list[str]:
     return [name for name in session.likeliest(item) if name in classes]
 
 
-def whole(session: Session, item: Item) -> Json:
+def as_question(session: Session, item: Item) -> Json:
     """A text, with the classes to offer for it."""
     classes = session.classes()
     likeliest = guesses(session, item, classes)
@@ -129,11 +129,11 @@ def routes(session: Session) -> Blueprint:
             batch = session.next_batch()
         else:
             batch = [item for item in session.audit_batch() if not item.votes]
-        return dict(question=whole(session, batch[0]) if batch else None)
+        return dict(question=as_question(session, batch[0]) if batch else None)
 
     @api.get("/question/<id_>")
     def question(id_: str) -> Json:
-        return dict(question=whole(session, session.item(id_)))
+        return dict(question=as_question(session, session.item(id_)))
 
     @api.post("/answer")
     @api.post("/answer/<any(label, audit):queue>")
