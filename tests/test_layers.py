@@ -14,7 +14,8 @@ MAY_IMPORT = dict(
     dal_text={"dal"},
     dal_runs={"dal", "dal_text"},
     dal_label={"dal", "dal_text"},
-    plot={"dal", "dal_text", "dal_runs"},
+    dal_plot={"dal", "dal_text", "dal_runs"},
+    plot={"dal_plot"},
     label={"dal_label"},
 )
 FILES = [path for name in MAY_IMPORT for path in [*ROOT.glob(f"{name}.py"), *(ROOT / name).rglob("*.py")]]

@@ -14,6 +14,8 @@ import dal
 import label
 import plot
 from dal_label.store.answers import Log
+from dal_plot.panels import names_of
+from dal_plot.stored_runs import read_runs
 from helpers import (
     stored,
 )
@@ -49,8 +51,8 @@ def test_a_releases_runs_stay_as_they_are_and_are_drawn_apart_from_new_ones(rele
         assert dal.main([*command.split(), "--rounds", "1"]) == 0
     assert "Other code began runs" in capsys.readouterr().err
     assert {name: stored("runs")[name] for name in before} == before
-    runs = plot.read_runs([Path("runs")])
-    assert len(runs) == len(set(plot.names_of(runs).items())) == 6
+    runs = read_runs([Path("runs")])
+    assert len(runs) == len(set(names_of(runs).items())) == 6
     assert plot.main(["runs/" + name for name in before if "thesis" in name]) == 0
 
 

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import dal
 import plot
+from dal_plot.curves_csv import read_table
 from dal_runs import uncertainty
 from helpers import SMALL, demo, refusal, tiny
 
@@ -36,7 +37,7 @@ def test_sample_takes_the_number_of_passes():
 
 
 def test_the_report_measures_the_stored_models_and_redraws_from_its_table(capsys, monkeypatch):
-    monkeypatch.setattr(plot, "save", lambda *_: None)
+    monkeypatch.setattr("dal_plot.uncertainty.save", lambda *_: None)
     settings = dict(posterior=["dropout", "softmax", "ensemble"], members=3, acq="entropy", rounds=1)
     runs = dal.simulate(**SMALL | settings)
     (shutil.copytree(runs[0].folder, Path("runs/bare")) / "model.pt").unlink()
@@ -47,7 +48,7 @@ def test_the_report_measures_the_stored_models_and_redraws_from_its_table(capsys
     assert plot.main("runs --uncertainty --foreign other.txt demo --passes 2 9".split()) == 0
     out, err = capsys.readouterr()
     assert "bare: it holds no model" in err and "Left out demo: under 20 new texts" in err
-    points = plot.read_table(Path("figures/uncertainty.csv"))
+    points = read_table(Path("figures/uncertainty.csv"))
     found = {(p.recipe.get("posterior"), p.recipe.acq, p.recipe.get("T")): p.metrics for p in points}
     assert {key[2] for key in found if key[0] == "ensemble"} == {"1", "2", "3"}
     assert [key for key in found if key[0] == "softmax"] == [("softmax", "softmax", "1")]

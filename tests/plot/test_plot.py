@@ -1,70 +1,23 @@
-"""Tests of plot.py."""
+"""The curves, their tables, and what was selected."""
 
 import csv
 import itertools
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 from matplotlib.collections import PathCollection, PolyCollection
-from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from plotting import forge, lines_of, made_by, methods, plotted, table
 
 import dal
 import plot
-from dal_runs import folders
+from dal_plot.curves_csv import read_table, write_table
+from dal_plot.panels import names_of
+from dal_plot.points import Key, Method, Point
 from dal_runs.planning import THESIS_METHODS
-from dal_runs.settings import NEUTRAL, configure
-from dal_text import disk
+from dal_runs.settings import NEUTRAL
 from helpers import refusal, run, write_tickets
-
-
-def forge(values, seed=0, metric="accuracy", command="simulate", config=(), without=(), **settings):
-    """A run folder whose rows hold {labels: value}. `config` holds what `configure` would refuse."""
-    s = configure(command, **dict(dataset="subj", acq="random", seed=seed) | settings)
-    stored = (
-        s.plain()
-        | dict(format=dal.FORMAT, corpus="c0ffee00", scores=s.acq)
-        | made_by("aaaaaa00")
-        | dict(config)
-    )
-    folder = Path(s.out) / str(len(list(Path(s.out).glob("*"))))
-    disk.write(folder / "config.json", json.dumps({k: v for k, v in stored.items() if k not in without}))
-    rows = [
-        dict(labels=n, accuracy=0.5, calibration=0.1, queried=[0]) | {metric: v} for n, v in values.items()
-    ]
-    folders.write_rows(folder, [row | dict(round=number) for number, row in enumerate(rows)])
-    return folder
-
-
-@pytest.fixture
-def figures(monkeypatch):
-    """Figures by name, not rendered, since that takes most of the time. No corpus is loaded."""
-    drawn = {}
-    monkeypatch.setattr(plot, "save", lambda figure, name, args: drawn.update({name: figure}))
-    monkeypatch.setattr(plot, "show_selection", lambda *args: None)
-    return drawn
-
-
-def plotted(capsys, *argv):
-    capsys.readouterr()
-    assert plot.main(list(map(str, argv))) == 0
-    return capsys.readouterr()
-
-
-def table(output, number=0):
-    """One of the printed tables, by its rows' first cells and its header."""
-    section = output.split("### ")[1 + number]
-    lines = [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| ")]
-    return {line[0]: dict(zip(lines[0], line, strict=True)) for line in lines[2:]}
-
-
-def lines_of(axes):
-    return {line.get_label(): dict(line.get_xydata().tolist()) for line in axes.lines}
-
-
-def methods():
-    return {str(method) for method in plot.names_of(plot.read_runs([Path("runs")])).values()}
 
 
 def test_the_table_has_known_values(capsys, figures):
@@ -152,7 +105,7 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
 
 
 def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_class(capsys, monkeypatch):
-    monkeypatch.setattr(plot, "save", lambda *arguments: None)
+    monkeypatch.setattr(Figure, "savefig", lambda *arguments, **options: None)
     examples = [(f"={text.upper()}, Don't", label) for text, label in dal.demo_examples()[:300]]
     monkeypatch.setattr(dal, "demo_examples", lambda: examples)
     _, margin, _ = run(acq="margin random", init=20).values()
@@ -172,10 +125,10 @@ def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_
 
 @pytest.mark.parametrize("text", ["=1+1", " @a", "-", "'", "'=a", "it's", 'a, "b"', "a b=c", "é\u2028"])
 def test_the_table_gives_back_what_it_was_given(text):
-    recipe = plot.Method.of(text, find=text)
-    points = [plot.Point(plot.Key(text, text, "test"), recipe, 0, 10, {text: -0.1 / 3, "accuracy": 0.5})]
-    plot.write_table(Path("curves.csv"), points, plot.names_of(points))
-    assert plot.read_table(Path("curves.csv")) == points
+    recipe = Method.of(text, find=text)
+    points = [Point(Key(text, text, "test"), recipe, 0, 10, {text: -0.1 / 3, "accuracy": 0.5})]
+    write_table(Path("curves.csv"), points, names_of(points))
+    assert read_table(Path("curves.csv")) == points
     with open("curves.csv", encoding="utf-8", newline="") as file:
         cells = [cell for line in csv.reader(file) for cell in line]
     assert [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))] == [str(-0.1 / 3)]
@@ -232,10 +185,6 @@ def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
     assert (
         rows[margin]["gain over random"] == "+0.1000 (one seed) over random code=222222 learner=mine.py:fit"
     )
-
-
-def made_by(source, version="0.4.0"):
-    return dict(versions=dict(dal=version, python="3.12.1", source=source))
 
 
 @pytest.mark.parametrize(
@@ -381,55 +330,9 @@ def test_the_comparisons_figure_says_what_is_scaled_down_and_has_no_bands(capsys
 def test_a_second_result_is_named_and_a_copy_is_not(capsys, figures):
     shutil.copytree(forge({10: 0.5}), "runs/copy")
     assert "Left out" not in plotted(capsys, "runs").err
-    assert len(plot.read_table(Path("figures/curves.csv"))) == 1
+    assert len(read_table(Path("figures/curves.csv"))) == 1
     forge({10: 0.6})
     assert "a second result" in plotted(capsys, "runs").err
-
-
-def test_the_benchmarks_figure_gives_dal_a_colour_and_draws_sweeps_as_curves():
-    def result(title, point, speed):
-        timing = dict(seconds=[1], median=1, ratio=1)
-        cases = [dict(case="nn.LSTM", role="peer", words_per_second=speed)]
-        cases.append(dict(case="dal, torch", role="ours", words_per_second=3 * speed))
-        return dict(
-            title=title, point=point, texts=9, passes=2, units=8, cases=[case | timing for case in cases]
-        )
-
-    results = [result("scoring", {}, 5), result("TEXTS=64", dict(TEXTS=64), 7)]
-    results += [result(f"texts={n},passes=4", dict(texts=n, passes=4), n) for n in (100, 1, 10)]
-    about = dict(processor="a CPU", hardware="x86", precision="float32", versions=dict(dal="9"), failed={})
-    Path("A.json").write_text(json.dumps(about | dict(results=results)))
-    bars, curves = plot.draw_bench([plot.read_bench(Path("A.json"))]).axes
-    assert [to_hex(bar.get_facecolor()) for bar in bars.patches] == [plot.THEIRS, plot.OURS]
-    assert lines_of(curves) == {"nn.LSTM": {1: 1, 10: 10, 100: 100}, "dal, torch": {1: 3, 10: 30, 100: 300}}
-    assert curves.get_xlabel() == "texts, at passes=4"
-
-
-def test_benchmarks_of_two_releases_are_compared(capsys):
-    def report(speed, version, **new):
-        def case(name, ratio):
-            timing = dict(seconds=[1, 2, 4], median=2, words_per_second=speed * ratio)
-            return dict(case=name, ratio=ratio, **timing)
-
-        work = dict(texts=200, passes=32, units=285, cases=[case("dense", 1), case("torch", 4) | new])
-        results = [work | dict(title="main\x1b $^$"), work | dict(title="texts=1")]
-        about = dict(processor="a CPU", hardware="x86", precision="float32", versions=dict(dal=version))
-        return about | dict(results=results, failed={"units=1024": "no memory"})
-
-    later = report(1500, "0.3.0", interval=[3.5, 4.5], noisy=True) | dict(commit="abc1234", date="2026-01-02")
-    later["results"][0] |= dict(point={}, unavailable={"triton": "not installed"})
-    later["results"][1] |= dict(point={"texts": 1}, passes=100)
-    Path("A.json").write_text(json.dumps(report(1000, "0.2.0")), "utf-16")  # as PowerShell redirects
-    Path("B.json").write_text(json.dumps(later))
-    output = plotted(capsys, "A.json", "B.json").out
-    assert "| torch | 4,000 | ×4.00 | 6,000 | ×4.00 (3.50 to 4.50) noisy | ×1.50 |" in output
-    assert "| texts=1: dense (baseline) | 1,000 | ×1.00 | 1,500 | ×1.00 | ×1.50 (on 200 texts × 100" in output
-    for part in ("abc1234, 2026-01-02", "no memory", "triton could not run"):
-        assert part in output
-    assert "\x1b" not in output
-    assert Path("figures/bench.png").exists()
-    main, _ = plot.draw_bench([plot.read_bench(Path(name)) for name in ("A.json", "B.json")]).axes
-    assert [bar.get_width() for bar in main.patches] == [1000, 1500, 4000, 6000]
 
 
 @pytest.mark.parametrize(
