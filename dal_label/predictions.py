@@ -1,6 +1,7 @@
 """Each row of a file with the model's class and the person's label."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import dal
@@ -38,14 +39,10 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 def header(table: Table, answers: bool) -> list[str]:
     added = ["predicted", "probability", "uncertainty"]
     if answers:
-        added.append("answer")
+        added += ["answer", "final_label"]
     taken = set(map(class_name, table.columns))
     while set(added) & taken:
         added = ["dal_" + name for name in added]
-    if answers:  # named by itself, so that the others keep the names that dal 0.3 gave them
-        added.append("final_label")
-        while added[-1] in taken:
-            added[-1] = "dal_" + added[-1]
     return table.columns + added
 
 
@@ -56,6 +53,18 @@ class Labelled:
         self.table, self.job = table, job
         self.labels: Votes = job.log.answers | dict.fromkeys(put_aside(job)) | job.known
         self.records = self._included(records) if included else records
+        self._class_of = cache(job.class_of)
+        self._renamed_to = {new for _, new in job.log.renames}
+
+    def _spelt(self, name: str) -> str:
+        """A class that is stored in lower case takes the table's spelling, unless `rename` gave it that."""
+        is_plain = name == class_name(name) and name not in self._renamed_to
+        return self.table.spellings.of(name) if is_plain else name
+
+    def _predicted(self, model: Classifier | None) -> Iterator[tuple[Record, list[str]]]:
+        for chunk in chunks(self.records):
+            for record, (name, *numbers) in zip(chunk, predicted_cells(model, chunk), strict=True):
+                yield record, [self._spelt(name), *numbers]
 
     def _included(self, records: Iterable[Record]) -> list[Record]:
         fix = "label with --find CLASS first"
@@ -73,24 +82,23 @@ class Labelled:
         """The person's label, and the final one. No model decides on a paper that was put aside."""
         key = self.table.key(record)
         label = self.labels.get(key) or ""
-        if record.label and record.label not in self.job.given(key):  # another file's own
-            label = self.job.log.renamed_since(record.label)
+        if record.label and class_name(record.label) not in self.job.given(key):  # another file's own
+            label = self._class_of(record.label)
+        label = self._spelt(label)
         return label, label if label or (self.job.wanted and key in self.labels) else predicted
 
     def rows(self, model: Classifier | None, answers: bool) -> Iterator[list[str]]:
         yield header(self.table, answers)
-        for chunk in chunks(self.records):
-            for record, cells in zip(chunk, predicted_cells(model, chunk), strict=True):
-                yield [*record.cells, *cells, *(self.decisions(record, cells[0]) if answers else [])]
+        for record, cells in self._predicted(model):
+            yield [*record.cells, *cells, *(self.decisions(record, cells[0]) if answers else [])]
 
     def papers(self, model: Classifier | None) -> Iterator[tuple[Fields, dict[str, str]]]:
         """Each paper with the person's label or, where there is none, the model's class."""
         decided: dict[str, dict[str, str]] = {}
-        for chunk in chunks(self.records):
-            for record, cells in zip(chunk, predicted_cells(model, chunk), strict=True):
-                label, final = self.decisions(record, cells[0])
-                if label or self.table.key(record) not in decided:
-                    decided[self.table.key(record)] = {"label" if label else "predicted": final}
+        for record, cells in self._predicted(model):
+            label, final = self.decisions(record, cells[0])
+            if label or self.table.key(record) not in decided:
+                decided[self.table.key(record)] = {"label" if label else "predicted": final}
         return ((fields, decided[key]) for key, fields in self.table.papers(self.records))
 
     def save(self, output: Path, model: Classifier | None, answers: bool) -> None:

@@ -6,6 +6,7 @@ import unicodedata
 from functools import cached_property
 from typing import NamedTuple
 
+from dal_label.markup import plain_marks, readable
 from dal_text.files.table import Table
 
 LONGEST_TITLE = 400  # characters
@@ -14,6 +15,7 @@ PUNCTUATION = "\"'“”‘’„«».,;:!?()[]"
 
 def folded(text: str) -> str:
     """Without letter case, accents, or the address before a DOI."""
+    text = plain_marks(text)
     text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
     return re.sub(r"(https?://)?(dx\.)?doi\.org/|doi:", "", text) if "doi" in text else text
 
@@ -56,7 +58,7 @@ class FileRows:
         for record in self.records:
             cells = [cell for at, cell in enumerate(record.cells) if at != self.table.label_at]
             if key := self.table.key(record):
-                rows.append((key, folded("\0".join(cells))))
+                rows.append((key, folded("\0".join(map(readable, cells)))))
         return rows
 
     def search(self, query: str, limit: int) -> list[str]:

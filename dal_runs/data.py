@@ -11,6 +11,7 @@ from dal import CORPORA, Corpus, Examples, require
 from dal_runs.settings import RunSettings
 from dal_text.disk import cache_lock, cached
 from dal_text.files.contents import sole
+from dal_text.files.spelling import Spellings
 from dal_text.files.table import Table
 from dal_text.study import StorableStudy, parse_examples, prepare, splitter
 
@@ -74,10 +75,11 @@ def split_by_class(labels: list[str]) -> dict[str, list[int]]:
 def held_out_examples(examples: Examples, s: RunSettings) -> Examples:
     """Every labelled row of `s.test_file`. Duplicates stay, so that accuracy is that of the published set."""
     table, _ = labelled_table(s.test_file, s)
-    tests = [(record.text, record.label) for record in table if record.text and record.label]
+    classes = {label for _, label in examples}
+    spellings = Spellings(classes)
+    tests = [(record.text, spellings.of(record.label)) for record in table if record.text and record.label]
     require(tests, f"--test-file {s.test_file} has no labelled text: check --label-column")
     texts = {text for text, _ in examples}
-    classes = {label for _, label in examples}
     copies = sum(text in texts for text, _ in tests)
     strangers = sum(label not in classes for _, label in tests)
     require(copies < len(tests), "every text of --test-file is in --dataset too: give two separate files")

@@ -76,7 +76,9 @@ def nearest(name: str, classes: Iterable[str], count: int = 1) -> list[str]:
     """The classes that `name` may stand for: first those that contain it, then those spelt most like it."""
 
     def likeness(other: str) -> tuple[bool, float]:
-        return len(name) > 2 and name in other, difflib.SequenceMatcher(None, name[:100], other[:100]).ratio()
+        typed, known = name.lower(), other.lower()
+        ratio = difflib.SequenceMatcher(None, typed[:100], known[:100]).ratio()
+        return len(typed) > 2 and typed in known, ratio
 
     return sorted(classes, key=likeness, reverse=True)[:count]
 

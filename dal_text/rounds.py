@@ -1,5 +1,6 @@
 """The loop on unlabelled texts, with a person or a program as its oracle."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import dal
 from dal_text.classifier import Classifier
 from dal_text.files.in_memory import GivenLabels, as_strings
-from dal_text.files.spelling import class_name
+from dal_text.files.spelling import class_spelling
 from dal_text.method import method_of
 from dal_text.model import find
 from dal_text.model.encoder import encoder_for
@@ -87,6 +88,34 @@ class Rounds:
         return rows
 
 
+class RefusedAnswer(dal.UserError):
+    """An oracle's answer cannot be used. `labels` holds the answers so far, to give to `learn` again."""
+
+    def __init__(self, problem: str, labels: dal.Labels) -> None:
+        super().__init__(f"{problem}; this error's `labels` has the answers so far")
+        self.labels = labels
+
+
+def ask(oracle: dal.Oracle, rows: list[int], given: GivenLabels, known: dal.Labels) -> bool:
+    """Add the oracle's answers to `known`, and say whether it gave any. A slip is asked about again."""
+    answers, refused = given.answered(oracle(rows))
+    answered = bool(answers)
+    known |= answers
+    while refused:
+        warnings.warn(f"{given.refusal(refused)}: asking again", stacklevel=3)
+        earlier = refused
+        answers, refused = given.answered(oracle(list(refused)))
+        answered |= bool(answers)
+        known |= answers
+        if refused.items() & earlier.items():
+            raise RefusedAnswer(f"{given.refusal(refused)}: mend it, or add it to classes=", known)
+    try:
+        given.admit(known)
+    except dal.UserError as error:
+        raise RefusedAnswer(str(error), known) from None
+    return answered
+
+
 def learn(
     texts: Sequence[str], oracle: dal.Oracle, labels: Mapping[int, str | None] | None = None, **settings: Any
 ) -> Iterator[Classifier]:
@@ -96,14 +125,15 @@ def learn(
     passes on a row for good; an empty answer ends the loop. `labels` are the answers known beforehand, in the
     order of asking; NaN there means not labelled yet. Beside texts in a pandas Series, labels and answers may
     be Series too, which are matched by their index. Until two classes are known, rows are chosen at random,
-    or under `find` by their likeness to the finds. `settings` are the command line's.
+    or under `find` by their likeness to the finds. `settings` are the command line's. With `classes`, an
+    answer that is neither among them nor in `labels` is refused, and its row is asked about again.
     """
     dal.require(not settings.get("stop"), "`stop` is for simulations: leave the loop when `settling` says so")
     dal.require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
     unset = {name for name in ("encoder", "find") if settings.get(name) is None}
     settings = {name: value for name, value in settings.items() if name not in {*unset, *SIMULATION_ONLY}}
     if "find" in settings:
-        settings["find"] = class_name(settings["find"])  # a class may be given as a number
+        settings["find"] = class_spelling(settings["find"])  # a class may be given as a number
     strings = as_strings(texts)
     given = GivenLabels(texts, len(strings), settings.get("blank", ()), settings.get("classes", ()))
     known = given.known(labels)
@@ -112,8 +142,7 @@ def learn(
         due = number > 0  # whether the last model has yet to choose
         while due or len(set(filter(None, known.values()))) < 2:
             rows = rounds.choose(list(known)) if due else rounds.without_a_model(known)
-            answers = given.answered(oracle(rows)) if rows else {}
-            if not answers:
+            if not (rows and ask(oracle, rows, given, known)):
                 return
-            known, due = known | answers, False
-        yield rounds.train(known)
+            due = False
+        yield rounds.train(dict(known))

@@ -13,13 +13,13 @@ import filelock
 import dal
 from dal import UserError, require
 from dal_label.store import export
-from dal_label.store.answers import FORMAT, Event, Log, checksum, text_id
+from dal_label.store.answers import Event, Log, checksum, text_id
 from dal_label.store.settings import Options, Reading
 from dal_text import disk
 from dal_text.files.contents import Contents, Copy, Counts
 from dal_text.files.opening import as_columns
 from dal_text.files.source import Files, Hint, MissingColumn, as_one, each
-from dal_text.files.spelling import counted
+from dal_text.files.spelling import class_name, counted
 from dal_text.files.table import Table
 from dal_text.messages import SHOWN, remark
 
@@ -184,7 +184,8 @@ def remember(log: Log, table: Table, reading: Reading, contents: Contents) -> No
     source.update(reading=reading, counts=counts)
     is_plain = not (contents.disputes or contents.citations)
     others = [] if is_plain else [sorted(contents.texts.items()), sorted(contents.disputes), contents.aliases]
-    source["texts"] = dal.digest(*sorted(contents.labels.items()), *others)
+    names = {label: class_name(label) for label in set(contents.labels.values())}
+    source["texts"] = dal.digest(*sorted((key, names[c]) for key, c in contents.labels.items()), *others)
     if log.offered and source["texts"] != log.source.get("texts"):
         before, now = pool_of(copied(log) or NO_TEXTS), pool_of(contents)
         log.add({"added": sorted(now - before), "removed": sorted(before - now)})
@@ -217,7 +218,7 @@ def with_current_labels(copy: Contents, log: Log, flags: Reading, classes: Seque
     """The `copy`, with the labels that the folder's file has now. A screening also takes its new papers."""
     path = source_of(log)
     is_screening = bool(log.settings.get("find"))
-    merged_by_older_rule = is_screening and log.format < FORMAT
+    merged_by_older_rule = is_screening and log.format < 3
     if path is None or not (source_changed(log) or merged_by_older_rule):
         return copy
     reading = reading_of(path, {name: flags[name] for name in ("encoding", "blank") if name in flags}, log)

@@ -7,7 +7,7 @@ from dal import require
 from dal_label.store.answers import Event, Log, Turn, Votes, text_id
 from dal_text.files.columns import MAX_CLASSES
 from dal_text.files.contents import Contents
-from dal_text.files.spelling import class_name, counted
+from dal_text.files.spelling import Spellings, class_name, class_names, counted
 from dal_text.messages import remark
 
 FILE = "your file"
@@ -33,10 +33,13 @@ class Job:
 
     def _tally_all(self) -> None:
         given = {key: label for key in self.keys if (label := self.contents.labels[key])}
-        self.known: Votes = {key: self.log.renamed.get(label, label) for key, label in given.items()}
+        sides = [label for places in self.contents.disputes.values() for label in places.values()]
+        self._written = list(dict.fromkeys([*given.values(), *sides]))  # the file's labels
+        spellings = Spellings([*self.log.listed, *self.log.typed])
+        self._file_classes = {label: spellings.meet(self.after_renames(label)) for label in self._written}
+        self.known: Votes = {key: self._file_classes[label] for key, label in given.items()}
         self.disputed: dict[str, None] = {}  # these are None in `known`, as the skipped are
-        in_disputes = (label for key in self.contents.disputes for label in self._file_votes(key).values())
-        self.given_classes = sorted(filter(None, {*self.known.values(), *in_disputes}))
+        self.given_classes = sorted(set(self._file_classes.values()), key=class_name)
         for key in [*self.contents.disputes, *self.log.votes]:
             self._tally(self.key_of(key))
 
@@ -49,6 +52,7 @@ class Job:
                 self.disputed[key] = None
 
     def add(self, *events: Event) -> None:
+        self._respell(Spellings({event.get("label") for event in events}))  # an undo can bring a class back
         self.log.add(*events)
         for event in events:
             if "text" in event:
@@ -68,11 +72,11 @@ class Job:
         return self.contents.disputes.get(key, {FILE: label} if label else {})
 
     def given(self, key: str) -> list[str]:
-        """The labels that the file has for a text, as it spells them."""
-        return sorted(set(self._file_labels(key).values()))
+        """The labels that the file has for a text, by `class_name` and before any rename."""
+        return sorted(class_names(self._file_labels(key).values()))
 
     def _file_votes(self, key: str) -> Votes:
-        return {place: self.log.renamed.get(label, label) for place, label in self._file_labels(key).items()}
+        return {place: self._file_classes[label] for place, label in self._file_labels(key).items()}
 
     def turn(self, key: str) -> Turn | None:
         """The latest answer or skip, unless the file has since got another label for the text."""
@@ -161,23 +165,34 @@ class Job:
         return [name for name in names if name and name in offered]
 
     def undecided_classes(self) -> list[str]:
-        """Under --find, `maybe` and its like. Beside `exclude`, any class that does not say so too."""
+        """Under --find, `maybe` and its like. Beside `exclude`, every class but `exclude: some reason`."""
         others = [name for name in self.classes() if name != self.wanted] if self.wanted else []
-        if "exclude" in others:
-            return [name for name in others if "exclu" not in name]
-        return [name for name in others if name in UNDECIDED]
+        kinds = {name: class_name(name.partition(":")[0]) for name in others}
+        if "exclude" in class_names(others):
+            return [name for name in others if kinds[name] != "exclude"]
+        return [name for name in others if kinds[name] in UNDECIDED]
 
     def declare(self, names: Iterable[str]) -> None:
+        """Add classes. The file's spelling, or else theirs, holds for any that `rename` has not touched."""
+        declared = Spellings(names)
+        renamed = class_names(self.log.renamed)
+        self._respell(Spellings(n for n in [*self._written, *declared] if class_name(n) not in renamed))
         known = self.classes()
-        current = dict.fromkeys(self.current_name(name, known) for name in map(class_name, names) if name)
+        current = dict.fromkeys(self.current_name(name, known) for name in declared)
         self.admit(current, "--classes and the labels")
         if new := [name for name in current if name not in self.log.declared]:
             self.log.add({"classes": new})
         if new := [name for name in self.given_classes if name not in self.log.listed]:
             self.log.add({"seen": new})
-        for old in sorted(set(map(class_name, names)) & self.log.renamed.keys() - set(self.classes())):
-            now = self.log.renamed[old]
-            remark(f"{old!r} was renamed, and is read as {now!r}: give a new class another name.")
+        for name in declared:
+            if class_name(now := self.current_name(name, known)) != class_name(name):
+                remark(f"{name!r} was renamed, and is read as {now!r}: give a new class another name.")
+
+    def _respell(self, spellings: Spellings) -> None:
+        """Rename each class that the log has in another spelling, so that it never has two."""
+        for name in dict.fromkeys([*self.log.listed, *self.log.typed, self.log.settings.get("find", "")]):
+            if spellings.of(name) != name:
+                self.rename([name], spellings.of(name))
 
     def admit(self, names: Iterable[str], where: str) -> None:
         """Refuse names that would pass the limit on classes."""
@@ -188,8 +203,8 @@ class Job:
     def new_shortcuts(self, names: Iterable[str]) -> list[Event]:
         """The event that gives keys to the classes without one. No key is ever used for a second class."""
         names = [name for name in names if name not in self.log.shortcuts]
-        digits = [name for name in names if name in list("0123456789")]
-        given = {name: name for name in digits if name not in self.log.used_shortcuts}
+        digits = {name: class_name(name) for name in names if class_name(name) in list("0123456789")}
+        given = {name: digit for name, digit in digits.items() if digit not in self.log.used_shortcuts}
         for name in names:
             taken = {*self.log.used_shortcuts, *given.values()}
             free = [key for key in KEYS if key not in taken and not (key.isdigit() and name in digits)]
@@ -197,10 +212,24 @@ class Job:
         return [{"keys": given}] if given else []
 
     def current_name(self, name: str, classes: list[str]) -> str:
-        """The class that a person means today by `name`, which may be an old one."""
-        return name if name in classes else self.log.renamed.get(name, name)
+        """The class that a person means today by `name`, which may be an old one, or in another spelling."""
+        spellings = Spellings(classes)
+        return spellings.of(name if name in spellings else self.after_renames(name))
+
+    def after_renames(self, label: str, start: int = 0) -> str:
+        """What became of a label, in any spelling, that was written after the first `start` renames."""
+        for old, new in self.log.renames[start:]:
+            if class_name(label) in class_names(old):
+                label = new
+        return label
+
+    def class_of(self, label: str) -> str:
+        """The folder's class for a label in any of the person's files."""
+        return Spellings(self.classes()).of(self.after_renames(label))
 
     def rename(self, old: list[str], new: str) -> None:
+        others = [name for name in [*self.log.listed, *self.log.typed] if name not in (*old, new)]
+        old = old + [name for name in dict.fromkeys(others) if class_name(name) == class_name(new)]
         shortcut = self.log.shortcuts.get(new if new in self.classes() else old[0])
         self.log.add({"rename": old, "to": new, "keys": {new: shortcut} if shortcut else {}})
         self.wanted = new if self.wanted in old else self.wanted

@@ -9,7 +9,7 @@ import dal
 from dal import Values, require
 from dal_label.store.answers import Log
 from dal_label.store.job import Job
-from dal_text.files.spelling import class_name
+from dal_text.files.spelling import class_spelling
 from dal_text.messages import unknown_class
 from dal_text.settings import Settings
 
@@ -68,7 +68,7 @@ def checked_over_folder(log: Log, settings: Values) -> Values:
 def wanted_class(name: object, job: Job) -> str:
     """The class of --find. Until two classes are known it may be a new one."""
     classes = job.classes()
-    wanted = job.current_name(class_name(name), classes)
+    wanted = job.current_name(class_spelling(name), classes)
     problem = f"--find names the unknown class {unknown_class(wanted, classes)}"
     require(wanted in classes or len(classes) < 2, f"{problem}: mend it, add it with --classes, or --no-find")
     return wanted

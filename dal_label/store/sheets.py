@@ -18,7 +18,7 @@ from dal_text.files.columns import ID_NAME
 from dal_text.files.contents import Record
 from dal_text.files.opening import JSON, WORKBOOKS
 from dal_text.files.source import MissingColumn, SeveralWorksheets
-from dal_text.files.spelling import check_classes, class_name, counted, quoted, tidy
+from dal_text.files.spelling import Spellings, check_classes, class_name, counted, quoted, tidy
 from dal_text.files.table import Table
 from dal_text.messages import announce, remark, shortened, unknown_class
 from dal_text.tables import as_text
@@ -151,7 +151,8 @@ class Sheets:
         except UserError as error:
             raise UserError(str(error).replace("--encoding", "--sheet-encoding")) from error
         filled = {text: entry for text, entry in entries.items() if entry.label}
-        new = {text: row for text, row in filled.items() if log.from_sheets.get((name, text)) != row.label}
+        before = {text: class_name(log.from_sheets.get((name, text))) for text in filled}
+        new = {text: row for text, row in filled.items() if class_name(row.label) != before[text]}
         cleared = [text for text in entries if text not in filled and name in log.votes.get(text, {})]
         disputed = [text for text in cleared if self.is_disputed(text)]
         ids = [*map(text_id, entries), *unmatched]
@@ -172,8 +173,8 @@ class Sheets:
         classes = self.job.classes()
         names = {}
         for cell in sorted({entry.label for entry in entries.values()}):
-            names[cell] = self.job.current_name(self.log.renamed_since(cell, renames), classes)
-            if cell in classes and names[cell] != cell:
+            names[cell] = self.job.current_name(self.job.after_renames(cell, renames), classes)
+            if cell in Spellings(classes) and class_name(names[cell]) != class_name(cell):
                 remark(f"In {path}, which is older than the rename, {cell!r} is read as {names[cell]!r}.")
         return {text: names[entry.label] for text, entry in entries.items()}
 
@@ -190,19 +191,20 @@ class Sheets:
             marks = self.job.marks(key) if is_review else {}
             yield {"text": text, "label": label, "sheet": path.name} | spelling | marks
 
-    def respellings(self, name: str, labels: dict[str, str]) -> set[str]:
-        """The labels that take the place of a class in all of its answers, as when a typo is corrected."""
+    def respellings(self, name: str, labels: dict[str, str]) -> dict[str, str]:
+        """The label that takes the place of a class in all of its answers, as when a typo is corrected."""
         successors = defaultdict(set)
         for text, votes in self.log.votes.items():
             for place, label in votes.items():
                 successors[label].add(labels.get(text, label) if place == name else label)
         fixed = {None, *self.log.declared, *self.job.given_classes}
-        return {new.pop() or "" for old, new in successors.items() if len(new) == 1 and old not in fixed}
+        sole = {old: new.pop() for old, new in successors.items() if len(new) == 1 and old not in fixed}
+        return {old: new for old, new in sole.items() if old and new and new != old}
 
-    def check(self, path: Path, lines: dict[str, int], respelt: set[str]) -> None:
+    def check(self, path: Path, lines: dict[str, int], respelt: dict[str, str]) -> None:
         """Refuse unknown classes as likely slips. While none is known, a sheet brings its own."""
         classes = self.job.classes()
-        expected = {*classes, *respelt}
+        expected = {*classes, *respelt.values()}
         unknown = sorted((line, name) for name, line in lines.items() if name not in expected)
         self.job.admit(lines, str(path))
         if unknown and set(classes) - {self.job.wanted}:
@@ -210,8 +212,7 @@ class Sheets:
             fix = "mend each, add it with --classes, or give it to --blank if it means unlabelled"
             raise UserError(f"{path}, {'; '.join(faults)}: {fix}")
         if fresh := {name: f"{path}, line {line}" for name, line in lines.items() if name not in classes}:
-            for notice in check_classes(path, fresh, classes):
-                remark(notice)
+            check_classes(path, fresh, [name for name in classes if name not in respelt])
 
     def read(self, path: Path) -> tuple[dict[str, Record], dict[str, str]]:
         """Each text's row, and by id the label of each row whose text the file lacks.
@@ -219,7 +220,7 @@ class Sheets:
         Rows are matched by id, as a spreadsheet may rewrite a text that looks like a date or number.
         """
         classes = self.job.classes()
-        escaped = {as_text(name): name for name in [*classes, *self.log.renamed]}  # as in the suggestions
+        escaped = {class_name(as_text(name)): name for name in [*self.log.renamed, *classes]}  # as suggested
         table = open_sheet(path, encoding=self.encoding, blank=self.blank, classes=classes)
         for column in ("id", "label"):
             missing = table.column(column, needed=False) is None
@@ -231,7 +232,7 @@ class Sheets:
         for row in table:
             filled.update(name for name, cell in zip(table.columns, row.cells, strict=True) if cell.strip())
             id_ = row.cells[id_at].strip().lower()
-            label = escaped.get(row.label, row.label)
+            label = escaped.get(class_name(row.label), row.label)
             where = table.where(row.line)
             if label and not re.fullmatch(ID, id_):
                 raise UserError(f"{where} has a label but no id: restore the id, or clear the label")
@@ -289,7 +290,8 @@ class Sheets:
         for name, cells in dict(suggestion=suggestions, file_id=file_ids(self.log, keys)).items():
             if cells:
                 rows = [[*row, cell] for row, cell in zip(rows, [name, *cells], strict=True)]
-        content = export.as_sheet(rows, sorted(self.job.classes())) if workbook else export.as_csv(rows)
+        classes = sorted(self.job.classes(), key=class_name)
+        content = export.as_sheet(rows, classes) if workbook else export.as_csv(rows)
         sha256 = hashlib.sha256(content).hexdigest()
         offer = self.job.offer(keys) if kind == "batch" else []
         self.log.add({"sheet": path.name, "sha256": sha256, "ids": list(map(text_id, keys))}, *offer)

@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, NoReturn
 
-from dal import require
+from dal import UserError
 from dal_text.files.columns import MAX_CLASSES
 from dal_text.files.source import Disputed, Rejected
-from dal_text.files.spelling import check_single, class_name
+from dal_text.files.spelling import check_classes, check_single, class_names, is_compound
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]  # as they are in the file, one for each column
     text: str  # with single spaces
-    label: str  # by class_name; "" if the row has none
+    label: str  # in the first spelling that the file has for its class; "" if the row has none
 
 
 class Contents(NamedTuple):
@@ -62,7 +63,7 @@ class RowLabels:
         self.rows: dict[str, list[tuple[int, str]]] = {}  # the line and the label of each
         self.annotated: dict[str, dict[str, str]] = defaultdict(dict)  # labels that differ within a row
         self.rejected: set[tuple[str, str]] = set()  # keys, with a class that a person said is wrong
-        self.classes: dict[str, tuple[str, str]] = {}  # each as it is first written, and where
+        self.classes: dict[str, str] = {}  # each with the place where it first stands
 
     def add(self, key: str, record: Record, cell: str) -> None:
         self.rows.setdefault(key, []).append((record.line, record.label))
@@ -77,13 +78,20 @@ class RowLabels:
         """A cell's class, which is checked if it is new."""
         label = self.label_of(cell)
         if label and label not in self.classes:
-            written = cell.strip() if class_name(cell) == label else label
-            self.classes[label] = written, where
-            check_single(written, where, self.vouched)
-            path, _, line = where.rpartition(", ")
-            too_many = f"{path} passes {MAX_CLASSES} classes on {line}"
-            require(len(self.classes) <= MAX_CLASSES, f"{too_many}: is --label-column an id? Name another")
+            self.classes[label] = where
+            check_single(label, where, self.vouched)
+            if len(self.classes) > MAX_CLASSES:
+                self._refuse_so_many(where)
         return label
+
+    def _refuse_so_many(self, where: str) -> NoReturn:
+        """A few classes make hundreds of labels if cells may join them."""
+        path, _, line = where.rpartition(", ")
+        names = class_names(self.classes)
+        if 2 * sum(is_compound(name, names) for name in names) > len(names):
+            check_classes(Path(path), self.classes, self.vouched)
+        too_many = f"{path} passes {MAX_CLASSES} classes on {line}"
+        raise UserError(f"{too_many}: is --label-column an id? Name another")
 
     def denied(self) -> set[str]:
         """The keys with a label that one row accepts, and another rejects."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 import dal
-from dal_text.files.spelling import class_name, class_names, quoted, seems_blank
+from dal_text.files import spelling
+from dal_text.files.spelling import Spellings, as_labels, class_name, class_names, class_spelling, quoted
+from dal_text.messages import unknown_class
 
 
 def as_strings(texts: Any) -> list[str]:
@@ -31,8 +33,8 @@ def single(label: Any) -> str:
     if getattr(label, "ndim", 0) or isinstance(label, np.ndarray):  # also a tensor, or a row of a data frame
         label = label.tolist()
     if not isinstance(label, list | tuple | set | frozenset):
-        return class_name(label)
-    names = set(map(single, label)) - {""}
+        return class_spelling(label)
+    names = list(Spellings(map(single, label)))
     fix = "dal takes one class for a text"
     vector = len(label) > 1 and all(isinstance(member, numbers.Number) for member in label)
     dal.require(not vector, f"a label lists {len(label)} numbers: {fix}, so take the argmax if it is one-hot")
@@ -47,8 +49,10 @@ class GivenLabels:
     def __init__(self, texts: Any, count: int, blank: object, classes: object) -> None:
         self.count = count
         self.blank = class_names(blank)
-        self.vouched = class_names(classes)
-        self.met: set[str] = set()
+        self.vouched = class_names(classes) - self.blank
+        self.spellings = Spellings(as_labels(classes))
+        self.classes = {name for name in self.spellings if class_name(name) in self.vouched}  # so far
+        self.is_closed = not all(spelling.seems_blank(name, self.vouched) for name in self.vouched)
         self.index = list(texts.index) if is_series(texts) else None
         numbered = ((at, key) for at, key in enumerate(self.index or ()) if isinstance(key, numbers.Number))
         self.ambiguous = any(at != key for at, key in numbered)
@@ -64,24 +68,45 @@ class GivenLabels:
         )
         given = self.by_position(labels)
         passed = {row for row, label in given.items() if label is None and not is_series(labels)}
-        return {row: name for row, name in self.named(given).items() if name or row in passed}
+        names = self.named(given)
+        self.admit(names)
+        return {row: name for row, name in names.items() if name or row in passed}
 
-    def answered(self, answers: Any) -> dal.Labels:
-        """The oracle's answers. Any blank passes on its row, which would else be asked about for ever."""
+    def answered(self, answers: Any) -> tuple[dal.Labels, dict[int, str]]:
+        """The oracle's answers, and apart from them those with a class that `classes` leaves out.
+
+        Any blank passes on its row, which would else be asked about for ever.
+        """
         if self.ambiguous and isinstance(answers, Mapping) and answers:
             advice = "the oracle's rows are positions, not the index of the texts' Series: use .iloc[row]"
             warnings.warn(advice, stacklevel=2)
-        return self.named(self.by_position(answers))
+        names = self.named(self.by_position(answers))
+        unknown = {row: name for row, name in names.items() if name and name not in self.classes}
+        refused = unknown if self.is_closed else {}
+        return {row: name for row, name in names.items() if row not in refused}, refused
+
+    def refusal(self, refused: dict[int, str]) -> str:
+        faults = [
+            f"row {row} has the unknown class {unknown_class(refused[row], self.classes)}" for row in refused
+        ]
+        return "; ".join(faults[:8])
 
     def named(self, labels: dict[int, Any]) -> dal.Labels:
-        names = {row: single(label) for row, label in labels.items()}
-        self.met |= set(names.values()) - self.blank - {""}
-        known = self.met | self.vouched
-        doubted = sorted(name for name in self.met - self.vouched if seems_blank(name, known))
-        fix = f"if so pass blank={doubted}, and if not classes={doubted}"
-        untrained = len(self.met) < 2  # and -1 may yet be met beside 1
-        dal.require(not doubted or untrained, f"{quoted(doubted)} may mean unlabelled: {fix}")
-        return {row: name if name in self.met else None for row, name in names.items()}
+        written = {row: single(label) for row, label in labels.items()}
+        names = {label: self.spellings.meet(label) for label in dict.fromkeys(written.values())}
+        classes = {
+            label: name for label, name in names.items() if name and class_name(name) not in self.blank
+        }
+        return {row: classes.get(label) for row, label in written.items()}
+
+    def admit(self, labels: dal.Labels) -> None:
+        """Take the labels' classes, unless one may stand for no class, for several, or for another."""
+        self.classes.update(filter(None, labels.values()))
+        doubt, names = spelling.first_doubt(sorted(self.classes), self.vouched)
+        fix = f"pass blank={names}" if doubt == spelling.NO_CLASS else "mend the labels"
+        otherwise = "name every class in classes="
+        untrained = len(self.classes) < 2  # and -1 may yet be met beside 1
+        dal.require(not doubt or untrained, f"{quoted(names)} {doubt}: if so {fix}, and if not {otherwise}")
 
     def by_position(self, labels: Any) -> dict[int, Any]:
         if is_series(labels):

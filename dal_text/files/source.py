@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from dal import UserError, require
-from dal_text.files.spelling import class_in, quoted
+from dal_text.files.spelling import class_in, label_in, quoted
 
 MAX_CHARACTERS = 1_000_000
 MAX_COLUMNS = 16_384  # as in Excel
@@ -128,10 +128,12 @@ def placed(where: str, labels: Iterable[str]) -> dict[str, str]:
 
 
 def agreed(cells: dict[str, str]) -> str:
-    classes = {class_in(cell): cell for cell in cells.values()}
+    classes: dict[str, str] = {}
+    for cell in cells.values():
+        classes.setdefault(class_in(cell), cell)
     if len(classes) < 2:
         return "".join(classes.values())
-    disputed = Disputed("; ".join(classes))
+    disputed = Disputed("; ".join(map(label_in, classes.values())))
     disputed.cells = cells
     return disputed
 

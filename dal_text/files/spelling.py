@@ -8,14 +8,14 @@ import shlex
 import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
-from dal import UserError
+from dal import UserError, printable
 
 # What programs and spreadsheets write where they have no value.
 MISSING = re.compile(
@@ -24,6 +24,9 @@ MISSING = re.compile(
 # What people write there, but also use as a class.
 PLACEHOLDER = re.compile(r"none|unknown|missing|empty|tbd|to ?do|not labell?ed|no label|[-?._–—\"']+")
 STRUCTURE = re.compile(r"""\[ ?(["'\[{]|[^,]*,).*\]|\{ ?(["']|[^,]*,).*\}""")
+NO_CLASS = "may mean unlabelled"
+SEVERAL_CLASSES = "may join several classes"
+ONE_CLASS = "may be one class"
 SYNONYMS = {
     word: words[0]
     for words in (
@@ -37,16 +40,45 @@ SYNONYMS = {
 }
 
 
-def class_name(label: object) -> str:
-    """One spelling for a class: `Pos` and `pos ` give `pos`, `1.0` gives `1`, and a blank gives ``."""
+def class_spelling(label: object) -> str:
+    """A label as its owner wrote it, with single spaces. A blank gives ``, and the float 1.0 gives `1`."""
     if isinstance(label, Tensor):
         label = label.tolist()
-    is_nan = isinstance(label, float | np.floating) and math.isnan(label)
-    if is_nan or label is None or type(label).__name__ in ("NAType", "NaTType"):  # pandas may be absent
+    if label is None or type(label).__name__ in ("NAType", "NaTType"):  # pandas may be absent
         return ""
-    name = tidy(unicodedata.normalize("NFKC", str(label))).lower()
+    if isinstance(label, float | np.floating):
+        return "" if math.isnan(label) else str(label).removesuffix(".0")
+    return tidy(str(label))
+
+
+def class_name(label: object) -> str:
+    """The form by which classes are matched: `Pos` and `pos ` give `pos`, and `1.0` gives `1`."""
+    written = label if isinstance(label, str) else class_spelling(label)
+    name = tidy(unicodedata.normalize("NFKC", written)).lower()
     number = re.fullmatch(r"(-?)(\d+)([.,]00?)?", name)
     return number[1] + (number[2][:-1].lstrip("0") + number[2][-1]) if number else name
+
+
+class Spellings:
+    """One spelling for each class: the first that is met."""
+
+    def __init__(self, labels: Iterable[object] = ()) -> None:
+        self.by_name: dict[str, str] = {}
+        for label in labels:
+            self.meet(label)
+
+    def meet(self, label: object) -> str:
+        return self.by_name.setdefault(class_name(label), class_spelling(label))
+
+    def of(self, label: str) -> str:
+        """The spelling of a label's class, or the label itself if that has not been met."""
+        return self.by_name.get(class_name(label), label)
+
+    def __contains__(self, label: object) -> bool:
+        return class_name(label) in self.by_name
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(None, self.by_name.values())
 
 
 def tidy(text: str) -> str:
@@ -54,21 +86,28 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
 
 
+def as_labels(given: object) -> list[object]:
+    """One label or several."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def class_names(labels: object) -> set[str]:
-    """The spellings of one label or of several."""
-    several = isinstance(labels, Iterable) and not isinstance(labels, str)
-    return set(map(class_name, labels if several else [labels]))  # type: ignore[call-overload]
+    return set(map(class_name, as_labels(labels)))
+
+
+def label_in(cell: str) -> str:
+    """A cell's label. Labelling tools export one class as a list of one, and none as an empty list."""
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0\d", cell.strip()):  # as numpy saves whole numbers
+        return class_spelling(float(cell))
+    items = as_list(cell.strip())
+    if items is None or any(isinstance(item, list | dict) for item in items):
+        return class_spelling(cell)
+    labels = list(Spellings(items))
+    return class_spelling(cell) if len(labels) > 1 else "".join(labels)
 
 
 def class_in(cell: str) -> str:
-    """A cell's class. Labelling tools export one class as a list of one, and none as an empty list."""
-    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+0\d", cell.strip()):  # as numpy saves whole numbers
-        return class_name(float(cell))
-    items = as_list(cell.strip())
-    if items is None or any(isinstance(item, list | dict) for item in items):
-        return class_name(cell)
-    names = class_names(items) - {""}
-    return class_name(cell) if len(names) > 1 else "".join(names)
+    return class_name(label_in(cell))
 
 
 def as_list(cell: str) -> list[object] | None:
@@ -112,36 +151,46 @@ def check_single(label: str, where: str, classes: Collection[str]) -> None:
     raise UserError(f"{where} has the label {quoted([label])}, but dal takes one class for a text: {fix}")
 
 
-def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = ()) -> list[str]:
-    """Refuse labels that stand for no label, and return notices of those that look like a slip.
+def check_classes(path: Path, seen: Mapping[str, str], classes: Iterable[str] = ()) -> None:
+    """Refuse labels that may stand for no class, for several, or for another.
 
     `seen` says where each label first stands, and `classes` are those that the user has vouched for.
     """
     vouched = class_names(classes)
-    written = {class_name(label): label for label in seen}
     for label, where in seen.items():
         check_single(label, where, vouched)
-    known = written.keys() | vouched
-    doubted = [name for name in written if name not in vouched]
-    if missing := [written[name] for name in doubted if seems_blank(name, known)]:
-        where = seen[missing[0]]
-        where = where if str(path) in where else f"{path}, {where}"
-        words = " ".join(map(shlex.quote, missing[:8]))
-        fix = f"if so give --blank {words}, and if not --classes {words}"
-        raise UserError(f"{where}: {quoted(missing)} may mean unlabelled: {fix}")
-    notices = []
-    if compounds := [name for name in doubted if is_compound(name, known)]:
-        fix = "dal takes one class for a text, so keep one, or name it in --classes"
-        doubt = "may join several classes, but counts as a class of its own"
-        notices.append(f"{quoted(compounds)} {doubt}: {fix}.")
-    for names in alike(known):
-        if not vouched.issuperset(names):
-            count = "two" if len(names) == 2 else len(names)
-            notices.append(f"{quoted(names)} count as {count} classes: if one, mend the labels.")
-    return notices
+    doubt, labels = first_doubt(seen, vouched)
+    if not doubt:
+        return
+    where = next(seen[label] for label in labels if label in seen)
+    where = where if str(path) in where else f"{path}, {where}"
+    words = printable(" ".join(shlex.quote(label[:200]) for label in labels[:8]))
+    fix = {
+        NO_CLASS: f"give --blank {words}",
+        SEVERAL_CLASSES: "keep one class for each text, or give those labels to --blank",
+        ONE_CLASS: "spell them alike",
+    }
+    raise UserError(f"{where}: {quoted(labels)} {doubt}: if so {fix[doubt]}, and if not --classes {words}")
+
+
+def first_doubt(labels: Iterable[str], vouched: set[str]) -> tuple[str, list[str]]:
+    """What some of the labels may mean, and which they are. Those with a `vouched` name are classes."""
+    spellings = Spellings(labels)
+    known = {*spellings.by_name, *vouched}
+    doubted = [name for name in spellings.by_name if name not in vouched]
+    doubts = {
+        NO_CLASS: [name for name in doubted if seems_blank(name, known)],
+        SEVERAL_CLASSES: [name for name in doubted if is_compound(name, known)],
+        ONE_CLASS: next((names for names in alike(known) if not vouched.issuperset(names)), []),
+    }
+    for doubt, names in doubts.items():
+        if names:
+            return doubt, list(map(spellings.of, names))
+    return "", []
 
 
 def seems_blank(name: str, known: Collection[str]) -> bool:
+    name = class_name(name)
     is_sign = name == "-" and "+" in known
     return not is_sign and any([MISSING.fullmatch(name), PLACEHOLDER.fullmatch(name), is_code(name, known)])
 
@@ -150,7 +199,7 @@ def is_code(name: str, known: Collection[str]) -> bool:
     """Whether a number such as -1 marks the unlabelled rows. It does not on a scale of ±1 or of -2 to 2."""
     if not re.fullmatch(r"-(1|9+|100)", name):
         return False
-    others = {other for other in known if other != name and not MISSING.fullmatch(other)}
+    others = {other for other in class_names(known) if other != name and not MISSING.fullmatch(other)}
     if name != "-1":
         return "-8" not in others
     return "-2" not in others and others not in ({"1"}, {"+1"})
@@ -165,6 +214,8 @@ def is_compound(name: str, known: Collection[str]) -> bool:
     listed = parts_of(name, "[;|]")
     others = (parts_of(other, "[;|]") for other in known if other != name)
     if len(listed) > 1 and not all(map(set(listed).isdisjoint, others)):
+        return True
+    if "," in name and any(part in known for part in parts_of(name, ",")):
         return True
     for separator in (r"[,/+&#]| and | or ", " "):
         parts = parts_of(name, separator)

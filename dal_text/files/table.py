@@ -19,7 +19,7 @@ from dal_text.files.json_objects import Objects, judged, submitted
 from dal_text.files.opening import WORKBOOKS, as_columns, as_encodings, as_paths, open_source
 from dal_text.files.paper import Paper, fields_of, joined, positions
 from dal_text.files.source import Column, Disputed, Hint, Ignored, MissingColumn, Source, Wanted
-from dal_text.files.spelling import class_in, class_name, class_names, counted, quoted, shown, tidy
+from dal_text.files.spelling import Spellings, class_name, class_names, counted, label_in, quoted, shown, tidy
 from dal_text.messages import remark
 from dal_text.tables import as_text
 
@@ -71,6 +71,7 @@ class Table:
         self._classes = class_names(classes) - self._blank - {""}
         self._quiet = quiet
         self.notices: list[str] = []
+        self.spellings = Spellings()  # of the classes that have been read so far
         self._tally = Tally()
         self._known = known or {}
         self._source = self._open(wanted, as_encodings(encoding, self.paths), str(worksheet))
@@ -238,8 +239,8 @@ class Table:
         return cell if self._status_at is None else submitted(cell, cells[self._status_at], self.where(line))
 
     def _label(self, cell: str) -> str:
-        label = class_in(cell)
-        return "" if label in self._blank else label
+        label = label_in(cell)
+        return "" if class_name(label) in self._blank else self.spellings.meet(label)
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """As it does where files were joined, or where a header is merged over two rows."""
@@ -294,8 +295,8 @@ class Table:
         require(votes.rows, f"{self.path} has no texts: check --text-column")
         ids = len(votes.classes) >= len(votes.rows) >= 20
         require(not ids, f"no two texts in {self.path} share a class: is --label-column an id? Name another")
-        notices = spelling.check_classes(self.path, dict(votes.classes.values()), self._classes)
-        notices += self._layout_notices()
+        spelling.check_classes(self.path, votes.classes, self._classes)
+        notices = self._layout_notices()
         labels, disputes = votes.settled()
         if count := len(disputes.keys() | votes.denied()):
             notices.append(f"Unlabelled, as their copies or annotations disagree: {counted(count, 'text')}.")
@@ -349,7 +350,9 @@ class Table:
         duplicates = counted(self.counts().duplicates, "duplicate")
         counts = sorted((-count, name) for name, count in tally.classes.items() if name)
         classes = ", ".join(f"{shown(name)}: {-count:,}" for count, name in counts)
-        labelled = f"{texts - tally.classes['']:,} labelled" + (f" ({classes})" if classes else "")
+        labelled = f"{texts - tally.classes['']:,} with a label in the file" + (
+            f" ({classes})" if classes else ""
+        )
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
 
 

@@ -70,9 +70,9 @@ def test_a_class_is_offered_while_declared_or_in_use():
     job = job_of({"a": "", "b": "", "c": "typo"}, Log(Path("answers.jsonl")))
     job.declare(["Z"])
     job.log.add({"text": "a", "label": "m"}, {"text": "b", "label": "k"}, {"text": "a", "label": "m"})
-    assert job.classes() == ["z", "typo", "m", "k"]
+    assert job.classes() == ["Z", "typo", "m", "k"]
     job.log.add({"text": "a", "undo": True})
-    assert job_of({"a": "", "b": "", "c": ""}, job.log).classes() == ["z", "k"]
+    assert job_of({"a": "", "b": "", "c": ""}, job.log).classes() == ["Z", "k"]
 
 
 def test_renaming_reaches_the_file_and_can_swap_two_classes():

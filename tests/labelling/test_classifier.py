@@ -52,7 +52,7 @@ def test_learn_takes_corrections_passes_and_new_classes():
 
     classifiers = list(dal.learn(TEXTS, oracle, {0: "a", 2: "b"}, **SMALL))
     assert len(asked) == len(set(asked) - {0, 2}) == 10
-    assert classifiers[0].classes == ["a", "b"] and "new" in classifiers[-1].classes
+    assert classifiers[0].classes == ["a", "b"] and "New" in classifiers[-1].classes
     assert not list(dal.learn(TEXTS, lambda rows: {}, **SMALL))
 
 
@@ -108,7 +108,7 @@ def test_labels_are_read_as_in_files(monkeypatch):
     labels = {0: ["0"], 1: [], 2: np.array([1]), 3: -1}
     with pytest.raises(dal.UserError, match=r"blank=\['-1'\]"):
         first(labels=labels)
-    with pytest.raises(dal.UserError, match=r"blank=\['todo'\]"):
+    with pytest.raises(dal.UserError, match=r"blank=\['TODO'\]"):
         first(labels={0: "a", 1: "b", 2: "TODO"})
     assert first(labels=labels, classes=[-1]).classes == ["-1", "0", "1"]
     assert first(labels={0: -1, 1: 1}).classes == ["-1", "1"]

@@ -133,7 +133,7 @@ def test_what_was_read_is_said_and_a_name_cannot_steer_the_terminal(capsys):
     write_tickets(tickets(9) | {"": ""}, labelled=3, path="\x1b[2J.csv")
     words = ["\x1b[2J.csv", "--out", "\x1b[1mjob"]
     shown = "".join(output(capsys, *words, "--settings", "small.json", "--sheet"))
-    assert "9 texts, 0 duplicates, 1 empty row, 3 labelled (billing: 2, bug: 1)" in shown
+    assert "9 texts, 0 duplicates, 1 empty row, 3 with a label in the file (billing: 2, bug: 1)" in shown
     shown += "".join(output(capsys, "predict", *words, "--output", "\x1b.csv"))
     shown += "".join(output(capsys, "report", *words))
     assert "\x1b" not in shown

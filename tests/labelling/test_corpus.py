@@ -28,7 +28,8 @@ def test_the_labelled_texts_come_in_the_files_order(tmp_path, capsys):
     rows = [(f"t{n}", "xy"[n % 2]) for n in range(20, 0, -1)]
     content = "text,label\nlater,NA\n" + "".join(f"{text},{label}\n" for text, label in rows + rows[:1])
     assert load(tmp_path / "a.csv", content, blank=["NA"]) == rows
-    assert "21 texts, 1 duplicate, 0 empty rows, 20 labelled (x: 10, y: 10)" in capsys.readouterr().err
+    summary = "21 texts, 1 duplicate, 0 empty rows, 20 with a label in the file (x: 10, y: 10)"
+    assert summary in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("content, cause", [

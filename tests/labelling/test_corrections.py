@@ -150,7 +150,7 @@ def test_a_typed_placeholder_is_a_class_only_if_it_was_declared(name):
     with opened() as session, pytest.raises(dal.UserError, match="may mean unlabelled"):
         session.answer(text_id(text), name)
     with opened(classes=[name]) as session:
-        assert session.answer(text_id(text), name).label == name.lower()
+        assert session.answer(text_id(text), name).label == name
 
 
 def test_copies_that_disagree_are_a_disagreement_that_is_settled_for_both():

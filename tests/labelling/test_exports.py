@@ -37,9 +37,9 @@ def workbook(rows):
 
 
 def test_a_quiet_table_returns_the_notices_that_another_prints(capsys):
-    read = table("a.csv", "text,label\na,pos\nb,positive\n")
+    read = table("a.csv", "text,label\na,pos\na,neg\n")
     read.labels()
-    assert read.notices == ["'pos' and 'positive' count as two classes: if one, mend the labels."]
+    assert read.notices == ["Unlabelled, as their copies or annotations disagree: 1 text."]
     assert capsys.readouterr() == ("", "")
     Table("a.csv").labels()
     assert capsys.readouterr().err.splitlines() == read.notices
@@ -98,7 +98,7 @@ def prodigy(*rows, key="label"):
 def test_only_an_accepted_label_of_prodigys_counts():
     rows = [("a", "DOCS", "reject"), ("b", "DOCS", "ignore"), ("c", "DOCS", "accept"), ("a", "BUG", "accept")]
     read = table("a.jsonl", prodigy(*rows))
-    assert read.labels() == {"a": "bug", "b": "", "c": "docs"}
+    assert read.labels() == {"a": "BUG", "b": "", "c": "DOCS"}
     assert read.notices == ["Not used: 2 labels answered with reject or ignore."]
     assert Table("a.jsonl", label_column="2", quiet=True).labels() == read.labels()
     read = table(
@@ -106,7 +106,7 @@ def test_only_an_accepted_label_of_prodigys_counts():
         prodigy(("a", ["X"], "ignore"), ("b", ["X"], "accept"), key="accept"),
         label_column="accept",
     )
-    assert read.labels() == {"a": "", "b": "x"}
+    assert read.labels() == {"a": "", "b": "X"}
 
 
 def test_a_rejected_label_is_none_in_several_files_of_papers_too():
@@ -126,7 +126,7 @@ def test_prodigys_answers_can_be_the_classes_or_disagree():
         "c": "accept",
     }
     assert table("a.jsonl", prodigy(*rows, ("c", "DOCS", "reject"))).labels()["c"] == ""
-    assert table("a.jsonl", prodigy(*rows, ("d", "DOCS", "Paris"))).labels()["a"] == "docs"  # not Prodigy's
+    assert table("a.jsonl", prodigy(*rows, ("d", "DOCS", "Paris"))).labels()["a"] == "DOCS"  # not Prodigy's
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dal import UserError
+from dal_text.files.spelling import class_name
 from dal_text.files.table import Table
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
@@ -37,7 +38,7 @@ CLEAN = {'Good, "very" good': "pos", "two lines": "neg", "not yet": "", "número
 ])  # fmt: skip
 def test_a_file_as_people_save_it_reads_like_the_clean_one(name, content):
     Path(name).write_bytes(content.encode())
-    assert Table(name).labels() == CLEAN
+    assert {text: class_name(label) for text, label in Table(name).labels().items()} == CLEAN
 
 
 def test_plain_text_lone_columns_long_fields_and_named_columns():
@@ -175,9 +176,9 @@ def test_strings_and_keys_within_keys():
         {"data": {"text": "b"}, "answers": []},
     ]
     read = table("a.json", json.dumps(tasks), text_column="data.text", label_column="answers.choices")
-    assert read.labels() == {"a": "bug", "b": ""}
+    assert read.labels() == {"a": "Bug", "b": ""}
     read = table("a.json", json.dumps(tasks), text_column="data.text", label_column="answers.0.choices.0")
-    assert read.labels() == {"a": "bug", "b": ""}
+    assert read.labels() == {"a": "Bug", "b": ""}
 
 
 def test_a_label_after_an_at_sign_is_not_glued_silently(capsys):
@@ -284,15 +285,16 @@ def test_the_summary_counts_what_was_read():
     read.scan()
     assert read.summary() == "Read a.csv (header in line 2): 7 texts, 2 empty rows."
     read.labels()
-    counts = "5 texts, 2 duplicates, 2 empty rows, 3 labelled (y: 2, x: 1)."
+    counts = "5 texts, 2 duplicates, 2 empty rows, 3 with a label in the file (Y: 2, x: 1)."
     assert read.summary() == f"Read a.csv (header in line 2): {counts}"
 
 
 def test_no_message_can_steer_a_terminal(capsys):
-    read = table("a.csv", "text,label\na,\x1b[2jx\nb,\x1b[2jx.\n")
+    said = refusal("a.csv", "text,label\na,\x1b[2jx\nb,\x1b[2jx.\n")
+    read = Table("a.csv", classes=["\x1b[2jx", "\x1b[2jx."])
     read.labels()
-    said = read.summary() + capsys.readouterr().err
-    assert said.count("[2jx") == 4 and "\x1b" not in said
+    said += read.summary() + capsys.readouterr().err
+    assert said.count("[2jx") == 6 and "\x1b" not in said
 
 
 @pytest.mark.parametrize("rows", [2, 60, 500])

@@ -34,7 +34,7 @@ def read(tmp_path):
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.text("-0012.,A ٣\u200b", max_size=6))
-def test_stored_classes_keep_their_spelling(label):
+def test_the_form_by_which_classes_are_matched_stays(label):
     name = tidy(unicodedata.normalize("NFKC", label)).lower()
     assert class_name(label) == re.sub(r"^(-?)0*(\d+)([.,]00?)?$", r"\1\2", name)
 
@@ -52,7 +52,7 @@ def test_a_texts_identity():
 @pytest.mark.parametrize("ending", [".jsonl", ".csv"])
 def test_a_list_of_one_class_is_that_class(read, ending):
     labels = [["Bug"], [], [None], [""], ["bug", "Bug"], [1], "[urgent]"]
-    assert read(labels, ending) == ["bug", "", "", "", "bug", "1", "[urgent]"]
+    assert read(labels, ending) == ["Bug", "", "", "", "Bug", "1", "[urgent]"]
 
 
 @pytest.mark.parametrize("ending, line", [(".jsonl", 2), (".json", 2), (".csv", 3)])
@@ -75,15 +75,25 @@ def test_lists_as_pandas_and_postgres_save_them(read):
             read(["bug", cell])
 
 
-def test_joined_classes_are_noticed_when_none_stands_alone(read, capsys):
-    read(["bug;billing", "bug;ui", "other"])
-    assert "'bug;billing' and 'bug;ui' may join" in capsys.readouterr().err
+def test_joined_classes_are_noticed_when_none_stands_alone(read):
+    with pytest.raises(UserError, match="'bug;billing' and 'bug;ui' may join"):
+        read(["bug;billing", "bug;ui", "other"])
 
 
 @pytest.mark.parametrize("cell", [f"bug{mark}billing" for mark in (";", ", ", "|", "/", " and ", "#", "\n")])
-def test_a_cell_that_joins_classes_gets_a_warning(read, capsys, cell):
-    read(["bug", "billing", cell])
-    assert f"{tidy(cell)!r} may join several classes" in capsys.readouterr().err
+def test_a_cell_that_joins_classes_is_the_users_to_settle(read, cell):
+    labels = ["bug", "billing", cell]
+    with pytest.raises(UserError, match=f"line 4: {re.escape(repr(tidy(cell)))} may join several classes"):
+        read(labels)
+    assert read(labels, blank=[cell]) == ["bug", "billing", ""]
+    assert read(labels, classes=[cell]) == ["bug", "billing", tidy(cell)]
+
+
+def test_joined_numbers_are_named_as_the_cause_however_many_they_are(read):
+    with pytest.raises(UserError, match="line 3: '1,7' may join several classes.* --classes 1,7$"):
+        read(["1", "1,7", "2"])
+    with pytest.raises(UserError, match="line 29: '1,2', .* may join several classes"):
+        read([*range(1, 28), *(f"{a},{b}" for a in range(1, 28) for b in range(a + 1, 28))])
 
 
 @pytest.mark.parametrize(
@@ -97,7 +107,7 @@ def test_a_label_that_may_mean_none_is_the_users_to_settle(read, value):
         read(labels)
     assert repr(value) in str(error.value)
     assert read(labels, blank=[value]) == ["0", "1", ""]
-    assert read(labels, classes=[value]) == ["0", "1", class_name(value)]
+    assert read(labels, classes=[value]) == ["0", "1", value]
 
 
 def test_all_such_labels_are_named_at_once_ready_for_the_shell(read):
@@ -106,17 +116,18 @@ def test_all_such_labels_are_named_at_once_ready_for_the_shell(read):
     assert read(["NA", "n"], blank="NA", classes=["na"]) == ["", "n"]
 
 
-@pytest.mark.parametrize("labels, warning", [
-    (["TRUE", "1", "yes", "no"], "'1', 'true' and 'yes' count as 3 classes"),
-    (["N", "0", "y"], "'0' and 'n' count as two classes"),
-    (["bug", "Bug.", "etc.", "c++", "c"], "'bug' and 'bug.' count as two classes"),
-    (["not spam", "not_spam", "spam"], "'not spam' and 'not_spam' count as two classes"),
-    (["0.5", "0,50", "2"], "'0,50' and '0.5' count as two classes"),
-    (["pos", "Positive", "neg"], "'pos' and 'positive' count as two classes"),
+@pytest.mark.parametrize("labels, names", [
+    (["TRUE", "1", "yes", "no"], "'1', 'TRUE' and 'yes'"),
+    (["N", "0", "y"], "'0' and 'N'"),
+    (["bug", "Bug.", "etc.", "c++", "c"], "'bug' and 'Bug.'"),
+    (["not spam", "not_spam", "spam"], "'not spam' and 'not_spam'"),
+    (["0.5", "0,50", "2"], "'0,50' and '0.5'"),
+    (["pos", "Positive", "neg"], "'pos' and 'Positive'"),
 ])  # fmt: skip
-def test_classes_that_seem_to_be_one_get_a_warning(read, capsys, labels, warning):
-    read(labels)
-    assert capsys.readouterr().err == f"{warning}: if one, mend the labels.\n"
+def test_classes_that_seem_to_be_one_are_the_users_to_settle(read, labels, names):
+    with pytest.raises(UserError, match=rf"line \d: {names} may be one class: .* --classes"):
+        read(labels)
+    assert read(labels, classes=labels) == labels
 
 
 @pytest.mark.parametrize("labels", [

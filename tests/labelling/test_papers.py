@@ -231,7 +231,7 @@ def test_other_tools_decisions_are_named_and_can_be_read():
     Path("b.ris").write_text(ris(dict(TI="Ants", AB="B.", N1="Export Date: 3 May 2024")))
     assert Table(["a.ris", "b.ris"], label_column="N1").labels()["Ants B."] == ""
     older = Table("a.ris", label_column="N1", classes=["asreview_relevant", "asreview_not_seen"])
-    assert list(older.labels().values())[:3] == ["asreview_relevant", "exclude", ""]
+    assert list(older.labels().values())[:3] == ["ASReview_relevant", "exclude", ""]
 
 
 def test_several_files_are_one_and_their_records_are_counted():

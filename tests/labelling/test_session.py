@@ -56,7 +56,7 @@ def test_a_session_asks_and_learns_as_the_loop_does(settings):
 
 
 def test_a_session_prints_nothing_and_keeps_its_notices(capsys):
-    write_tickets(tickets(30, ["bug", "bug."]), labelled=10)
+    write_tickets(tickets(30) | {"": "bug"}, labelled=10)
     with opened() as session:
         session.train()
         session.write_batch_sheet()
@@ -64,7 +64,7 @@ def test_a_session_prints_nothing_and_keeps_its_notices(capsys):
         session.export(Path("all.csv"))
     assert capsys.readouterr() == ("", "")
     remarks = " ".join(notice.text for notice in session.notices if notice.kind == "remark")
-    assert "count as two classes" in remarks
+    assert "No text under 'text' in 1 filled row" in remarks
     assert "Read tickets.csv: 30 texts" in remarks
 
 

@@ -27,15 +27,15 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
     write_tickets(tickets(60))
     original = Path("tickets.csv").read_bytes()
     first = typing("12s?nOther \n1uu32q", "--classes", "Bug", "bill")
-    assert list(first.values()) == ["bug", "bill", None, "bill"]
+    assert list(first.values()) == ["Bug", "bill", None, "bill"]
     second = typing("u1" + "21212" * 2 + "q")
-    assert list(second.items())[:4] == [*list(first.items())[:3], (list(first)[3], "bug")]
+    assert list(second.items())[:4] == [*list(first.items())[:3], (list(first)[3], "Bug")]
     assert len(second) == 14
     shown = capsys.readouterr().out
     assert "Label more? Yes: the last training changed" in shown
     assert "accura" not in shown
     assert Path("tickets.csv").read_bytes() == original
-    assert Classifier.load("job").classes == ["bill", "bug"]
+    assert Classifier.load("job").classes == ["Bug", "bill"]
 
 
 def test_undoing_a_correction_restores_the_label_and_does_not_ask_again(capsys):

@@ -58,7 +58,7 @@ def test_cells_read_as_a_spreadsheet_shows_them():
             ("a_x000D_\nb",),
         ]
     )
-    assert labels() == {"12": "1", "0.3": "false", "2024-01-02": "", "2024-01-02 09:00:00": "0.5", "a b": ""}
+    assert labels() == {"12": "1", "0.3": "FALSE", "2024-01-02": "", "2024-01-02 09:00:00": "0.5", "a b": ""}
 
 
 def test_titles_gaps_and_notes_beside_the_table():
