@@ -33,7 +33,7 @@ def test_the_final_label_is_the_persons_where_there_is_one(capsys):
     assert list(rows[0])[-2:] == ["dal_answer", "dal_final_label"]
     own = dict(list(truth.items())[:20]) | {answered: "other"}
     assert [row["dal_final_label"] for row in rows] == [
-        own.get(row["text"], row["predicted"]) for row in rows
+        own.get(row["text"], row["dal_predicted"]) for row in rows
     ]
     assert rows[-2]["dal_answer"] == "billing"  # as its copy has
     assert rows[-1]["dal_final_label"] == ""

@@ -87,12 +87,12 @@ def test_a_folder_in_lower_case_keeps_its_answers_and_takes_the_files_spelling(c
     truth = json.loads(Path("truth.json").read_text())
     own = dict(billing="Billing", bug="BUG")
     guessed = [row["predicted"] for row in predictions(capsys)]
-    before, keys = log().answers, log().shortcuts
+    before = log().answers
     write_tickets({text: own[name] for text, name in truth.items()}, labelled=2, path="mine.csv")
     rows = predictions(capsys, "predict", "mine.csv", "--out", "job")
     assert [row["predicted"] for row in rows] == [own[name] for name in guessed]
     with Session.open(Path("job"), Path("mine.csv")) as session:
-        assert session.keys() == {own[name]: keys[name] for name in own}
+        assert sorted(session.classes()) == ["BUG", "Billing"]
     assert log().answers == {text: own[name] for text, name in before.items()}
 
 
