@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from scipy.stats import binomtest
 
+from dal_label.audit import reached
 from dal_label.counts import ClassCount, class_counts
 from dal_label.predictions import CHUNK
 from dal_label.store import folder
@@ -28,6 +29,7 @@ class Sample(NamedTuple):
     truth: list[tuple[str, str]]  # each text with its label
     file: Files | None  # None for the audit
     left_out: int  # the file's texts that were trained on, or the audit's that have no label
+    early: int = 0  # the audit's labels that were given out of turn, and do not count yet
 
 
 class Scores(NamedTuple):
@@ -98,7 +100,9 @@ def count_classes(model: Classifier, job: Job, answers_lock: threading.RLock) ->
         labels, audit = list(filter(None, job.known.values())), audit_sample(job).truth
         unlabelled = [text for key, text in job.texts.items() if not job.known.get(key)]
         chosen = {key: label for key, label in job.taught().items() if not job.given(key)}
+        early = [job.known.get(key) for key in set(job.audited()) - set(reached(job))]
     later = [label for key, label in chosen.items() if key not in log.before_audit]
+    later += filter(None, early)
     classes = class_counts(labels, classify(model, unlabelled), judged(model, audit), later)
     added = max(0, len(job.keys) - log.audit_among) if log.audit_among else 0
     read = folder.counts_of(log)
@@ -128,8 +132,9 @@ def file_sample(file: Files, options: Options, job: Job) -> Sample | None:
 
 def audit_sample(job: Job) -> Sample:
     audited = job.audited()
-    truth = [(job.texts[key], label) for key in audited if (label := job.known.get(key))]
-    return Sample(truth, None, len(audited) - len(truth))
+    labelled = sum(bool(job.known.get(key)) for key in audited)
+    truth = [(job.texts[key], label) for key in reached(job) if (label := job.known.get(key))]
+    return Sample(truth, None, len(audited) - labelled, labelled - len(truth))
 
 
 def held_out(texts: list[str], labels: list[str]) -> torch.Tensor:
@@ -145,6 +150,7 @@ def held_out(texts: list[str], labels: list[str]) -> torch.Tensor:
 def doubts(job: Job, taught: dict[str, str], places: dict[str, list[str]]) -> list[Doubt]:
     """The labels that a model which has not seen them finds least likely, and would have given otherwise.
 
+    A rare class is unlikely for any text, so the rival must also win where each is set against its own rate.
     Only those in `places` are doubted.
     """
     keys = list(taught)[-DOUBTED_AT_MOST:]
@@ -157,7 +163,8 @@ def doubts(job: Job, taught: dict[str, str], places: dict[str, list[str]]) -> li
     probs_NC = held_out([job.texts[key] for key in keys], labels)
     for key, label, probs_C in zip(keys, labels, probs_NC, strict=True):
         rival = classes[int(probs_C.argmax())]
-        if key in places and rival != label and counts[label] > 1:  # one text leaves nothing to judge it by
-            probability = float(probs_C[classes.index(label)])
+        probability = float(probs_C[classes.index(label)])
+        is_beaten = rival != label and float(probs_C.max()) / counts[rival] > probability / counts[label]
+        if key in places and is_beaten and counts[label] > 1:  # one text leaves nothing to judge it by
             found.append(Doubt(probability, job.ids[key], job.texts[key], label, rival, places[key]))
     return sorted(found)

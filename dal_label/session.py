@@ -13,7 +13,6 @@ are slow and wait for each other; the others do not wait for them.
 from __future__ import annotations
 
 import itertools
-import random
 import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -24,11 +23,11 @@ from typing import NamedTuple
 
 import dal
 from dal import require
-from dal_label import report
+from dal_label import audit, report
 from dal_label.predictions import Labelled, check_output
 from dal_label.report import Doubt
 from dal_label.rows import FileRows, Origin
-from dal_label.status import Screening, Status, put_aside, screening
+from dal_label.status import Screening, Status, meanings, put_aside, screening
 from dal_label.store import folder, settings
 from dal_label.store.answers import Votes
 from dal_label.store.job import Job
@@ -41,10 +40,8 @@ from dal_text.files.spelling import class_name, seems_blank
 from dal_text.messages import Listener, Notice, listening, remark, unknown_class, working
 from dal_text.rounds import start_order
 
-AUDIT_SIZE = 100
 MANY_CLASSES = 10  # from here on, guesses save time, and an encoder pays
 ENCODER_HINT = "With this many classes, --encoder NAME_OR_FOLDER usually learns much faster: see --help."
-NO_AUDIT = "a screening has no audit, as its test for stopping needs every paper: use `report`, or --no-find"
 NO_OPTIONS = Options()
 
 
@@ -100,6 +97,7 @@ class Session(AbstractContextManager["Session"]):
         self._undone: list[str] = []
         self._out_of_order: set[str] = set()  # texts that were offered as they kept a screening from stopping
         self._passed: set[str] = set()  # those of them that were put aside again
+        self._meanings = ""  # of a screening's classes, as they were last told
         self._screened: tuple[int, Screening] | None = None  # with the log's version
 
     def _tell(self, notice: Notice) -> None:
@@ -120,7 +118,7 @@ class Session(AbstractContextManager["Session"]):
             before = folder.read_only(out)
             chosen = settings.checked_over_folder(before, options.settings)
             reading = folder.reading_of(file, options.reading, before)
-            require(not (for_audit and chosen.get("find")), NO_AUDIT)
+            require(not (for_audit and chosen.get("find")), audit.NO_AUDIT)
             session._rows = FileRows(folder.open_table(file, reading, before, options.classes))
             table, contents = session._rows.table, session._rows.contents
             hints = folder.remark_on_reading(table, before)
@@ -197,6 +195,12 @@ class Session(AbstractContextManager["Session"]):
     def _read_sheets(self) -> None:
         self._sheets.collect()
         self._log.add(*self._job.new_shortcuts(self._job.classes()))
+        self._tell_meanings()
+
+    def _tell_meanings(self) -> None:
+        told, self._meanings = self._meanings, meanings(self._job)
+        if self._meanings not in ("", told):
+            remark(self._meanings)
 
     def close(self) -> None:
         """Take no more answers, wait for a training that has begun, and let go of the folder."""
@@ -287,10 +291,18 @@ class Session(AbstractContextManager["Session"]):
         """The text with this id, or those whose rows hold all of the words, the best first."""
         return self._items(self._job.present([words.strip()]) or self._rows.search(words, limit))
 
-    def answered(self, limit: int = 50) -> list[Item]:
-        """The texts that were answered or skipped, the latest first."""
+    def answered(self, limit: int = 50, label: str = "", in_file: bool = False) -> list[Item]:
+        """The texts that were answered or skipped, the latest first; or those whose label is the file's.
+
+        With `label`, only those of that class.
+        """
         with self._lock:
-            return self._items(itertools.islice(self._job.latest_answers(), limit))
+            job = self._job
+            keys = job.latest_answers()
+            if in_file:
+                keys = (key for key in job.contents.texts if job.known.get(key) and not job.turn(key))
+            keys = (key for key in keys if not label or job.known[key] == label)
+            return self._items(itertools.islice(keys, limit))
 
     def last_answer(self, audit: bool = False) -> Item | None:
         """The latest answer or skip, of the audit or of the labelling."""
@@ -313,6 +325,10 @@ class Session(AbstractContextManager["Session"]):
         with self._lock:
             return self._job.classes()
 
+    def undecided_classes(self) -> list[str]:
+        with self._lock:
+            return self._job.undecided_classes()
+
     def keys(self) -> dict[str, str]:
         """Each class with the key that it has for good, or with "" if the keys ran out."""
         with self._lock:
@@ -332,7 +348,7 @@ class Session(AbstractContextManager["Session"]):
 
         The answer is on disk when this returns. If it raises, nothing has changed. `seen` is the `votes` that
         the person was shown: no label that has come since, as from a second window, is replaced. `offered`
-        says that the text came from `next_batch`, and was not sought out.
+        says that the text came from `next_batch` or `audit_batch`, and was not sought out.
         """
         with self._changing():
             job, key, item = self._job, self._key(id_), self.item(id_)
@@ -353,8 +369,11 @@ class Session(AbstractContextManager["Session"]):
                 events = job.new_shortcuts([label] if label else [])
                 events += job.offer([key] if offered and key not in self._out_of_order else [])
                 copies = job.answered_copies(key) or [key]
-                job.add(*events, *({"text": copy, "label": label} | job.marks(key) for copy in copies))
+                is_picked = item.audited and not (offered or item.votes)
+                marks = job.marks(key) | ({"picked": True} if is_picked else {})
+                job.add(*events, *({"text": copy, "label": label} | marks for copy in copies))
                 self._count_answer()
+                self._tell_meanings()
             if key in self._out_of_order and item.votes:
                 self._passed.add(key)
             return self.item(id_)
@@ -363,6 +382,7 @@ class Session(AbstractContextManager["Session"]):
         """Take back a text's last answer or skip, which must still be as it was `seen`.
 
         The text gets back the labels that this had replaced. If there were none, it is asked next.
+        A class that only this answer had brought goes, and its key is free.
         """
         with self._changing():
             job, key, item = self._job, self._key(id_), self.item(id_)
@@ -371,6 +391,8 @@ class Session(AbstractContextManager["Session"]):
             events = [{"text": copy, "undo": True, "restore": True} for copy in job.answered_copies(key)]
             returns = [{"added": [item.id]}] if job.wanted and item.id not in self._log.offered else []
             job.add(*returns, *events)
+            if item.label and item.label not in job.classes() and not self._log.can_return(item.label):
+                job.add({"forget": item.label})
             self._undone.append(key)
             self._passed.discard(key)
             self._count_answer()
@@ -397,6 +419,7 @@ class Session(AbstractContextManager["Session"]):
             if self.wanted:
                 self._trainer.settings = self._trainer.settings | {"find": self.wanted}
             self._request_training()
+            self._tell_meanings()
             return Renamed(old, new, labels, merged=new in classes or len(old) > 1)
 
     # ---- Progress
@@ -435,20 +458,8 @@ class Session(AbstractContextManager["Session"]):
     # ---- The audit
 
     def draw_audit(self, size: int | None = None) -> None:
-        """Bring the random sample that is never trained on up to `size`. By default one that exists stays.
-
-        Texts that wait on a sheet are the hardest, so they can be drawn too.
-        """
         with self._changing():
-            require(not self.wanted, NO_AUDIT)
-            audited = self._job.audited()
-            free = [id_ for key, id_ in self._job.ids.items() if self._job.is_open(key)]
-            problem = "every text has been asked about: give `report` another labelled file instead"
-            require(free or audited, problem)
-            count = min((size or len(audited) or AUDIT_SIZE) - len(audited), len(free))
-            if count > 0:
-                generator = random.Random(f"audit {self._log.settings.get('seed', 0)} {len(self._log.audit)}")
-                self._log.add({"audit": generator.sample(free, count), "among": len(self._job.texts)})
+            audit.draw(self._job, size)
 
     def audit_batch(self) -> list[Item]:
         """The audit's texts that are unanswered or disputed."""

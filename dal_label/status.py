@@ -7,18 +7,19 @@ from dal_label.store import folder
 from dal_label.store.job import Job
 from dal_label.training import Settling
 from dal_text.files.contents import Counts
+from dal_text.files.spelling import quoted
 
 
 class Screening(NamedTuple):
-    """The search for one class, under --find. Each text is included, excluded, aside or unread."""
+    """The search for one class, under --find. A text is included, excluded, unread or aside (undecided)."""
 
     wanted: str
     hits: list[bool]  # whether each decided text was a find: the file's labels, then in the order of asking
     aside: int
     unread: int
     stopping: Stopping  # as it would be if none of the texts that are aside were wanted
-    due: list[str]  # the keys of the texts that alone stand in the way of stopping
-    undecided: list[str]  # the classes that put a text aside
+    due: list[str]  # the keys of the texts to read first, as that leads to the stop soonest
+    meanings: str  # which classes exclude a text and which leave it undecided, if that needs saying
     read: Counts | None  # records and duplicates; None until a folder of dal 0.3 is labelled in again
 
     @property
@@ -37,6 +38,19 @@ def put_aside(job: Job) -> list[str]:
     return [key for key in dict.fromkeys([*job.known, *offered]) if key not in decided]
 
 
+def meanings(job: Job) -> str:
+    """What a screening's other classes count as. It is empty if there is just one, which excludes."""
+    undecided = job.undecided_classes()
+    excluding = [name for name in job.classes() if name not in (job.wanted, *undecided)]
+    if not job.wanted or (len(excluding) < 2 and not undecided):
+        return ""
+    counted = f"Counted as excluded: {quoted(excluding) or 'no class'}."
+    if not undecided:
+        return f"{counted} If one means undecided, rename it to 'maybe: its name'."
+    fix = "If one is a reason to exclude, rename it to 'exclude: its name'"
+    return f"{counted} Undecided, and asked again before the stop: {quoted(undecided)}. {fix}."
+
+
 def tested(job: Job, decided: dict[str, str], unread: int, since: int) -> Stopping:
     """The test, on the answers in the offered order `since` the last of the `unread` texts joined the pool.
 
@@ -51,24 +65,37 @@ def tested(job: Job, decided: dict[str, str], unread: int, since: int) -> Stoppi
     return stopping(hits, list(decided.values()).count(job.wanted), unread, list(pools.values()))
 
 
-def screening(job: Job) -> Screening:
-    decided, aside = job.decided(), put_aside(job)
+def shortest_way(job: Job, decided: dict[str, str], aside: list[str]) -> tuple[Stopping, list[str]]:
+    """The test, and the texts that must be read first for it to take the fewest.
+
+    Texts that joined late need a new run. Or they are all read, and then an earlier run goes on.
+    """
     unread = len(job.keys) - len(decided) - len(aside)
     joined = ((job.by_id.get(id_, ""), moment) for id_, moment in job.log.arrived.items())
     met = {*decided, *aside}
     arrivals = {key: moment for key, moment in joined if key in job.rows and key not in met}
-    latest = max(arrivals.values(), default=0)
-    test = tested(job, decided, unread, latest)
-    due = [] if test.more else aside
-    new = [key for key, moment in arrivals.items() if moment == latest]
-    before = max(set(arrivals.values()) - {latest}, default=0)
-    if 0 < len(new) < test.more and not tested(job, decided, unread - len(new), before).more:
-        test, due = Stopping(test.p, len(new)), new  # reading just those is quicker than a new run
+    latest, *earlier = sorted({0, *arrivals.values()}, reverse=True)
+    best, first = tested(job, decided, unread, latest), []
+    for since in earlier:
+        new = [key for key, moment in arrivals.items() if moment > since]
+        if len(new) >= best.more:
+            break
+        more = len(new) + tested(job, decided, unread - len(new), since).more
+        if more < best.more:
+            best, first = Stopping(best.p, more), new
+    return best, first
+
+
+def screening(job: Job) -> Screening:
+    decided, aside = job.decided(), put_aside(job)
+    unread = len(job.keys) - len(decided) - len(aside)
+    test, first = shortest_way(job, decided, aside)
+    due = first if test.more else aside
     asked = dict.fromkeys(job.present(job.log.asked))
     order = [key for key in decided if key not in asked] + [key for key in asked if key in decided]
     hits = [decided[key] == job.wanted for key in order]
     read = folder.counts_of(job.log)
-    return Screening(job.wanted, hits, len(aside), unread, test, due, job.undecided_classes(), read)
+    return Screening(job.wanted, hits, len(aside), unread, test, due, meanings(job), read)
 
 
 class Status(NamedTuple):

@@ -82,6 +82,7 @@ class Log:
         self.audit: dict[str, None] = {}  # ids, in the random order of their drawing
         self.before_audit: set[str] = set()  # the keys that had an answer when the audit was first drawn
         self.audit_among: int | None = None  # and the number of all texts then; dal 0.3 did not note it
+        self.picked: set[str] = set()  # the keys of the audit's texts that were first answered out of turn
         self.asked: dict[str, None] = {}  # ids in the order of asking, which no correction or sort changes
         self.offered: dict[str, tuple[str, int]] = {}  # those that --find ranked: its class, the pool's size
         self.arrived: dict[str, int] = {}  # how many had been offered when an id joined the pool
@@ -121,6 +122,12 @@ class Log:
         """The label, or None for a skip, of each text whose votes agree."""
         labels = {key: set(self.votes[key].values()) for key in self.in_order()}
         return {key: names.pop() for key, names in labels.items() if len(names) == 1}
+
+    def can_return(self, name: str) -> bool:
+        """Whether a class is in any answer, also one that undos could bring back."""
+        turns = (turn for history in self.turns.values() for turn in history)
+        labels = {(label, turn.renames) for turn in turns for label in turn.votes.values() if label}
+        return any(self.renamed_since(label, renames) == name for label, renames in labels)
 
     def unread(self, sheet: Path) -> bool:
         return self.sheets.get(sheet.name, {}).get("sha256") != checksum(sheet)
@@ -187,6 +194,9 @@ class Log:
             self._rename(event["rename"], event["to"])
         self.shortcuts |= event.get("keys", {})
         self.used_shortcuts.update(event.get("keys", {}).values())
+        if "forget" in event:
+            self.typed.pop(event["forget"], None)
+            self.used_shortcuts.discard(self.shortcuts.pop(event["forget"], ""))
         self._follow_pool(event)
         if "text" in event:
             self._vote(event["text"], event)
@@ -216,6 +226,10 @@ class Log:
         self.outran_old_model = self.format > 1 or bool(sheet)
         turns = self.turns.pop(key, [])
         votes = self.votes.pop(key, {})
+        if event.get("picked"):
+            self.picked.add(key)
+        elif not votes:
+            self.picked.discard(key)
         if sheet:
             self.from_sheets[sheet, key] = event["cell" if "cell" in event else "label"]
         if event.get("undo"):

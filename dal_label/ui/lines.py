@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dal_label.familiarity import SURE, Familiarity
+from dal_label.markup import readable
 from dal_label.report import Report, Sample, Scores, Sizes, share
 from dal_label.session import Sheet
 from dal_label.status import Screening, Status
@@ -12,7 +13,7 @@ from dal_label.stopping import LEVEL, RECALL
 from dal_label.store.folder import MERGES
 from dal_label.training import Settling
 from dal_text import stability
-from dal_text.files.spelling import counted, quoted
+from dal_text.files.spelling import counted
 from dal_text.messages import shortened
 from dal_text.tables import aligned
 
@@ -40,9 +41,13 @@ def flat(blocks: Iterable[str | Grid]) -> Iterator[str]:
         yield from aligned(block.rows, block.right) if isinstance(block, Grid) else [block]
 
 
+def one_line(text: str, limit: int) -> str:
+    return shortened(" ".join(readable(text).split()), limit)
+
+
 def of_finds(screening: Screening) -> str:
     found = f"Found {sum(screening.hits):,} of {screening.wanted!r} in {counted(len(screening.hits), 'text')}"
-    aside = f", {screening.aside:,} put aside" if screening.aside else ""
+    aside = f", {screening.aside:,} undecided" if screening.aside else ""
     return f"{found}; {screening.unread:,} unread{aside}."
 
 
@@ -71,19 +76,34 @@ def still_open(status: Status) -> str:
 
 
 def at_the_end(status: Status) -> str:
-    return advice(status) if status.screening else f"No text is left to ask about{still_open(status)}."
+    if not status.screening:
+        return f"No text is left to ask about{still_open(status)}."
+    return advice(status) + (" Run this again to decide them." if status.screening.aside else "")
 
 
 def of_stopping(screening: Screening) -> str:
-    claim = f"at least {RECALL}% of the wanted texts are found, at {1 - LEVEL:.0%} confidence"
+    claim = f"at least {RECALL}% of the wanted texts are found"
+    if not any(screening.hits):
+        claim = "none of the texts is wanted"
+    claim += f", at {1 - LEVEL:.0%} confidence"
     if screening.may_stop:
         return claim if screening.unread else "every text has been read"
     needs = []
     if screening.stopping.more:
         needs.append(f"{counted(screening.stopping.more, 'more text')} without a find")
     if screening.aside:
-        needs.append(f"a decision on the {counted(screening.aside, 'text')} put aside")
+        needs.append(f"a decision on the {counted(screening.aside, 'undecided text')}")
     return f"it takes {' and '.join(needs)} to say that {claim}"
+
+
+def of_test(screening: Screening) -> str:
+    """With as many digits as it takes to see on which side of the level p lies."""
+    p, digits = screening.stopping.p, 3
+    while (round(p, digits) < LEVEL) != (p < LEVEL):
+        digits += 1
+    figure = "p < 0.001" if p < 0.001 else f"p = {p:.{digits}f}"
+    proviso = ", if no undecided text is wanted" if screening.aside else ""
+    return f"By Callaghan and Müller-Hansen's test, {figure}{proviso}. A stop takes p < {LEVEL}."
 
 
 def of_settling(settling: Settling) -> str:
@@ -119,7 +139,7 @@ def of_comparison(familiarity: Familiarity, new: float, unlearnt: float | None) 
     yield f"This file is less familiar than the one that was labelled: {shares} of that file's own."
     yield "It may hold a new class, and the predictions may be less accurate. The least familiar texts:"
     for text in familiarity.unfamiliar[:EXAMPLES]:
-        yield f"  {shortened(text, 120)}"
+        yield f"  {one_line(text, 120)}"
     yield "To learn from them, add these rows to the labelled file, and run the labelling command again."
 
 
@@ -131,6 +151,11 @@ def origin(sample: Sample) -> str:
         line = f"{counted(len(sample.truth), 'text')} of the audit sample"
         caveat = f". It lacks {counted(sample.left_out, 'label')}: if they are hard, this flatters dal"
     return line + caveat if sample.left_out else line
+
+
+def of_early(sample: Sample) -> list[str | Grid]:
+    left_out = f"Left out: {counted(sample.early, 'label')} of the audit that came out of its random order"
+    return [f"{left_out}. They count once the texts before them are answered."] if sample.early else []
 
 
 def percent(right: int, count: int) -> str:
@@ -191,7 +216,7 @@ def of_flow(screening: Screening) -> Iterator[str | Grid]:
         counts["Records marked as ineligible by automation tools (unread)"] = screening.unread
     else:
         counts["Not in the diagram yet: unread"] = screening.unread
-        counts["Not in the diagram yet: put aside"] = screening.aside
+        counts["Not in the diagram yet: undecided"] = screening.aside
     counts["Records screened"] = len(screening.hits)
     counts["  Records excluded"] = screening.hits.count(False)
     counts["  Reports sought for retrieval"] = screening.hits.count(True)
@@ -201,21 +226,21 @@ def of_flow(screening: Screening) -> Iterator[str | Grid]:
         yield "For the records and duplicates, run the labelling command once more."
     elif read.duplicates:
         yield f"The duplicates are listed in {MERGES}, in the folder."
-    if screening.undecided:
-        fix = "If one is a reason to exclude, rename it to a name with 'exclude' in it"
-        yield f"These classes put a text aside: {quoted(screening.undecided)}. {fix}."
+    if screening.meanings:
+        yield screening.meanings
 
 
 def sections(report: Report, status: Status, on_page: bool = False) -> list[Section]:
     """How good the model is, how many texts there are of each kind, and whether to go on."""
     found, screening = [], status.screening
     if report.scores:
-        found.append(of_scores(report.scores, origin(report.sample)))
+        scores = of_scores(report.scores, origin(report.sample))
+        found.append(scores._replace(details=of_early(report.sample) + scores.details))
     elif not screening:
         commands = "run `audit`, or give `report` another labelled file"
         to_test = "label a sample under Audit" if on_page else commands
         fix = to_test if status.trainable else "it needs labels of two classes"
-        found.append(Section(HOW_GOOD, f"Its accuracy is unknown: {fix}.", []))
+        found.append(Section(HOW_GOOD, f"Its accuracy is unknown: {fix}.", of_early(report.sample)))
     answer = f"{status.labelled:,} of {counted(status.texts, 'text')} have your label."
     details = list(of_sizes(report.sizes, on_page)) if report.sizes else []
     if screening:
@@ -225,7 +250,7 @@ def sections(report: Report, status: Status, on_page: bool = False) -> list[Sect
         details.insert(0, f"{answer} The model has learnt from {counted(status.taught, 'label')}.")
         answer = f"About {largest}{', and fewer of the others' if report.sizes.classes[3:] else ''}."
     found.append(Section("How many?", answer, details))
-    test = [f"By Callaghan and Müller-Hansen's test, p = {screening.stopping.p:.3f}."] if screening else []
+    test = [of_test(screening)] if screening else []
     return [*found, Section("Label more?", advice(status).removeprefix("Label more? "), [*test])]
 
 
@@ -236,4 +261,4 @@ def of_report(report: Report, status: Status) -> Iterator[str | Grid]:
         yield "Labels worth a second look, with their probability under a model that did not see them:"
     for probability, _, text, label, rival, places in report.doubts:
         place = ", ".join(places)
-        yield f"  {probability:.3f}  {label} (in {place}), perhaps {rival}: {shortened(text, 120)}"
+        yield f"  {probability:.3f}  {label} (in {place}), perhaps {rival}: {one_line(text, 120)}"

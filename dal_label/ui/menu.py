@@ -7,10 +7,8 @@ DIGITS = KEYS[:9]
 
 
 def ranked(classes: list[str], likeliest: list[str]) -> list[str]:
-    """The likeliest first. In a short menu the others stay in the order of their keys."""
-    if len(classes) <= len(DIGITS):
-        likeliest = likeliest[:1]
-    return list(dict.fromkeys(likeliest + classes))
+    """A long menu has the likeliest first. In a short one, every class keeps its place."""
+    return classes if len(classes) <= len(DIGITS) else list(dict.fromkeys(likeliest + classes))
 
 
 def key_menu(keys: dict[str, str], likeliest: list[str], keys_may_move: bool = True) -> dict[str, str]:

@@ -1,120 +1,13 @@
-"""Labelling with keys, from a terminal on any system or from a pipe."""
-
-import shutil
-import sys
-import time
-from collections.abc import Collection, Iterator
-
-import wcwidth
-from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
-from prompt_toolkit.document import Document
-from prompt_toolkit.input import Input, create_input
-from prompt_toolkit.keys import Keys
+"""Labelling in the terminal: one question after another."""
 
 from dal import printable
-from dal_label.rows import Origin
 from dal_label.session import MANY_CLASSES, Item, Session
 from dal_label.ui.console import say
-from dal_label.ui.menu import DIGITS, key_menu, matches, perhaps_meant
+from dal_label.ui.keyboard import END, interactive, read_class, read_key
+from dal_label.ui.layout import DETAIL, laid_out, shown
+from dal_label.ui.lines import one_line
+from dal_label.ui.menu import DIGITS, key_menu, perhaps_meant
 from dal_text.files.columns import MAX_CLASSES
-from dal_text.files.spelling import tidy
-from dal_text.messages import SHOWN, shortened
-
-DETAIL = 200  # characters that are shown of another column's cell
-END = ""  # of the input
-
-
-def interactive() -> bool:
-    return sys.stdin.isatty()
-
-
-def read_key(prompt: str, keys: Collection[str]) -> str:
-    """The first of `keys` that is pressed, in either letter case; or END."""
-    for key in terminal_keys(prompt) if interactive() else piped_keys(prompt):
-        if key.lower() in keys:
-            return key.lower()
-    return END
-
-
-def piped_keys(prompt: str) -> Iterator[str]:
-    print(prompt, end="", flush=True)
-    while (key := sys.stdin.read(1)) not in ("", "\x04"):
-        yield key
-
-
-def terminal_keys(prompt: str) -> Iterator[str]:
-    keyboard = create_input()
-    with keyboard.raw_mode():
-        while burst(keyboard):  # keys typed ahead are dropped, so none lands on a text not yet seen
-            pass
-        print(prompt, end="", flush=True)
-        while not keyboard.closed:
-            keys = burst(keyboard)
-            if Keys.ControlC in keys:
-                raise KeyboardInterrupt
-            if Keys.ControlD in keys:
-                return
-            if len(keys) == 1 and not isinstance(keys[0], Keys):  # not a paste, an arrow or a function key
-                yield keys[0]
-            time.sleep(0.005)
-
-
-def burst(keyboard: Input) -> list[str]:
-    return [press.key for press in keyboard.read_keys() + keyboard.flush_keys()]
-
-
-class Classes(Completer):
-    def __init__(self, classes: list[str]) -> None:
-        self.classes = classes
-
-    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        for name in matches(document.text_before_cursor, self.classes):
-            yield Completion(name, -len(document.text_before_cursor), display=printable(name))
-
-
-def read_class(classes: list[str]) -> str:
-    """A line, which a terminal offers to complete from `classes`."""
-    if not interactive():
-        print("class: ", end="", flush=True)
-        return sys.stdin.readline().strip()
-    print(end="\r", flush=True)  # prompt_toolkit takes its line to start in the first column
-    session: PromptSession[str] = PromptSession("class: ", completer=Classes(classes), input=create_input())
-    try:
-        return session.prompt(pre_run=session.default_buffer.start_completion).strip()
-    except EOFError:
-        return ""
-
-
-def wrapped(text: str) -> list[str]:
-    """A text's own lines, which a terminal breaks further at spaces."""
-    lines = [shortened(tidy(line)) for line in text[:SHOWN].splitlines() if line.strip()]
-    if len(text) > SHOWN:
-        lines[-1] += " […]"
-    if not interactive():
-        return lines
-    width = shutil.get_terminal_size().columns
-    return [part for line in lines for part in wcwidth.wrap(line, width, break_on_hyphens=False)]
-
-
-def shown(origin: Origin) -> list[str]:
-    """The row's other columns, the title and the text, with an empty line after each."""
-    details = [tidy(f"{name}: {cell}") for name, cell in origin.details]
-    line = " | ".join(shortened(detail, DETAIL) for detail in details)
-    blocks = filter(None, [line, origin.title, *origin.parts])
-    return [line for block in blocks for line in (*wrapped(block), "")]
-
-
-def laid_out(menu: dict[str, str]) -> str:
-    """Lines that break between entries, never within one."""
-    width = shutil.get_terminal_size().columns
-    lines = [""]
-    for key, name in menu.items():
-        entry = f"[{key}] {printable(name)}"
-        if lines[-1] and len(lines[-1]) + len(entry) > width and interactive():
-            lines.append("")
-        lines[-1] += entry + "  "
-    return "\n".join(map(str.rstrip, lines))
 
 
 class Terminal:
@@ -135,7 +28,7 @@ class Terminal:
                 queue += self.undo()
             elif command == "s" or label:
                 item = queue.pop()
-                self.session.answer(item.id, label, item.votes, offered)
+                self.session.answer(item.id, label, item.votes, offered or self.auditing)
                 say(label or "skipped")
 
     def undo(self) -> list[Item]:
@@ -146,7 +39,7 @@ class Terminal:
             return []
         item = self.session.undo(last.id, last.votes)
         back = f", back to {item.label or 'skipped'}" if item.is_answered else ""
-        say(f"undo of {last.label or 'a skip'}{back}: {shortened(item.text, DETAIL)}")
+        say(f"undo of {last.label or 'a skip'}{back}: {one_line(item.text, DETAIL)}")
         return [] if item.is_answered else [item]
 
     def heading(self, item: Item, left: int) -> list[str]:
@@ -155,7 +48,7 @@ class Terminal:
         else:
             title = f"--- {self.session.status().labelled:,} labelled, {left} left in this batch ---"
         votes = [f"{label or 'skipped'} in {place}" for place, label in item.votes.items()]
-        why = "Put aside earlier" if item.is_answered else "The answers disagree"
+        why = "Asked before" if item.is_answered else "The answers disagree"
         earlier = [printable(f"{why}: {', '.join(votes)}")] if votes else []
         return ["", title, *shown(self.session.origin(item)), *earlier]
 

@@ -17,28 +17,46 @@ from helpers import IN_CI
 
 expect.set_options(timeout=30_000)
 # While `network.late` is set, a reply waits for `network.deliver`. So no test depends on the machine's speed.
+# Each request but the poll of the status meets the next of `network.faults` for its method.
 NETWORK = """
 const send = fetch;
+const lost = new Set(); // requests that the page has yet to send again
 let underWay = 0;
 window.network = {
   late: false,
   held: [],
+  faults: { GET: [], POST: [] },
+  met: [], // the faults that changes have met
+  changes: [],
   async quiet() {
     do await new Promise((resolve) => setTimeout(resolve));
-    while (underWay);
+    while (underWay || lost.size);
   },
   deliver() {
     network.late = false;
     for (const resolve of network.held.splice(0).reverse()) resolve();
     return network.quiet();
   },
+  repeat: (at) => send(...network.changes.at(at)).then(() => {}),
 };
 window.fetch = async (...request) => {
+  const [name, method] = [JSON.stringify(request), request[1]?.method ?? "GET"];
+  const fault = request[0].includes("status") ? null : network.faults[method].shift();
+  function lose() {
+    lost.add(name);
+    throw new TypeError("Failed to fetch");
+  }
+  lost.delete(name);
+  if (method === "POST") network.met.push(fault);
+  if (fault === "lost request") lose();
+  if (method === "POST") network.changes.push(request);
   underWay += 1;
   const read = async (reply) => [reply.ok, await reply.text()];
-  const [ok, text] = await send(...request).then(read).finally(() => (underWay -= 1));
+  const copies = Array.from({ length: fault === "doubled" ? 2 : 1 }, () => send(...request).then(read));
+  const [ok, text] = (await Promise.all(copies).finally(() => (underWay -= 1))).at(-1);
   if (network.late) await new Promise((resolve) => network.held.push(resolve));
-  return { ok, text: async () => text, json: async () => JSON.parse(text) };
+  if (fault === "lost reply") lose();
+  return { ok, text: async () => text };
 };
 """
 
@@ -73,17 +91,17 @@ def context(browser):
 
 @pytest.fixture
 def start_server():
-    """Gives a function that serves tickets.csv in this process, and returns the link and the session."""
+    """Gives a function that serves a file in this process, and returns the link and the session."""
 
     def stop(listening, connections, thread):
         listening.task_dispatcher.shutdown()
         listening.trigger.pull_trigger(lambda: wasyncore.close_all(connections))
         thread.join()
 
-    def start_server(classes=("billing", "bug"), **settings):
+    def start_server(classes=("billing", "bug"), file=Path("tickets.csv"), **settings):
         connections = {}
         options = Options({}, classes, SMALL | settings)
-        session = stack.enter_context(Session.open(Path("job"), Path("tickets.csv"), options))
+        session = stack.enter_context(Session.open(Path("job"), file, options))
         listening, link = server.listen(session, connections)
         thread = threading.Thread(target=listening.run)
         thread.start()

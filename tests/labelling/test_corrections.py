@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,25 @@ def test_a_key_keeps_its_class_through_undo_merge_rename_and_restart():
         assert session.keys() == {"c": "4", "a": "2", "d": "5", "e": "6", "3": "a"}
 
 
+def test_the_key_of_a_mistyped_class_is_free_again_after_the_undo():
+    write_tickets(tickets(10))
+    with opened() as session:
+        first, second, *_ = session.next_batch()
+        session.answer(first.id, "tpyo")
+        session.answer(second.id, "tpyo")
+        undo(session)
+        assert session.keys()["tpyo"] == "3"
+        undo(session)
+        session.answer(first.id, "typo")
+        assert session.keys() == dict(billing="1", bug="2", typo="3")
+        session.answer(first.id, "bug")
+        session.answer(second.id, "typo")
+        undo(session)
+        undo(session)  # the first text is a typo again
+    with opened() as session:
+        assert session.keys() == dict(billing="1", bug="2", typo="3")
+
+
 def test_a_digit_saves_the_class_of_that_name():
     write_tickets(tickets(10))
     assert list(typing("1023q", "--classes", "other", "0", "1", "2").values()) == ["1", "0", "2", "other"]
@@ -119,6 +139,20 @@ def test_review_corrects_or_keeps_the_files_labels_and_comes_to_an_end():
         assert session.status().labels == dict(billing=19, bug=21)
         session.undo(kept.id, session.item(kept.id).votes)
         assert [doubt.id for doubt in session.doubts()] == [kept.id]
+
+
+def test_a_rare_class_is_judged_against_its_own_rate():
+    """Its wording is too faint a sign to make it the likelier class of any text."""
+    draw = random.Random(0)
+    words, signs = [f"word{n}" for n in range(300)], [f"sign{n}" for n in range(8)]
+    truth = {" ".join(draw.sample(words, 30)): "exclude" for _ in range(400)}
+    wrong = dict.fromkeys(list(truth)[:1], "include")
+    truth |= {" ".join(draw.sample(words, 28) + draw.sample(signs, 2)): "include" for _ in range(20)}
+    write_tickets(truth | wrong, labelled=420)
+    with opened(classes=[], find="include") as session:
+        doubted = {doubt.text for doubt in session.doubts(100)}
+    assert set(wrong) <= doubted
+    assert len(doubted) <= 5
 
 
 def test_a_review_sheet_corrects_the_files_labels_and_the_model_follows(capsys):
@@ -229,7 +263,7 @@ def test_all_counts_agree_and_the_end_leads_to_what_is_open():
 
 def test_the_terminal_offers_the_skipped_texts_at_the_end(capsys):
     write_tickets(tickets(2))
-    assert "Put aside earlier" in output(capsys, *LABEL, "--classes", "x", "y", keys="s11").out
+    assert "Asked before: skipped" in output(capsys, *LABEL, "--classes", "x", "y", keys="s11").out
     assert list(log().answers.values()) == ["x", "x"]
 
 

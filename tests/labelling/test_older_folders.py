@@ -91,7 +91,7 @@ def test_the_sheets_of_0_4_go_on():
 def test_a_screening_of_0_4_keeps_its_answers_and_asks_about_the_papers_that_it_had_lost(capsys):
     unpack("0.4.0")
     assert (
-        "Found 4 of 'include' in 10 texts; 2 unread, 1 put aside"
+        "Found 4 of 'include' in 10 texts; 2 unread, 1 undecided"
         in output(capsys, "report", "--out", "screened").out
     )
     with Session.open(Path("screened"), Several([Path("papers.csv"), Path("more.ris")])) as session:

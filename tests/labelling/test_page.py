@@ -61,7 +61,7 @@ def test_keys_and_clicks_label_skip_undo_and_add_a_class(serve):
 
 
 def test_a_text_is_never_markup_and_fits_a_narrow_window_in_any_script(serve):
-    markup = '<img src=x onerror="alert(1)"><b>&amp;'
+    markup = '<img src=x onerror="alert(1)"><b>&copy=1'
     abstract = f"iPhone لم يصل طلبي حتى الآن\n{markup}\n荷物がまだ届いていません {'x' * 300}" + " word" * 2000
     write_rows("tickets.csv", [["title", "abstract", "<i>year"], [markup, abstract, "<u>2010"]])
     page, _ = serve(classes=["<s>a", "a very long name " * 20])
@@ -76,12 +76,12 @@ def test_a_text_is_never_markup_and_fits_a_narrow_window_in_any_script(serve):
     page.get_by_role("button", name="Skip").click(trial=True)
     assert page.locator("main :is(img, i, u), article b, #picker s").count() == 0
     press(page, "1")
-    expect(page.locator("#last")).to_contain_text(f"Saved<s>a{markup}")
+    expect(page.locator("#last")).to_contain_text(f"Saved <s>a{markup}")
     expect(page.get_by_text("Every text has a label")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_few_classes_come_likeliest_first_and_keep_their_keys(serve):
+def test_few_classes_keep_their_places_and_keys_and_the_likeliest_is_marked(serve):
     keys = {"billing": "1", "bug": "2", "other": "3"}
     write_tickets(tickets(60, list(keys)), labelled=30)
     page, session = serve(classes=list(keys))
@@ -89,8 +89,8 @@ def test_few_classes_come_likeliest_first_and_keep_their_keys(serve):
     page.reload()
     while len(set(log().answers.values())) < 2:
         guess = session.likeliest(session.item(text_id(shown(page))))[0]
-        others = [key + name for name, key in keys.items() if name != guess]
-        expect(page.locator("#choices button")).to_have_text([f"{keys[guess]}{guess}likeliest", *others])
+        buttons = [key + name + "likeliest" * (name == guess) for name, key in keys.items()]
+        expect(page.locator("#choices button")).to_have_text(buttons)
         text = press(page, keys[guess])
         assert log().answers[text] == guess
 
@@ -174,7 +174,7 @@ def test_a_hit_is_labelled_and_an_answer_corrected_by_keyboard(serve):
     assert log().answers == {first: "bug", second: "refund"}
     page.keyboard.press("u")
     expect(page.locator(".entries .chip")).to_have_text(["refund", "refund"])
-    expect(page.locator("#last")).to_have_text(f"Took backbug{first} It is now refund")
+    expect(page.locator("#last")).to_have_text(f"Took back bug{first} It is now refund")
     assert log().answers == {first: "refund", second: "refund"}
     expect(page.locator("#undoable")).to_contain_text(f"refund{second}")
     page.keyboard.press("Escape")
@@ -225,8 +225,8 @@ def test_the_last_card_leads_to_the_audit_and_to_the_skipped(serve):
     session.draw_audit(2)
     visit(page, "Label")
     skipped = press(page, "s")
-    expect(page.locator("#view a")).to_have_text(["2 texts of the audit", "1 text put aside", "Progress"])
-    visit(page, "1 text put aside")
+    expect(page.locator("#view a")).to_have_text(["2 texts of the audit", "1 text skipped", "Progress"])
+    visit(page, "1 text skipped")
     press(page, "2")
     assert log().answers == {skipped: "bug"}
 
@@ -285,7 +285,7 @@ def test_may_stop_waits_for_the_skipped_stands_out_and_follows_each_answer(serve
     while session.status().screening.stopping.more:
         session.answer(session.next_batch()[0].id, "exclude", offered=True)
     page.reload()
-    expect(page.locator("article")).to_contain_text("You put this aside")
+    expect(page.locator("article")).to_contain_text("You skipped this")
     expect(advice).to_contain_text("Label more? Yes")
     assert press(page, "2") == skipped
     while session.status().label_more:
@@ -367,8 +367,9 @@ def test_the_command_keeps_its_link_secret_and_loses_nothing_when_it_is_stopped(
         first = press(page, "1")
         process.kill()
         process.wait()
-        second = press(page, "2")
-        expect(page.get_by_role("alert")).to_contain_text("Not saved. dal is not answering")
+        second = shown(page)
+        page.keyboard.press("2")
+        expect(page.get_by_role("alert")).to_contain_text("Not saved yet. dal is not answering")
 
         Path("arguments").unlink()
         process, link = start("", "-c", ENDLESS_TRAINING)
@@ -377,8 +378,8 @@ def test_the_command_keeps_its_link_secret_and_loses_nothing_when_it_is_stopped(
         expect(page.locator("#model")).to_contain_text("Training")
         process.send_signal(signal.SIGINT)
         next(line for line in process.stdout if "The last training is ending" in line)
-        press(page, "1")
-        expect(page.get_by_role("alert")).to_contain_text("Not saved. dal is not answering")
+        page.keyboard.press("1")
+        expect(page.get_by_role("alert")).to_contain_text("Not saved yet. dal is not answering")
         assert process.poll() is None
     assert log().answers == {first: "x", second: "y"}
     assert not Path("arguments").exists() and not Path("job/dal-link.html").exists()

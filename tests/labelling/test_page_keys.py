@@ -1,6 +1,7 @@
-"""The page saves what the person meant, and nothing else, whenever the server's replies come."""
+"""The page saves what the person meant, and nothing else, when replies are late, lost or repeated."""
 
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -14,6 +15,7 @@ pytest_plugins = ["browsing"]
 
 NAMES = ["urgent", "not urgent", "relevant", "bill", "Bug", "sun"]
 WORDS = ["ticket", " ticket", " bug", " 1", " is", " our"]
+FAULTS = ["lost request", "lost reply", "doubled"]
 SCREEN = """() => {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const text = (selector) => all(selector)[0]?.textContent;
@@ -23,6 +25,7 @@ SCREEN = """() => {
     marked: all("#choices .active")[0]?.value,
     undo: text("#undoable .echo"),
     busy: all("#picker[aria-busy=true]").length > 0,
+    refused: text("#alert").includes("was not taken"),
     rows: all(".entries > li").length,
     box: document.activeElement.matches("input") ? document.activeElement.value : null,
   };
@@ -33,7 +36,8 @@ class Person:
     """Types and clicks at random, and keeps the answers that they mean to give.
 
     They mean an answer for the text that they see. While they wait for a reply they have seen no next text,
-    so an answer or undo then means nothing. They believe that the cursor is where they last put it.
+    so an answer or undo then means nothing, and they must be told. They believe that the cursor is where
+    they last put it.
     """
 
     def __init__(self, page, session, texts, seed):
@@ -46,6 +50,9 @@ class Person:
         self.own = []  # the texts that were answered in this tab
         self.keys = {}  # as they first learnt them
         self.done = Counter()
+        self.must_be_told = False
+        faults = {method: self.random.choices([*FAULTS, None, None], k=500) for method in ("GET", "POST")}
+        page.evaluate("faults => (network.faults = faults)", faults)
 
     def meant(self):
         return {text: answers[-1] for text, answers in self.answers.items() if answers}
@@ -62,13 +69,15 @@ class Person:
             "class": [self.type_name, self.confirm] * 2 + [self.choose_match, self.escape],
             "search": [self.type_words, self.search, self.move] * 2 + [self.escape],
         }[self.box]
-        anywhere = [self.click_command, self.change_view, self.delay, self.delay]
+        anywhere = [self.click_command, self.change_view, self.delay, self.delay, self.repeat]
         on_page = [self.move, self.scroll, self.answer_elsewhere] if not self.box else []
         if self.waiting or not (self.screen["text"] or self.box):
             anywhere += [self.delay if self.late else self.escape] * 3
         act = self.random.choice(acts + anywhere + on_page)
+        self.must_be_told = False
         act()
         self.look()
+        assert self.screen["refused"] or not self.must_be_told, act
         assert self.screen["box"] == {"class": self.typed, "search": self.searched}.get(self.box), act
         assert log().answers == self.meant(), act
 
@@ -78,6 +87,7 @@ class Person:
         text = self.screen["text"]
         if self.waiting or not text:
             self.done["ignored"] += 1
+            self.must_be_told = True
             return
         self.answers.setdefault(text, []).append(label or self.meant().get(text))
         self.own.append(text)
@@ -86,6 +96,7 @@ class Person:
 
     def mean_undo(self):
         if self.waiting:
+            self.must_be_told = True
             return
         if text := self.own.pop() if self.own else self.screen["undo"]:
             assert self.screen["undo"] == text
@@ -201,6 +212,12 @@ class Person:
         self.page.evaluate("network.deliver()" if self.late else "network.late = true")
         self.late, self.waiting = not self.late, False
 
+    def repeat(self):
+        """Not the person's doing: a copy of an earlier change reaches the server only now."""
+        if count := self.page.evaluate("network.changes.length"):
+            self.page.evaluate("at => network.repeat(at)", self.random.randrange(count))
+            self.done["repeated"] += 1
+
     def answer_elsewhere(self):
         free = [text for text in self.texts if text not in self.answers and text != self.screen["text"]]
         if not self.late:
@@ -219,7 +236,31 @@ def test_random_typing_and_clicking_saves_what_was_meant(serve, seed):
         person.act()
     page.evaluate("network.deliver()")
     assert log().answers == person.meant()
-    assert person.done.keys() == {"answered", "undone", "ignored"}
+    assert person.done.keys() == {"answered", "undone", "ignored", "repeated"}
+    assert set(page.evaluate("network.met")) >= set(FAULTS)
+
+
+@pytest.mark.parametrize("keys", ["uu", "2u1"])
+def test_a_key_that_comes_before_the_reply_is_refused_in_sight(serve, keys):
+    write_tickets(tickets(30))
+    page, _ = serve(late_replies=True)
+    first, second, third = press(page, "1"), press(page, "1"), shown(page)
+    page.evaluate("network.late = true")
+    page.keyboard.type(keys)
+    page.evaluate("network.quiet().then(network.deliver)")
+    expect(ready(page).get_by_role("alert")).to_contain_text("not taken: it came before the page was ready")
+    assert log().answers == {first: "billing"} | ({} if keys == "uu" else {second: "billing", third: "bug"})
+
+
+def test_an_undo_whose_reply_is_lost_takes_back_one_answer(serve):
+    write_tickets(tickets(30))
+    page, _ = serve(late_replies=True)
+    first, second = press(page, "1"), press(page, "2")
+    page.evaluate("network.faults.POST = ['lost reply', 'lost request', 'lost reply']")
+    press(page, "u")
+    assert shown(page) == second
+    assert log().answers == {first: "billing"}
+    expect(page.get_by_role("alert")).to_be_hidden()
 
 
 def test_typing_goes_on_in_its_box_when_a_reply_comes(serve):
@@ -331,5 +372,7 @@ def test_an_answer_that_gets_no_reply_is_called_not_saved_until_it_does(serve):
     page.clock.run_for(2000)
     assert page.get_by_role("alert").text_content().startswith("Not saved yet")
     page.evaluate("network.deliver()")
-    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(page.get_by_role("alert")).to_have_text(re.compile("^A key or click was not taken"))
     assert log().answers == {text: "billing"}
+    press(page, "2")
+    expect(page.get_by_role("alert")).to_be_hidden()

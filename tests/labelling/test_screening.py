@@ -1,6 +1,7 @@
 """A screening never says that it may stop on answers that the test does not cover, and its counts add up."""
 
 import csv
+import itertools
 import os
 import random
 import re
@@ -12,7 +13,8 @@ from using import SMALL, fill, output, predictions, refusal, run, sheet, undo, w
 
 import dal
 from dal_label.session import Session
-from dal_label.stopping import LEVEL, RECALL
+from dal_label.status import Screening
+from dal_label.stopping import LEVEL, RECALL, Stopping
 from dal_label.store.settings import Options
 from dal_label.ui import lines
 
@@ -70,6 +72,26 @@ def test_no_run_speaks_for_papers_that_came_after_it():
         assert may_stop(session)
 
 
+@pytest.mark.parametrize("exports", [[10], [4, 6]])
+def test_papers_that_come_shortly_before_the_stop_are_offered_first(exports):
+    with opened(papers(600)) as session:
+        screen(session, 60, "include")
+        screen(session, session.status().screening.stopping.more - 2 - len(exports))
+    for added in itertools.accumulate(exports):
+        with opened(papers(600 + added)) as session:
+            if added < 10:  # so that the two exports arrive at different moments of the run
+                old = next(item for item in unread(session) if item.text in papers(600))
+                session._job.add(*session._job.offer([old.text]))
+                session.answer(old.id, "exclude")
+    with opened(papers(610)) as session:
+        assert session.status().screening.stopping.more == 13
+        assert {item.text for item in screen(session, 10)} == set(papers(10, start=600))
+        screen(session, 2)
+        assert not may_stop(session)
+        screen(session, 1)
+        assert may_stop(session)
+
+
 def test_reading_many_new_papers_says_nothing_about_the_old():
     with opened(papers(100)) as session:
         screen(session, 10, "include")
@@ -104,7 +126,7 @@ def test_papers_put_aside_are_counted_listed_and_offered_again_before_any_stop(l
         screen_until_it_may_stop(session)
         status = session.status()
         assert (status.screening.aside, status.screening.stopping.more, status.label_more) == (4, 0, True)
-        assert "a decision on the 4 texts put aside" in lines.advice(status)
+        assert "a decision on the 4 undecided texts" in lines.advice(status)
         assert session.put_aside() == session.next_batch() == aside
         session.export(Path("all.csv"), predictions=False)
         screen(session, 3)
@@ -132,11 +154,46 @@ def test_no_model_decides_on_a_skipped_paper(capsys):
 def test_a_reason_to_exclude_counts_once_it_is_named_so():
     with opened(papers(3)) as session:
         screen(session, 3, "animals")
-        assert "put a text aside: 'animals'" in " ".join(
-            lines.flat(lines.of_flow(session.status().screening))
-        )
+        assert "before the stop: 'animals'" in " ".join(lines.flat(lines.of_flow(session.status().screening)))
         session.rename(["animals"], "exclude: animals")
         assert (session.status().screening.hits.count(False), may_stop(session)) == (3, True)
+
+
+def test_the_person_is_told_which_classes_are_undecided_and_no_letters_decide_it():
+    def told():
+        return [text for _, text in session.notices if text.startswith("Counted as excluded")]
+
+    with opened(papers(9)) as session:
+        assert told() == []
+        for name in ("wrong population", "maybe exclude", "exclude: animals"):
+            screen(session, 1, name)
+        assert (len(told()), session.status().screening.aside) == (3, 2)
+    with opened(papers(9)) as session:
+        (line,) = told()
+        assert line.startswith("Counted as excluded: 'exclude' and 'exclude: animals'. Undecided")
+        assert "before the stop: 'wrong population' and 'maybe exclude'." in line
+        session.rename(["exclude"], "no")
+        assert "'maybe exclude' and 'exclude: animals'" in told()[-1]
+        session.rename(["maybe exclude"], "maybe: exclude")
+        assert session.undecided_classes() == ["maybe: exclude"]
+
+
+def test_a_screening_without_a_find_claims_no_share_of_the_finds():
+    with opened(papers(100)) as session:
+        assert "96 more texts without a find to say that none of the texts is" in lines.advice(
+            session.status()
+        )
+        screen(session, 96)
+        advice = lines.advice(session.status())
+    assert advice == "Label more? No: none of the texts is wanted, at 95% confidence."
+
+
+@pytest.mark.parametrize("p, aside, figure", [
+    (0.04996, 0, "p = 0.04996."), (0.0496, 0, "p = 0.0496."), (0.0504, 0, "p = 0.050."), (0, 0, "p < 0.001."),
+    (0.03, 2, "p = 0.030, if no undecided text is wanted."),
+])  # fmt: skip
+def test_the_figure_of_the_test_agrees_with_the_verdict(p, aside, figure):
+    assert figure in lines.of_test(Screening("include", [], aside, 5, Stopping(p, 0), [], "", None))
 
 
 @pytest.mark.parametrize("way", ["search", "labels in the file", "deleted rows", "search, undo and again"])
@@ -187,7 +244,7 @@ def test_blank_rows_and_maybes_of_a_sheet_return_on_a_review_sheet(capsys):
         "batch-1",
         [blank, [maybe[0], "maybe", maybe[2]], *([id_, "exclude", text] for id_, _, text in others)],
     )
-    assert "a decision on the 2 texts put aside" in output(capsys, *FIND, "--sheet", "--classes", "maybe").out
+    assert "a decision on the 2 undecided texts" in output(capsys, *FIND, "--sheet", "--classes", "maybe").out
     assert "review-1.csv has no answers yet" in output(capsys, *FIND, "--sheet").out
     assert sorted(sheet("review-1")) == sorted([blank, maybe])
     fill("review-1", [[id_, "exclude", text] for id_, _, text in sheet("review-1")])
@@ -216,7 +273,7 @@ def test_the_counts_add_up_and_they_and_the_downloads_need_no_model(capsys, keys
     boxes = {name: count for name, count in found.items() if not name.startswith(" ")}
     assert boxes.pop("Records identified") == sum(boxes.values()) == 63
     assert found["Records screened"] == found["  Records excluded"] + found["  Reports sought for retrieval"]
-    waiting = (found.get(f"Not in the diagram yet: {name}", 0) for name in ("put aside", "unread"))
+    waiting = (found.get(f"Not in the diagram yet: {name}", 0) for name in ("undecided", "unread"))
     assert (found["  Records excluded"], *waiting) == counts
     rows = predictions(capsys, "predict", "texts.csv", "--out", "job", "--answers")
     assert len({row["text"] for row in rows if row["final_label"] == "exclude"}) == counts[0]

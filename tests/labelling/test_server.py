@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 
 from dal_label.session import Session
-from dal_label.store.answers import text_id
+from dal_label.store.answers import TERMINAL, text_id
 from dal_label.store.settings import Options
-from dal_label.ui.web import api, server
+from dal_label.ui.web import display, repeats, server
 from helpers import quick
 
 TRUTH = tickets(10)
@@ -114,15 +114,35 @@ def test_no_request_gets_500(client):
     ask()
 
 
-@pytest.mark.parametrize("text, shown", [
-    ("<p>Aim.</p> <p>CO<sub>2</sub> in <i>E. coli</i></p>", "Aim.\nCO2 in E. coli"),
-    ("<jats:title>Aim</jats:title><jats:p>To see.</jats:p>", "Aim\nTo see."),
-    ("Good.<br /><BR />Bad.<p>End", "Good.\nBad.\nEnd"),
-    ("it\x92s", "it\N{RIGHT SINGLE QUOTATION MARK}s"),
-    ("the <p> tag and <b> fail if p<0.05 or x>1", "the <p> tag and <b> fail if p<0.05 or x>1"),
-])  # fmt: skip
-def test_formatting_that_was_left_in_a_text_is_not_shown_raw(text, shown):
-    assert api.readable(text) == shown
+def test_a_request_that_is_repeated_does_no_more_than_the_first(client, session):
+    def post(path, body, request):
+        return client.post(f"/token/api/{path}", json=body | dict(request=request))
+
+    seen = dict(seen={TERMINAL: "bug"})
+    changes = [
+        ("answer", ANSWER),
+        ("answer", ANSWER | seen),  # a second look, which an undo cannot tell from the first
+        ("undo", ANSWER | seen),
+        ("answer", ANSWER | dict(label="billing")),  # refused, as it has not seen the label
+        ("undo", ANSWER | seen),
+        ("rename", dict(old=["billing"], new="fees", merging=[])),
+        ("rename", dict(old=["fees"], new="billing", merging=[])),
+    ]
+    replies = []
+    for request, change in enumerate(changes):
+        replies.append(post(*change, request).text)
+        saved = session.saved_log()
+        assert [post(*changes[earlier], earlier).text for earlier in range(request + 1)] == replies
+        assert session.saved_log() == saved
+    assert (log().answers, session.classes()) == ({}, ["billing"])
+
+
+def test_a_repeat_whose_reply_is_forgotten_is_refused(client, monkeypatch):
+    monkeypatch.setattr(repeats, "KEPT", 1)
+    client.post("/token/api/answer", json=ANSWER)
+    client.post("/token/api/undo", json=ANSWER | dict(seen={TERMINAL: "bug"}))
+    assert "dealt with before" in client.post("/token/api/answer", json=ANSWER).text
+    assert log().answers == {}
 
 
 def test_a_list_says_whether_it_has_more(client):
@@ -141,8 +161,9 @@ def test_the_report_names_no_command():
 
 def test_an_excerpt_holds_the_word_that_was_searched_for():
     text = "a" * 500 + " Refund " + "b" * 500
-    assert api.excerpt(text, "refund") == "…" + text[441:681] + "…"
-    assert api.excerpt(text, "") == "a" * 240 + "…"
+    assert display.excerpt(text, "refund") == "…" + text[441:681] + "…"
+    assert "don’t" in display.excerpt(text.replace("Refund", "don’t"), "don't")
+    assert display.excerpt(text, "") == "a" * 240 + "…"
 
 
 def test_the_page_and_a_sheet_exclude_each_other(capsys):

@@ -15,7 +15,7 @@ from prompt_toolkit.document import Document
 from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_rows, write_tickets
 
 from dal_label.store import folder
-from dal_label.ui import terminal
+from dal_label.ui import keyboard, layout
 from dal_label.ui.menu import KEYS, key_menu
 from dal_text.classifier import Classifier
 
@@ -97,15 +97,20 @@ def test_a_text_is_shown_with_its_title_its_line_breaks_and_its_other_columns(ca
     assert lines[2:8] == expected
 
 
+def test_the_terminal_reads_a_texts_html_as_the_page_does(capsys):
+    write_tickets({"<p>R&amp;D</p><p>10<sup>3</sup> cells</p>": ""})
+    assert "\nR&D\n10³ cells\n" in output(capsys, *LABEL, keys="q").out
+
+
 @pytest.mark.parametrize("text, lines", [
     ("the well-known parcel never came", ["the", "well-known", "parcel never", "came"]),
     ("荷物がまだ届いていません", ["荷物がまだ届", "いていません"]),
     ("see abcdefghijklmnop", ["see abcdefgh", "ijklmnop"]),
 ])  # fmt: skip
 def test_a_terminal_wraps_at_spaces_and_counts_wide_characters_twice(monkeypatch, text, lines):
-    monkeypatch.setattr(terminal, "interactive", lambda: True)
+    monkeypatch.setattr(layout, "interactive", lambda: True)
     monkeypatch.setenv("COLUMNS", "12")
-    assert terminal.wrapped(text) == lines
+    assert layout.wrapped(text) == lines
 
 
 @pytest.mark.parametrize("typed, offered", [
@@ -114,7 +119,7 @@ def test_a_terminal_wraps_at_spaces_and_counts_wide_characters_twice(monkeypatch
     ("fee ca", ["card_fee"]),
 ])  # fmt: skip
 def test_completion_matches_words_anywhere(typed, offered):
-    completer = terminal.Classes(["lost_card", "card_fee", "card", "fee"])
+    completer = keyboard.Classes(["lost_card", "card_fee", "card", "fee"])
     assert [one.text for one in completer.get_completions(Document(typed), CompleteEvent())] == offered
 
 
@@ -150,7 +155,8 @@ def pseudo_terminal(*words):
 def test_a_real_terminal_killed_in_the_middle_loses_no_answer(capsys):
     write_tickets(tickets(60))
     with pseudo_terminal(*LABEL, "--classes", "x", "y") as press:
-        press("2")  # typed ahead, so it must not count
+        assert keyboard.TOO_EARLY in press("2")  # typed ahead, so it must not count
+        assert keyboard.AT_ONCE in press("21")
         for answered, key in enumerate("1212121"):
             assert len(log().answers) == answered
             press("\x1b[2~", until="")  # the Insert key, which must not count as a 2

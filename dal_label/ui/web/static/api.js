@@ -1,22 +1,37 @@
-// Requests to the server. One that fails throws an Error whose message is for the person.
+// Requests to the server. One that it refuses throws an Error whose message is for the person.
 
-const GONE = "dal is not answering. If it has stopped, run the same command again and open its new link";
+export const GONE = "dal is not answering. If it has stopped, run the same command again and open its new link.";
+const LONGEST_PAUSE = 1000; // milliseconds between two tries
 
-export async function request(path, options) {
-  const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error(GONE);
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
+/** The whole reply, or nothing if the request or the reply was lost. `form` is "text" or "blob". */
+export async function attempt(path, options, form = "text") {
+  try {
+    const response = await fetch(`api/${path}`, options);
+    return { ok: response.ok, content: await (response.ok ? response[form]() : response.text()) };
+  } catch {
+    return null;
+  }
+}
+
+/** A request is sent until it has a reply, so the page always learns what became of it. */
+export async function request(path, options, form) {
+  for (let pause = 10; ; pause = Math.min(4 * pause, LONGEST_PAUSE)) {
+    const reply = await attempt(path, options, form);
+    if (reply?.ok) return reply.content;
+    if (reply) throw new Error(reply.content);
+    await new Promise((resolve) => setTimeout(resolve, pause));
+  }
 }
 
 export async function get(path, query = {}) {
-  return (await request(`${path}?${new URLSearchParams(query)}`)).json();
+  return JSON.parse(await request(`${path}?${new URLSearchParams(query)}`));
 }
 
-export async function post(path, body) {
+/** By the field `request`, the server tells a copy from a new request, and acts once. */
+export async function post(path, fields) {
   const headers = { "Content-Type": "application/json" };
-  return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  const body = JSON.stringify({ ...fields, request: crypto.randomUUID() });
+  return JSON.parse(await request(path, { method: "POST", headers, body }));
 }
 
 const turns = new Map();

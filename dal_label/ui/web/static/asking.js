@@ -13,7 +13,7 @@ const PURPOSE = `The texts that dal chooses are the hardest, so they cannot tell
 /** Show the queue's texts in `place`, and after the last, what `end(status, askAnew)` gives. */
 function ask(place, queue, end) {
   const askAnew = async () => draw(await get(`next/${queue}`));
-  const show = async (id) => draw(await get(`question/${id}`));
+  const show = async (id) => draw(await get(`question/${id}`, { queue }));
   async function draw({ question }) {
     if (!place.isConnected) return;
     const content = html("div", { class: question && "card" }, question && article(question));
@@ -25,16 +25,17 @@ function ask(place, queue, end) {
   step(askAnew);
 }
 
-function labelEnd({ left, audit_left, skipped, disputes }) {
+function labelEnd({ left, audit_left, skipped, disputes, undecided, finds }) {
   const lead = (count, view, what) =>
     count > 0 && html("p", {}, link(view, `${counted(count, "text")} ${what}`));
+  const open = [lead(skipped, "review", "skipped"), lead(disputes, "review", "with labels that disagree")];
   const waiting = [
     lead(left, "label", "to ask about"),
     lead(audit_left, "audit", "of the audit"),
-    lead(skipped, "review", "put aside"),
-    lead(disputes, "review", "with labels that disagree"),
+    ...(finds ? [lead(undecided, "review", "undecided")] : open),
   ];
-  const title = waiting.some(Boolean) ? "Still without a label" : "Every text has a label";
+  const unfinished = finds ? "Still to decide" : "Still without a label";
+  const title = waiting.some(Boolean) ? unfinished : "Every text has a label";
   return card(title, waiting, hint(link("progress", "Progress"), " has the report and your labelled file."));
 }
 

@@ -3,7 +3,7 @@
 import { get, inTurn } from "./api.js";
 import { button, counted, fill, hint, html, leaveControls, sentence, waiting } from "./dom.js";
 import * as picker from "./picker.js";
-import { watch } from "./status.js";
+import { status, watch } from "./status.js";
 import { step } from "./steps.js";
 import { article, summary } from "./text.js";
 
@@ -69,7 +69,7 @@ function update(root, ol, entries, { words = "", latestFirst }) {
 
 /** Fill `place` from the list at `path`, and follow the answers. `empty` or `intro` heads it. */
 function list(place, path, options) {
-  const { empty, intro, words = "" } = options;
+  const { empty, intro, words = "", label = "" } = options;
   const root = place.closest("#view");
   const [line, ol] = [waiting("Looking…"), html("ol", { class: "entries" })];
   let count = MORE;
@@ -88,7 +88,7 @@ function list(place, path, options) {
       step(async () => selected?.item.isConnected || select(root, neighbour(0)));
   }
   const failed = (error) => fill(line, sentence(error.message)).classList.remove("working");
-  const load = inTurn(path, ol, () => get(path, { words, count }).then(take, failed));
+  const load = inTurn(path, ol, () => get(path, { words, label, count }).then(take, failed));
   further.hidden = true;
   fill(place, line, ol, further);
   step(() => select(root, null));
@@ -114,13 +114,37 @@ export function search(root) {
 }
 
 export function answers(root) {
-  list(root, "answers", { empty: "There is no answer yet.", intro: "Latest first.", latestFirst: true });
+  const option = (value, text) => html("option", { value }, text);
+  const sources = [option("answers", "Your answers"), option("given", "Labels from your file")];
+  const source = html("select", { "aria-label": "Which labels", change }, sources);
+  const kind = html("select", { "aria-label": "Which class", change }, option("", "All classes"));
+  const results = html("div");
+  function show() {
+    const latestFirst = source.value === "answers";
+    const empty = latestFirst && !kind.value ? "There is no answer yet." : "There is no such label.";
+    const intro = latestFirst ? "Latest first." : "In your file's order.";
+    list(results, source.value, { empty, intro, latestFirst, label: kind.value });
+  }
+  function change() {
+    leaveControls(); // so that the next key labels
+    show();
+  }
+  function addClasses(names) {
+    const known = new Set([...kind.options].map((one) => one.value));
+    kind.append(...names.filter((name) => !known.has(name)).map((name) => option(name, name)));
+  }
+  const classNames = ({ labels }) => labels.map(([name]) => name);
+  fill(root, html("p", { class: "row" }, source, kind), results);
+  watch(kind, (now) => addClasses(classNames(now)), classNames);
+  show();
 }
 
 export function review(root) {
   const parts = [
     ["disputes", "Disagreements", "No labels disagree.", "These are not learnt from until you settle them."],
-    ["aside", "Put aside", "No text is put aside.", "These are skipped or undecided."],
+    status.finds
+      ? ["aside", "Undecided", "No text is undecided.", "Screening cannot stop until you decide these."]
+      : ["aside", "Skipped", "No text is skipped.", "These have no label yet."],
     ["doubts", "Worth a second look", "No label is in doubt.", "A model would have given another label."],
   ];
   for (const [path, title, empty, intro] of parts) {

@@ -22,6 +22,7 @@ function showView() {
   for (const link of document.querySelectorAll("nav a"))
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   warn("refused", "");
+  warn("key", "");
   picker.show({});
   picker.leaveBox();
   scrollTo(0, 0);
@@ -48,6 +49,7 @@ function act(event) {
   if (repeat && ["Enter", "Escape"].includes(key)) return true;
   if (target === byId("typed")) return picker.pressInBox(key);
   if (key === "Escape") return document.body.dataset.view !== "label" && go("#label");
+  if (target.matches("select")) return false;
   if (key === "ArrowDown" || key === "ArrowUp") return move(key === "ArrowDown" ? 1 : -1);
   if (repeat || target.matches("input:not([type=checkbox])")) return false;
   if (keyOf(event) === "/") return go("#search");
@@ -67,8 +69,10 @@ function click(event) {
     go(control.hash);
   } else if (control?.type === "button" && event.detail > 0) {
     leaveControls();
-    if (isSecondClick(event)) event.stopPropagation();
-    else lastClick = event;
+    if (isSecondClick(event)) {
+      event.stopPropagation();
+      if (control.closest("#picker")) picker.takes("a double click counts once");
+    } else lastClick = event;
   }
 }
 

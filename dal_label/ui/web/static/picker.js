@@ -1,11 +1,12 @@
 // The classes beside a text, and the box in which one is found or added.
 
 import { breakable, byId, fill, hint, html, leaveControls } from "./dom.js";
-import { hue } from "./status.js";
+import { hue, warn } from "./status.js";
 import { isBusy, save, step, takeBack } from "./steps.js";
 
 const FEW = 9; // classes. Among more, the box is for finding one, and an unknown name is more often a slip
 const NEAREST = 5;
+const NO_TEXT = "no text is open";
 const typed = byId("typed");
 const choices = byId("choices");
 
@@ -15,13 +16,14 @@ let offer = null;
 const classes = () => offer.question?.classes ?? [];
 const typedName = () => typed.value.normalize("NFKC").trim().replace(/\s+/g, " ").toLowerCase();
 
-function choice({ name, key, at = classes().length, isNew }) {
+function choice({ name, key, at = classes().length, undecided, isNew }) {
   const aria = { "aria-keyshortcuts": key, "aria-pressed": String(name === offer.question.label) };
   return html(
     "button",
     { type: "button", value: name, "--hue": hue(at), click: () => answer(name), ...aria },
     html("kbd", { "aria-hidden": true, class: !key && "none" }, key),
     html("span", {}, isNew && "New class: ", html("bdi", {}, breakable(name))),
+    undecided && html("small", {}, "undecided"),
     name === offer.question.likeliest && html("small", {}, "likeliest"),
   );
 }
@@ -38,6 +40,7 @@ function matches(name) {
 
 const rows = () => [...choices.querySelectorAll("button")];
 const activeRow = () => choices.querySelector(".active");
+const presentRow = () => choices.querySelector("[aria-pressed=true]");
 const typedRow = () => rows().find((row) => row.value === typedName());
 
 /** Mark the row that Enter takes. */
@@ -51,9 +54,11 @@ function draw() {
   const name = typedName();
   const offered = name && offer.question ? matches(name) : classes();
   const first = offer.question && hint("There is no class yet. Press n, type a name, and press Enter.");
+  const isSameOrder = rows().every((row, at) => row.value === offered[at]?.name);
+  const scrolled = isSameOrder ? choices.scrollTop : 0;
   choices.classList.toggle("many", classes().length > FEW);
   fill(choices, offered.length ? offered.map(choice) : first);
-  choices.scrollTop = 0;
+  choices.scrollTop = scrolled;
   if (classes().length <= FEW || !offered.at(-1).isNew) activate(typedRow());
 }
 
@@ -71,9 +76,16 @@ export function leaveBox() {
   draw();
 }
 
+/** Say whether a key or click is taken, which it is unless the page is busy or there is another `obstacle`. */
+export function takes(obstacle) {
+  const why = isBusy() ? "it came before the page was ready. Give it again if you still mean it" : obstacle;
+  warn("key", why ? `A key or click was not taken: ${why}.` : "");
+  return !why;
+}
+
 /** Without a name, a text keeps its label or its disagreement, and any other is skipped. */
 function answer(name) {
-  if (isBusy() || !offer.question) return;
+  if (!takes(!offer.question && NO_TEXT)) return;
   const shown = offer;
   leaveBox();
   step(() => save(shown, name ?? shown.question.label), "Not saved");
@@ -81,16 +93,17 @@ function answer(name) {
 
 function undo() {
   const shown = offer;
-  if (!isBusy()) step(() => takeBack(shown), "Not undone");
+  if (takes()) step(() => takeBack(shown), "Not undone");
 }
 
-/** Act on a key, and say whether it was one of ours. */
+/** Act on a letter or digit or refuse it, and say whether the key was one. */
 export function press(key) {
   const chosen = classes().find((one) => one.key === key);
   if (chosen) answer(chosen.name);
   else if (key === "s") answer(null);
   else if (key === "u") undo();
   else if (key === "n") typed.focus();
+  else if (/^[a-z0-9]$/.test(key)) takes(offer.question ? `no class has the key ${key}` : NO_TEXT);
   else return false;
   return true;
 }
@@ -99,7 +112,9 @@ export function press(key) {
 export function pressInBox(key) {
   const at = rows().indexOf(activeRow());
   if (key === "Escape") leaveBox();
+  else if (key.startsWith("Arrow") && !typed.value && at < 0 && presentRow()) activate(presentRow());
   else if (key === "Enter" && activeRow()) answer(activeRow().value);
+  else if (key === "Enter" && typed.value && !offer.question) takes(NO_TEXT);
   else if (key === "Enter") activate(typedRow());
   else if (key === "ArrowDown") activate(rows()[at + 1] ?? rows()[0]);
   else if (key === "ArrowUp") activate(rows()[at - 1] ?? rows().at(-1));

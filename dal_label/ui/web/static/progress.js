@@ -26,8 +26,7 @@ function downloads({ finds, trainable, lost }) {
   const state = html("div", { role: "status" });
   function format(file, ending) {
     async function download() {
-      const reply = await request(`${file}.${ending}`);
-      const href = URL.createObjectURL(await reply.blob());
+      const href = URL.createObjectURL(await request(`${file}.${ending}`, {}, "blob"));
       html("a", { href, download: `${status.name}-${file}.${ending}` }).click();
       fill(state);
     }
@@ -38,16 +37,16 @@ function downloads({ finds, trainable, lost }) {
       ask();
     });
   }
-  function row(file, content, endings = Object.keys(FORMATS)) {
+  function row(file, title, content, endings = Object.keys(FORMATS)) {
     const buttons = endings.map((ending) => format(file, ending));
-    return html("div", { class: "download" }, html("p", {}, content), buttons);
+    return html("div", { class: "download" }, html("p", {}, html("b", {}, `${title}. `), content), buttons);
   }
   return card(
     "Download",
-    lost && row("answers", "The log. To go on, save it as answers.jsonl in an --out folder.", ["jsonl"]),
-    finds && row("included", "The texts that you included, each once."),
-    row("labelled", "Every row of your file, with your own labels as final_label."),
-    trainable && row("predicted", "The same, with the model's predictions."),
+    lost && row("answers", "The log", "To go on, save it as answers.jsonl in an --out folder.", ["jsonl"]),
+    finds && row("included", "The included texts", "Those that you included, each once."),
+    row("labelled", "Your own labels only", "Every row of your file. No label is the model's."),
+    trainable && row("predicted", "With the model's predictions", "They fill final_label where you gave none."),
     state,
   );
 }

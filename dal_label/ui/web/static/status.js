@@ -1,11 +1,11 @@
 // The frame around every view: counts, messages, and what the model is doing. All come from one status.
 
-import { get } from "./api.js";
+import { attempt, GONE } from "./api.js";
 import { byId, fill, html, number, sentence } from "./dom.js";
 
 const POLL = 2000; // milliseconds
 const notices = byId("notices");
-const alerts = { slow: "", refused: "", unreachable: "", files: "" };
+const alerts = { key: "", slow: "", refused: "", unreachable: "", files: "" };
 
 export let status = null;
 let watchers = [];
@@ -26,7 +26,8 @@ export function watch(root, draw, shown = (status) => status.version) {
 
 export function warn(kind, text) {
   alerts[kind] = text;
-  const shown = `${alerts.slow || alerts.refused || alerts.unreachable} ${alerts.files}`.trim();
+  const parts = [alerts.slow || alerts.refused || alerts.unreachable, alerts.key, alerts.files];
+  const shown = parts.filter(Boolean).join(" ");
   if (shown !== byId("alert").textContent) fill(byId("alert"), shown);
 }
 
@@ -71,8 +72,10 @@ function drawFrame() {
 
 export async function refresh() {
   const request = ++requests;
-  const now = await get("status").catch((error) => warn("unreachable", sentence(error.message)));
-  if (!now || request < latest) return;
+  const reply = await attempt("status");
+  if (request < latest) return;
+  if (!reply?.ok) return warn("unreachable", reply ? sentence(reply.content) : GONE);
+  const now = JSON.parse(reply.content);
   warn("unreachable", "");
   latest = request;
   if (JSON.stringify(now) === JSON.stringify(status)) return;

@@ -1,7 +1,7 @@
 // The steps that change which text is on show: loading, saving and undoing. They run one at a time, in the
 // person's order, and none moves the focus. An answer is taken only between steps, for a text on show.
 
-import { get, post } from "./api.js";
+import { get, GONE, post } from "./api.js";
 import { byId, fill, html, sentence } from "./dom.js";
 import { chip, refresh, tell, warn } from "./status.js";
 
@@ -19,20 +19,21 @@ function count(change) {
   byId("picker").setAttribute("aria-busy", isBusy());
 }
 
-const named = ({ label, text }) => [label ? chip(label) : "skip", html("bdi", { class: "echo" }, text)];
+const echo = (text) => html("bdi", { class: "echo" }, text);
+const named = ({ label, text }) => [label ? chip(label) : html("span", {}, "the skip of"), echo(text)];
 
 async function offerUndo() {
   undoable = given.at(-1) ?? (await get("answers", { count: 1 })).entries[0];
-  fill(byId("undoable"), undoable && ["Undo takes back", named(undoable)]);
+  fill(byId("undoable"), undoable && ["Undo takes back ", named(undoable)]);
 }
 
 /** `failure` starts the message if the work fails or takes long. */
 export function step(work, failure = "Not loaded") {
   count(1);
   steps = steps.then(async () => {
-    const slow = setTimeout(warn, PATIENCE, "slow", `${failure} yet. dal is not answering, so keys wait.`);
+    const slow = setTimeout(warn, PATIENCE, "slow", `${failure} yet. ${GONE}`);
     await work().catch((error) => warn("refused", `${failure}. ${sentence(error.message)}`));
-    await offerUndo().catch(() => {}); // `refresh` says so if the server has gone
+    await offerUndo().catch(() => {}); // `refresh` says what is wrong with the server
     clearTimeout(slow);
     warn("slow", "");
     count(-1);
@@ -50,7 +51,8 @@ export async function save({ question, queue, saved, show }, label) {
   warn("refused", "");
   const isDisputed = new Set(Object.values(reply.saved.votes)).size > 1; // a skip has left it as it was
   if (!isDisputed) given.push(reply.saved);
-  tell(isDisputed ? "Its labels still disagree" : ["Saved", named(reply.saved)]);
+  const done = reply.saved.label ? ["Saved ", named(reply.saved)] : ["Skipped ", echo(reply.saved.text)];
+  tell(isDisputed ? "Its labels still disagree" : done);
   step(() => saved(reply));
 }
 
@@ -59,7 +61,7 @@ export async function takeBack({ show }) {
   given.pop();
   const { id, label } = await post("undo", { id: undoable.id, seen: undoable.votes });
   warn("refused", "");
-  tell("Took back", named(undoable), label && [" It is now ", chip(label)]);
+  tell("Took back ", named(undoable), label && [" It is now ", chip(label)]);
   step(() => show(id));
 }
 

@@ -5,6 +5,7 @@ import { chip } from "./status.js";
 
 const SHORT = 200; // characters, up to which a text is set large
 const LONG_DETAIL = 80; // characters, from which another column goes below the text
+const ALIKE = [/[-‐‑‒–—−]/g, /["“”„]/g, /['‘’ʼ´`′]/g]; // marks that a search takes for the same
 const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/gu;
 
 /** The direction of most of its letters. The browser's own choice goes by the first one. */
@@ -17,7 +18,9 @@ const prose = (tag, text, words = "", kind = null) =>
   html(tag, { class: kind, dir: direction(text) }, marked(text, words));
 
 function marked(text, words) {
-  const patterns = words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").match(/\S+/g) ?? [];
+  const escaped = words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const anyMark = (pattern, marks) => pattern.replace(marks, marks.source);
+  const patterns = ALIKE.reduce(anyMark, escaped).match(/\S+/g) ?? [];
   if (!patterns.length) return text;
   const pieces = text.split(new RegExp(`(${patterns.join("|")})`, "i"), 2000);
   const rest = text.slice(pieces.join("").length);
@@ -36,7 +39,7 @@ function standing(entry) {
   if (entry.label) known = span(chip(entry.label), entry.in_file && " in your file");
   else if (votes.some(([, label]) => label))
     known = votes.map(([place, label]) => label && span(chip(label), ` in ${place}`));
-  else if (votes.length) known = span("You put this aside");
+  else if (votes.length) known = span("You skipped this");
   const rival = entry.rival && entry.rival !== entry.label && span("perhaps ", chip(entry.rival));
   return known && html("p", { class: "standing" }, known, rival, entry.audited && span("audit"));
 }
