@@ -120,7 +120,8 @@ def file_sample(file: Files, options: Options, job: Job) -> Sample | None:
     folder.remark_on_reading(table, job.log)
     taught = {job.texts[key].casefold() for key in job.taught()}  # the model does not see letter case
     unseen = {text: label for text, label in labelled.items() if text.casefold() not in taught}
-    truth = {text: job.log.renamed_since(label) for text, label in unseen.items()}
+    classes = {label: job.class_of(label) for label in set(unseen.values())}
+    truth = {text: classes[label] for text, label in unseen.items()}
     if truth.keys() <= {job.texts[key] for key in job.audited()}:
         if not own_file:
             remark(f"{file} has no labelled text that the model has not learnt from.")

@@ -36,7 +36,7 @@ from dal_label.store.sheets import Sheets, find_sheets
 from dal_label.training import Trained, Trainer, is_current, stored_model
 from dal_text.classifier import Classifier
 from dal_text.files.source import Files
-from dal_text.files.spelling import class_name, seems_blank
+from dal_text.files.spelling import Spellings, class_spelling, seems_blank
 from dal_text.messages import Listener, Notice, listening, remark, unknown_class, working
 from dal_text.rounds import start_order
 
@@ -338,10 +338,8 @@ class Session(AbstractContextManager["Session"]):
         """The class, old or new, that a person means by these characters. It is empty if they are blank."""
         with self._lock:
             classes = self.classes()
-            for name in (typed, class_name(typed)):
-                if name in classes:
-                    return name
-            return self._job.current_name(class_name(dal.printable(typed)), classes)
+            name = typed if typed in Spellings(classes) else dal.printable(typed)
+            return self._job.current_name(class_spelling(name), classes)
 
     def answer(self, id_: str, label: str | None, seen: Votes | None = None, offered: bool = False) -> Item:
         """Give a text a class in place of all its labels, or skip it with None, which erases no label.
@@ -406,12 +404,16 @@ class Session(AbstractContextManager["Session"]):
             return self._log.file.read()
 
     def rename(self, old: Sequence[str], new: str) -> Renamed:
-        """Give classes a new name. If there are several, or that is a class already, they merge."""
-        new = class_name(new)
-        old = [name for name in map(class_name, old) if name != new]
-        require(old and new and all(old), "give the old names, then the new one: rename biling billing")
+        """Give classes a new name or spelling. If there are several, or it is another class's, they merge."""
         with self._changing():
             classes = self._job.classes()
+            spellings = Spellings(classes)
+            old = [spellings.of(class_spelling(name)) for name in old]
+            new = class_spelling(new)
+            if spellings.of(new) not in old:  # another class keeps its spelling
+                new = spellings.of(new)
+            old = [name for name in old if name != new]
+            require(old and new and all(old), "give the old names, then the new one: rename biling billing")
             unknown = [unknown_class(name, classes) for name in old if name not in classes]
             require(not unknown, f"no class is called {', '.join(unknown)}: mend the name")
             labels = sum(label in old for label in self._job.known.values())

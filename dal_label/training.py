@@ -16,6 +16,7 @@ from dal_label.store.job import Job
 from dal_label.store.settings import to_remember
 from dal_text import stability
 from dal_text.classifier import Classifier
+from dal_text.files.spelling import counted
 from dal_text.messages import SHOWN, working
 from dal_text.model.encoder import OtherEncoder
 from dal_text.model.find import only_finds
@@ -101,9 +102,7 @@ class Trainer:
 
     def _prepared(self) -> Rounds:
         if self._rounds is None or self._rounds.settings != self.settings:
-            with self.answers_lock:
-                counts = f"{len(self.job.texts):,} distinct texts, {len(self.job.taught()):,} labelled"
-            with working(f"{counts}. Preparing"):
+            with working(f"Preparing {counted(len(self.job.texts), 'distinct text')}"):
                 self._rounds = Rounds(list(self.job.texts.values()), self.settings)
         return self._rounds
 

@@ -16,7 +16,7 @@ import dal
 from dal import UserError, require
 from dal_text.files.spelling import class_in
 
-FORMAT = 3
+FORMAT = 4
 TERMINAL = "the page or terminal"
 Event = dict[str, Any]
 Votes = dict[str, str | None]  # a text's labels, by where they were given; None is a skip

@@ -22,8 +22,8 @@ def key_menu(keys: dict[str, str], likeliest: list[str], keys_may_move: bool = T
 def matches(typed: str, classes: list[str]) -> list[str]:
     """The classes that hold every word typed so far. Those that start so come first, then the given order."""
     typed = typed.lower()
-    found = [name for name in classes if all(word in name for word in typed.split())]
-    return sorted(found, key=lambda name: (name != typed, not name.startswith(typed)))
+    found = [name for name in classes if all(word in name.lower() for word in typed.split())]
+    return sorted(found, key=lambda name: (name.lower() != typed, not name.lower().startswith(typed)))
 
 
 def perhaps_meant(name: str, classes: list[str]) -> list[str]:

@@ -45,7 +45,7 @@ def test_format_1_opens_whole_and_is_only_added_to():
         assert old.answers == {"a": "x", "b": None, "d": "y"}
         assert path.read_bytes() == before
         old.add({"text": "d", "label": "x", "sheet": "batch-1.csv"})
-    assert path.read_bytes().startswith(before + b'{"format": 3}\n')
+    assert path.read_bytes().startswith(before + b'{"format": 4}\n')
     assert Log(path).answers == {"a": "x", "b": None}
     assert Log(path).votes["d"] == {"batch-9.csv": "y", "batch-1.csv": "x"}
 
@@ -60,7 +60,7 @@ def test_a_last_line_is_kept_if_whole_and_dropped_if_half_written():
     assert Log(path).answers == {"a": "x", "b": "y"}
 
 
-@pytest.mark.parametrize("line", ['{"format": 4}', "[]", '{"text": "a"}', "[" * 200_000], ids=range(4))
+@pytest.mark.parametrize("line", ['{"format": 5}', "[]", '{"text": "a"}', "[" * 200_000], ids=range(4))
 def test_a_newer_or_damaged_log_is_refused_with_its_line(line):
     with pytest.raises(dal.UserError, match="line 3 cannot be read"):
         Log(stored(OLD[:2], end=f"\n{line}\n"))

@@ -261,6 +261,14 @@ def test_all_counts_agree_and_the_end_leads_to_what_is_open():
         assert session.put_aside() == [skipped]
 
 
+def test_a_restart_never_says_that_nothing_is_labelled(capsys):
+    write_tickets(tickets(10))
+    typing("12q", "--classes", "x", "y")
+    shown = output(capsys, *LABEL, keys="q")
+    assert "2 labelled" in shown.out
+    assert "0 labelled" not in shown.out + shown.err
+
+
 def test_the_terminal_offers_the_skipped_texts_at_the_end(capsys):
     write_tickets(tickets(2))
     assert "Asked before: skipped" in output(capsys, *LABEL, "--classes", "x", "y", keys="s11").out

@@ -69,7 +69,7 @@ def test_the_sheets_of_0_2_go_on_once_the_folder_has_its_texts(capsys):
     run(*SHEET)
     run(*LABEL, keys="1q")
     assert len(log().answers) == 21
-    assert log().format == 3
+    assert log().format == 4
 
 
 @pytest.mark.parametrize("command", [SHEET, PREDICT], ids=["label", "predict"])

@@ -50,9 +50,9 @@ def test_keys_and_clicks_label_skip_undo_and_add_a_class(serve):
     page.locator("#choices").get_by_role("button", name="billing").dblclick(delay=200)
     third = press(page, "s")
     fourth = press(page, "n", *"Other", "Enter")
-    assert log().answers == {first: "bug", second: "billing", third: None, fourth: "other"}
+    assert log().answers == {first: "bug", second: "billing", third: None, fourth: "Other"}
     expect(page.locator("#count")).to_have_text("3 labelled · 1 skipped · 26 left")
-    expect(page.locator("#choices button")).to_have_text(["1billing", "2bug", "3other"])
+    expect(page.locator("#choices button")).to_have_text(["1billing", "2bug", "3Other"])
     press(page, "u")
     assert shown(page) == fourth
     assert list(log().answers) == [first, second, third]
@@ -142,20 +142,20 @@ def test_classes_are_renamed_and_merged_only_on_purpose(serve):
         page.get_by_label("New name").fill(new)
         page.get_by_label("New name").press("Enter")
 
-    rename("bug", "Bug")
+    rename("bug", "bug ")
     expect(page.get_by_role("alert")).to_have_text("Not renamed. That is its name already.")
     rename("bug", "Defect")
-    expect(page.locator(".ticks .chip")).to_have_text(["10", "9", "defect"])
+    expect(page.locator(".ticks .chip")).to_have_text(["10", "9", "Defect"])
     with page.expect_event("dialog") as asked:
         page.once("dialog", lambda dialog: dialog.dismiss())
         rename("10", "9")
     assert asked.value.message.startswith("Merge 10, 9 into one class?")
-    assert session.classes() == ["10", "9", "defect"]
+    assert session.classes() == ["10", "9", "Defect"]
     page.once("dialog", lambda dialog: dialog.accept())
     rename("10", "9")
-    expect(page.locator(".ticks label")).to_have_text(["94", "defect2"])
+    expect(page.locator(".ticks label")).to_have_text(["94", "Defect2"])
     rename("9", "bug")  # the former name of another class
-    expect(page.locator(".ticks label")).to_have_text(["bug4", "defect2"])
+    expect(page.locator(".ticks label")).to_have_text(["bug4", "Defect2"])
 
 
 def test_a_hit_is_labelled_and_an_answer_corrected_by_keyboard(serve):

@@ -171,7 +171,7 @@ class Person:
     def confirm(self):
         self.page.keyboard.press("Enter")
         if self.typed:
-            self.mean(self.typed.lower())
+            self.mean(self.typed.replace("Bug", "bug"))
 
     def choose_match(self):
         if self.screen["text"] and not self.waiting:
@@ -285,6 +285,7 @@ def test_enter_takes_the_name_that_was_typed(serve):
     page, _ = serve(classes=["not urgent", "irrelevant", "10"])
     meant = {press(page, "n", *name, "Enter"): name for name in ["urgent", "relevant", "1"]}
     meant[press(page, "n", *"irr", "ArrowDown", "Enter")] = "irrelevant"
+    meant |= {press(page, "n", *name, "Enter"): "PII" for name in ["PII", "pii"]}
     assert log().answers == meant
 
 

@@ -83,7 +83,7 @@ def test_an_audit_in_the_terminal_resumes_grows_and_has_its_own_undo(capsys):
 def test_a_labelled_file_is_tested_without_the_texts_that_were_trained_on(capsys):
     truth = write_tickets(tickets(30), labelled=20, **ABLE)
     typing("")
-    overlapping = {text.upper(): name for text, name in list(truth.items())[15:]}
+    overlapping = {text.upper(): name.upper() for text, name in list(truth.items())[15:]}
     write_tickets(overlapping | tickets(2, ["other"], start=50), labelled=17, path="test.csv")
     shown = output(capsys, "report", "test.csv", "--out", "job")
     assert "12 labelled texts of test.csv, leaving out 5" in shown.out

@@ -131,12 +131,12 @@ def test_texts_are_searched_corrected_and_undone():
     write_tickets(tickets(30), labelled=2)
     with opened() as session:
         (hit,) = session.search("TICKET 17")
-        assert session.answer(hit.id, " New ").label == "new"
+        assert session.answer(hit.id, " New ").label == "New"
         skipped = session.answer(session.next_batch()[0].id, None)
         session.answer(hit.id, "bug")
         assert [(item.id, item.label) for item in session.answered()] == [(hit.id, "bug"), (skipped.id, None)]
         assert session.classes() == ["billing", "bug"]
-        assert undo(session).label == "new"
+        assert undo(session).label == "New"
         assert undo(session) == skipped._replace(votes={})
         assert undo(session) == hit
         assert session.next_batch()[0] == hit

@@ -16,7 +16,7 @@ from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, writ
 
 from dal_label.store import folder
 from dal_label.ui import keyboard, layout
-from dal_label.ui.menu import KEYS, key_menu
+from dal_label.ui.menu import KEYS, key_menu, matches
 from dal_text.classifier import Classifier
 
 MANY = [f"topic{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(40)]
@@ -36,6 +36,14 @@ def test_keys_label_skip_undo_add_a_class_and_resume(capsys):
     assert "accura" not in shown
     assert Path("tickets.csv").read_bytes() == original
     assert Classifier.load("job").classes == ["Bug", "bill"]
+
+
+def test_a_typed_class_keeps_its_spelling_until_it_is_renamed_and_is_found_in_any(capsys):
+    write_tickets(tickets(10))
+    assert list(typing("nUrgent\nnurgent\nnpii\nq").values()) == ["Urgent", "Urgent", "pii"]
+    assert "'pii' renamed 'PII'" in output(capsys, "rename", "pii", "PII", "--out", "job").out
+    assert list(typing("2q").values()) == ["Urgent", "Urgent", "PII", "PII"]
+    assert matches("urg", ["not Urgent", "PII", "Urgent"]) == ["Urgent", "not Urgent"]
 
 
 def test_undoing_a_correction_restores_the_label_and_does_not_ask_again(capsys):
@@ -98,7 +106,7 @@ def test_a_text_is_shown_with_its_title_its_line_breaks_and_its_other_columns(ca
 
 
 def test_the_terminal_reads_a_texts_html_as_the_page_does(capsys):
-    write_tickets({"<p>R&amp;D</p><p>10<sup>3</sup> cells</p>": ""})
+    write_tickets(tickets(4) | {"<p>R&amp;D</p><p>10<sup>3</sup> cells</p>": ""}, labelled=4)
     assert "\nR&D\n10³ cells\n" in output(capsys, *LABEL, keys="q").out
 
 

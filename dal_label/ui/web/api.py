@@ -14,7 +14,7 @@ from dal_label.ui import lines
 from dal_label.ui.lines import Grid
 from dal_label.ui.web.display import Json, as_question, as_status, entry
 from dal_label.ui.web.repeats import Repeats
-from dal_text.files.spelling import class_name
+from dal_text.files.spelling import class_name, class_names, class_spelling
 
 
 def listed(session: Session, name: str, words: str, label: str, count: int) -> list[Item]:
@@ -77,7 +77,9 @@ def routes(session: Session) -> Blueprint:
     def answer(queue: str = "") -> Json:
         """With a queue, the reply brings its next question too."""
         label, seen = sent("label", str | None), sent("seen", dict, of=str | None)
-        if label and (now := session.class_for(label)) not in (label, class_name(printable(label))):
+        if label and class_name(now := session.class_for(label)) not in class_names(
+            [label, printable(label)]
+        ):
             raise UserError(f"{label!r} was renamed {now!r}: choose that class, or another name")
         item = session.answer(sent("id", str), label, seen, offered=bool(queue))
         return dict(saved=entry(item)) | (next_question(queue) if queue else {})
@@ -97,9 +99,9 @@ def routes(session: Session) -> Blueprint:
     @once
     def rename() -> Json:
         """Classes merge only if `merging` names them. Otherwise the reply does."""
-        old, new = sent("old", list, of=str), class_name(sent("new", str))
+        old, new = sent("old", list, of=str), class_spelling(sent("new", str))
         require(old != [new], "that is its name already")
-        merging = [name for name in session.classes() if name in old or name == new]
+        merging = [name for name in session.classes() if name in old or class_name(name) == class_name(new)]
         if len(merging) > 1 and merging != sent("merging", list):
             return dict(merging=merging)
         return session.rename(old, new)._asdict()

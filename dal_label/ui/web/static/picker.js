@@ -14,7 +14,8 @@ const choices = byId("choices");
 let offer = null;
 
 const classes = () => offer.question?.classes ?? [];
-const typedName = () => typed.value.normalize("NFKC").trim().replace(/\s+/g, " ").toLowerCase();
+const typedName = () => typed.value.trim().replace(/\s+/g, " ");
+const fold = (name) => name.normalize("NFKC").toLowerCase(); // the form by which classes are matched
 
 function choice({ name, key, at = classes().length, undecided, isNew }) {
   const aria = { "aria-keyshortcuts": key, "aria-pressed": String(name === offer.question.label) };
@@ -31,17 +32,19 @@ function choice({ name, key, at = classes().length, undecided, isNew }) {
 /** The classes that hold every typed word, or else among many those spelt most like it; then the new one. */
 function matches(name) {
   const all = classes().map((one) => ({ ...one, key: null }));
-  const holding = all.filter((one) => name.split(" ").every((word) => one.name.includes(word)));
-  const likeness = (one) => [...name].filter((_, at) => one.name.includes(name.slice(at, at + 3))).length;
+  const sought = fold(name);
+  const holding = all.filter((one) => sought.split(" ").every((word) => fold(one.name).includes(word)));
+  const triples = [...sought].map((_, at) => sought.slice(at, at + 3));
+  const likeness = (one) => triples.filter((triple) => fold(one.name).includes(triple)).length;
   const nearest = all.length > FEW ? all.sort((a, b) => likeness(b) - likeness(a)).slice(0, NEAREST) : [];
-  const isNew = !holding.some((one) => one.name === name);
+  const isNew = !holding.some((one) => fold(one.name) === sought);
   return [...(holding.length ? holding : nearest), ...(isNew ? [{ name, isNew }] : [])];
 }
 
 const rows = () => [...choices.querySelectorAll("button")];
 const activeRow = () => choices.querySelector(".active");
 const presentRow = () => choices.querySelector("[aria-pressed=true]");
-const typedRow = () => rows().find((row) => row.value === typedName());
+const typedRow = () => rows().find((row) => fold(row.value) === fold(typedName()));
 
 /** Mark the row that Enter takes. */
 function activate(row) {
