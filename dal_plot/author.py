@@ -4,7 +4,8 @@ from matplotlib.axes import Axes
 
 from dal_plot.drawing import Style
 from dal_plot.panels import Panel, without_ceiling
-from dal_plot.points import CEAL, CEILING, RANDOM, STRATEGY, Key, Method
+from dal_plot.points import RANDOM, Key
+from dal_runs.names import CEILING, STRATEGY, Method
 
 # The three runs that Moura (2018) published: their mean over the rounds within 25 labels. On IMDB they end at
 # about 1,204 labels, which stands for 1,225.
@@ -15,7 +16,7 @@ AUTHOR = {
         Method("entropy"): {225: 0.540, 725: 0.595, 1225: 0.640},
         Method("variation-ratio"): {225: 0.541, 725: 0.601, 1225: 0.638},
         Method.of("entropy", posterior="softmax"): {225: 0.559, 725: 0.612, 1225: 0.649},
-        CEAL: {225: 0.552, 725: 0.657, 1225: 0.698},
+        Method.of("bald", loop="ceal"): {225: 0.552, 725: 0.657, 1225: 0.698},
         Method(CEILING): {22500: 0.889},
     },
     "subj": {
@@ -24,7 +25,7 @@ AUTHOR = {
         Method("entropy"): {210: 0.809, 510: 0.832, 1010: 0.850},
         Method("variation-ratio"): {210: 0.794, 510: 0.825, 1010: 0.841},
         Method.of("entropy", posterior="softmax"): {210: 0.821, 510: 0.824, 1010: 0.841},
-        CEAL: {210: 0.789, 510: 0.816, 1010: 0.843},
+        Method.of("bald", loop="ceal"): {210: 0.789, 510: 0.816, 1010: 0.843},
         Method(CEILING): {8100: 0.885},
     },
 }

@@ -4,11 +4,13 @@ import argparse
 import itertools
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator
 
 import dal
@@ -39,6 +41,9 @@ class Bench(NamedTuple):
     failures: list[str]
 
 
+Sweep = dict[tuple[int, str], dict[int, Timing]]  # by file's number and case, then by the swept value
+
+
 def timing_of(case: dict[str, Any], result: dict[str, Any]) -> Timing:
     speeds = [case["words_per_second"] * case["median"] / seconds for seconds in case["seconds"]]
     ratio = "" if case["ratio"] is None else f"×{case['ratio']:.2f}"
@@ -52,7 +57,7 @@ def timing_of(case: dict[str, Any], result: dict[str, Any]) -> Timing:
     return Timing(case["words_per_second"], min(speeds), max(speeds), ratio, work, ours, point)
 
 
-def read_bench(path: Path) -> Bench:
+def read_bench(path: Path, called: str) -> Bench:
     with dal.read_errors(path, "give what `python bench.py --json` prints"):
         report = json.loads(path.read_bytes())
         dal.require("results" in report, "it holds no results")
@@ -73,7 +78,7 @@ def read_bench(path: Path) -> Bench:
             unavailable = result.get("unavailable", {}).items()
             failures += [f"{name} could not run on {workload}: {reason}" for name, reason in unavailable]
         dal.require(timings, "no case was timed")
-        return Bench(dal.printable(f"{path.name}: {', '.join(about)}"), dict(timings), failures)
+        return Bench(dal.printable(f"{called}: {', '.join(about)}"), dict(timings), failures)
 
 
 def side_by_side(benches: list[Bench]) -> dict[str, dict[str, list[Timing | None]]]:
@@ -99,7 +104,7 @@ def draw_bars(axes: Axes, cases: dict[str, list[Timing | None]]) -> None:
     axes.xaxis.set_major_formatter(EngFormatter())
 
 
-def scaling_curves(benches: list[Bench]) -> dict[str, dict[tuple[int, str], dict[int, Timing]]]:
+def scaling_curves(benches: list[Bench]) -> dict[str, Sweep]:
     """The sweeps of the workload: by a point's first name and its other values, then by file and case."""
     panels: dict[str, Any] = defaultdict(lambda: defaultdict(dict))
     for n, bench in enumerate(benches):
@@ -112,11 +117,24 @@ def scaling_curves(benches: list[Bench]) -> dict[str, dict[tuple[int, str], dict
     return panels
 
 
-def draw_scaling(axes: Axes, curves: dict[tuple[int, str], dict[int, Timing]]) -> None:
-    for dash, ((n, case), timings) in zip(itertools.cycle(DASHES[1:]), curves.items()):
+def case_looks(panels: Iterable[Sweep]) -> dict[str, Style]:
+    """Each case's look, alike in all panels: dal's cases are solid and in colours, the peers' grey."""
+    lines = [(case, line) for sweep in panels for (_, case), line in sweep.items()]
+    is_ours = {case: timing.ours for case, line in lines for timing in line.values()}
+    colours = itertools.cycle([OURS, *(colour for colour in COLOURS if colour != OURS)])
+    dashes = itertools.cycle(DASHES[1:])
+    markers = itertools.cycle("os^vPX*<>")
+    looks: dict[str, Style] = {}
+    for case, ours in is_ours.items():
+        colour, dash = (next(colours), "-") if ours else (THEIRS, next(dashes))
+        looks[case] = dict(color=colour, linestyle=dash, marker=next(markers))
+    return looks
+
+
+def draw_scaling(axes: Axes, sweep: Sweep, looks: dict[str, Style]) -> None:
+    for (n, case), timings in sweep.items():
         x, line = zip(*sorted(timings.items()), strict=True)
-        look: Style = dict(color=OURS, linestyle="-") if line[0].ours else dict(color=THEIRS, linestyle=dash)
-        axes.loglog(x, [one.speed for one in line], "o", alpha=0.6**n, label=None if n else case, **look)
+        axes.loglog(x, [one.speed for one in line], alpha=0.6**n, label=case, **looks[case])
         axes.set_xticks(x, map(str, x))
     axes.minorticks_off()
     axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=EngFormatter())
@@ -133,12 +151,14 @@ def draw_bench(benches: list[Bench]) -> Figure:
     grid = above.add_gridspec(len(heights) or 1, height_ratios=heights or None)
     for row, (workload, cases) in enumerate(groups.items()):
         draw_bars(above.add_subplot(grid[row], title=workload), cases)
+    looks = case_looks(curves.values())
     for column, (label, lines) in enumerate(curves.items(), 1):
         axes = below.add_subplot(1, len(curves), column, ylabel="words a second" if column == 1 else "")
         axes.set_xlabel(label, fontsize="small")
-        draw_scaling(axes, lines)
+        draw_scaling(axes, lines, looks)
     if curves:
-        below.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+        handles = [Line2D([], [], label=case, **look) for case, look in looks.items()]
+        below.legend(handles=handles, loc="outside upper center", ncols=4, frameon=False)
     about = [bench.name + " (paler)" * bool(n) for n, bench in enumerate(benches)]
     about.append("A bar is the median repeat. × is its ratio to the fastest peer, with the 95% interval.")
     figure.suptitle("\n".join(about), fontsize="small")

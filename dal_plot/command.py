@@ -23,19 +23,19 @@ from dal_plot.curves_csv import read_table, write_table
 from dal_plot.drawing import LOOK
 from dal_plot.output import TABLE_FORMATS
 from dal_plot.panels import names_of
-from dal_plot.points import Point, metrics_of
 from dal_plot.selection import show_selection
-from dal_plot.stored_runs import read_runs
+from dal_plot.stored_runs import points_of, read_runs
 from dal_plot.uncertainty import show_uncertainty, uncertainty_points
 from dal_runs.settings import OF_THE_METHOD, RunSettings
 
 
 def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
-    """Programs 1 to 3, on run folders and stored tables. Only run folders say which texts were queried."""
+    """Show run folders and stored tables. Only run folders say which texts were queried."""
     runs = read_runs([path for path in paths if path.is_dir()])
-    rounds = [(run, row) for run in runs for row in run.rows]
-    points = [Point(r.key, r.recipe, r.settings.seed, row["labels"], metrics_of(row)) for r, row in rounds]
-    points = list(uncertainty_points(runs, args)) if args.uncertainty else points
+    if args.uncertainty:
+        points = list(uncertainty_points(runs, args))
+    else:
+        points = [point for run in runs for point in points_of(run)]
     points += [point for path in paths if not path.is_dir() for point in read_table(path)]
     dal.require(points, "no finished round was found: give the --out folder of a simulation")
     points.sort(key=lambda point: (point.key, point.recipe, point.seed, point.labels))
@@ -45,10 +45,10 @@ def plot_runs(paths: list[Path], args: argparse.Namespace) -> None:
         write_table(args.out / ("uncertainty.csv" if args.uncertainty else "curves.csv"), points, names)
     if args.uncertainty:
         return show_uncertainty(points, args)
-    show_curves(points, args)
+    panels = show_curves(points, args)
     selecting = [run for run in runs if len(run.rows) > 1]
     for key in sorted({run.key for run in selecting}):
-        show_selection(key, [run for run in selecting if run.key == key], names, args)
+        show_selection(key, [run for run in selecting if run.key == key], names, panels, args)
 
 
 def parser() -> dal.Parser:
@@ -95,7 +95,8 @@ def plot(argv: list[str] | None) -> None:
         is_number = args.by in OF_THE_METHOD and type(getattr(RunSettings, args.by)) in (int, float)
         dal.require(is_number, f"--by {args.by} is no number of the method: try passes or query")
     reports = [path for path in args.paths if path.is_file() and path.suffix.lower() == ".json"]
-    benches = list(map(read_bench, reports))
+    apart = len({path.name for path in reports}) == len(reports)
+    benches = [read_bench(path, path.name if apart else str(path)) for path in reports]
     with matplotlib.rc_context(LOOK):
         if others := [path for path in args.paths if path not in reports]:
             plot_runs(others, args)

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import math
+import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 
 import dal
 from dal_plot.author import draw_author
-from dal_plot.captions import metric_label, remarks, title
+from dal_plot.captions import Remarks, conditions, metric_label, remarks_of, remarks_on
 from dal_plot.drawing import DASHES, Style, draw_band, legend_below, shift_of, styles
 from dal_plot.means import Series, by_labels, by_setting, gains
 from dal_plot.output import save, show_table
@@ -19,16 +20,15 @@ from dal_plot.panels import (
     Panel,
     chosen_panels,
     find_method,
-    join_presets,
     names_of,
     note_left_out,
-    panels_of,
     shown,
     without_ceiling,
 )
-from dal_plot.points import CEILING, Key, Method, Point
-from dal_plot.tables import methods_table, pairs_table, setting_table
+from dal_plot.points import Key, Point, title
+from dal_plot.tables import methods_table, pairs_tables, setting_table
 from dal_runs.gains import deviation, half_interval
+from dal_runs.names import CEILING, Method
 from dal_runs.settings import OF_THE_METHOD
 
 
@@ -46,7 +46,7 @@ def draw_panel(
     for n, (method, curves) in enumerate(panel.items()):
         label = f"{shown(method, args)} (n = {len(curves)})"
         if method.acq == CEILING:
-            level = float(np.mean([curve[max(curve)] for curve in curves.values()]))
+            level = float(np.mean([curve[max(curve)].value for curve in curves.values()]))
             column[0].axhline(level, color="black", linestyle=next(ceiling_dashes), lw=1, label=label)
             continue
         shift = shift_of(n, len(without_ceiling(panel)))
@@ -62,7 +62,7 @@ def draw_panel(
 
 
 def draw_curves(
-    panels: dict[Key, Panel], about: dict[Key, str], against: Method, args: argparse.Namespace
+    panels: dict[Key, Panel], about: Remarks, against: Method, args: argparse.Namespace
 ) -> Figure:
     """A column for each panel: its curves above, and their gains below. `about` has their `remarks`."""
     has_gains = any(gains(panel, method, against) for panel in panels.values() for method in panel)
@@ -74,7 +74,9 @@ def draw_curves(
         draw_panel(column, panel, style, against, args)
         if args.author and key.split == "test":
             draw_author(column[0], key, panel, style)
-        column[0].set_title("\n".join(filter(None, [title(key), about.get(key)])), fontsize="medium")
+        unbroken = [line.replace(" ", "\xa0") for line in remarks_on(panel, about)]
+        heading = [title(key), *textwrap.wrap("; ".join(unbroken), 72)]
+        column[0].set_title("\n".join(heading), fontsize="medium")
         mean = ", over the curve" if args.by in OF_THE_METHOD else ""
         column[0].set_ylabel(f"{metric_label(key, args.metric)}{mean}\n± s.d. over n seeds")
         column[-1].set_xlabel(args.by or "labels")
@@ -89,24 +91,25 @@ def draw_curves(
     return figure
 
 
-def show_curves(points: list[Point], args: argparse.Namespace) -> None:
+def show_curves(points: list[Point], args: argparse.Namespace) -> dict[Key, Panel]:
+    """Draw the curves, print their tables, and return the panels that these show."""
     metrics = {name for point in points for name in point.metrics}
     listed = ", ".join(sorted(metrics, key=lambda name: (":" in name, name)))
     dal.require(args.metric in metrics, f"no run recorded --metric {args.metric}: give one of {listed}")
-    about = {key: remarks(key, points) for key in {point.key for point in points}}
+    about = remarks_of(points)
     note_left_out(points, args.metric)
     points = by_setting(points, args.by) if args.by else points
     panels = chosen_panels(points, args.metric, args)
-    calibrations = panels_of(points, names_of(points), "calibration")
-    calibrations = join_presets(calibrations) if args.together else calibrations
     against = find_method(args.against, [*names_of(points).values(), *itertools.chain(*panels.values())])
 
     name = "-".join(filter(None, ["curves", args.metric != "accuracy" and args.metric, args.by]))
     save(draw_curves(panels, about, against, args), name, args)
     for key, panel in panels.items():
         if args.by:
-            show_table(setting_table(key, panel, against, args), args)
-            continue
-        show_table(methods_table(key, panel, calibrations.get(key, {}), against, args), args)
-        if pairs := pairs_table(key, panel, args):
-            show_table(pairs, args)
+            tables = [setting_table(key, panel, against, args)]
+        else:
+            tables = [methods_table(key, panel, against, args), *pairs_tables(key, panel, args)]
+        for table in tables:
+            caption = " ".join([table.caption, *conditions(panel, about, args)])
+            show_table(table._replace(caption=caption), args)
+    return panels

@@ -8,7 +8,8 @@ from typing import Any
 
 import dal
 from dal_plot.panels import Names
-from dal_plot.points import Key, Method, Point, metrics_of
+from dal_plot.points import Key, Point, metrics_of
+from dal_runs.names import Method
 from dal_text import disk
 from dal_text.tables import comma_separated
 

@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
 from dal_plot.means import Series
-from dal_plot.points import RANDOM, STRATEGY, Method
+from dal_plot.points import RANDOM
+from dal_runs.names import STRATEGY, Method
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#7b3294", "#56b4e9", "#8c510a", "#b2182b"]
 DASHES = ["-", "--", ":", "-."]

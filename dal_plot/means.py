@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import dal
-from dal_plot.captions import title
-from dal_plot.panels import Curves, Panel, baseline_of
-from dal_plot.points import ANY, CEILING, Key, Method, Point, preset_of
+from dal_plot.panels import Curves, Panel
+from dal_plot.points import ANY, Key, Point, title, value_of
+from dal_runs.names import CEILING, Method, baseline_of
 
 Series = dict[int, list[float]]  # by number of labels, the values of the seeds
 
@@ -17,22 +17,23 @@ Series = dict[int, list[float]]  # by number of labels, the values of the seeds
 def by_labels(curves: Curves) -> Series:
     """For each budget, the values of the seeds that have reached it."""
     budgets = sorted({labels for curve in curves.values() for labels in curve})
-    return {n: [curve[n] for curve in curves.values() if n in curve] for n in budgets}
+    return {n: [curve[n].value for curve in curves.values() if n in curve] for n in budgets}
 
 
 def differences(curves: Curves, baseline: Curves) -> Curves:
-    """The curves minus the baseline's, wherever both have the same seed and budget."""
-    by_seed = {}
+    """The curves minus the baseline's, wherever both have the same seed, budget and tested texts."""
+    by_seed: Curves = defaultdict(dict)
     for seed, curve in curves.items():
-        other = baseline.get(seed, {})
-        if budgets := sorted(curve.keys() & other.keys()):
-            by_seed[seed] = {n: curve[n] - other[n] for n in budgets}
-    return by_seed
+        for n, reading in curve.items():
+            other = baseline.get(seed, {}).get(n)
+            if other and other.tested == reading.tested:
+                by_seed[seed][n] = reading._replace(value=reading.value - other.value)
+    return dict(by_seed)
 
 
 def gains(panel: Panel, method: Method, against: Method) -> Curves:
     """The method's curves minus its baseline's; empty if it has no baseline."""
-    baseline = baseline_of(panel, method, against)
+    baseline = baseline_of(method, against, panel)
     if baseline is None or method.acq == CEILING:
         return {}
     return differences(panel[method], panel[baseline])
@@ -45,7 +46,7 @@ def common_budgets(curves: Curves) -> list[int]:
 def curve_means(curves: Curves) -> list[float]:
     """Each seed's mean over the budgets that all seeds have reached."""
     common = common_budgets(curves)
-    return [float(np.mean([curve[n] for n in common])) for curve in curves.values() if common]
+    return [float(np.mean([curve[n].value for n in common])) for curve in curves.values() if common]
 
 
 def by_setting(points: list[Point], name: str) -> list[Point]:
@@ -64,8 +65,8 @@ def by_setting(points: list[Point], name: str) -> list[Point]:
         dal.require(
             enough, f"the runs of {title(key)} share too few numbers of labels: give them more rounds"
         )
-        values = {recipe: recipe.get(name) or getattr(preset_of(key), name) for recipe, _ in runs}
-        numbers = {recipe: json.loads(str(value)) for recipe, value in values.items() if value != ANY}
+        values = {recipe: value_of(key, recipe, name) for recipe, _ in runs}
+        numbers = {recipe: json.loads(value) for recipe, value in values.items() if value != ANY}
         for (recipe, seed), curve in runs.items():
             recorded = set.intersection(*(set(curve[n]) for n in budgets))
             metrics = {metric: float(np.mean([curve[n][metric] for n in budgets])) for metric in recorded}

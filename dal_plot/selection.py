@@ -11,18 +11,22 @@ from matplotlib.figure import Figure
 
 import dal
 from dal import note
-from dal_plot.captions import title
 from dal_plot.drawing import draw_band, legend_below, shift_of, styles
 from dal_plot.output import Captioned, as_csv, output_path, save, show_table
-from dal_plot.panels import Names
-from dal_plot.points import Key, Method
+from dal_plot.panels import Names, Panel, readings_of, shown
+from dal_plot.points import ANY, Key, title, value_of
 from dal_plot.stored_runs import StoredRun
 from dal_runs.data import load_corpus
 from dal_runs.gains import deviation
+from dal_runs.names import Method
 from dal_text import disk
 
+Legend = dict[Method, str]  # what each method is called
 
-def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Corpus) -> Figure:
+
+def draw_selection(
+    key: Key, runs: dict[Method, list[StoredRun]], legend: Legend, corpus: dal.Corpus
+) -> Figure:
     """The length, rare words, wrong predictions and classes of the queried texts, beside the pool's."""
     texts = corpus.texts()
     pool = corpus.splits["pool"]
@@ -53,7 +57,7 @@ def draw_selection(key: Key, runs: dict[Method, list[StoredRun]], corpus: dal.Co
             series = defaultdict(list)
             for row in sorted(rows, key=lambda row: row["labels"]):
                 series[row["labels"]].append(measure(row))
-            draw_band(axes, series, deviation, style[method], str(method), shift_of(n, len(runs)))
+            draw_band(axes, series, deviation, style[method], legend[method], shift_of(n, len(runs)))
         axes.axhline(measure(dict(queried=pool)), color="black", linestyle="--", linewidth=1, label="pool")
         axes.set(xlabel="labels", ylabel=f"{name}\n± s.d. over seeds")
     legend_below(lines[0], lines[0].lines)
@@ -93,7 +97,11 @@ def queries_of(row: dict[str, Any], corpus: dal.Corpus, texts: list[str], words:
 
 
 def queried_rows(
-    runs: dict[Method, list[StoredRun]], corpus: dal.Corpus, texts: list[str], number: int | None
+    runs: dict[Method, list[StoredRun]],
+    legend: Legend,
+    corpus: dal.Corpus,
+    texts: list[str],
+    number: int | None,
 ) -> list[list[str]]:
     """The three texts that each method ranked first in a round, in its run with the lowest seed."""
     firsts = {method: min(group, key=lambda run: run.settings.seed) for method, group in runs.items()}
@@ -104,19 +112,20 @@ def queried_rows(
     rows = [["method", "class", "predicted", "score", f"text queried for round {number}"]]
     for method, run in firsts.items():
         if number < len(run.rows):
-            rows += [[str(method), *cells] for cells in queries_of(run.rows[number], corpus, texts, 30)[:3]]
+            queries = queries_of(run.rows[number], corpus, texts, 30)
+            rows += [[legend[method], *cells] for cells in queries[:3]]
     return rows
 
 
 def write_queries(
-    path: Path, runs: dict[Method, list[StoredRun]], corpus: dal.Corpus, texts: list[str]
+    path: Path, runs: dict[Method, list[StoredRun]], legend: Legend, corpus: dal.Corpus, texts: list[str]
 ) -> None:
     """Every text that was queried after a start set."""
     lines = [["method", "seed", "round", "row", "class", "predicted", "score", "text"]]
     for method, group in runs.items():
         for run in group:
             for row in run.rows[1:]:
-                about = [str(method), str(run.settings.seed), str(row["round"])]
+                about = [legend[method], str(run.settings.seed), str(row["round"])]
                 for id_, cells in zip(row["queried"], queries_of(row, corpus, texts, 100), strict=True):
                     lines.append([*about, str(id_), *cells])
     disk.write(path, as_csv(Captioned(path.stem, "", lines, "")))
@@ -130,18 +139,38 @@ def seen_by(runs: list[StoredRun]) -> tuple[dal.Corpus, list[str]]:
     return corpus, texts
 
 
-def show_selection(key: Key, runs: list[StoredRun], names: Names, args: argparse.Namespace) -> None:
+def as_shown(run: StoredRun, panels: dict[Key, Panel], args: argparse.Namespace) -> str | None:
+    """The name that the curves give this run, with its value of --by; None if they leave it out."""
+    recipe = run.recipe.given(**{args.by: ANY}) if args.by else run.recipe
+    for panel in panels.values():
+        for method, curves in panel.items():
+            if any((point.key, point.recipe) == (run.key, recipe) for *_, point in readings_of(curves)):
+                value = value_of(run.key, run.recipe, args.by) if args.by else ANY
+                return shown(method, args) + ("" if value == ANY else f", {args.by}={value}")
+    return None
+
+
+def show_selection(
+    key: Key, runs: list[StoredRun], names: Names, panels: dict[Key, Panel], args: argparse.Namespace
+) -> None:
+    """Under --show, only the runs that the curves' `panels` hold."""
+    by_method = defaultdict(list)
+    legend: Legend = {}
+    for run in runs:
+        method = names[key, run.recipe]
+        if name := as_shown(run, panels, args) if args.show else str(method):
+            by_method[method].append(run)
+            legend[method] = name
+    if not by_method:
+        return
     try:
-        corpus, texts = seen_by(runs)
+        corpus, texts = seen_by([run for group in by_method.values() for run in group])
     except dal.UserError as error:
         note(f"No selection figure for {key.dataset}: {error}")
         return
-    by_method = defaultdict(list)
-    for run in runs:
-        by_method[names[key, run.recipe]].append(run)
-    save(draw_selection(key, by_method, corpus), "-".join(["selection", *key]), args)
-    write_queries(output_path(args.out, "-".join(["queries", *key]), "csv"), by_method, corpus, texts)
-    rows = queried_rows(by_method, corpus, texts, args.round)
+    save(draw_selection(key, by_method, legend, corpus), "-".join(["selection", *key]), args)
+    write_queries(output_path(args.out, "-".join(["queries", *key]), "csv"), by_method, legend, corpus, texts)
+    rows = queried_rows(by_method, legend, corpus, texts, args.round)
     caption = (
         "The three texts that each method chose first, in its run with the lowest seed, with their true "
         "class. A score is blank where none was used, as in the warm-up, or none was recorded."

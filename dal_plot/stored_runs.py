@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import dal
-from dal_plot.points import ANY, CEILING, Key, Method
+from dal_plot.points import ANY, Key, Point, metrics_of, preset_of
 from dal_runs.folders import read_config, read_rows
-from dal_runs.settings import RunSettings, configure, departures, without_effect
+from dal_runs.names import Method, named
+from dal_runs.settings import RunSettings, departures, without_effect
+from dal_runs.tested import on_sample
 
 
 class StoredRun(NamedTuple):
@@ -15,28 +17,30 @@ class StoredRun(NamedTuple):
     recipe: Method
     settings: RunSettings
     corpus: str  # a digest
-    rows: list[dict[str, Any]]
+    rows: list[dict[str, Any]]  # with their figures on the sample, so that a curve is on the same texts
     folder: Path
 
 
-def departures_from_preset(s: RunSettings) -> dict[str, Any]:
+def departures_from_preset(key: Key, s: RunSettings) -> dict[str, Any]:
     """The settings that would change the run's rows if they were put back to the preset's."""
-    preset = s.preset if s.preset in dal.PRESETS else "thesis"
-    acq = "cover" if s.acq == "cover" else "random"  # cover implies a shortlist
-    usual = configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=preset, acq=acq)
+    usual = preset_of(key, Method.of(s.acq, posterior=s.posterior), "train" if s.all_labels else "simulate")
     usual = replace(usual, preset=s.preset, acq=s.acq, seed=s.seed, race=usual.race and s.learner == "lstm")
-    usual = replace(usual, takes_context=s.takes_context)
+    usual = replace(usual, takes_context=s.takes_context, find=s.find)
     own = departures(s)
     names = [name for name, back in usual.plain().items() if departures(replace(s, **{name: back})) != own]
     if s.vectors != usual.vectors:  # dal tells these by a digest that it does not store
         names.append("vectors")
+    if s.shortlists and s.warm_up != usual.warm_up:  # even where the start set is past both
+        own["warm_up"] = s.warm_up
+        names.append("warm_up")
     return {name: own.get(name, getattr(s, name)) for name in names}
 
 
-def recipe_of(s: RunSettings, config: dict[str, Any]) -> Method:
+def recipe_of(key: Key, s: RunSettings, config: dict[str, Any]) -> Method:
     """The run's acquisition, its departures from the preset, and short digests of its data and code."""
+    s = replace(s, acq="random") if s.find else s  # --find chooses by itself
     unknown = config.keys() - s.plain().keys() - {"format", "versions", "hardware"}
-    settings = departures_from_preset(s) | {name: config[name] for name in unknown}
+    settings = departures_from_preset(key, s) | {name: config[name] for name in unknown}
     settings |= dict.fromkeys(without_effect(s), ANY)
     if settings.get("posterior") == ANY:
         del settings["posterior"]
@@ -45,13 +49,10 @@ def recipe_of(s: RunSettings, config: dict[str, Any]) -> Method:
     settings["source"] = versions["source"][:6] if "source" in versions else versions["dal"]
     if s.code:
         settings["code"] = s.code[:6]
-    if s.learner != "lstm":
-        settings["learner"] = Path(s.learner).name
-    if s.all_labels:
-        return Method.of(CEILING, **settings)
-    if s.acq == "random" and s.rounds == 0:  # a random start set of any size is a point of random's curve
+    is_start_set = s.acq == "random" and s.rounds == 0 and not s.all_labels
+    if is_start_set:  # of any size, it is a point of random's curve
         settings |= dict(init=ANY, query=ANY, precision=ANY)
-    return Method.of(Path(s.acq).name, **settings)
+    return named(s, settings)
 
 
 def read_runs(folders: list[Path]) -> list[StoredRun]:
@@ -65,7 +66,12 @@ def read_runs(folders: list[Path]) -> list[StoredRun]:
             key = Key(*map(dal.printable, (Path(s.dataset).name, s.preset, s.split)))
             intact = [type(row["labels"]) is int and type(row["queried"]) is list for row in rows]
             dal.require(all(intact), "a round is damaged")
+            rows = list(map(on_sample, rows))
             trial = s.all_labels and s.split == "validation" and not all(row["queried"] for row in rows)
             if not trial:
-                runs.append(StoredRun(key, recipe_of(s, config), s, config["corpus"], rows, folder))
+                runs.append(StoredRun(key, recipe_of(key, s, config), s, config["corpus"], rows, folder))
     return runs
+
+
+def points_of(run: StoredRun) -> list[Point]:
+    return [Point(run.key, run.recipe, run.settings.seed, row["labels"], metrics_of(row)) for row in run.rows]

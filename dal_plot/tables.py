@@ -4,15 +4,15 @@ import argparse
 import itertools
 import math
 
-import numpy as np
-
+import dal
 from dal_plot.author import AUTHOR
-from dal_plot.captions import metric_label, title
+from dal_plot.captions import metric_label
 from dal_plot.means import by_labels, common_budgets, curve_means, differences, gains
 from dal_plot.output import Captioned
-from dal_plot.panels import Curves, Panel, baseline_of, shown, without_ceiling
-from dal_plot.points import STRATEGY, Key, Method
-from dal_runs.gains import format_gain, format_mean
+from dal_plot.panels import Curves, Panel, readings_of, shown, without_ceiling
+from dal_plot.points import Key, title
+from dal_runs.gains import format_gain, format_mean, shown_mean
+from dal_runs.names import STRATEGY, Method, baseline_of
 
 LOWER_IS_BETTER = ("calibration", "changed", "seconds:")
 BUDGETS = {"imdb": [225, 1225], "subj": [210, 1010], "trec": [210, 1010]}
@@ -25,16 +25,16 @@ def budget_count(curves: Curves) -> str:
     return "1 budget" if count == 1 else f"{count} budgets"
 
 
-def gain_cell(panel: Panel, method: Method, against: Method) -> str:
+def gain_cell(panel: Panel, method: Method, against: Method, args: argparse.Namespace) -> str:
     """The mean gain over the curve. It names the baseline unless that is `against` itself."""
     means = curve_means(gains(panel, method, against))
-    baseline = baseline_of(panel, method, against)
+    baseline = baseline_of(method, against, panel)
     if not means or baseline is None:
         return ""
     if method.get("learner") and not baseline.get("learner"):
-        return f"{format_gain(means)} over {baseline} with the default learner"
+        return f"{format_gain(means)} over {shown(baseline, args)} with the default learner"
     if baseline != against:
-        return f"{format_gain(means)} over {baseline}"
+        return f"{format_gain(means)} over {shown(baseline, args)}"
     return format_gain(means)
 
 
@@ -48,9 +48,35 @@ def budget_cells(key: Key, method: Method, curves: Curves, metric: str) -> dict[
     return cells
 
 
+def whole_cells(curves: Curves, metric: str) -> dict[int, str]:
+    """The mean on the whole split, at the budgets where every seed was tested on it beside the sample."""
+    cells = {}
+    for n in by_labels(curves):
+        values = [curve[n].point.metrics.get(f"whole:{metric}") for curve in curves.values() if n in curve]
+        if None not in values:
+            cells[n] = format_mean([value for value in values if value is not None], 3)
+    return cells
+
+
+def calibration_column(key: Key, panel: Panel) -> list[str]:
+    """Each method's calibration error in its last round: on the whole split, if all were tested on that."""
+    lasts = [[curve[max(curve)].point.metrics for curve in curves.values()] for curves in panel.values()]
+    header, name = "calibration error", "calibration"
+    if all("whole:calibration" in last for last in itertools.chain(*lasts)):
+        header, name = f"{header}, on the whole {key.split} set", "whole:calibration"
+    return [header, *(format_mean([last[name] for last in seeds if name in last], 3) for seeds in lasts)]
+
+
+def tested_on(size: float | None, curves: Curves) -> Curves:
+    """The rounds that were tested on this many texts."""
+    return {seed: {n: at for n, at in curve.items() if at.tested == size} for seed, curve in curves.items()}
+
+
 def labels_to_reach(target: float, curves: Curves, lower_is_better: bool) -> str:
+    if not readings_of(curves):
+        return ""
     for n, values in by_labels(curves).items():
-        mean = np.mean(values)
+        mean = shown_mean(values)
         if mean <= target if lower_is_better else mean >= target:
             return f"{n:,}"
     return "not reached"
@@ -61,24 +87,27 @@ def table_heading(key: Key, metric: str) -> str:
     return f"{heading} (lower is better)" if metric.startswith(LOWER_IS_BETTER) else heading
 
 
-def methods_table(
-    key: Key, panel: Panel, calibration: Panel, against: Method, args: argparse.Namespace
-) -> Captioned:
+def methods_table(key: Key, panel: Panel, against: Method, args: argparse.Namespace) -> Captioned:
     """A row for each method. The last point of `against` gives the default budget and target."""
     active = without_ceiling(panel)
     reference = min(active or panel, key=lambda method: (method != against, method.acq != against.acq))
-    last, last_values = max(by_labels(panel[reference]).items())
+    last = max(by_labels(panel[reference]))
+    tested = readings_of(panel[reference])[0].tested
+    _, last_values = max(by_labels(tested_on(tested, panel[reference])).items())
     reached = {labels for curves in active.values() for labels in by_labels(curves)}
     budgets = args.budgets or sorted(reached & {*BUDGETS.get(key.dataset, []), last})
     lower_is_better = args.metric.startswith(LOWER_IS_BETTER)
     target = args.target
     if target is None:
         towards_worse = math.ceil if lower_is_better else math.floor  # so that the reference reaches it
-        target = towards_worse(1000 * np.mean(last_values)) / 1000
+        target = towards_worse(round(1000 * shown_mean(last_values), 6)) / 1000
     uneven = len({tuple(common_budgets(curves)) for curves in active.values()}) > 1
+    whole = {method: whole_cells(curves, args.metric) for method, curves in panel.items()}
+    on_whole = [n for n in budgets if any(n in whole[method] for method in active)]
 
-    header = ["method", "seeds", *(f"at {n:,}" for n in budgets), "over the curve"]
-    header += [f"gain over {shown(against, args)}", f"labels to reach {target:.3f}", "calibration error"]
+    header = ["method", "seeds", *(f"at {n:,}" for n in budgets)]
+    header += [*(f"at {n:,}, on the whole {key.split} set" for n in on_whole), "over the curve"]
+    header += [f"gain over {shown(against, args)}", f"labels to reach {target:.3f}"]
     rows = [header]
     for method, curves in panel.items():
         at = budget_cells(key, method, curves, args.metric)
@@ -87,24 +116,32 @@ def methods_table(
             overall = format_mean(curve_means(curves), 3)
             if uneven:
                 overall += f" ({budget_count(curves)})"
-            cost = labels_to_reach(target, curves, lower_is_better)
-            cells = [overall, gain_cell(panel, method, against), cost]
+            cost = labels_to_reach(target, tested_on(tested, curves), lower_is_better)
+            cells = [overall, gain_cell(panel, method, against, args), cost]
         else:
             name = f"{shown(method, args)} ({max(at):,}): {at[max(at)]}"
+            if max(at) in whole[method]:
+                name += f", and {whole[method][max(at)]} on the whole {key.split} set"
             cells = ["", "", ""]
-        errors = calibration.get(method, {})
-        error = format_mean([curve[max(curve)] for seed, curve in errors.items() if seed in curves], 3)
-        rows.append([name, str(len(curves)), *(at.get(n, "") for n in budgets), *cells, error])
+        means = [*(at.get(n, "") for n in budgets), *(whole[method].get(n, "") for n in on_whole)]
+        rows.append([name, str(len(curves)), *means, *cells])
+    for row, cell in zip(rows, calibration_column(key, panel), strict=True):
+        row.append(cell)
     return Captioned("-".join(["methods", *key, args.metric]), table_heading(key, args.metric), rows, SPREADS)
 
 
-def pairs_table(key: Key, panel: Panel, args: argparse.Namespace) -> Captioned | None:
-    """The gain of every method over every other; None if no two share a seed and a budget."""
+def pairs_tables(key: Key, panel: Panel, args: argparse.Namespace) -> list[Captioned]:
+    """The gain of every method over every other; no table if no two share a seed and a budget."""
     active = without_ceiling(panel)
-    pairs = {(a, b): differences(active[a], active[b]) for a, b in itertools.permutations(active, 2)}
+    is_file = key.dataset not in ("demo", *dal.CORPORA)  # files of one name may hold other texts
+    pairs = {
+        (a, b): differences(active[a], active[b])
+        for a, b in itertools.permutations(active, 2)
+        if not is_file or a.get("corpus") == b.get("corpus")
+    }
     pairs = {pair: curves for pair, curves in pairs.items() if common_budgets(curves)}
     if not pairs:
-        return None
+        return []
     uneven = len({tuple(common_budgets(curves)) for curves in [*pairs.values(), *active.values()]}) > 1
     cells = {pair: format_gain(curve_means(curves)) for pair, curves in pairs.items()}
     if uneven:
@@ -115,7 +152,7 @@ def pairs_table(key: Key, panel: Panel, args: argparse.Namespace) -> Captioned |
     caption = "The row's method minus the column's, over the curve and paired by seed. "
     caption += "The 95% intervals in brackets are not widened for the number of pairs."
     heading = f"{table_heading(key, args.metric)}: all pairs"
-    return Captioned("-".join(["pairs", *key, args.metric]), heading, rows, caption)
+    return [Captioned("-".join(["pairs", *key, args.metric]), heading, rows, caption)]
 
 
 def setting_table(key: Key, panel: Panel, against: Method, args: argparse.Namespace) -> Captioned:

@@ -1,23 +1,30 @@
 """The uncertainty report: how well each stored model flags wrong predictions and foreign texts."""
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import dal
 from dal import note
-from dal_plot.captions import metric_label, remarks, title
+from dal_plot.captions import Remarks, metric_label, remarks_of, remarks_on
 from dal_plot.curves import draw_curves
 from dal_plot.means import by_labels, by_setting
 from dal_plot.output import Captioned, save, show_table
 from dal_plot.panels import Panel, chosen_panels, shown
-from dal_plot.points import ANY, Key, Method, Point, metrics_of
+from dal_plot.points import ANY, Key, Point, metrics_of, title
 from dal_plot.selection import seen_by
 from dal_plot.stored_runs import StoredRun
 from dal_runs import uncertainty
 from dal_runs.gains import format_mean
+from dal_runs.names import Method
+
+
+def foreign_names(given: list[str]) -> dict[str, str]:
+    """Each foreign corpus by its name in the report: its stem, or its path if another has that stem."""
+    stems = Counter(Path(name).stem for name in set(given))
+    return {Path(name).stem if stems[Path(name).stem] == 1 else name: name for name in given}
 
 
 def uncertainty_points(runs: list[StoredRun], args: argparse.Namespace) -> Iterator[Point]:
@@ -31,7 +38,7 @@ def uncertainty_points(runs: list[StoredRun], args: argparse.Namespace) -> Itera
     for group in groups.values():
         corpus, texts = seen_by(group)
         read = partial(uncertainty.foreign_texts, args.text_column, texts, group[0].settings)
-        foreign = {Path(name).stem: read(name) for name in args.foreign}
+        foreign = {name: read(path) for name, path in foreign_names(args.foreign).items()}
         for key, recipe, s, _, rows, folder in dal.progress(group, "models"):
             examples = [(texts[row], corpus.labels[row]) for row in corpus.splits[s.split]]
             recipe = recipe.given(chosen_by=recipe.acq, labels=rows[-1]["labels"])
@@ -40,7 +47,9 @@ def uncertainty_points(runs: list[StoredRun], args: argparse.Namespace) -> Itera
                 yield Point(key, reading, s.seed, rows[-1]["labels"], metrics_of(figures))
 
 
-def uncertainty_table(key: Key, panels: dict[str, Panel], args: argparse.Namespace) -> Captioned:
+def uncertainty_table(
+    key: Key, panels: dict[str, Panel], about: Remarks, args: argparse.Namespace
+) -> Captioned:
     """A row for each model, score and T, and a column for each metric of `panels`."""
     rows = [["score", "T", "seeds", *(metric_label(key, metric) for metric in panels)]]
     for method, curves in sorted(panels["accuracy"].items(), key=lambda pair: pair[0].settings):
@@ -54,13 +63,15 @@ def uncertainty_table(key: Key, panels: dict[str, Panel], args: argparse.Namespa
         "Wrong and right are the model's predictions for familiar texts. A foreign text is compared only "
         "with texts of its length. Calibration is an error. ± is the standard deviation over seeds."
     )
+    if shared := remarks_on(panels["accuracy"], about):
+        caption += f" In these runs: {'; '.join(shared)}."
     return Captioned("-".join(["uncertainty", *key]), f"{title(key)}: uncertainty", rows, caption)
 
 
 def show_uncertainty(points: list[Point], args: argparse.Namespace) -> None:
     """A table for each panel, and for each metric a figure against T."""
     dal.require(all(point.recipe.get("T") for point in points), "--uncertainty reads no curves.csv: omit it")
-    about = {key: remarks(key, points) for key in {point.key for point in points}}
+    about = remarks_of(points)
     at_every_t = [p._replace(recipe=p.recipe.given(T=ANY)) for p in points if p.recipe.acq == "softmax"]
     points = by_setting([p._replace(labels=0) for p in points + at_every_t], "T")  # the recipe has the labels
     args.by, args.against = "T", "softmax"
@@ -72,4 +83,4 @@ def show_uncertainty(points: list[Point], args: argparse.Namespace) -> None:
         save(draw_curves(found, about, Method("softmax"), args), f"uncertainty-{metric}", args)
     for key in panels["accuracy"]:
         own = {metric: found[key] for metric, found in panels.items() if key in found}
-        show_table(uncertainty_table(key, own, args), args)
+        show_table(uncertainty_table(key, own, about, args), args)

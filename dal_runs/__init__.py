@@ -3,5 +3,6 @@
 command, planning, settings       from the flags to a run for each combination of their values
 runner, workers, duration         share the runs among processes, and say how long they will take
 data, folders, simulation         one run: its corpus, its folder, and dal.py's `measured` under `protocols`
-report, gains, uncertainty        what the runs show
+names, tested, gains              which runs are compared, on which texts, and how
+report, uncertainty               what the runs show
 """

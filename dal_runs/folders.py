@@ -15,7 +15,8 @@ import filelock
 import dal
 from dal import FORMAT, Row, UserError, Values, digest, read_errors, require
 from dal_runs.data import reads_strings
-from dal_runs.settings import RunSettings, departures, traits
+from dal_runs.names import method_name
+from dal_runs.settings import ALWAYS_SHOWN, RunSettings, departures, traits
 from dal_text import disk
 from dal_text.study import StorableStudy, strings
 
@@ -32,16 +33,6 @@ class Run(NamedTuple):
     @property
     def seed(self) -> int:
         return self.settings.seed
-
-
-def method_name(s: RunSettings) -> str:
-    name = Path(s.acq).name
-    if s.all_labels:
-        name = "all labels"
-    elif s.find:
-        name = f"find {s.find}"
-    name = ", ".join([name, *traits(s)])
-    return name if s.learner == "lstm" else f"{name} on {Path(s.learner).name}"
 
 
 @cache
@@ -64,7 +55,8 @@ def run_folder(study: StorableStudy, s: RunSettings) -> Path:
     acq, model = (re.sub(r".*:|[^\w-]", "", name) for name in (s.acq, model))
     what = "all-labels" if s.all_labels else f"{s.loop}-{model}-{acq}"
     out, start = Path(s.out).expanduser(), f"{Path(s.dataset).stem}-{s.preset}-{what}"
-    apart = "".join("-" + re.sub(r"[^\w.]", "", trait) for trait in traits(s) if "=" in trait)[:80]
+    varied = [f"{name}{value}" for name, value in traits(s).items() if name not in ALWAYS_SHOWN]
+    apart = "".join("-" + re.sub(r"[^\w.]", "", trait) for trait in varied)[:80]
     end = f"-seed{s.seed}-{key[:8]}"
     stored = out.glob(f"{glob.escape(start)}*{end}")  # a command with other variants has named it otherwise
     return min(stored, default=out / f"{start}{apart}{end}")

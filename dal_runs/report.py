@@ -10,8 +10,10 @@ from tqdm import tqdm
 
 import dal
 from dal_runs import gains
-from dal_runs.folders import Run, method_name, read_rows
+from dal_runs.folders import Run, read_rows
+from dal_runs.names import Method, baseline_of, method_name, named
 from dal_runs.settings import RunSettings, configure, traits, unlike_preset
+from dal_runs.tested import ending_alike, on_sample
 from dal_text import tables
 
 
@@ -33,6 +35,8 @@ def corpus_line(corpus: dal.Corpus, s: RunSettings) -> str:
 def round_line(row: dal.Row, name: str) -> str:
     line = f"{name}  round {row['round']:3}  labels {row['labels']:5}  "
     line += "diverged" if row.get("diverged") else f"accuracy {row['accuracy']:.4f}"
+    if "sample" in row:
+        line += f" on all {row['tested']:,} texts, {row['sample']['accuracy']:.4f} on the sample"
     if "majority" in row:
         line += f" (majority {row['majority']:.4f})  macro-F1 {row['macro_f1']:.4f}"
     if "lstm_accuracy" in row:
@@ -83,33 +87,35 @@ def method_names(planned: list[RunSettings]) -> dict[RunSettings, str]:
     return names
 
 
-def baseline_of(s: RunSettings, acq: str, methods: list[RunSettings]) -> RunSettings | None:
-    """The method of `acq` on the same learner that has most of the traits of `s`, and no others."""
+def baseline_among(planned: list[RunSettings], s: RunSettings, acq: str) -> RunSettings | None:
+    """The baseline of `s` among the methods on its own learner."""
 
     def learner(s: RunSettings) -> object:  # a function's name tells none apart: every `partial` has the same
         return id(s.own["learner"]) if s.learner.startswith("own:") else s.learner
 
-    fits = [m for m in methods if m.acq == acq and learner(m) == learner(s) and {*traits(m)} <= {*traits(s)}]
-    return max(fits, key=lambda m: len(traits(m)), default=None)
+    peers = {named(other, traits(other)): other for other in planned if learner(other) == learner(s)}
+    baseline = baseline_of(named(s, traits(s)), Method(acq), peers)
+    return peers[baseline] if baseline else None
 
 
 def summary(runs: list[Run]) -> str:
     """A table of the methods, with each one's gains over random and over cover on the same learner.
 
-    "Over the curve" is the mean accuracy of the rounds that all runs of that start set and Q have.
+    "Over the curve" is the mean accuracy of the rounds that all runs of that start set and Q have, on the
+    texts that every round is tested on.
     """
     last_rows: dict[RunSettings, list[dal.Row]] = defaultdict(list)
     curve_means: dict[RunSettings, dict[int, float]] = defaultdict(dict)
-    for s, _, rows in runs:
+    for s, _, rows in ending_alike(runs):
         shared = min(len(other) for o, _, other in runs if (o.init, o.query) == (s.init, s.query))
         last_rows[without_seed(s)].append(rows[-1])
-        curve_means[without_seed(s)][s.seed] = fmean(row["accuracy"] for row in rows[:shared])
+        curve_means[without_seed(s)][s.seed] = fmean(on_sample(row)["accuracy"] for row in rows[:shared])
     names = method_names([run.settings for run in runs])
-    shown = [acq for acq in ("random", "cover") if any(s.acq == acq for s in names)]
+    shown = [acq for acq in ("random", "cover") if any(s.acq == acq and not s.find for s in names)]
 
     def gain(s: RunSettings, acq: str) -> str:
-        baseline = baseline_of(s, acq, list(names))
-        if baseline is None or s.acq in ("random", acq) or (acq == "cover" and not s.shortlists):
+        baseline = baseline_among(list(names), s, acq)
+        if baseline is None or (acq == "cover" and not s.shortlists):
             return ""
         return gains.format_gain(gains.paired(curve_means[s], curve_means[baseline]))
 
@@ -128,6 +134,8 @@ def summary(runs: list[Run]) -> str:
         lines.append("cover chooses like the others, but with no score: the gain over it is the score's own.")
     if len({s for s in names if s.acq == "random"}) > 1:
         lines.append("A method's gain is over the baseline that has its settings.")
+    if any("sample" in row for rows in last_rows.values() for row in rows):
+        lines.append("Means over the curve, and gains, are on the sample that every round is tested on.")
     if seeds > 1:
         lines.append("± is the standard deviation over seeds. Gains are paired by seed, with 95% intervals.")
     return "\n".join([*lines, f"Run folders are in {runs[0].settings.out}"])

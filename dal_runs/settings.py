@@ -66,7 +66,8 @@ def without_effect(s: RunSettings) -> set[str]:
         "ceal_delta ceal_decay": s.loop != "ceal",
         "later_share": s.loop not in ("continuous", "head"),
         "refresh": s.loop != "head",
-        "shortlist warm_up": not s.scores_each,
+        "shortlist": not s.scores_each,
+        "warm_up": not s.shortlists,
         "pool_sample": s.acq == "random" and s.loop != "ceal" and not s.encoder and not s.find,
         "steps": s.epochs,
         "window": not s.linear,
@@ -74,12 +75,11 @@ def without_effect(s: RunSettings) -> set[str]:
     return {name for names in idle if idle[names] and s.learner == "lstm" for name in names.split()}
 
 
-def traits(s: RunSettings) -> list[str]:
+def traits(s: RunSettings) -> Values:
     """What sets a run apart from the others of its command, beside its acquisition and learner."""
-    names = [name for name in ("loop", "posterior", *s.varied) if name not in without_effect(s)]
-    choices = [getattr(s, name) for name in ("loop", "posterior") if name in names]
-    values = [f"{name}={getattr(s, name)}" for name in names if name not in ALWAYS_SHOWN]
-    return [choice for choice in choices if choice not in ("retrain", "dropout")] + values
+    names = [name for name in ("loop", "posterior") if getattr(s, name) != getattr(RunSettings, name)]
+    names += [name for name in s.varied if name not in ALWAYS_SHOWN]
+    return {name: getattr(s, name) for name in names if name not in without_effect(s)}
 
 
 def unlike_preset(shared: Values, usual: RunSettings) -> list[str]:

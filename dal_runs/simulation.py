@@ -9,6 +9,7 @@ from dal import Labels, Learner, Round, Row, Study, Values, require, teach
 from dal_runs.folders import Run, write_rows
 from dal_runs.protocols import Stability, oracle_of, round_zero, without_untrained
 from dal_runs.settings import RunSettings
+from dal_runs.tested import on_sample, with_sample
 from dal_text.files.spelling import class_name
 from dal_text.method import method_of, restore
 from dal_text.selections import Scores
@@ -87,10 +88,10 @@ def simulation(run: Run, study: StorableStudy) -> Iterator[Row]:
     learner, select = method_of(study, s, scores)
     selection = RecordedSelection(select, scores, study.task, s)
     last = resume(run, study, learner, stored) if stored else None
-    del rows[notes["round"] + 1 :]
+    rows[:] = map(on_sample, rows[: notes["round"] + 1])  # none of them is the last any more
 
     def add(row: Row, done: Round) -> None:
-        row |= stability.row() | selection.record
+        row = with_sample(row, done, study, s) | stability.row() | selection.record
         if s.label_noise:
             row["wrong_labels"] = sum(label != study.corpus.labels[at] for at, label in done.labels.items())
         rows.append(row | finds(done, study, s))

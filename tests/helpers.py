@@ -93,7 +93,7 @@ def stored(out):
 
 def without_records(runs, *others):
     """The runs without what a lone dal.py does not record, and without the keys `others`."""
-    records = {"scores", "predicted", "least_uncertainty", *others}
+    records = {"scores", "predicted", "least_uncertainty", "sample", *others}
     return {
         name: [{key: row[key] for key in row.keys() - records} for row in rows] for name, rows in runs.items()
     }

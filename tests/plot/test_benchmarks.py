@@ -7,6 +7,8 @@ from matplotlib.colors import to_hex
 from plotting import lines_of, plotted
 
 from dal_plot.benchmarks import OURS, THEIRS, draw_bench, read_bench
+from dal_text import disk
+from dal_text.tables import escape_markdown
 
 
 def test_the_benchmarks_figure_gives_dal_a_colour_and_draws_sweeps_as_curves():
@@ -22,10 +24,37 @@ def test_the_benchmarks_figure_gives_dal_a_colour_and_draws_sweeps_as_curves():
     results += [result(f"texts={n},passes=4", dict(texts=n, passes=4), n) for n in (100, 1, 10)]
     about = dict(processor="a CPU", hardware="x86", precision="float32", versions=dict(dal="9"), failed={})
     Path("A.json").write_text(json.dumps(about | dict(results=results)))
-    bars, curves = draw_bench([read_bench(Path("A.json"))]).axes
+    bars, curves = draw_bench([read_bench(Path("A.json"), "A")]).axes
     assert [to_hex(bar.get_facecolor()) for bar in bars.patches] == [THEIRS, OURS]
     assert lines_of(curves) == {"nn.LSTM": {1: 1, 10: 10, 100: 100}, "dal, torch": {1: 3, 10: 30, 100: 300}}
     assert curves.get_xlabel() == "texts, at passes=4"
+
+
+def test_every_case_of_a_sweep_has_its_own_look_and_files_of_one_name_are_told_apart(capsys, monkeypatch):
+    def result(point, names):
+        timing = dict(seconds=[1], median=1, ratio=1, words_per_second=5)
+        cases = [timing | dict(case=name, role="ours") for name in names]
+        return dict(
+            title="{}={}".format(*next(iter(point.items()))),
+            point=point,
+            texts=9,
+            passes=2,
+            units=8,
+            cases=cases,
+        )
+
+    results = [result(dict(texts=n), ["new", "newer", "newest"]) for n in (1, 10)]
+    results += [result(dict(units=n), ["newest"]) for n in (1, 10)]
+    about = dict(processor="a CPU", hardware="x86", precision="float32", versions=dict(dal="9"), failed={})
+    for folder in "ab":
+        disk.write(Path(folder, "x.json"), json.dumps(about | dict(results=results)))
+    figure = draw_bench([read_bench(Path("a/x.json"), "x")])
+    by_texts, by_units = ([line.get_color() for line in axes.lines] for axes in figure.axes)
+    assert len(set(by_texts)) == 3 and by_units == by_texts[2:]
+    (legend,) = figure.subfigs[1].legends
+    assert [text.get_text() for text in legend.texts] == ["new", "newer", "newest"]
+    monkeypatch.setattr("dal_plot.benchmarks.save", lambda *arguments: None)
+    assert f"B is {escape_markdown(str(Path('b/x.json')))}: " in plotted(capsys, "a/x.json", "b/x.json").out
 
 
 def test_benchmarks_of_two_releases_are_compared(capsys):
@@ -51,5 +80,5 @@ def test_benchmarks_of_two_releases_are_compared(capsys):
         assert part in output
     assert "\x1b" not in output
     assert Path("figures/bench.png").exists()
-    main, _ = draw_bench([read_bench(Path(name)) for name in ("A.json", "B.json")]).axes
+    main, _ = draw_bench([read_bench(Path(name), name) for name in ("A.json", "B.json")]).axes
     assert [bar.get_width() for bar in main.patches] == [1000, 1500, 4000, 6000]

@@ -14,7 +14,8 @@ import dal
 import plot
 from dal_plot.curves_csv import read_table, write_table
 from dal_plot.panels import names_of
-from dal_plot.points import Key, Method, Point
+from dal_plot.points import Key, Point
+from dal_runs.names import Method
 from dal_runs.planning import THESIS_METHODS
 from dal_runs.settings import NEUTRAL
 from helpers import refusal, run, write_tickets
@@ -86,7 +87,7 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
     run(acq="bald", loop="ceal", rounds=1, **common)
     assert dal.main(["train", "--dataset", name, "--vectors", "none", "--units", "8", "--out", "all"]) == 0
     first = plotted(capsys, common["out"], "all", "--out", "to\x1b", "--pdf")
-    assert "| bald loop=ceal | 1 |" in first.out
+    assert "| bald, ceal | 1 |" in first.out
     assert "| all labels (" in first.out
     assert "text queried for round" in first.out
     assert "\x1b" not in first.out + first.err
@@ -101,7 +102,7 @@ def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_tabl
     assert first.out.startswith(plotted(capsys, "to\x1b/curves.csv", "--out", "again").out)
     assert Path("again/curves.png").read_bytes() == Path("to\x1b/curves.png").read_bytes()
     assert "no finished round" in refusal(capsys, ["again"], plot.main)
-    assert " bald loop=ceal," in refusal(capsys, ["to\x1b/curves.csv", "--against", "ceal"], plot.main)
+    assert " bald, ceal;" in refusal(capsys, ["to\x1b/curves.csv", "--against", "ceal"], plot.main)
 
 
 def test_queried_texts_are_listed_as_they_were_written_with_score_and_predicted_class(capsys, monkeypatch):
@@ -139,12 +140,12 @@ def test_a_table_of_release_0_2_is_read_and_kept_apart_from_run_folders(capsys, 
     for method, accuracy in {"random": 0.6, "random loop=head": 0.7, "bald loop=head": 0.75}.items():
         lines.append(f"subj,fast,test,{method},0,10,{accuracy},0.1")
     Path("old.csv").write_text("\r\n".join(lines), "utf-8-sig", newline="")
-    gain = table(plotted(capsys, "old.csv").out)["bald loop=head"]["gain over random"]
-    assert gain == "+0.0500 (one seed) over random loop=head"
+    gain = table(plotted(capsys, "old.csv").out)["bald, head"]["gain over random"]
+    assert gain == "+0.0500 (one seed) over random, head"
     forge({10: 0.9}, config=dict(scores=""))
     rows = table(plotted(capsys, "old.csv", "runs").out)
     assert rows["random"]["at 10"] == "0.600"
-    assert [row["at 10"] for name, row in rows.items() if name.startswith("random corpus=c0ffee")] == [
+    assert [row["at 10"] for name, row in rows.items() if name.startswith("random, corpus=c0ffee")] == [
         "0.900"
     ]
 
@@ -160,14 +161,20 @@ def test_a_method_is_named_by_what_can_change_its_results():
     forge({10: 0.5}, acq="bald", units=8, vectors="none")
     forge({10: 0.5}, acq="bald", units=8, config=dict(acq="new", loop="newer", newest=[1]))
     forge({10: 0.5}, config=dict(preset="unheard of", split="held back"))
-    assert methods() == {"random", "bald", "bald warm_up=0", "bald vectors=none", "new loop=newer newest=[1]"}
+    assert methods() == {
+        "random",
+        "bald, warm_up=20, vectors=glove",
+        "bald, warm_up=0, vectors=glove",
+        "bald, warm_up=20, vectors=none",
+        "new, newer, newest=[1]",
+    }
 
 
 def test_a_random_start_set_is_one_method_in_any_precision_of_the_passes():
     for seed, precision in enumerate(["float32", "bfloat16"]):
         forge({210: 0.8}, seed, init=210, rounds=0, precision=precision)
         forge({10: 0.5, 110: 0.8}, seed, acq="bald", precision=precision)
-    assert methods() == {"random", "bald precision=float32", "bald precision=bfloat16"}
+    assert methods() == {"random", "bald, precision=float32", "bald, precision=bfloat16"}
 
 
 def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
@@ -179,12 +186,10 @@ def test_edited_code_is_another_method_and_is_never_run(capsys, figures):
     for scores in ("444444", "555555"):
         forge({10: 0.8}, acq="bald", config=dict(scores=scores))
     rows = table(plotted(capsys, "runs").out)
-    own = {f"{name} learner=mine.py:fit" for name in ("random code=111111", "random code=222222")}
-    margin = "margin code=222222 learner=mine.py:fit"
-    assert set(rows) == own | {margin, "mine.py:score", "bald scores=444444", "bald scores=555555"}
-    assert (
-        rows[margin]["gain over random"] == "+0.1000 (one seed) over random code=222222 learner=mine.py:fit"
-    )
+    own = {f"{name} on mine.py:fit" for name in ("random, code=111111", "random, code=222222")}
+    margin = "margin, code=222222 on mine.py:fit"
+    assert set(rows) == own | {margin, "mine.py:score", "bald, scores=444444", "bald, scores=555555"}
+    assert rows[margin]["gain over random"] == "+0.1000 (one seed) over random, code=222222 on mine.py:fit"
 
 
 @pytest.mark.parametrize(
@@ -196,9 +201,9 @@ def test_no_mean_or_gain_over_random_mixes_two_codes(capsys, figures, other, nam
     forge({10: 0.8}, acq="bald", config=other)
     out = plotted(capsys, "runs").out
     assert {method: (row["at 10"], row["gain over random"][:7]) for method, row in table(out).items()} == {
-        "random source=aaaaaa": ("0.500", ""),
-        "bald source=aaaaaa": ("0.600", "+0.1000"),
-        f"bald source={name}": ("0.800", ""),
+        "random, source=aaaaaa": ("0.500", ""),
+        "bald, source=aaaaaa": ("0.600", "+0.1000"),
+        f"bald, source={name}": ("0.800", ""),
     }
     assert table(plotted(capsys, "figures/curves.csv").out) == table(out)
 
@@ -260,13 +265,13 @@ def test_one_panel_holds_the_authors_points_a_replica_and_both_presets(capsys, f
     forge({10: 0.5, 210: 0.8, 510: 0.85}, acq="bald", **replica)
     forge({10: 0.6, 510: 0.9}, acq="bald")
     rows = table(plotted(capsys, "runs", "--together", "--author").out)
-    name = "learner=author.py:recipe preset=thesis"
-    assert rows[f"bald {name}"]["gain over random"] == f"+0.0300 (one seed) over random {name}"
-    assert rows["bald preset=fast"]["gain over random"] == ""
+    name = "preset=thesis on author.py:recipe"
+    assert rows[f"bald, {name}"]["gain over random"] == f"+0.0300 (one seed) over random, {name}"
+    assert rows["bald, preset=fast"]["gain over random"] == ""
     assert lines_of(figures["curves"].axes[0]) == {
-        f"random {name} (n = 1)": {210: 0.78, 510: 0.81},
-        f"bald {name} (n = 1)": {10: 0.5, 210: 0.8, 510: 0.85},
-        "bald preset=fast (n = 1)": {10: 0.6, 510: 0.9},
+        f"random, {name} (n = 1)": {210: 0.78, 510: 0.81},
+        f"bald, {name} (n = 1)": {10: 0.5, 210: 0.8, 510: 0.85},
+        "bald, preset=fast (n = 1)": {10: 0.6, 510: 0.9},
         "Moura 2018 (n = 3), where in view": {},
     }
     axes = figures["curves"].axes[0]
@@ -280,7 +285,7 @@ def test_methods_can_be_chosen_and_renamed_and_the_figure_titled_and_limited(cap
     forge({10: 0.1, 20: 0.6, 30: 0.7})
     forge({10: 0.1, 20: 0.7, 30: 0.8}, acq="bald", loop="ceal")
     forge({10: 0.1}, acq="margin")
-    shown = ["--show", "bald loop=ceal", "CEAL $", "--show", "random", "Chance"]
+    shown = ["--show", "bald, ceal", "CEAL $", "--show", "random", "Chance"]
     rows = table(plotted(capsys, "runs", *shown, "--title", "A $title", "--xlim", 15, 35).out)
     assert list(rows) == [r"CEAL \$", "Chance"]
     assert "gain over Chance" in rows["Chance"]
@@ -290,11 +295,11 @@ def test_methods_can_be_chosen_and_renamed_and_the_figure_titled_and_limited(cap
     assert axes.get_xlim() == (15, 35) and axes.get_ylim()[0] > 0.5
     plotted(capsys, "runs", "--ylim", 0, 1)
     assert figures["curves"].axes[0].get_ylim() == (0, 1)
-    assert "bald loop=ceal, margin, random" in refusal(capsys, ["runs", "--show", "ceal"], plot.main)
+    assert "bald, ceal; margin; random" in refusal(capsys, ["runs", "--show", "ceal"], plot.main)
     assert "of its own" in refusal(capsys, ["runs", "--show", "random", "margin"], plot.main)
     forge({10: 0.1, 20: 0.5, 30: 0.5}, loop="ceal")
-    rows = table(plotted(capsys, "runs", "--show", "bald loop=ceal").out)
-    assert rows["bald loop=ceal"]["gain over random"] == "+0.1667 (one seed) over random loop=ceal"
+    rows = table(plotted(capsys, "runs", "--show", "bald, ceal").out)
+    assert rows["bald, ceal"]["gain over random"] == "+0.1667 (one seed) over random, ceal"
     assert "higher" in refusal(capsys, ["runs", "--ylim", 1, "nan"], plot.main)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import dal
 from dal_runs import command
-from dal_runs.folders import method_name
+from dal_runs.names import method_name
 from dal_runs.planning import plan
 from dal_runs.settings import without_effect
 from helpers import SMALL, flags, refusal, run, stored, tiny
