@@ -15,11 +15,11 @@ from dal_plot.drawing import draw_band, legend_below, shift_of, styles
 from dal_plot.output import Captioned, as_csv, output_path, save, show_table
 from dal_plot.panels import Names, Panel, readings_of, shown
 from dal_plot.points import ANY, Key, title, value_of
-from dal_plot.stored_runs import StoredRun
-from dal_runs.data import load_corpus
+from dal_plot.stored_runs import StoredRun, seen_by
 from dal_runs.gains import deviation
 from dal_runs.names import Method
 from dal_text import disk
+from dal_text.files.spelling import class_name
 
 Legend = dict[Method, str]  # what each method is called
 
@@ -43,7 +43,7 @@ def draw_selection(
 
     def wrong_share(row: dal.Row) -> float:
         pairs = zip(row["queried"], row.get("predicted", []), strict=False)
-        wrong = [corpus.labels[at] != predicted for at, predicted in pairs if predicted]
+        wrong = [class_name(corpus.labels[at]) != class_name(guess) for at, guess in pairs if guess]
         return sum(wrong) / len(wrong) if wrong else math.nan
 
     figure = Figure((15, 4 + 0.18 * len(runs)), layout="constrained")
@@ -129,14 +129,6 @@ def write_queries(
                 for id_, cells in zip(row["queried"], queries_of(row, corpus, texts, 100), strict=True):
                     lines.append([*about, str(id_), *cells])
     disk.write(path, as_csv(Captioned(path.stem, "", lines, "")))
-
-
-def seen_by(runs: list[StoredRun]) -> tuple[dal.Corpus, list[str]]:
-    """The runs' corpus, and its strings."""
-    corpus, texts = load_corpus(runs[0].settings, raw=True)
-    same = {run.corpus for run in runs} == {dal.digest(*corpus)}
-    dal.require(same, f"the texts of {runs[0].key.dataset} are not those that all these runs saw")
-    return corpus, texts
 
 
 def as_shown(run: StoredRun, panels: dict[Key, Panel], args: argparse.Namespace) -> str | None:

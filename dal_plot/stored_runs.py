@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import dal
 from dal_plot.points import ANY, Key, Point, metrics_of, preset_of
+from dal_runs.data import load_corpus
 from dal_runs.folders import read_config, read_rows
 from dal_runs.names import Method, named
 from dal_runs.settings import RunSettings, departures, without_effect
 from dal_runs.tested import on_sample
+from dal_text.files.spelling import class_name
 
 
 class StoredRun(NamedTuple):
@@ -71,6 +73,15 @@ def read_runs(folders: list[Path]) -> list[StoredRun]:
             if not trial:
                 runs.append(StoredRun(key, recipe_of(key, s, config), s, config["corpus"], rows, folder))
     return runs
+
+
+def seen_by(runs: list[StoredRun]) -> tuple[dal.Corpus, list[str]]:
+    """The runs' corpus, and its strings. Up to format 5, a run's digest is of its classes in lower case."""
+    corpus, texts = load_corpus(runs[0].settings, raw=True)
+    lower_case = corpus._replace(labels=list(map(class_name, corpus.labels)))
+    same = {run.corpus for run in runs} <= {dal.digest(*corpus), dal.digest(*lower_case)}
+    dal.require(same, f"the texts of {runs[0].key.dataset} are not those that all these runs saw")
+    return corpus, texts
 
 
 def points_of(run: StoredRun) -> list[Point]:

@@ -14,8 +14,7 @@ from dal_plot.means import by_labels, by_setting
 from dal_plot.output import Captioned, save, show_table
 from dal_plot.panels import Panel, chosen_panels, shown
 from dal_plot.points import ANY, Key, Point, metrics_of, title
-from dal_plot.selection import seen_by
-from dal_plot.stored_runs import StoredRun
+from dal_plot.stored_runs import StoredRun, seen_by
 from dal_runs import uncertainty
 from dal_runs.gains import format_mean
 from dal_runs.names import Method

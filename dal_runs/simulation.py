@@ -43,7 +43,7 @@ def finds(done: Round, study: Study, s: RunSettings) -> Row:
     if not s.find:
         return {}
     name = class_name(s.find)
-    wanted = [at for at in study.task.pool if study.corpus.labels[at].lower() == name]
+    wanted = [at for at in study.task.pool if class_name(study.corpus.labels[at]) == name]
     found = sum(at in done.labels for at in wanted)
     return dict(found=found, found_share=round(found / len(wanted), 4))
 

@@ -10,6 +10,7 @@ from torch import Tensor
 import dal
 from dal_runs.settings import RunSettings
 from dal_text.classifier import Classifier
+from dal_text.files.spelling import class_name
 from dal_text.files.table import Table
 from dal_text.study import splitter
 
@@ -58,6 +59,8 @@ def measured(
     """For each score and T: accuracy, calibration error and AUROCs, on held-out `examples`."""
     model = Classifier.load(folder)
     texts, truth = map(list, zip(*examples[:MOST_TEXTS], strict=True))
+    spelling = {class_name(name): name for name in model.classes}
+    truth = [spelling[class_name(label)] for label in truth]
     truth_N = torch.tensor([model.classes.index(label) for label in truth])
     others = {}
     for name, candidates in foreign.items():

@@ -14,7 +14,7 @@ from dal_runs.names import method_name
 from dal_runs.planning import plan
 from dal_runs.settings import OF_THE_METHOD, RunSettings, without_effect
 from dal_text import disk
-from helpers import SMALL, run
+from helpers import SMALL, run, write_tickets
 
 
 def twin(probs):
@@ -133,6 +133,25 @@ def test_show_chooses_and_renames_what_was_selected_too(capsys, monkeypatch):
         assert set(table(out, out.count("### ") - 1)) == {name, "random"}
         with open("figures/queries-demo-fast-test.csv", encoding="utf-8-sig", newline="") as file:
             assert {line["method"] for line in csv.DictReader(file)} == {name, "random"}
+
+
+def test_a_run_that_stored_its_classes_in_lower_case_gets_the_same_reports(capsys, monkeypatch):
+    drawn = []
+    for program in ("curves", "selection", "uncertainty"):
+        monkeypatch.setattr(f"dal_plot.{program}.save", lambda figure, *rest: drawn.append(figure))
+    monkeypatch.setattr("dal_plot.uncertainty.draw_curves", lambda *arguments: None)
+    write_tickets(200, lambda n, c: c)
+    dal.simulate(**SMALL | dict(dataset="tickets.csv", vectors="none", rounds=1))
+
+    def reports():
+        plotted(capsys, "runs")
+        wrong = lines_of(drawn[-1].axes[2])["margin"]
+        return wrong, plotted(capsys, "runs", "--uncertainty", "--passes", 2).out
+
+    before = reports()
+    write_tickets(200, lambda n, c: c.upper())
+    assert reports() == before
+    assert before[0][25] < 1
 
 
 def test_foreign_files_of_one_name_are_both_measured(capsys, monkeypatch):
