@@ -1,17 +1,14 @@
-"""The records of one or more files as one table, with a row and a key for each paper."""
+"""The records of one or more files as one table, with a row for each paper."""
 
-import json
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TypeVar
 
-from dal import digest, require
-from dal_text.files.citation import SHORT_TITLE, Citation, Groups
+from dal import require
+from dal_text.files.identities import Identities
 from dal_text.files.paper import COLUMNS, Paper, joined
 from dal_text.files.source import Column, Hint, Row, Source, Wanted, agreed, placed
-from dal_text.files.spelling import class_name, counted, tidy
+from dal_text.files.spelling import class_name, counted
 from dal_text.files.tagged import Fields, records
 
 DECISION = "dal_label:"  # a keyword that starts so holds a person's label
@@ -20,7 +17,6 @@ TOOLS = re.compile(r"ASReview_(?:relevant|irrelevant|not_seen)|RAYYAN-INCLUSION:
 VERDICT = re.compile(r'(?:ASReview_|=>\s*")(\w+)')
 VERDICTS = dict(relevant="include", irrelevant="exclude", not_seen="", included="include", excluded="exclude")
 Records = dict[Path, list[Paper]]
-Name = TypeVar("Name")
 
 
 def tagged_papers(path: Path, encoding: str, column: Column) -> Iterator[Paper]:
@@ -83,92 +79,3 @@ class Papers(Source):
         for number, copies in enumerate(self.copies, 1):
             labels = {at: cell for copy in copies for at, cell in placed(copy.where, copy.labels).items()}
             yield number, [*map(joined(copies).cell, COLUMNS), agreed(labels)]
-
-
-class Identities:
-    """Each paper's key, under which a folder stores its answers.
-
-    The key is the text that the paper had when the folder first met it. The folder keeps the citation of that
-    record, by which the paper is known again among other files, or with another abstract.
-    `known` has a folder's keys, each with its stored citation, or with "" if only that text is known.
-    """
-
-    def __init__(self, papers: list[Paper], columns: Sequence[str], known: Mapping[str, str]) -> None:
-        self.columns = columns
-        self.groups = Groups(paper.citation for paper in papers)
-        self.records: dict[int, list[Paper]] = defaultdict(list)  # by group, in the files' order
-        for paper in papers:
-            self.records[self.groups.numbers[paper.citation]].append(paper)
-        self.keys: dict[int, str] = {}
-        self.copies: dict[str, list[Paper]] = {}  # by key; the one that is shown is first
-        self.texts: dict[str, str] = {}
-        self.aliases: dict[str, str] = {}
-        self.citations = {key: stored for key, stored in known.items() if stored}
-        found = self.recognise(known)
-        for number, copies in self.records.items():
-            self.add(number, copies, found[number], known)
-
-    def add(self, number: int, copies: list[Paper], keys: list[str], known: Mapping[str, str]) -> None:
-        copies.sort(key=lambda paper: (not paper.cell("abstract"), paper.text(self.columns) not in keys[:1]))
-        text = joined(copies).text(self.columns)
-        if not text:
-            return
-        stored = json.dumps(copies[0].citation)
-        is_taken = text in known or text in self.texts
-        key, *others = keys or [f"{text} #{digest(stored)[:12]}" if is_taken else text]
-        self.keys[number] = key
-        self.copies[key] = copies
-        self.texts[key] = text
-        self.aliases |= dict.fromkeys(others, key)
-        for name in (key, *others):
-            self.citations.setdefault(name, stored)
-
-    def key(self, paper: Paper) -> str:
-        """Empty for a record without a text."""
-        return self.keys.get(self.groups.numbers.get(paper.citation, -1), "")
-
-    def recognise(self, known: Mapping[str, str]) -> dict[int, list[str]]:
-        """The known keys of each group."""
-        cited = {key: Citation(*json.loads(stored)) for key, stored in known.items() if stored}
-        numbers = {key: self.groups.find(citation) for key, citation in cited.items()}
-        by_text = self.by_former_text() if len(cited) < len(known) else {}
-        numbers |= {key: by_text.get(key) for key in known if key not in cited}
-        pairs = ((c, n) for c, n in self.groups.numbers.items() if self.groups.clues(c).abstract_words)
-        whole = unambiguous(((c.title, c.abstract), number) for c, number in pairs)
-        for key, citation in cited.items():
-            if numbers[key] is None:  # its DOI or its pages may have been corrected
-                numbers[key] = whole.get((citation.title, citation.abstract))
-        rewritten = self.by_all_but_abstract(self.records.keys() - numbers.values())
-        found = defaultdict(list)
-        for key in known:
-            number = numbers[key]
-            if number is None and key in cited:
-                number = rewritten.get(cited[key]._replace(abstract=""))
-            if number is not None:
-                found[number].append(key)
-        return found
-
-    def by_all_but_abstract(self, numbers: set[int]) -> dict[Citation, int]:
-        """These groups by their other cells, if those can tell a paper whose abstract has been rewritten."""
-        pairs = ((c, n) for c, n in self.groups.numbers.items() if n in numbers)
-        clues = self.groups.clues
-        telling = ((c, n) for c, n in pairs if c.authors or c.doi or len(clues(c).title_words) >= SHORT_TITLE)
-        return unambiguous((citation._replace(abstract=""), number) for citation, number in telling)
-
-    def by_former_text(self) -> dict[str, int]:
-        """The groups by what dal 0.4 took for their texts. It showed the first of namesakes, kept "[No
-        abstract available]", and missed some columns of abstracts."""
-        papers = [(paper, number) for number, copies in self.records.items() for paper in copies]
-        found = unambiguous((paper.text(["title"]), number) for paper, number in papers)
-        for paper, number in reversed(papers):
-            found[paper.text(self.columns)] = number
-        for paper, number in reversed(papers):
-            found[tidy(" ".join(map(paper.written, self.columns)))] = number
-        return found
-
-
-def unambiguous(pairs: Iterable[tuple[Name, int]]) -> dict[Name, int]:
-    numbers = defaultdict(set)
-    for name, number in pairs:
-        numbers[name].add(number)
-    return {name: found.pop() for name, found in numbers.items() if len(found) == 1}

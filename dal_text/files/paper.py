@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from dal_text.files.citation import Citation
+from dal_text.files.citation import Citation, without_placeholder
 from dal_text.files.columns import ABSTRACTS, DOIS, TITLES, position
 from dal_text.files.spelling import tidy
 from dal_text.files.tagged import Fields
@@ -52,7 +52,7 @@ class Paper:
         return (" " if column in ("title", "abstract") else "; ").join(dict.fromkeys(values))
 
     def cell(self, column: str) -> str:
-        cell = self.written(column)
+        cell = without_placeholder(self.written(column))
         if column == "year":
             return "".join(re.findall(r"\d{4}", cell)[:1])
         if column == "doi" and not self.fields.keys() & {"DO", "DI"}:  # L3 holds other links too
@@ -72,6 +72,9 @@ def joined(copies: list[Paper]) -> Paper:
     paper = Paper(copies[0].where, dict(copies[0].fields), [])
     for other in copies[1:]:
         filled = {tag for column, tags in TAGS.items() if paper.cell(column) for tag in tags}
+        paper.fields = {
+            tag: cells for tag, cells in paper.fields.items() if without_placeholder(" ".join(cells))
+        }
         for tag, values in other.fields.items():
             if tag in POOLED:
                 paper.fields[tag] = list(dict.fromkeys(paper.fields.get(tag, []) + values))

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source, spelling, tagged
-from dal_text.files.bibliography import Identities, Papers, tagged_papers
+from dal_text.files.bibliography import Papers, tagged_papers
 from dal_text.files.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns, position
 from dal_text.files.contents import Contents, Copy, Counts, Record, RowLabels, sole
 from dal_text.files.delimited import BY_NUMBER, Delimited, ShortRows
 from dal_text.files.header import SAMPLE, as_number, filled, survey_rows
+from dal_text.files.identities import Identities
 from dal_text.files.json_objects import Objects, judged, submitted
 from dal_text.files.opening import WORKBOOKS, as_columns, as_encodings, as_paths, open_source
 from dal_text.files.paper import Paper, fields_of, joined, positions

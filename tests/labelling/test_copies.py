@@ -1,9 +1,11 @@
 """Which records are one paper, and how a paper keeps its key."""
 
 import csv
+import difflib
 import io
 import itertools
 import os
+import random
 import zipfile
 from collections import defaultdict
 from pathlib import Path
@@ -51,6 +53,11 @@ ONE = [
     (dict(TI=LONG, AB=KEPT, VL="56", SP="S12"), dict(TI=LONG, AB=KEPT, VL="1", SP="S12")),
     (dict(TI="Bees", AU="Keller, A."), dict(TI="Bees", AU="Ann Keller")),
     (dict(TI=LONG, DO="10.1000/1(2)3 [ 41:A]"), dict(TI=LONG, DO="10.1000/1(2)3[41:a]")),
+    (dict(TI=LONG, DO=DOI, PY="2019", SP="1-9"), dict(TI=LONG, DO=DOI, PY="2022", VL="14", SP="311-9")),
+    (dict(TI=LONG, DO=DOI, AB=KEPT, VL="7", SP="e44"), dict(TI=LONG, DO=DOI, AB=KEPT, VL="8", SP="310")),
+    *((dict(TI=LONG, DO=DOI + gap + DOI), dict(TI=LONG, DO=DOI)) for gap in (" ", ", ", " https://doi.org/")),
+    *((dict(TI=LONG, AU=none), dict(TI=LONG, AU="Obi, A.")) for none in ("NA", "[No author name available]")),
+    (dict(TI=LONG, T2="NULL", AU="nan"), dict(TI=LONG, T2="Insects", AU="Obi, A.")),
 ]  # fmt: skip
 TWO = [
     (dict(TI=LONG, DO=DOI), dict(TI="Sleep loss in the fruit fly", DO=DOI)),
@@ -63,6 +70,8 @@ TWO = [
     (dict(TI=LONG, VL="40"), dict(TI=LONG, VL="7")),
     (dict(TI=LONG, VL="7", IS="1"), dict(TI=LONG, VL="7", IS="2")),
     (dict(TI=LONG, AU="Li, A."), dict(TI=LONG, AU="Wu, A.")),
+    (dict(TI=LONG, AU="Na"), dict(TI=LONG, AU="Wu, A.")),
+    (dict(TI=LONG, DO=DOI, SP="1"), dict(TI="Sleep loss in the fruit fly", DO=DOI, VL="7", SP="9")),
     (dict(TI=LONG, AB=KEPT), dict(TI=LONG, AB=FEW)),
     (dict(TI=LONG, AB=f"{KEPT} {FEW} {LONG}"), dict(TI=LONG, AB=f"{KEPT} {FEW} {LONG}".replace("400", "12"))),
     (dict(TI=LONG, T2="Meeting Abstracts"), dict(TI=LONG, T2="Insects", DO=DOI)),
@@ -119,6 +128,63 @@ def test_a_paper_keeps_its_key_in_a_new_export(before, after):
     assert read([after], first.citations, ".csv").texts == {next(iter(first.texts)): f"{after['TI']} {KEPT}"}
 
 
+ABSTRACT = (
+    "We kept 400 bees awake for a week, then timed their dances and counted how many found the way back from "
+    "feeders that stood near or far."
+)
+ONLINE = dict(TI=LONG, AB=ABSTRACT, AU="Obi, B", PY="2020", T2="Journal of Insect Science", DO=DOI, SP="1-9")
+UPDATES = dict(
+    printed=dict(VL="14", IS="2", SP="311-319"),
+    year=dict(PY="2022"),
+    subtitle=dict(TI=f"{LONG}: a field trial"),
+    mended=dict(AB=ABSTRACT.replace("We kept", "Background: we held")),
+    rewritten=dict(AB=FEW),
+    authors=dict(AU="The Hive Study Group"),
+    journal=dict(T2="J Insect Sci"),
+    doi=dict(DO="10.1000/b"),
+    no_doi=dict(DO=""),
+)
+
+
+@pytest.mark.parametrize("start, expected", [
+    (ONLINE, [("rewritten", "doi"), ("doi", "rewritten")]),  # only a title is left: it may be another paper
+    (ONLINE | dict(VL="13", SP="40"), []),
+], ids=["online", "in print"])  # fmt: skip
+def test_a_paper_keeps_its_key_through_two_updates(start, expected):
+    first = read([start, dict(TI="Ants")])
+    lost = []
+    for one, other in itertools.permutations(UPDATES, 2):
+        updated = read([dict(TI="Ants"), start | UPDATES[one] | UPDATES[other]], first.citations)
+        if updated.texts.keys() != first.texts.keys():
+            lost.append((one, other))
+    assert lost == expected
+
+
+@pytest.mark.parametrize("old, new", [
+    (dict(TI=LONG, AB=FEW, T2="Meeting Abstracts"), dict(TI=LONG, AB=KEPT, T2="Insects")),
+    (dict(TI=LONG, AB=FEW, DO=DOI, VL="7", SP="S1"), dict(TI="Ants", AB=KEPT, DO=DOI, VL="7", SP="S1")),
+    (dict(TI="Editorial", T2="Bees", VL="3", SP="1"), dict(TI="Editorial", T2="Goats", VL="3", SP="1")),
+    (dict(TI=LONG, AB=KEPT, PY="2010"), dict(TI=LONG, AB=KEPT.replace("400", "12"), PY="2014")),
+], ids=["article", "supplement", "editorial", "final report"])  # fmt: skip
+def test_another_paper_in_its_place_does_not_inherit_a_key(old, new):
+    first = read([old])
+    assert read([new], first.citations).texts.keys().isdisjoint(first.texts)
+
+
+def test_a_merged_paper_has_the_cells_in_whose_place_a_copy_has_na():
+    both = table([dict(TI=LONG, AB=KEPT, AU="NA"), dict(TI=LONG, AU="Obi, A.")], ".csv")
+    assert [fields["AU"] for _, fields in both.papers()] == [["Obi, A."]]
+
+
+def test_the_papers_of_one_doi_are_told_apart_by_few_slow_comparisons(monkeypatch):
+    draw = random.Random(0)
+    titles = [" ".join("".join(draw.choices("abcdefghijklmnop", k=6)) for _ in range(12)) for _ in range(150)]
+    slow, ratio = [], difflib.SequenceMatcher.ratio
+    monkeypatch.setattr(difflib.SequenceMatcher, "ratio", lambda self: slow.append(1) or ratio(self))
+    assert len(read([dict(TI=title, DO=DOI) for title in titles]).texts) == 150
+    assert len(slow) < 150
+
+
 def test_an_article_does_not_inherit_the_key_of_a_meetings_abstract():
     meeting, article = dict(TI=LONG, AB=FEW), dict(TI=LONG, AB=KEPT)
     known = read([meeting, article]).citations
@@ -149,7 +215,7 @@ def test_a_key_stays_with_its_paper_whatever_the_files_become(exports):
             cells = dict(AB=f"We kept {n} hives.", AU="Obi, B", PY="2020", DO=f"10.1000/{n % 2}", VL="7")
             title = f"{LONG} {n % 2}"
             papers.append(
-                dict(TI=title.upper() if shouted else title, SP=n + 1) | {t: cells[t] for t in tags}
+                dict(TI=title.upper() if shouted else title, SP=n + 2) | {t: cells[t] for t in tags}
             )
         exported = table(papers, ".csv", known=known)
         known = exported.read().citations
@@ -159,7 +225,7 @@ def test_a_key_stays_with_its_paper_whatever_the_files_become(exports):
 
 
 WHEEL = Path(os.environ.get("BIB_DEDUPE", "bib_dedupe-0.6.0-py3-none-any.whl")).resolve()
-SETS = dict(cardiac=67, cytology_screening=16, diabetes=8, digital_work=16, haematology=24, neuroimaging=24)
+SETS = dict(cardiac=60, cytology_screening=16, diabetes=6, digital_work=16, haematology=24, neuroimaging=20)
 SETS |= dict(respiratory=39, stroke=3)
 
 
