@@ -15,6 +15,7 @@ from dal_label.store.sheets import series
 from dal_text import disk
 from dal_text.classifier import Classifier
 from dal_text.files.contents import Record
+from dal_text.files.header import filled
 from dal_text.files.spelling import class_name, counted
 from dal_text.files.table import Table
 from dal_text.files.tagged import Fields
@@ -61,8 +62,10 @@ class Labelled:
         is_plain = name == class_name(name) and name not in self._renamed_to
         return self.table.spellings.of(name) if is_plain else name
 
-    def _predicted(self, model: Classifier | None) -> Iterator[tuple[Record, list[str]]]:
-        for chunk in chunks(self.records):
+    def _predicted(
+        self, model: Classifier | None, records: Iterable[Record]
+    ) -> Iterator[tuple[Record, list[str]]]:
+        for chunk in chunks(records):
             for record, (name, *numbers) in zip(chunk, predicted_cells(model, chunk), strict=True):
                 yield record, [self._spelt(name), *numbers]
 
@@ -89,17 +92,18 @@ class Labelled:
 
     def rows(self, model: Classifier | None, answers: bool) -> Iterator[list[str]]:
         yield header(self.table, answers)
-        for record, cells in self._predicted(model):
+        for record, cells in self._predicted(model, self.records):
             yield [*record.cells, *cells, *(self.decisions(record, cells[0]) if answers else [])]
 
     def papers(self, model: Classifier | None) -> Iterator[tuple[Fields, dict[str, str]]]:
         """Each paper with the person's label or, where there is none, the model's class."""
         decided: dict[str, dict[str, str]] = {}
-        for record, cells in self._predicted(model):
+        records = [record for record in self.records if filled(record.cells)]
+        for record, cells in self._predicted(model, records):
             label, final = self.decisions(record, cells[0])
             if label or self.table.key(record) not in decided:
                 decided[self.table.key(record)] = {"label" if label else "predicted": final}
-        return ((fields, decided[key]) for key, fields in self.table.papers(self.records))
+        return ((fields, decided[key]) for key, fields in self.table.papers(records))
 
     def save(self, output: Path, model: Classifier | None, answers: bool) -> None:
         rows, ending, width = self.rows(model, answers), output.suffix.lower(), len(self.table.columns)
@@ -143,6 +147,8 @@ def check_output(output: Path, table: Table, log: Log) -> None:
     is_read = output.exists() and any(map(output.samefile, table.paths))
     is_own = output.resolve() in [*folder.places(log), log.path.resolve()]
     require(not (is_read or is_own), f"--output would overwrite your texts in {output}: give another name")
+    is_among = output.resolve().is_relative_to(table.path.resolve())
+    require(not is_among, f"--output {output} would lie among your texts: give a name outside {table.path}")
     in_folder = output.resolve().parent == log.path.resolve().parent
     sheet = in_folder and (series(output.name)[0] or log.sheets.get(output.name, {}).get("sha256"))
     require(not sheet, f"--output {output} is named like a sheet of answers: give another name")

@@ -32,7 +32,8 @@ class FileRows:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._stamps = self._stamps_now()
-        self.records = list(table)
+        table.refuse_too_many()
+        self.records = list(table.every_row())
         self._shown: dict[str, list[str]] = {}  # the cells that are shown for each key
         self.contents = table.read(lambda record: self._shown.update({table.key(record): record.cells}))
 
@@ -46,7 +47,8 @@ class FileRows:
         return Origin(title, list(filter(None, parts)), details)
 
     def _stamps_now(self) -> list[tuple[int, int]]:
-        return [(path.stat().st_mtime_ns, path.stat().st_size) for path in self.table.paths if path.exists()]
+        paths = [*self.table.paths, *self.table.path.glob("*/")]  # of a folder, only which files it has
+        return [(path.stat().st_mtime_ns, path.stat().st_size) for path in paths if path.exists()]
 
     def have_changed(self) -> bool:
         return self._stamps_now() != self._stamps

@@ -1,30 +1,67 @@
 """Loads the corpus of a command, named or from a file, and splits it."""
 
+import json
 import sys
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import dal
 from dal import CORPORA, Corpus, Examples, require
 from dal_runs.settings import RunSettings
+from dal_text import disk
 from dal_text.disk import cache_lock, cached
 from dal_text.files.contents import sole
+from dal_text.files.frame import is_frame
 from dal_text.files.spelling import Spellings
 from dal_text.files.table import Table
+from dal_text.settings import FileSettings
 from dal_text.study import StorableStudy, parse_examples, prepare, splitter
 
 LEAST_TEXTS = 20
 Studies = dict[RunSettings, StorableStudy]
 
 
-def labelled_table(path: str, s: RunSettings) -> tuple[Table, dict[str, str]]:
-    """A file with the class of each distinct text."""
+def open_table(given: Any, s: FileSettings) -> Table:
+    """A file or a frame, which must have a column of labels."""
     options: dal.Values = dict(worksheet=s.worksheet, header=s.header, blank=s.blank, classes=s.classes)
-    table = Table(path, s.text_column, s.label_column, s.encoding, **options)
+    table = Table(given, s.text_column, s.label_column, s.encoding, **options)
     if table.label_at is None:
         table.column(s.label_column)
+    return table
+
+
+def with_frames_stored(given: dal.Values) -> dal.Values:
+    """The settings with a file in `out` for each pandas frame, so that workers and plots can read it too."""
+    frames = {name: given[name] for name in ("dataset", "test_file") if is_frame(given.get(name))}
+    if not frames:
+        return given
+    names = [name for name in ("out", *FileSettings.__annotations__) if name in given and name not in frames]
+    s = FileSettings(**{name: RunSettings.checked(name, given[name]) for name in names})
+    return given | {name: stored_frame(frame, s) for name, frame in frames.items()}
+
+
+def stored_frame(frame: Any, s: FileSettings) -> str:
+    """Only the columns that are read are stored. The others stay, empty, so that each keeps its number."""
+    table = open_table(frame, s)
+    table.labels()  # so that a bad label is reported with its row in the frame
+    used = table.used_ats()
+    unique = len(set(table.columns)) == len(table.columns)
+    require(unique, "the frame has two columns of one name: rename all but one")
+    lines = []
+    for record in table.every_row():
+        cells = [cell if at in used else None for at, cell in enumerate(record.cells)]
+        lines.append(json.dumps(dict(zip(table.columns, cells, strict=True)), ensure_ascii=False) + "\n")
+    path = Path(s.out).expanduser().resolve() / f"frame-{dal.digest(*lines)[:8]}.jsonl"
+    disk.write(path, "".join(lines))
+    return str(path)
+
+
+def labelled_table(path: str, s: RunSettings) -> tuple[Table, dict[str, str]]:
+    """A file with the class of each distinct text."""
+    table = open_table(path, s)
     labels = table.labels()
     print(table.summary(), file=sys.stderr)
     return table, labels
@@ -35,8 +72,10 @@ def file_examples(s: RunSettings) -> Examples:
 
     Texts that differ only in letter case are one to the model, and must not fall on both sides of the split.
     """
-    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
-    require(Path(s.dataset).expanduser().is_file(), missing)
+    missing = (
+        f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file or folder: check the name"
+    )
+    require(Path(s.dataset).expanduser().exists(), missing)
     copies = defaultdict(list)
     for text, label in labelled_table(s.dataset, s)[1].items():
         copies[text.casefold()].append((text, label))

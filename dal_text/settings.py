@@ -23,7 +23,7 @@ CHOICES |= {seam: (*CHOICES[seam], "or your own as file.py:name") for seam in SE
 class FileSettings(dal.Experiment):
     """Reading your own files."""
 
-    dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or a file of labelled texts")
+    dataset: str = setting("demo", "demo (synthetic), imdb, subj, trec, or your labelled file or folder")
     vectors: str = setting("glove", "glove (6B, 100d), a file of word vectors, or none")
     text_column: tuple[str, ...] = setting(("text",), "the columns of the texts, by name or number")
     label_column: str = setting("label", "the column of the classes, by name or number")

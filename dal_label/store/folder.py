@@ -53,7 +53,25 @@ def locked(folder: Path) -> Iterator[Log]:
             raise Unavailable(f"{problem}: give --out another folder") from error
         log = Log(path)
         log.reopen(file)
+        if log.version and log.format < 3:
+            make_private(log)
         yield log
+
+
+def make_private(log: Log) -> None:
+    """Logs of formats 1 and 2 were begun with the usual permissions. The person's other files keep theirs."""
+    folder = log.path.parent
+    names = {ANSWERS, TEXTS, MERGES, "lock", "model.pt", *log.sheets}
+    paths = list(folder.iterdir())
+    own = [path for path in paths if path.name in names or path.match("vectors-*.pt")]
+    own += [folder] if own == paths else []
+    exposed = [path for path in own if not path.is_symlink() and path.stat().st_mode & 0o077]
+    if os.name != "posix" or log.path not in exposed or log.path.stat().st_uid != os.getuid():
+        return
+    for path in exposed:
+        with suppress(PermissionError):  # a colleague's sheet
+            path.chmod(path.stat().st_mode & 0o700)
+    remark(f"The answers, texts and model in {folder} are now private: to share them, use chmod.")
 
 
 def read_only(folder: Path) -> Log:
@@ -83,7 +101,7 @@ def places(log: Log) -> list[Path | None]:
     found = []
     for noted in noted_files(log):
         paths = [log.path.parent.resolve() / noted[key] for key in ("relative", "path")]
-        found.append(next((path.resolve() for path in paths if path.is_file()), None))
+        found.append(next((path.resolve() for path in paths if path.exists()), None))
     return found
 
 
@@ -96,10 +114,18 @@ def is_source(files: Files, log: Log) -> bool:
     return {path.resolve() for path in each(files)} == set(places(log))
 
 
+def checksum_of(path: Path) -> str:
+    """Of a file's bytes, or of the names, sizes and times of a folder's files."""
+    if not path.is_dir():
+        return checksum(path)
+    stats = {file.relative_to(path).as_posix(): file.lstat() for file in [*path.glob("*"), *path.glob("*/*")]}
+    return dal.digest(sorted((ascii(name), stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()))
+
+
 def source_changed(log: Log) -> bool:
     files = source_of(log)
     sums = [noted["checksum"] for noted in noted_files(log)]
-    return files is not None and list(map(checksum, each(files))) != sums
+    return files is not None and list(map(checksum_of, each(files))) != sums
 
 
 def counts_of(log: Log) -> Counts | None:
@@ -142,6 +168,11 @@ def shared_columns(path: Files, flags: Reading, remembered: Reading) -> Reading:
 
 def open_table(path: Files, reading: Reading, log: Log, classes: Sequence[str]) -> Table:
     """A label such as `na` needs no explanation once the folder knows it as a class."""
+    for one in each(path):
+        is_among = log.path.resolve().is_relative_to(one.resolve()) and one.is_dir()
+        require(
+            not is_among, f"{log.path.parent} would lie among your texts: give --out a folder outside {one}"
+        )
     classes = [*classes, *log.listed, *log.typed, *log.renamed]
     copy = copied(log) or NO_TEXTS
     known = dict.fromkeys([*copy.texts, *log.votes], "") | copy.citations
@@ -165,7 +196,7 @@ def note_on(path: Path, records: int, log: Log) -> Event:
     whole = relative = str(path.resolve())
     with suppress(ValueError):  # on another drive
         relative = Path(os.path.relpath(whole, log.path.parent.resolve())).as_posix()
-    return dict(path=whole, relative=relative, checksum=checksum(path), records=records)
+    return dict(path=whole, relative=relative, checksum=checksum_of(path), records=records)
 
 
 def pool_of(contents: Contents) -> set[str]:

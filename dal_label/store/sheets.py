@@ -226,6 +226,7 @@ class Sheets:
             missing = table.column(column, needed=False) is None
             require(not missing, f"{path} has no column {column!r}: {RESTORE}")
         id_at = table.column("id") or 0
+        table.spill_ats = []  # a sheet's texts are not read, and people write notes beside them
         entries: dict[str, Record] = {}
         unmatched: dict[str, str] = {}
         filled: set[str] = set()

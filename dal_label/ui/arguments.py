@@ -39,7 +39,7 @@ def path(word: str) -> Path:
 
 
 def add_reading(flags: argparse.ArgumentParser) -> None:
-    formats = "CSV, TSV, JSON, a workbook, one text a line, or one or more exports of papers, such as RIS"
+    formats = "CSV, JSON, Parquet, a workbook, a text a line, a folder of texts, or exports of papers (RIS)"
     flags.add_argument("file", nargs="*", help=formats)
     add = flags.add_argument_group("reading the file").add_argument
     for name in READING:  # as in dal.py, but a list's flag may be repeated
@@ -108,7 +108,7 @@ def swallowed_files(args: argparse.Namespace, needed: bool) -> list[str]:
     """In `--text-column body tickets.csv`, the flag's list has taken the file's name."""
     lists = [words for words in (args.text_column, args.blank, args.classes) if words and len(words) > 1]
     for words in lists:
-        if os.path.isfile(path(words[-1])):
+        if os.path.isfile(path(words[-1])) or (needed and os.path.isdir(path(words[-1]))):
             files = [words.pop()]
             while len(words) > 1 and path(words[-1]).suffix and os.path.isfile(path(words[-1])):
                 files.insert(0, words.pop())

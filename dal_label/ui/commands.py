@@ -114,7 +114,7 @@ def report(args: Namespace, options: Options) -> None:
     """Whether to label more, the size of each class, accuracy on the audit or a file, and doubtful labels."""
     require(args.doubts >= 0, f"--doubts is {args.doubts}: give 0 or more")
     for path in each(args.file) if args.file else ():
-        require(path.is_file(), f"{path} is not a file: check the path")
+        require(path.exists(), f"{path} is not a file or a folder: check the path")
     with Session.resume(args.out, args.file, options, Console(results=False)) as session:
         require(session.writable or not args.sheet, f"{args.out} is in use or read-only: leave out --sheet")
         found = session.report(args.file, args.doubts)
@@ -147,7 +147,7 @@ def predict(args: Namespace, options: Options) -> None:
     model, job = current(args.out, args.file, options, Console(results=False))
     fix = "label texts of at least two classes, or give --answers for your own labels"
     require(model or args.answers or args.included, f"{args.out} has no model yet: {fix}")
-    labelled = predictions.Labelled(table, table, job, args.included)
+    labelled = predictions.Labelled(table, table.every_row(), job, args.included)
     if args.output:
         labelled.save(args.output, model, args.answers)
         remark(f"The {'included texts' if args.included else 'predictions'} are in {args.output}.")

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from dal import UserError
-from dal_text.files import header
-from dal_text.files.columns import is_id_or_date
-from dal_text.files.header import SAMPLE, TOP, as_number, filled, naming
-from dal_text.files.source import MAX_CHARACTERS, Hint, MissingColumn, Row, Source, Wanted, lines
+from dal_text.files import header, source
+from dal_text.files.fence import find_fence
+from dal_text.files.header import TOP, as_number, filled, naming
+from dal_text.files.source import MAX_CHARACTERS, SAMPLE, Hint, MissingColumn, Row, Source, Wanted
 from dal_text.files.spelling import quoted, shown
 
 SEPARATORS = ",;\t|"
@@ -21,13 +21,12 @@ BY_NUMBER = "give its columns by number, as in --text-column 2 --label-column 1"
 LABEL_LAST = "give its columns by number, as in --text-column 1 --label-column 2"
 TAB = f"if so, put a tab after it and {BY_NUMBER}"
 TOO_LONG = f"a quoted cell exceeds {MAX_CHARACTERS:,} characters: shorten it, or close its quote"
-LINE_BREAKS = "put quotes around a text that has line breaks"
 GLUED = {  # what nearly all the lines of a file may look like, and what that suggests
     r'^\{ ?".*\},?$': "they seem to be JSON: if so, give the file the ending .jsonl",
     r'^"?[\w .-]{1,30}"?([;|]|,\S)|^[\w-]{1,30},': f"they seem to start with a label: if so, {BY_NUMBER}",
     r'[,;|] ?"?[\w-]{1,30}"?$': f"they seem to end with a label: if so, {LABEL_LAST}",
     r"[@#][\w-]{1,30}$": f"they seem to end with a label: if so, put a tab before it and {LABEL_LAST}",
-    r"^(__label__|[+-]?\d{1,2} |[\w-]{1,30}:|\[[\w -]{1,30}\])": f"they seem to start with a label: {TAB}",
+    r"^([+-]?\d{1,2} |[\w-]{1,30}:|\[[\w -]{1,30}\])": f"they seem to start with a label: {TAB}",
 }
 
 Line = tuple[int, str]
@@ -40,7 +39,11 @@ class Delimited(Source):
         self.encoding = encoding
         self.plain = path.suffix.lower() in (".txt", "")
         self.separator = ""  # none: each line is a text, quotes and all
-        numbered = enumerate(lines(path, encoding), 1)
+        self.fence = find_fence(path, encoding)
+        self.above = self.fence.opening if self.fence else 0  # the lines before the table
+        if self.fence:
+            self.remarks.append(f"only the fence of lines {self.fence.opening} to {self.fence.closing}")
+        numbered = enumerate(self.lines(self.above), self.above + 1)
         top = list(itertools.islice((line for line in numbered if line[1].strip()), SAMPLE))
         separator = self.likeliest_separator(top)
         sample = parse_loosely(top, separator or LONE)
@@ -53,6 +56,10 @@ class Delimited(Source):
             self.lay_out_by_number(sample, separator)
         if self.separator in ("", LONE):
             self.look_for_glue([line.strip() for number, line in top if number > self.header_line])
+
+    def lines(self, skip: int) -> Iterator[str]:
+        end = self.fence.closing - 1 if self.fence else None
+        return itertools.islice(source.lines(self.path, self.encoding), skip, end)
 
     def likeliest_separator(self, top: list[Line]) -> str:
         """The one that cuts most rows into the same number of cells, for a file whose header cannot tell."""
@@ -143,16 +150,19 @@ class Delimited(Source):
             hint = f"The lines of {shown(self.path.name)} are taken whole as texts, but {doubts[0]}."
             self.notices.append(Hint(hint))
 
+    def most_rows(self) -> int:
+        return source.count_lines(self.path)
+
     def rows(self) -> Iterator[Row]:
         if not self.separator:
-            body = itertools.islice(enumerate(lines(self.path, self.encoding), 1), self.header_line, None)
-            return ((number, [line.rstrip("\r\n")]) for number, line in body)
-        rows = self.records(max(0, self.header_line - 1), self.separator)
+            skip = max(self.above, self.header_line)
+            return ((number, [line.rstrip("\r\n")]) for number, line in enumerate(self.lines(skip), skip + 1))
+        rows = self.records(max(self.above, self.header_line - 1), self.separator)
         return itertools.islice(rows, bool(self.header_line), None)
 
     def records(self, skip: int, separator: str) -> Iterator[Row]:
         """Rows below the first `skip` lines. Many a TSV is unquoted, so there a stray quote is just text."""
-        rest: Iterator[str] = itertools.islice(lines(self.path, self.encoding), skip, None)
+        rest = self.lines(skip)
         dialect = csv.reader([], delimiter=separator, skipinitialspace=True, strict=True).dialect
         number = skip + 1
         fix = "quote the text, doubling its own quotes"
@@ -190,61 +200,3 @@ def parse_loosely(top: list[Line], separator: str) -> list[Row]:
                 rows.append((top[start][0], cells))
             start = reader.line_num
     return rows
-
-
-class ShortRows:
-    """Watches one pass for rows with too few cells, and refuses one that may be the rest of a text."""
-
-    def __init__(self, source: Source, text_ats: list[int]) -> None:
-        self.source = source
-        self.width = len(source.columns)
-        self.text_ats = text_ats
-        self.last: list[str] = []
-        self.first_short = 0
-        self.short = 0
-        self.whole = 0
-        self.stray = 0  # a line that is a footer if no row follows it
-        self.continued = 0  # the first line that may go on with the text in which the row before it ended
-
-    def add(self, number: int, cells: list[str]) -> None:
-        short = len(cells) < self.width
-        self.short += short
-        self.whole += not short
-        if short and not self.first_short:
-            self.first_short = number
-        last, self.last = self.last, cells
-        if last and 0 not in self.text_ats and (self.stray or is_id_or_date(last[0])):
-            self.check_start(number, cells, last)
-        elif not self.continued and len(last) - 1 in self.text_ats and self.may_continue(cells, last):
-            self.continued = number
-
-    def check_start(self, number: int, cells: list[str], last: list[str]) -> None:
-        """Where rows start with an id or a date, a line that does not is the rest of a text."""
-        if self.stray and is_id_or_date(cells[0]):
-            raise self.broken(self.stray)
-        if min(len(cells), len(last)) >= self.width:
-            return
-        if is_id_or_date(last[0]) and cells[0].strip() and not is_id_or_date(cells[0]):
-            if len(last) < self.width or self.width - 1 in self.text_ats:
-                raise self.broken(number)
-            self.stray = number
-
-    def may_continue(self, cells: list[str], last: list[str]) -> bool:
-        """Whether the two rows would be one whole row, or this one has no text of its own."""
-        return self.width > 1 and (len(last) + len(cells) - 1 == self.width or len(cells) <= self.text_ats[0])
-
-    def broken(self, number: int) -> UserError:
-        where = self.source.where(number)
-        fix = f"{LINE_BREAKS}, or give every row its {self.width} cells"
-        return UserError(f"{where} seems to be the rest of the row before it: {fix}")
-
-    def finish(self) -> list[Hint]:
-        """Some people leave off empty cells. Then such rows are many, and the last line is mostly one."""
-        habit = 2 * self.short > self.whole and self.text_ats[0] < len(self.last) < self.width
-        if self.continued and self.whole and not habit:
-            raise self.broken(self.continued)
-        if not self.short or not self.whole:
-            return []
-        where = self.source.where(self.first_short)
-        cause = f"is the first row with fewer than {self.width} cells, and the rest are taken as empty"
-        return [Hint(f"{where} {cause}: if a text was cut there, {LINE_BREAKS}.")]

@@ -9,7 +9,6 @@ from dal_text.files.source import Column, Row, Wanted
 from dal_text.files.spelling import class_name, quoted
 
 TOP = 30  # filled rows among which a header is sought
-SAMPLE = 200  # filled rows that show what kind of table it is
 USUAL_NAMES = set(
     "abstract answer body category class comment content description document id label labels message query "
     "question review sentence sentiment subject summary tag target text texts title topic tweet".split()

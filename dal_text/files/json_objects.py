@@ -1,7 +1,4 @@
-"""JSON: an object a line, an array of objects or strings, or such an array under a key.
-
-Also which labels count in what labelling tools export: Label Studio, Argilla and Prodigy.
-"""
+"""JSON: an object or a list a line, an array of those or of strings, or such an array under a key."""
 
 import itertools
 import json
@@ -12,20 +9,17 @@ from typing import Any
 
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source
+from dal_text.files.annotations import PRODIGY_ANSWERS, choices_path, follow, votes
 from dal_text.files.columns import paper_columns, text_columns
-from dal_text.files.header import SAMPLE
-from dal_text.files.source import ENCODING_FIX, MAX_CHARACTERS, MAX_COLUMNS, Row, Source
-from dal_text.files.spelling import as_list, class_name, quoted
+from dal_text.files.header import as_number, naming
+from dal_text.files.source import MAX_BYTES, MAX_CHARACTERS, MAX_COLUMNS, SAMPLE, Row, Source, as_cell
+from dal_text.files.spelling import class_name, quoted
 
 DECODER = json.JSONDecoder(parse_constant=lambda nan: None, strict=False)
 FILLED = re.compile(r"[^\s\ufeff]")
-MAX_BYTES = 10**9  # of a file that is parsed whole, which JSON Lines are not
 AS_RECORDS = "save a list with an object for each text (in pandas, orient='records')"
 TOO_DEEP = "is nested too deeply, past the limit of 500 levels: flatten it"  # Python's own is above that
-ANNOTATIONS = ("annotations", "completions")  # Label Studio's key for a list with a member for each person
-CHOICES = "result.value.choices"
-UNFINISHED = ("draft", "discarded")  # the status of a response in Argilla
-PRODIGY_ANSWERS = ("accept", "reject", "ignore")
+LINES_OF_LISTS = re.compile(r"[\s\ufeff]*\[[^][{\n].*\][ \t\r]*\n\s*\[")
 
 
 class Objects(Source):
@@ -33,9 +27,13 @@ class Objects(Source):
         super().__init__(path, wanted)
         self.encoding = encoding
         with source.text_file(path, encoding) as file:
-            is_array = re.match(r"[\s\ufeff]*\[", file.read(MAX_CHARACTERS))
-        self.parsed = self.unwrapped(self.document()) if is_array or path.suffix.lower() == ".json" else None
-        keys: dict[str, Any] = {}
+            start = file.read(MAX_CHARACTERS)
+        is_whole = re.match(r"[\s\ufeff]*\[", start) or path.suffix.lower() == ".json"
+        self.parsed = (
+            self.unwrapped(self.document()) if is_whole and not LINES_OF_LISTS.match(start) else None
+        )
+        self.places = self.places_in_lists()
+        keys: dict[str, Any] = dict.fromkeys(self.places)
         sample: list[dict[str, Any]] = []
         answers = set()
         choices = ""
@@ -79,9 +77,7 @@ class Objects(Source):
 
     def document(self) -> list[tuple[int, Any]]:
         require(self.path.stat().st_size <= MAX_BYTES, f"{self.path} exceeds 1 GB: save it as JSON Lines")
-        with source.text_file(self.path, self.encoding) as file:
-            text = file.read()
-        require("\0" not in text, f"{self.path} has a NUL: remove it, or {ENCODING_FIX}")
+        text = source.whole_text(self.path, self.encoding)
         return list(itertools.islice(self.values(text, 1, "mend it"), MAX_TEXTS + 1))
 
     def unwrapped(self, values: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
@@ -93,7 +89,10 @@ class Objects(Source):
                 by_column = isinstance(items[key], list | dict)
                 require(not by_column, f"{self.path} has several values under {key!r}: {AS_RECORDS}")
                 return values
-            keys = [key for key, held in items.items() if isinstance(held, list) and dict in map(type, held)]
+            lists = {key: set(map(type, held)) for key, held in items.items() if isinstance(held, list)}
+            keys = [key for key in lists if dict in lists[key]] or [
+                key for key in lists if list in lists[key]
+            ]
             if keys and len(values) == 1:
                 require(len(keys) == 1, f"{self.path} has lists under {quoted(keys)}: save one by itself")
                 self.remarks.append(f"under {quoted(keys)}")
@@ -112,13 +111,40 @@ class Objects(Source):
         for number, line in enumerate(source.lines(self.path, self.encoding), 1):
             yield from list(self.values(line, number, fix)) or [(number, {})]
 
+    def items(self) -> Iterator[tuple[int, Any]]:
+        return self.line_values() if self.parsed is None else iter(self.parsed)
+
+    def places_in_lists(self) -> list[str]:
+        """The keys for the members of items that are lists. The first list may be a header."""
+        number, first = next(((number, item) for number, item in self.items() if item), (0, None))
+        if not isinstance(first, list):
+            return []
+        cells = [member if isinstance(member, str) else "" for member in first]
+        if self.wanted.header == "yes" or (self.wanted.header == "auto" and naming(cells, self.wanted.names)):
+            require(len(set(cells)) == len(cells), f"{self.where(number)} repeats a name: rename all but one")
+            self.header_line = number
+            return cells
+        if len(first) <= 2 and not any(isinstance(as_number(column), int) for column in self.wanted.needed):
+            self.remarks.append("lists of [text, label]")
+            return ["text", "label"]
+        return [f"column {at}" for at in range(1, len(first) + 1)]
+
     def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, value in self.line_values() if self.parsed is None else self.parsed:
+        for number, value in self.items():
+            if number <= self.header_line:
+                continue
+            if self.places and isinstance(value, list):
+                if len(value) > len(self.places):
+                    raise UserError(f"{self.where(number)} has more than {len(self.places)} members: mend it")
+                value = dict(zip(self.places, value, strict=False))
             if self.unit == "item" and isinstance(value, str | None):
                 value = {"text": value} if value is not None else {}
             if not isinstance(value, dict):
                 raise UserError(f"{self.where(number)} is not a JSON object: mend it, or {AS_RECORDS}")
             yield number, value
+
+    def most_rows(self) -> int:
+        return source.count_lines(self.path) if self.parsed is None else len(self.parsed)
 
     def rows(self) -> Iterator[Row]:
         positions = {key: at for at, key in enumerate(self.columns)}
@@ -133,8 +159,7 @@ class Objects(Source):
                     cells[positions[name]] = self.nested_cell(number, record, name)
             except RecursionError as error:
                 raise UserError(f"{self.where(number)} {TOO_DEEP}") from error
-            if sum(map(len, cells[: len(cells) - len(self.nested)])) > MAX_CHARACTERS:
-                raise UserError(f"{self.where(number)} exceeds {MAX_CHARACTERS:,} characters: shorten it")
+            self.check_length(number, cells[: len(cells) - len(self.nested)])
             yield number, cells
 
     def nested_cell(self, number: int, record: dict[str, Any], path: str) -> str:
@@ -154,63 +179,3 @@ def find_text(sample: list[dict[str, Any]], wanted: source.Wanted) -> tuple[str,
     if "data.text" in keys:
         return ("data.text",)
     return text_columns(keys, [[record.get(key, "") for key in keys] for record in flat], wanted.label)
-
-
-def as_cell(value: Any) -> str:
-    if value is None:
-        return ""
-    cell = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return cell.encode(errors="replace").decode()  # half an emoji cannot be written out
-
-
-def follow(value: Any, path: str) -> Any:
-    """The value at a path such as `data.text` or `labels.0`. A list of one stands for its member."""
-    key, _, rest = path.partition(".")
-    if isinstance(value, dict):
-        value = value.get(key)
-    elif not isinstance(value, list):
-        return None
-    elif key.isdecimal() and len(key) < 8:
-        value = value[int(key)] if int(key) < len(value) else None
-    else:
-        members = [item for item in value if isinstance(item, dict) and item.get("status") not in UNFINISHED]
-        found = [follow(item, path) for item in members]
-        found = [item for item in found if item is not None]
-        return found[0] if len(found) == 1 else found or None
-    return follow(value, rest) if rest else value
-
-
-def is_cancelled(annotation: Any) -> bool:
-    return isinstance(annotation, dict) and bool(annotation.get("was_cancelled") or annotation.get("skipped"))
-
-
-def votes(record: dict[str, Any], path: str) -> list[Any]:
-    """The values at a path: one for each annotation that was not cancelled, or else just the one."""
-    key, _, rest = path.partition(".")
-    if key not in ANNOTATIONS or not isinstance(record.get(key), list):
-        return [follow(record, path)]
-    kept = [None if is_cancelled(annotation) else annotation for annotation in record[key]]
-    if rest.partition(".")[0].isdecimal():
-        return [follow(kept, rest)]
-    return [follow(annotation, rest) for annotation in kept]
-
-
-def submitted(cell: str, status: str, where: str) -> str:
-    """The label of Argilla's flat export, which has a list of responses, and another with their statuses."""
-    responses, statuses = as_list(cell) or [cell], as_list(status) or [status]
-    pairs = zip(responses, itertools.cycle(statuses))
-    kept = [str(label) for label, state in pairs if label is not None and state not in UNFINISHED]
-    return source.agreed(source.placed(where, kept))
-
-
-def judged(cell: str, answer: str) -> str:
-    """In Prodigy a label is a question, and only the answer `accept` confirms it."""
-    if answer == "ignore":
-        return source.Ignored(cell)
-    return source.Rejected(cell) if answer == "reject" and cell != answer else cell
-
-
-def choices_path(record: dict[str, Any]) -> str:
-    """The path to the classes, if this is a task of Label Studio's that has some."""
-    paths = [f"{key}.{CHOICES}" for key in ANNOTATIONS if key in record]
-    return next((path for path in paths if any(votes(record, path))), "")

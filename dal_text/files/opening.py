@@ -5,25 +5,37 @@ from numbers import Integral
 from pathlib import Path
 
 from dal import require
-from dal_text.files import tagged
+from dal_text.files.class_folders import ClassFolders
 from dal_text.files.delimited import Delimited
+from dal_text.files.fasttext import FastText, is_fasttext
+from dal_text.files.fence import MARKDOWN
 from dal_text.files.json_objects import Objects
+from dal_text.files.parquet import Parquet
 from dal_text.files.source import Column, Source, Wanted
 
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm")
-ENDINGS = ("", ".csv", ".tsv", ".txt", *JSON, *WORKBOOKS, *tagged.ENDINGS)
+TEXT = ("", ".csv", ".tsv", ".txt", *MARKDOWN)
+FASTTEXT = ("", ".txt", ".ft", ".train", ".valid", ".dev", ".test")
 
 
 def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:
     ending = path.suffix.lower()
-    known = ".csv, .tsv, .txt, .json, .jsonl, .xlsx or .ris"
-    require(ending in ENDINGS, f"{path} is not a {known} file: save it as one of those")
+    if path.is_dir():
+        return ClassFolders(path, wanted, encoding)
     if ending in WORKBOOKS:
         from dal_text.files.workbook import Workbook  # openpyxl is slow to import
 
         return Workbook(path, wanted, worksheet)
-    return Objects(path, wanted, encoding) if ending in JSON else Delimited(path, wanted, encoding)
+    if ending in (".parquet", ".pq"):
+        return Parquet(path, wanted)
+    if ending in JSON:
+        return Objects(path, wanted, encoding)
+    if ending in FASTTEXT and is_fasttext(path, wanted, encoding):
+        return FastText(path, wanted, encoding)
+    known = ".csv, .tsv, .txt, .json, .jsonl, .parquet, .xlsx or .ris"
+    require(ending in TEXT, f"{path} is not a {known} file: save it as one of those")
+    return Delimited(path, wanted, encoding)
 
 
 def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
@@ -31,7 +43,9 @@ def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
     paths = [Path(name).expanduser() for name in names]
     require(paths, "no file is given")
     for name, path in zip(names, paths, strict=True):
-        require(path.is_file(), f"{name} is not a file: check the path")
+        require(
+            path.is_file() or (name and path.is_dir()), f"{name} is not a file or a folder: check the path"
+        )
     require(len({path.resolve() for path in paths}) == len(paths), "a file is given twice: give it once")
     return paths
 

@@ -1,6 +1,7 @@
 """A person's file of texts as a table: its columns, its records, and what it says of each text."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,16 +11,19 @@ from pathlib import Path
 
 from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source, spelling, tagged
+from dal_text.files.annotations import judged, submitted
 from dal_text.files.bibliography import Papers, tagged_papers
+from dal_text.files.broken_rows import ShortRows, spill_columns
 from dal_text.files.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns, position
 from dal_text.files.contents import Contents, Copy, Counts, Record, RowLabels, sole
-from dal_text.files.delimited import BY_NUMBER, Delimited, ShortRows
-from dal_text.files.header import SAMPLE, as_number, filled, survey_rows
+from dal_text.files.delimited import BY_NUMBER, Delimited
+from dal_text.files.frame import FRAME, Frame, is_frame
+from dal_text.files.header import as_number, filled, survey_rows
 from dal_text.files.identities import Identities
-from dal_text.files.json_objects import Objects, judged, submitted
+from dal_text.files.json_objects import Objects
 from dal_text.files.opening import WORKBOOKS, as_columns, as_encodings, as_paths, open_source
 from dal_text.files.paper import Paper, fields_of, joined, positions
-from dal_text.files.source import Column, Disputed, Hint, Ignored, MissingColumn, Source, Wanted
+from dal_text.files.source import SAMPLE, Column, Disputed, Hint, Ignored, MissingColumn, Source, Wanted
 from dal_text.files.spelling import Spellings, class_name, class_names, counted, label_in, quoted, shown, tidy
 from dal_text.messages import remark
 from dal_text.tables import as_text
@@ -41,7 +45,7 @@ class Tally:
 
 
 class Table:
-    """A person's file of texts: a table, JSON, one text a line, or papers. Iterating gives its Records.
+    """A person's file of texts: a table, JSON, lines, papers, a folder or a frame. Iterating gives Records.
 
     Several files of papers are read as one, each with its own `encoding`. `known` is as for `Identities`.
     A column is a name or a number from 1, and several text columns are joined. `header` is auto, yes or no.
@@ -64,7 +68,7 @@ class Table:
         known: Mapping[str, str] | None = None,
     ) -> None:
         require(header in ("auto", "yes", "no"), f"--header is {header!r}: give auto, yes or no")
-        self.paths = as_paths(path)
+        self.paths = [FRAME] if is_frame(path) else as_paths(path)
         self.path = self.paths[0]
         wanted = Wanted(as_columns(text_column), as_columns([label_column])[0], header)
         require(wanted.text, "--text-column is empty: give a column's name or number")
@@ -75,15 +79,22 @@ class Table:
         self.spellings = Spellings()  # of the classes that have been read so far
         self._tally = Tally()
         self._known = known or {}
-        self._source = self._open(wanted, as_encodings(encoding, self.paths), str(worksheet))
+        encodings = as_encodings(encoding, self.paths)
+        self._source = (
+            Frame(path, wanted) if is_frame(path) else self._open(wanted, encodings, str(worksheet))
+        )
         self.columns = self._source.columns
         self.where = self._source.where
-        added = ADDED <= {name.removeprefix("dal_") for name in self.columns}
-        self._guarded = added and isinstance(self._source, Delimited)  # dal put apostrophes before formulas
+        self._is_output = ADDED <= set(map(without_prefix, self.columns))
+        self._guarded = self._is_output and isinstance(
+            self._source, Delimited
+        )  # by apostrophes before formulas
         self.found_text = self._source.found_text
         self._find_columns(self._source.wanted)
         self._votes = RowLabels(self.where, self._label, self._classes)
         self._survey_end = self._skip_survey_rows() if self._source.header_line else 0
+        self._is_workbook = self.path.suffix.lower() in WORKBOOKS and not isinstance(self._source, Papers)
+        self.spill_ats = self._find_spills()
 
     def _open(self, wanted: Wanted, encodings: list[str], worksheet: str) -> Source:
         books = any(path.suffix.lower() in WORKBOOKS for path in self.paths)
@@ -116,6 +127,13 @@ class Table:
             return 0
         self._source.remarks.append(f"{counted(count, 'more row')} of the survey's header skipped")
         return top[count - 1][0]
+
+    def _find_spills(self) -> list[int]:
+        """Beside a workbook's table people keep notes, so there only the columns after the text count."""
+        is_delimited = isinstance(self._source, Delimited)
+        if self._survey_end or not (is_delimited or self._is_workbook):
+            return []
+        return spill_columns(self._source, self.text_ats, self.label_at, shifts=is_delimited)
 
     def _find_columns(self, wanted: Wanted) -> None:
         lone = wanted.header == "no" and wanted.text == ("text",) and len(self.columns) == 1
@@ -167,6 +185,11 @@ class Table:
         require(self._tally.rows + self._tally.textless <= MAX_TEXTS, TOO_MANY)
         return Identities(papers, text, self._known)
 
+    def used_ats(self) -> set[int | None]:
+        """The columns on which the texts and their classes depend."""
+        cited = positions(tuple(self.columns)).values() if self._identities else ()
+        return {*self.text_ats, self.label_at, self._status_at, *cited}
+
     def _paper(self, record: Record) -> Paper:
         if isinstance(self._source, Papers):
             return self._source.copies[record.line - 1][0]
@@ -201,23 +224,44 @@ class Table:
         return {key: [Copy(c.where, *map(c.cell, Copy._fields[1:])) for c in same] for key, same in papers}
 
     def __iter__(self) -> Iterator[Record]:
+        return (record for record, is_filled in self._rows() if is_filled)
+
+    def every_row(self) -> Iterator[Record]:
+        """With the empty rows and any repeated header, so that output lines up with the file.
+
+        Only the empty rows below a table's last are left out, of which a spreadsheet may save thousands.
+        """
+        is_table = self._source.header_line and len(self.columns) > 1
+        waiting: list[Record] = []
+        for record, is_filled in self._rows():
+            waiting.append(record)
+            if is_filled or not is_table:
+                yield from waiting
+                waiting = []
+
+    def _rows(self) -> Iterator[tuple[Record, bool]]:
         tally = self._tally = Tally()
         width = len(self.columns)
         label_of = lru_cache(4 * MAX_CLASSES)(self._label)
         short_rows = ShortRows(self._source, self.text_ats)
+        spills = self.spill_ats
         for number, row in self._source.rows():
             if number <= self._survey_end:
                 continue
             if "".join(row[width:]).strip():
                 raise UserError(f"{self.where(number)} has more than {width} cells: quote its text")
             cells = row[:width] + [""] * (width - len(row))
-            if self._source.unit == "row":  # of a workbook
+            if self._is_workbook:
                 self._check_calculated(number, cells)
             if not "".join(cells).strip() and not isinstance(self._source, Papers):
                 tally.empty += 1
+                yield Record(number, cells, "", ""), False
                 continue
             if self._source.header_line and self._repeats_header(cells):
+                yield Record(number, cells, "", ""), False
                 continue
+            if spills:
+                self._check_spills(number, cells)
             if isinstance(self._source, Delimited):
                 short_rows.add(number, row)
             if self._guarded:
@@ -228,7 +272,7 @@ class Table:
             tally.unaccepted += isinstance(cell, Ignored) and bool(label_of(cell))
             tally.rows += bool(text)
             tally.textless += not text
-            yield Record(number, cells, text, label)
+            yield Record(number, cells, text, label), True
         tally.hints = short_rows.finish()
 
     def _label_cell(self, line: int, cells: list[str]) -> str:
@@ -251,6 +295,16 @@ class Table:
             if cells[at].strip().lower() != self.columns[at].strip().lower():
                 return False
         return True
+
+    def _check_spills(self, number: int, cells: list[str]) -> None:
+        for at in self.spill_ats:
+            if cells[at].strip():
+                cause = f"has {quoted([cells[at]])} in the unnamed column {at + 1}, so its text may be cut"
+                fix = "keep each text in one cell (in CSV, quote it), or name that column in a header"
+                ats = sorted({*self.text_ats, *self.spill_ats})
+                if ats == list(range(ats[0], ats[-1] + 1)):
+                    fix += f"; --text-column {' '.join(str(at + 1) for at in ats[:30])} joins them"
+                raise UserError(f"{self.where(number)} {cause}: {fix}")
 
     def _check_calculated(self, number: int, cells: list[str]) -> None:
         for at in (*self.text_ats, self.label_at):
@@ -275,10 +329,11 @@ class Table:
 
     def read(self, visit: Callable[[Record], None] = lambda record: None) -> Contents:
         """`visit` is called with one record of each key: the one to show."""
+        self.refuse_too_many()
         votes = self._votes = RowLabels(self.where, self._label, self._classes)
         papers = self._identities
-        cited = positions(tuple(self.columns)).values() if papers else ()
-        spare = SpareColumns(self.columns, used={*self.text_ats, self.label_at, *cited})
+        added = self._added_columns()
+        spare = SpareColumns(self.columns, used={*self.used_ats(), *added})
         aliases: dict[str, str] = {}
         for record in self:
             if not (key := self.key(record)):
@@ -286,8 +341,6 @@ class Table:
             if papers.copies[key][0].where == self.where(record.line) if papers else key not in votes.rows:
                 visit(record)
             votes.add(key, record, self._label_cell(record.line, record.cells))
-            if len(votes.rows) > MAX_TEXTS:
-                raise UserError(f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
             if not votes.classes:
                 spare.add(record.cells)
             if self._guarded:  # dal 0.4 kept the apostrophes
@@ -304,12 +357,42 @@ class Table:
         if not (votes.classes or votes.rejected) and (names := spare.likely_labels()):
             fix = "if one holds the classes, give it with --label-column"
             notices.append(Hint(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}."))
-        self._notify(notices)
+        self._notify(notices + self._download_notices(added))
         self._tally.classes = Counter(labels.values())
         if papers:
             return Contents(papers.texts, labels, disputes, papers.aliases, papers.citations)
+        texts = {key: self._source.text_of_key(key) for key in self._known if key not in labels}
+        aliases |= {key: text for key, text in texts.items() if text in labels}
         citations = {key: stored for key, stored in self._known.items() if stored}
         return Contents({text: text for text in labels}, labels, disputes, aliases, citations)
+
+    def refuse_too_many(self) -> None:
+        """In a pass of its own, which is many times quicker than `read`."""
+        if self._source.most_rows() <= MAX_TEXTS:
+            return
+        texts = {hash("")}
+        for _, row in self._source.rows():
+            texts.add(hash(tidy(" ".join([row[at] for at in self.text_ats if at < len(row)]))))
+            if len(texts) > MAX_TEXTS + 1:
+                raise UserError(f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
+
+    def _added_columns(self) -> dict[int, str]:
+        """In dal's own output, the columns that it added, each by its plain name."""
+        names = dict(enumerate(map(without_prefix, self.columns))) if self._is_output else {}
+        return {at: name for at, name in names.items() if name in (*ADDED, "answer", "final_label")}
+
+    def _download_notices(self, added: dict[int, str]) -> list[str]:
+        """Offer the person's answers in dal's own output, unless the labels that were read hold them all."""
+        answer_ats = [at for at, name in added.items() if name == "answer"]
+        if not answer_ats or answer_ats[-1] == self.label_at:
+            return []
+        offer = f"--label-column {self.columns[answer_ats[-1]]}"
+        if added.get(self.label_at or 0) in ("predicted", "final_label"):
+            return [f"These labels include the model's guesses: {offer} reads only your own."]
+        answers = ((record.cells[answer_ats[-1]], record.label) for record in self)
+        count = sum(class_name(answer) not in ("", class_name(label)) for answer, label in answers)
+        unused = f"Not used: {counted(count, 'answer')} of yours in this download"
+        return [f"{unused}. {offer} reads them, without the model's guesses."] if count else []
 
     def _notify(self, notices: list[str]) -> None:
         self.notices = notices
@@ -355,6 +438,11 @@ class Table:
             f" ({classes})" if classes else ""
         )
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
+
+
+def without_prefix(column: str) -> str:
+    """dal puts `dal_` before the columns that it adds until their names are free."""
+    return re.sub("^(dal_)+", "", column)
 
 
 def papers_in(path: Path, label: Column, encoding: str, worksheet: str, hints: list[str]) -> Iterator[Paper]:

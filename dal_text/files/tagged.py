@@ -136,7 +136,7 @@ def format_of(line: str) -> Format | None:
 
 def is_tagged(path: Path, encoding: str) -> bool:
     """Whether a file holds such records. Most databases give them the ending .txt."""
-    if path.suffix.lower() not in (*ENDINGS, ".txt", ""):
+    if path.suffix.lower() not in (*ENDINGS, ".txt", "") or not path.is_file():
         return False
     top = list(itertools.islice(filter(None, visible_lines(path, encoding)), TOP))
     for line, following in itertools.pairwise(top):

@@ -14,8 +14,8 @@ import openpyxl
 from openpyxl.utils.cell import coordinate_to_tuple
 
 from dal import MAX_TEXTS, UserError, read_errors, require
-from dal_text.files.header import SAMPLE, TOP, filled, find_header, find_text, with_numbers
-from dal_text.files.source import MAX_CHARACTERS, Row, SeveralWorksheets, Source, Uncalculated, Wanted
+from dal_text.files.header import TOP, filled, find_header, find_text, with_numbers
+from dal_text.files.source import MAX_CHARACTERS, SAMPLE, Row, SeveralWorksheets, Source, Uncalculated, Wanted
 from dal_text.files.spelling import class_name, quoted
 
 MAX_UNPACKED = 250_000_000  # bytes of XML, and also characters in the cells

@@ -266,7 +266,7 @@ def test_a_label_behind_a_tab_is_never_glued_to_its_text(name, header):
 
 
 @pytest.mark.parametrize("content", [
-    "spam,win a prize\nham,see you", "win a prize;spam\nsee you;ham", "__label__a win\n__label__b see you",
+    "spam,win a prize\nham,see you", "win a prize;spam\nsee you;ham",
     "1 win a prize\n0 see you", "spam: win\nham: see you", "a\tx\nb\nc\n", '{"text": "a"}\n{"text": "b"}',
 ])  # fmt: skip
 def test_other_lines_that_seem_to_hold_a_label_get_a_warning(content, capsys):

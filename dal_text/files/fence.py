@@ -1,0 +1,48 @@
+"""Finds a table within a Markdown fence, as chat programs and wikis give it."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from dal import UserError, require
+from dal_text.files.header import TOP
+from dal_text.files.source import lines
+
+MARKDOWN = (".md", ".markdown")
+FENCE = re.compile(r" {0,3}(?:`{3,}|~{3,}) *(\w*)\s*")
+
+
+class Fence(NamedTuple):
+    """The numbers of its first and last line, between which the table is."""
+
+    opening: int
+    closing: int
+
+
+def find_fence(path: Path, encoding: str) -> Fence | None:
+    """Texts can hold fences too. So in other files than Markdown, one must come first or be marked csv."""
+    is_markdown = path.suffix.lower() in MARKDOWN
+    opening = closing = last = filled = 0
+    is_quoted = False  # within a cell that spans lines
+    for number, line in enumerate(lines(path, encoding), 1):
+        fence = FENCE.fullmatch(line)
+        last = number if fence else last
+        if is_quoted or not fence:
+            is_prose = closing or (is_markdown and not opening)
+            is_quoted ^= not is_prose and line.count('"') % 2 == 1
+        elif closing:
+            raise UserError(f"{path}, line {number} starts a second fence: save one table by itself")
+        elif opening:
+            closing = number
+        elif is_markdown or not filled or fence[1].lower() in ("csv", "tsv"):
+            opening = number
+        filled += bool(line.strip())
+        if not (opening or is_markdown) and filled > TOP:
+            break
+    if not opening:
+        require(not is_markdown, f"{path} has no table in a ``` fence: save it as .csv or .txt")
+        return None
+    require(
+        last > opening, f"{path} ends within the fence of line {opening}, and may lack more: end it with ```"
+    )
+    return Fence(opening, closing or last)  # a TSV's stray quote hides the closing
