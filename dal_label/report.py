@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from scipy.stats import binomtest
 
-from dal_label.audit import reached
 from dal_label.counts import ClassCount, class_counts
 from dal_label.predictions import CHUNK
+from dal_label.sample import reached
 from dal_label.store import folder
 from dal_label.store.job import Job
 from dal_label.store.settings import Options

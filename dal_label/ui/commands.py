@@ -44,7 +44,7 @@ def label_in_browser(args: Namespace, options: Options) -> None:
 
 
 def train(session: Session, always_say: bool = False) -> None:
-    trained = session.train()
+    trained = session.learning.train()
     status = session.status()
     if status.screening:
         say(f"{lines.of_finds(status.screening)} {lines.advice(status)}")
@@ -56,14 +56,14 @@ def train(session: Session, always_say: bool = False) -> None:
 
 def label_in_terminal(session: Session) -> None:
     terminal = Terminal(session)
-    terminal.ask([item for item in session.disputes() if not item.audited])
+    terminal.ask([item for item in session.texts.disputes() if not item.audited])
     train(session, always_say=not terminal.finished)
     while not terminal.finished:
-        session.choose()
-        batch = session.next_batch()
+        session.learning.choose()
+        batch = session.answers.next_batch()
         if not batch:
             if not session.wanted:  # a screening has offered these again already
-                terminal.ask([item for item in session.put_aside() if not item.audited])
+                terminal.ask([item for item in session.texts.put_aside() if not item.audited])
                 train(session)
             say(lines.at_the_end(session.status()))
             break
@@ -73,12 +73,12 @@ def label_in_terminal(session: Session) -> None:
 
 
 def label_in_sheet(session: Session, workbook: bool, suggest: bool | None) -> None:
-    waiting = session.waiting_sheet()
+    waiting = session.sheets.waiting()
     train(session, always_say=not waiting)
     if waiting:
         say(f"{waiting} has no answers yet: fill in its `label` column and save it, or delete it.")
         return
-    sheet = session.write_batch_sheet(workbook, suggest)
+    sheet = session.sheets.write_batch(workbook, suggest)
     status = session.status()
     say(lines.fill_in(sheet, status) if sheet else lines.at_the_end(status))
     if not sheet or not status.trainable:
@@ -98,10 +98,10 @@ def audit(args: Namespace, options: Options) -> None:
     """Label a random sample of the unlabelled texts. It is never trained on, so `report` can test on it."""
     require(args.size is None or args.size > 0, f"--size is {args.size}: give at least 1")
     with Session.open(args.out, args.file, options, Console(), for_audit=True) as session:
-        session.draw_audit(args.size)
+        session.audit.draw(args.size)
         if not args.sheet:
-            Terminal(session, auditing=True).ask(session.audit_batch())
-        elif sheet := session.write_audit_sheet(args.workbook):
+            Terminal(session, auditing=True).ask(session.audit.batch())
+        elif sheet := session.sheets.write_audit(args.workbook):
             say(lines.fill_in(sheet, session.status()))
         status = session.status()
     line = f"{status.audit_labelled:,} of the audit's {counted(status.audit_size, 'text')} have a label."
@@ -117,11 +117,11 @@ def report(args: Namespace, options: Options) -> None:
         require(path.exists(), f"{path} is not a file or a folder: check the path")
     with Session.resume(args.out, args.file, options, Console(results=False)) as session:
         require(session.writable or not args.sheet, f"{args.out} is in use or read-only: leave out --sheet")
-        found = session.report(args.file, args.doubts)
+        found = session.results.report(args.file, args.doubts)
         for line in lines.flat(lines.of_report(found, session.status())):
             say(line)
         if args.sheet:
-            sheet = session.write_review_sheet(found.doubts, args.workbook)
+            sheet = session.sheets.write_review(found.doubts, args.workbook)
             say(lines.fill_in(sheet, session.status()) if sheet else "No label is in doubt, so no sheet.")
 
 
@@ -129,7 +129,7 @@ def rename(args: Namespace, options: Options) -> None:
     """Give classes a new name; if that is a class already, they merge. Your file and sheets are unchanged."""
     *old, new = args.names
     with Session.answers_only(args.out, Console()) as session:
-        done = session.rename(old, new)
+        done = session.answers.rename(old, new)
     names = ", ".join(map(repr, done.old))
     verb = "merged into" if done.merged else "renamed"
     say(f"{names} {verb} {done.new!r}, with {counted(done.labels, 'label')}. The next command trains again.")

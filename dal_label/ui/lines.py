@@ -7,11 +7,11 @@ from typing import NamedTuple
 from dal_label.familiarity import SURE, Familiarity
 from dal_label.markup import readable
 from dal_label.report import Report, Sample, Scores, Sizes, share
-from dal_label.session import Sheet
 from dal_label.status import Screening, Status
 from dal_label.stopping import LEVEL, RECALL
 from dal_label.store.folder import MERGES
 from dal_label.training import Settling
+from dal_label.work.sheets import Sheet
 from dal_text import stability
 from dal_text.files.spelling import counted
 from dal_text.messages import shortened

@@ -1,12 +1,13 @@
 """Labelling in the terminal: one question after another."""
 
 from dal import printable
-from dal_label.session import MANY_CLASSES, Item, Session
+from dal_label.session import Item, Session
 from dal_label.ui.console import say
 from dal_label.ui.keyboard import END, interactive, read_class, read_key
 from dal_label.ui.layout import DETAIL, laid_out, shown
 from dal_label.ui.lines import one_line
 from dal_label.ui.menu import DIGITS, key_menu, perhaps_meant
+from dal_label.work.learning import MANY_CLASSES
 from dal_text.files.columns import MAX_CLASSES
 
 
@@ -28,16 +29,16 @@ class Terminal:
                 queue += self.undo()
             elif command == "s" or label:
                 item = queue.pop()
-                self.session.answer(item.id, label, item.votes, offered or self.auditing)
+                self.session.answers.give(item.id, label, item.votes, offered or self.auditing)
                 say(label or "skipped")
 
     def undo(self) -> list[Item]:
         """Take back the last answer, and say which. Returns its text, if that must be asked again."""
-        last = self.session.last_answer(self.auditing)
+        last = self.session.texts.last_answer(self.auditing)
         if last is None:
             say("nothing to undo")
             return []
-        item = self.session.undo(last.id, last.votes)
+        item = self.session.answers.undo(last.id, last.votes)
         back = f", back to {item.label or 'skipped'}" if item.is_answered else ""
         say(f"undo of {last.label or 'a skip'}{back}: {one_line(item.text, DETAIL)}")
         return [] if item.is_answered else [item]
@@ -50,13 +51,13 @@ class Terminal:
         votes = [f"{label or 'skipped'} in {place}" for place, label in item.votes.items()]
         why = "Asked before" if item.is_answered else "The answers disagree"
         earlier = [printable(f"{why}: {', '.join(votes)}")] if votes else []
-        return ["", title, *shown(self.session.origin(item)), *earlier]
+        return ["", title, *shown(self.session.texts.origin(item)), *earlier]
 
     def question(self, item: Item, left: int) -> tuple[str, str | None]:
         """The key that was pressed, and the class that it led to, if any."""
-        classes = self.session.classes()
-        likeliest = self.session.likeliest(item) if len(classes) >= MANY_CLASSES else []
-        menu = key_menu(self.session.keys(), likeliest, keys_may_move=interactive())
+        classes = self.session.answers.classes()
+        likeliest = self.session.learning.likeliest(item) if len(classes) >= MANY_CLASSES else []
+        menu = key_menu(self.session.answers.keys(), likeliest, keys_may_move=interactive())
         lines = self.heading(item, left)
         if not set(likeliest[:5]) <= set(menu.values()):
             lines.append(printable("Likeliest: " + ", ".join(likeliest[:5])))
@@ -71,7 +72,7 @@ class Terminal:
         return key, self.named(read_class(order), order)
 
     def named(self, typed: str, classes: list[str]) -> str | None:
-        name = self.session.class_for(typed)
+        name = self.session.answers.class_for(typed)
         if not name or name in classes:
             return name
         full = len(classes) >= MAX_CLASSES

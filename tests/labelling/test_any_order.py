@@ -74,8 +74,8 @@ class Work:
 
     def kill_while_answering(self):
         size = LOG.stat().st_size
-        for item in self.session.next_batch()[:1]:
-            self.session.answer(item.id, self.names[0])
+        for item in self.session.answers.next_batch()[:1]:
+            self.session.answers.give(item.id, self.names[0])
             os.truncate(LOG, self.draw.randint(size, LOG.stat().st_size - 2))
         self.open()
 
@@ -83,7 +83,7 @@ class Work:
         texts = [text for text, c in self.file.items() if c is None]
         for text in self.draw.sample(texts, min(1, len(texts))):
             c = self.draw.choice([None, *range(len(self.names))])
-            self.session.answer(text_id(text), None if c is None else self.names[c])
+            self.session.answers.give(text_id(text), None if c is None else self.names[c])
             if c is None and self.said(text) - {None}:  # a skip erases no label
                 return None
             if text in self.votes:
@@ -107,12 +107,12 @@ class Work:
         old, new = self.names[self.any_class()], self.draw.choice(NAMES)
         merges = new in self.names
         if old != new and not (merges and len(set(self.names)) < 4):
-            self.session.rename([old], new)
+            self.session.answers.rename([old], new)
             self.names = [new if name == old else name for name in self.names]
 
     def write_sheet(self):
         self.open()
-        if written := self.session.write_batch_sheet():
+        if written := self.session.sheets.write_batch():
             texts = [text for _, _, text in sheet(written.path.stem)]
             assert not any(text in self.votes or self.file[text] is not None for text in texts)
             assert not any(text in plain.cells for text in texts for plain in self.sheets.values())
@@ -146,13 +146,13 @@ class Work:
     def check(self):
         session = self.session
         expected = {text: self.expected(text) for text in self.file}
-        assert {text: session.item(text_id(text)).label for text in self.file} == expected
+        assert {text: session.texts.item(text_id(text)).label for text in self.file} == expected
         assert session.status().labels == {name: [*expected.values()].count(name) for name in self.names}
         unlabelled = [text for text, c in self.file.items() if c is None]
         disputed = {text for text in unlabelled if len(self.said(text)) > 1}
-        assert {item.text for item in session.disputes()} == disputed
+        assert {item.text for item in session.texts.disputes()} == disputed
         left = {text for text in unlabelled if text not in self.votes}
-        batch = {item.text for item in session.next_batch()}
+        batch = {item.text for item in session.answers.next_batch()}
         assert batch <= left
         assert len(batch) == min(4, len(left))
 

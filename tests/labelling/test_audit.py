@@ -23,17 +23,17 @@ def drawn():
     """The texts of an audit of 20, in its order."""
     write_tickets(TRUTH, labelled=10)
     with opened() as session:
-        session.draw_audit(20)
-        return [item.text for item in session.audit_batch()]
+        session.audit.draw(20)
+        return [item.text for item in session.audit.batch()]
 
 
 def sample(session):
-    return [text for text, _ in report.audit_sample(session._job).truth]
+    return [text for text, _ in report.audit_sample(session._state.job).truth]
 
 
 def label(session, texts, offered):
     for text in texts:
-        session.answer(text_id(text), TRUTH[text], offered=offered)
+        session.answers.give(text_id(text), TRUTH[text], offered=offered)
 
 
 def of_the_first_ones_class(drawn):
@@ -44,7 +44,7 @@ def test_hits_of_a_search_count_only_once_the_audit_has_passed_their_place(drawn
     picked = of_the_first_ones_class(drawn)
     with opened() as session:
         label(session, picked, offered=False)
-        found = session.report(doubts=0)
+        found = session.results.report(doubts=0)
         assert (found.scores, found.sizes.audited) == (None, 0)
         assert {one.interval for one in found.sizes.classes} == {None}
         shown = " ".join(lines.flat(lines.of_report(found, session.status())))
@@ -61,8 +61,8 @@ def test_hits_of_a_search_count_only_once_the_audit_has_passed_their_place(drawn
 def test_a_picked_text_that_is_undone_is_asked_in_its_turn(drawn):
     with opened() as session:
         label(session, drawn[:1], offered=False)
-        last = session.last_answer(audit=True)
-        session.undo(last.id, last.votes)
+        last = session.texts.last_answer(audit=True)
+        session.answers.undo(last.id, last.votes)
         label(session, drawn[:1], offered=True)
         label(session, drawn[:1], offered=False)  # a second look
         assert sample(session) == drawn[:1]

@@ -37,66 +37,66 @@ def opened(file="tickets.csv", classes=("billing", "bug"), **settings):
 
 
 def downloaded(session, column="final_label"):
-    session.export(Path("all.jsonl"), predictions=False)
+    session.results.export(Path("all.jsonl"), predictions=False)
     return [json.loads(line)[column] for line in Path("all.jsonl").read_text().splitlines()]
 
 
 def test_an_undo_takes_back_the_answer_that_it_names():
     write_tickets(tickets(10))
     with opened() as session:
-        x, y = (session.answer(item.id, "bug") for item in session.next_batch()[:2])
-        assert session.undo(x.id, x.votes).votes == {}
-        session.answer(y.id, "billing")
+        x, y = (session.answers.give(item.id, "bug") for item in session.answers.next_batch()[:2])
+        assert session.answers.undo(x.id, x.votes).votes == {}
+        session.answers.give(y.id, "billing")
         with pytest.raises(dal.UserError, match="nothing was undone"):
-            session.undo(y.id, y.votes)
+            session.answers.undo(y.id, y.votes)
     assert log().answers == {y.text: "billing"}
 
 
 def test_a_skip_erases_no_label_and_a_second_click_is_no_second_answer():
     given, other = write_tickets(tickets(2), labelled=1)
     with opened() as session:
-        session.answer(text_id(other), "bug", {})
+        session.answers.give(text_id(other), "bug", {})
         version = session.status().version
-        session.answer(text_id(other), "bug", {})
-        for item in session.search("ticket"):
-            assert session.answer(item.id, None, item.votes) == item
+        session.answers.give(text_id(other), "bug", {})
+        for item in session.texts.search("ticket"):
+            assert session.answers.give(item.id, None, item.votes) == item
         assert session.status().version == version
         with pytest.raises(dal.UserError, match="no answer to take back"):
-            session.undo(text_id(given), {"your file": "billing"})
+            session.answers.undo(text_id(given), {"your file": "billing"})
         assert downloaded(session) == ["billing", "bug"]
 
 
 def test_a_key_keeps_its_class_through_undo_merge_rename_and_restart():
     write_tickets(tickets(10))
     with opened(classes=["a", "b"]) as session:
-        for item, name in zip(session.next_batch(), ["typo", "c", "d"], strict=False):
-            last = session.answer(item.id, name)
-        session.answer(session.answered()[-1].id, "d")
-        session.rename(["a"], "c")
-        session.rename(["b"], "a")
-        assert session.keys() == dict(c="4", a="2", d="5")
-        session.answer(last.id, "e")
+        for item, name in zip(session.answers.next_batch(), ["typo", "c", "d"], strict=False):
+            last = session.answers.give(item.id, name)
+        session.answers.give(session.texts.answered()[-1].id, "d")
+        session.answers.rename(["a"], "c")
+        session.answers.rename(["b"], "a")
+        assert session.answers.keys() == dict(c="4", a="2", d="5")
+        session.answers.give(last.id, "e")
     with opened(classes=["b", "3"]) as session:
-        assert session.keys() == {"c": "4", "a": "2", "d": "5", "e": "6", "3": "a"}
+        assert session.answers.keys() == {"c": "4", "a": "2", "d": "5", "e": "6", "3": "a"}
 
 
 def test_the_key_of_a_mistyped_class_is_free_again_after_the_undo():
     write_tickets(tickets(10))
     with opened() as session:
-        first, second, *_ = session.next_batch()
-        session.answer(first.id, "tpyo")
-        session.answer(second.id, "tpyo")
+        first, second, *_ = session.answers.next_batch()
+        session.answers.give(first.id, "tpyo")
+        session.answers.give(second.id, "tpyo")
         undo(session)
-        assert session.keys()["tpyo"] == "3"
+        assert session.answers.keys()["tpyo"] == "3"
         undo(session)
-        session.answer(first.id, "typo")
-        assert session.keys() == dict(billing="1", bug="2", typo="3")
-        session.answer(first.id, "bug")
-        session.answer(second.id, "typo")
+        session.answers.give(first.id, "typo")
+        assert session.answers.keys() == dict(billing="1", bug="2", typo="3")
+        session.answers.give(first.id, "bug")
+        session.answers.give(second.id, "typo")
         undo(session)
         undo(session)  # the first text is a typo again
     with opened() as session:
-        assert session.keys() == dict(billing="1", bug="2", typo="3")
+        assert session.answers.keys() == dict(billing="1", bug="2", typo="3")
 
 
 def test_a_digit_saves_the_class_of_that_name():
@@ -107,21 +107,21 @@ def test_a_digit_saves_the_class_of_that_name():
 def test_a_former_name_is_free_for_another_class():
     write_tickets(tickets(4), labelled=4)
     with opened() as session:
-        session.rename(["bug"], "defect")
-        assert not session.rename(["billing"], "bug").merged
+        session.answers.rename(["bug"], "defect")
+        assert not session.answers.rename(["billing"], "bug").merged
         assert downloaded(session) == ["bug", "defect"] * 2
 
 
 def test_a_correction_of_the_files_label_holds_until_that_cell_changes():
     first, *_ = truth = write_tickets(tickets(4), labelled=4)
     with opened() as session:
-        assert not session.answer(text_id(first), "bug", {"your file": "billing"}).in_file
+        assert not session.answers.give(text_id(first), "bug", {"your file": "billing"}).in_file
         assert undo(session)[2:5] == ("billing", {"your file": "billing"}, True)
-        session.answer(text_id(first), "bug")
+        session.answers.give(text_id(first), "bug")
     for cell, label in [("billing", "bug"), ("", "bug"), ("other", "other")]:
         write_tickets(truth | {first: cell} | tickets(2, start=9), labelled=6)
         with opened() as session:
-            assert session.item(text_id(first)).label == downloaded(session)[0] == label
+            assert session.texts.item(text_id(first)).label == downloaded(session)[0] == label
 
 
 def test_review_corrects_or_keeps_the_files_labels_and_comes_to_an_end():
@@ -129,16 +129,16 @@ def test_review_corrects_or_keeps_the_files_labels_and_comes_to_an_end():
     wrong = {text: "bug" for text in list(truth)[:6:2]}
     write_tickets(truth | wrong, labelled=40)
     with opened() as session:
-        kept, *corrected = doubts = session.doubts()
+        kept, *corrected = doubts = session.results.doubts()
         assert {doubt.text for doubt in doubts[:3]} == set(wrong)
-        session.answer(kept.id, kept.label)
+        session.answers.give(kept.id, kept.label)
         for doubt in corrected:
-            session.answer(doubt.id, truth[doubt.text])
+            session.answers.give(doubt.id, truth[doubt.text])
     with opened() as session:
-        assert session.doubts() == []
+        assert session.results.doubts() == []
         assert session.status().labels == dict(billing=19, bug=21)
-        session.undo(kept.id, session.item(kept.id).votes)
-        assert [doubt.id for doubt in session.doubts()] == [kept.id]
+        session.answers.undo(kept.id, session.texts.item(kept.id).votes)
+        assert [doubt.id for doubt in session.results.doubts()] == [kept.id]
 
 
 def test_a_rare_class_is_judged_against_its_own_rate():
@@ -150,7 +150,7 @@ def test_a_rare_class_is_judged_against_its_own_rate():
     truth |= {" ".join(draw.sample(words, 28) + draw.sample(signs, 2)): "include" for _ in range(20)}
     write_tickets(truth | wrong, labelled=420)
     with opened(classes=[], find="include") as session:
-        doubted = {doubt.text for doubt in session.doubts(100)}
+        doubted = {doubt.text for doubt in session.results.doubts(100)}
     assert set(wrong) <= doubted
     assert len(doubted) <= 5
 
@@ -169,11 +169,11 @@ def test_a_review_sheet_corrects_the_files_labels_and_the_model_follows(capsys):
 def test_an_undo_of_a_review_sheets_correction_restores_the_label_that_it_replaced():
     text, *_ = write_tickets(tickets(10))
     with opened() as session:
-        item = session.answer(text_id(text), "bug")
-        session.write_review_sheet([item])
+        item = session.answers.give(text_id(text), "bug")
+        session.sheets.write_review([item])
     answer("review-1", {text: "billing"})
     with opened() as session:
-        assert session.item(item.id).label == "billing"
+        assert session.texts.item(item.id).label == "billing"
         assert undo(session).label == "bug"
     assert log().answers == {text: "bug"}
 
@@ -182,21 +182,21 @@ def test_an_undo_of_a_review_sheets_correction_restores_the_label_that_it_replac
 def test_a_typed_placeholder_is_a_class_only_if_it_was_declared(name):
     text, *_ = write_tickets(tickets(10))
     with opened() as session, pytest.raises(dal.UserError, match="may mean unlabelled"):
-        session.answer(text_id(text), name)
+        session.answers.give(text_id(text), name)
     with opened(classes=[name]) as session:
-        assert session.answer(text_id(text), name).label == name
+        assert session.answers.give(text_id(text), name).label == name
 
 
 def test_copies_that_disagree_are_a_disagreement_that_is_settled_for_both():
     write_rows("tickets.csv", [("text", "label"), ("wet", "bug"), ("dear", "billing"), ("wet", "billing")])
     with opened() as session:
-        (item,) = session.disputes()
+        (item,) = session.texts.disputes()
         assert item.votes == {"tickets.csv, line 2": "bug", "tickets.csv, line 4": "billing"}
         assert downloaded(session, "answer") == ["", "billing", ""]
-        session.answer(item.id, "bug", item.votes)
-        assert (session.disputes(), downloaded(session)) == ([], ["bug", "billing", "bug"])
+        session.answers.give(item.id, "bug", item.votes)
+        assert (session.texts.disputes(), downloaded(session)) == ([], ["bug", "billing", "bug"])
         undo(session)
-        assert session.disputes() == [item]
+        assert session.texts.disputes() == [item]
 
 
 def test_a_papers_answer_outlasts_a_corrected_abstract_and_its_namesake_has_its_own():
@@ -204,8 +204,8 @@ def test_a_papers_answer_outlasts_a_corrected_abstract_and_its_namesake_has_its_
         PAPER.format(TITLE, "Tehy doze.", "10.1000/a") + PAPER.format("Editorial", "", "10.1000/b")
     )
     with opened("a.ris") as session:
-        for item in session.next_batch():
-            session.answer(item.id, "bug")
+        for item in session.answers.next_batch():
+            session.answers.give(item.id, "bug")
     records = [
         ("Editorial", "", "10.1000/c"),
         (TITLE, "They doze.", "10.1000/a"),
@@ -214,17 +214,17 @@ def test_a_papers_answer_outlasts_a_corrected_abstract_and_its_namesake_has_its_
     Path("a.ris").write_text("".join(PAPER.format(*record) for record in records))
     with opened("a.ris") as session:
         assert downloaded(session) == ["", "bug", "bug"]
-        assert session.search("doze")[0].text == f"{TITLE} They doze."
-        assert [item.text for item in session.next_batch()] == ["Editorial"]
+        assert session.texts.search("doze")[0].text == f"{TITLE} They doze."
+        assert [item.text for item in session.answers.next_batch()] == ["Editorial"]
 
 
 def test_a_new_copys_label_overrules_no_answer_and_the_merge_is_listed():
     Path("a.ris").write_text(PAPER.format(TITLE, "They doze.", "10.1000/a"))
     Path("b.ris").write_text(Path("a.ris").read_text().replace("ER  -", "KW  - dal_label: billing\nER  -"))
     with opened("a.ris") as session:
-        session.answer(session.next_batch()[0].id, "bug")
+        session.answers.give(session.answers.next_batch()[0].id, "bug")
     with opened(Several([Path("a.ris"), Path("b.ris")])) as session:
-        assert sorted(session.disputes()[0].votes.values()) == ["billing", "bug"]
+        assert sorted(session.texts.disputes()[0].votes.values()) == ["billing", "bug"]
         listed = list(csv.reader(Path("job/merged-records.csv").read_text("utf-8-sig").splitlines()))
         assert [row[:3] for row in listed[1:]] == [["1", f"{name}.ris, line 1", TITLE] for name in "ab"]
 
@@ -242,12 +242,12 @@ def test_the_download_is_of_the_file_as_it_was_read_and_a_change_is_said():
 def test_all_counts_agree_and_the_end_leads_to_what_is_open():
     truth = write_tickets(tickets(30), labelled=16)
     with opened(**ABLE) as session:
-        session.draw_audit(6)
-        for item in session.audit_batch()[:4]:
-            session.answer(item.id, truth[item.text])
-        skipped = session.answer(session.next_batch()[0].id, None)
-        while batch := session.next_batch():
-            session.answer(batch[0].id, truth[batch[0].text])
+        session.audit.draw(6)
+        for item in session.audit.batch()[:4]:
+            session.answers.give(item.id, truth[item.text])
+        skipped = session.answers.give(session.answers.next_batch()[0].id, None)
+        while batch := session.answers.next_batch():
+            session.answers.give(batch[0].id, truth[batch[0].text])
         status = session.status()
         assert (status.labelled, status.taught, status.skipped, status.audit_left, status.left) == (
             27,
@@ -256,9 +256,9 @@ def test_all_counts_agree_and_the_end_leads_to_what_is_open():
             2,
             0,
         )
-        assert {one.name: one.labelled for one in session.report().sizes.classes} == status.labels
+        assert {one.name: one.labelled for one in session.results.report().sizes.classes} == status.labels
         assert "(still without a label: 2 in the audit, 1 skipped)" in lines.advice(status)
-        assert session.put_aside() == [skipped]
+        assert session.texts.put_aside() == [skipped]
 
 
 def test_a_restart_never_says_that_nothing_is_labelled(capsys):
@@ -287,6 +287,6 @@ def test_search_finds_any_cell_and_the_best_comes_first(words, first):
     ]
     write_rows("tickets.csv", [("id", "title", "abstract", "doi", "authors"), *rows])
     with opened() as session:
-        hit = session.search(words)[0]
+        hit = session.texts.search(words)[0]
         assert hit.text.startswith(rows[first][1])
-        assert session.search(hit.id) == [hit]
+        assert session.texts.search(hit.id) == [hit]

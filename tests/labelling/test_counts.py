@@ -84,9 +84,9 @@ def test_the_report_counts_the_classes_before_and_after_an_audit(capsys):
     run(*AUDIT, "--size", 10, "--sheet")
     answer("audit-1", truth)
     with Session.resume(Path("job")) as session:
-        item = session.next_batch()[0]
-        session.answer(text_id(item.text), truth[item.text])
-        sizes = session.report(doubts=0).sizes
+        item = session.answers.next_batch()[0]
+        session.answers.give(text_id(item.text), truth[item.text])
+        sizes = session.results.report(doubts=0).sizes
     assert (sizes.audited, sizes.added) == (10, 0)
     assert sum(one.labelled for one in sizes.classes) == 23
     for one, size in zip(sizes.classes, (40, 20), strict=True):

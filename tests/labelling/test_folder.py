@@ -43,9 +43,9 @@ def gate(monkeypatch):
 def test_a_folder_that_goes_during_a_training_takes_no_answer_and_loses_none(gate, remove):
     write_tickets(tickets(30), labelled=10)
     with opened() as session:
-        first, second, *_ = session.next_batch()
-        session.answer(first.id, "bug")
-        session.train_in_background()
+        first, second, *_ = session.answers.next_batch()
+        session.answers.give(first.id, "bug")
+        session.learning.train_in_background()
         gate[0].wait(60)
         remove("job")
         gate[1].set()
@@ -53,11 +53,11 @@ def test_a_folder_that_goes_during_a_training_takes_no_answer_and_loses_none(gat
         assert not Path("job").exists()
         opened().close()  # a new folder of that name
         with pytest.raises(dal.UserError, match="moved, replaced or deleted, so that was not saved"):
-            session.answer(second.id, "bug")
+            session.answers.give(second.id, "bug")
         assert session.status().lost
         assert log().answers == {}
-        session.export(Path("all.csv"), predictions=False)
-        Path("job/answers.jsonl").write_bytes(session.saved_log())
+        session.results.export(Path("all.csv"), predictions=False)
+        Path("job/answers.jsonl").write_bytes(session.results.saved_log())
     assert sum(bool(row["answer"]) for row in csv.DictReader(Path("all.csv").read_text().splitlines())) == 11
     assert log().answers == {first.text: "bug"}
 
@@ -65,14 +65,14 @@ def test_a_folder_that_goes_during_a_training_takes_no_answer_and_loses_none(gat
 def test_closing_refuses_answers_while_it_waits_for_the_training(gate):
     write_tickets(tickets(30), labelled=10)
     session = opened()
-    session.train_in_background()
+    session.learning.train_in_background()
     gate[0].wait(60)
     closing = threading.Thread(target=session.close)
     closing.start()
     while session.writable:
         closing.join(0.01)
     with pytest.raises(dal.UserError, match="nothing was saved"):
-        session.answer(session.next_batch()[0].id, "bug")
+        session.answers.give(session.answers.next_batch()[0].id, "bug")
     gate[1].set()
     closing.join()
     assert Path("job/model.pt").exists()
@@ -100,7 +100,7 @@ def test_a_read_only_disk_is_named_as_the_cause(monkeypatch):
     write_tickets(tickets(30))
     with opened() as session, pytest.raises(dal.UserError, match=r"\(Read-only file system\).* not saved$"):
         monkeypatch.setattr(os, "fsync", refuse)
-        session.answer(session.next_batch()[0].id, "bug")
+        session.answers.give(session.answers.next_batch()[0].id, "bug")
 
 
 def calls_to_replay(answers):
@@ -151,7 +151,7 @@ def test_dals_own_csv_is_labelled_on_with_its_answers():
 def test_libreoffice_reads_a_written_workbook_as_it_was_meant(tmp_path):
     label_awkward_texts()
     with opened() as session:
-        session.export(Path("all.xlsx"))
+        session.results.export(Path("all.xlsx"))
     convert = ["--convert-to", "csv:Text - txt - csv (StarCalc):44,34,76", "all.xlsx"]
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     subprocess.run(["soffice", profile, "--headless", *convert], check=True, capture_output=True, timeout=120)

@@ -95,8 +95,8 @@ def test_a_screening_of_0_4_keeps_its_answers_and_asks_about_the_papers_that_it_
         in output(capsys, "report", "--out", "screened").out
     )
     with Session.open(Path("screened"), Several([Path("papers.csv"), Path("more.ris")])) as session:
-        assert len(session.answered()) == 11
-        assert sorted(item.text for item in session.next_batch()) == ["Editorial", "Moths by night"]
+        assert len(session.texts.answered()) == 11
+        assert sorted(item.text for item in session.answers.next_batch()) == ["Editorial", "Moths by night"]
         assert session.status().screening.stopping == (1, 2)  # its log does not say how a text was reached
     rows = predictions(capsys, "predict", "papers.csv", "more.ris", "--out", "screened", "--answers")
     assert [row["answer"] for row in rows[-4:]] == ["exclude", "", "exclude", ""]
@@ -105,7 +105,7 @@ def test_a_screening_of_0_4_keeps_its_answers_and_asks_about_the_papers_that_it_
 def test_answers_of_0_4_to_two_copies_of_a_paper_are_a_disagreement():
     unpack("0.4.0")
     with Session.open(Path("twice"), Path("papers.csv")) as session:
-        (item,) = session.disputes()
+        (item,) = session.texts.disputes()
         assert sorted(item.votes.values()) == ["exclude", "include"]
-        assert session.answer(item.id, "include", item.votes).label == "include"
+        assert session.answers.give(item.id, "include", item.votes).label == "include"
         assert undo(session) == item

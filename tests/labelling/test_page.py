@@ -85,10 +85,10 @@ def test_few_classes_keep_their_places_and_keys_and_the_likeliest_is_marked(serv
     keys = {"billing": "1", "bug": "2", "other": "3"}
     write_tickets(tickets(60, list(keys)), labelled=30)
     page, session = serve(classes=list(keys))
-    session.train()
+    session.learning.train()
     page.reload()
     while len(set(log().answers.values())) < 2:
-        guess = session.likeliest(session.item(text_id(shown(page))))[0]
+        guess = session.learning.likeliest(session.texts.item(text_id(shown(page))))[0]
         buttons = [key + name + "likeliest" * (name == guess) for name, key in keys.items()]
         expect(page.locator("#choices button")).to_have_text(buttons)
         text = press(page, keys[guess])
@@ -98,9 +98,9 @@ def test_few_classes_keep_their_places_and_keys_and_the_likeliest_is_marked(serv
 def test_many_classes_come_likeliest_first_and_are_found_by_typing(serve):
     truth = write_tickets(tickets(200, MANY), labelled=160)
     page, session = serve(classes=(), **ABLE)
-    session.train()
+    session.learning.train()
     page.reload()
-    likeliest = session.likeliest(session.item(text_id(shown(page))))
+    likeliest = session.learning.likeliest(session.texts.item(text_id(shown(page))))
     assert likeliest[0] == truth[shown(page)]
     expect(page.locator("#choices button").first).to_have_text(f"1{likeliest[0]}likeliest")
     offered = page.locator("#choices bdi").all_inner_texts()
@@ -121,7 +121,7 @@ def test_answering_goes_on_while_a_training_does_not_end(serve, monkeypatch):
     monkeypatch.setattr(Rounds, "train", lambda *args: gate.wait(60) and train(*args))
     write_tickets(tickets(60), labelled=6)
     page, session = serve()
-    session.train_in_background()
+    session.learning.train_in_background()
     expect(page.locator("#model")).to_have_text("Training on 6 labels…")
     asked = [press(page, "1") for _ in range(7)]
     assert not Path("job/model.pt").exists()
@@ -150,7 +150,7 @@ def test_classes_are_renamed_and_merged_only_on_purpose(serve):
         page.once("dialog", lambda dialog: dialog.dismiss())
         rename("10", "9")
     assert asked.value.message.startswith("Merge 10, 9 into one class?")
-    assert session.classes() == ["10", "9", "Defect"]
+    assert session.answers.classes() == ["10", "9", "Defect"]
     page.once("dialog", lambda dialog: dialog.accept())
     rename("10", "9")
     expect(page.locator(".ticks label")).to_have_text(["94", "Defect2"])
@@ -222,7 +222,7 @@ def test_review_settles_corrects_and_keeps_the_labels_of_the_file_and_comes_to_a
 def test_the_last_card_leads_to_the_audit_and_to_the_skipped(serve):
     write_tickets(tickets(3))
     page, session = serve("answers")
-    session.draw_audit(2)
+    session.audit.draw(2)
     visit(page, "Label")
     skipped = press(page, "s")
     expect(page.locator("#view a")).to_have_text(["2 texts of the audit", "1 text skipped", "Progress"])
@@ -234,7 +234,7 @@ def test_the_last_card_leads_to_the_audit_and_to_the_skipped(serve):
 def test_the_audit_hides_the_guesses_and_leads_to_the_report(serve):
     truth = write_tickets(tickets(24), labelled=20)
     page, session = serve("audit")
-    session.train()
+    session.learning.train()
     page.get_by_role("button", name="Draw 4 texts").click()
     for left in (4, 3, 2, 1):
         expect(page.locator(".meter")).to_have_text(f"Audit: {left} left")
@@ -258,7 +258,7 @@ def test_lists_and_tables_follow_the_answers_of_another_tab(serve, context):
     sizes = page.locator("table").first
     expect(sizes.get_by_role("row")).to_have_count(15)
     assert sizes.evaluate("table => table.parentNode.scrollHeight <= table.parentNode.clientHeight")
-    session.answer(text_id(list(truth)[-1]), "topicaa")
+    session.answers.give(text_id(list(truth)[-1]), "topicaa")
     expect(sizes.get_by_role("row", name="topicaa 3")).to_have_count(1)
     expect(tab.locator(".entries .chip")).to_have_text(["topicaa"])
 
@@ -281,9 +281,9 @@ def test_may_stop_waits_for_the_skipped_stands_out_and_follows_each_answer(serve
     advice = page.locator("#advice")
     skipped = press(page, "s")
     for _ in range(60):
-        session.answer(session.next_batch()[0].id, "include", offered=True)
+        session.answers.give(session.answers.next_batch()[0].id, "include", offered=True)
     while session.status().screening.stopping.more:
-        session.answer(session.next_batch()[0].id, "exclude", offered=True)
+        session.answers.give(session.answers.next_batch()[0].id, "exclude", offered=True)
     page.reload()
     expect(page.locator("article")).to_contain_text("You skipped this")
     expect(advice).to_contain_text("Label more? Yes")

@@ -45,7 +45,7 @@ def test_a_workbook_goes_from_the_start_to_the_downloads(serve):
     for _ in range(8):
         text = press(page, KEYS[truth[shown(page)]])
         meant[text] = truth[text]
-    session.train()
+    session.learning.train()
     visit(page, "Progress")
     own = cells(download(page, "Your own labels only", "Excel"))
     texts = [*truth, next(iter(truth))]
@@ -68,7 +68,7 @@ def ris(name, numbers):
 def test_ris_files_go_from_the_start_through_the_undecided_to_the_downloads(serve):
     files = Several([ris("a.ris", [0, 1, 2]), ris("b.ris", [1, 3, 4])])
     page, session = serve(file=files, classes=["include", "exclude", "maybe"], find="include")
-    session.train_in_background()
+    session.learning.train_in_background()
     expect(page.locator("#choices button")).to_have_text(["1include", "2exclude", "3maybeundecided"])
     expect(page.locator("#notices")).to_contain_text("Undecided, and asked again before the stop: 'maybe'")
     keys = {"Study 0.": "1", "Study 1.": "1", "Study 2.": "3"}
@@ -115,7 +115,7 @@ def test_search_finds_what_the_page_shows_and_nothing_in_a_text_runs(serve):
 def test_the_classes_keep_their_places_and_keys_from_hit_to_hit(serve):
     write_tickets(tickets(120, MANY), labelled=80)
     page, session = serve("search", classes=())
-    session.train()
+    session.learning.train()
     page.keyboard.type("ticket 11\n")
     page.locator(".entries > li").last.click()
     shown(page)

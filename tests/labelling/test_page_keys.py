@@ -222,7 +222,7 @@ class Person:
         free = [text for text in self.texts if text not in self.answers and text != self.screen["text"]]
         if not self.late:
             text = self.random.choice(free)
-            self.session.answer(text_id(text), "billing")
+            self.session.answers.give(text_id(text), "billing")
             self.answers[text] = ["billing"]
 
 
@@ -319,7 +319,7 @@ def test_a_key_keeps_its_class(serve):
     assert log().answers == {first: "1"}
     for name in ("red", "green", "blue"):
         press(page, "n", *name, "Enter")
-    session.rename(["red"], "green")
+    session.answers.rename(["red"], "green")
     press(page, "0")
     expect(page.locator("#choices button")).to_have_text(["00", "11", "22", "4green", "5blue"])
 

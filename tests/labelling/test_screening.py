@@ -41,8 +41,8 @@ def screen(session, count, label="exclude"):
     """Give the next texts one label, and return them."""
     items = []
     while len(items) < count:
-        for item in session.next_batch()[: count - len(items)]:
-            items.append(session.answer(item.id, label, item.votes, offered=True))
+        for item in session.answers.next_batch()[: count - len(items)]:
+            items.append(session.answers.give(item.id, label, item.votes, offered=True))
     return items
 
 
@@ -53,7 +53,7 @@ def screen_until_it_may_stop(session):
 
 
 def unread(session):
-    return [item for item in session.search("paper", 10**6) if not item.votes]
+    return [item for item in session.texts.search("paper", 10**6) if not item.votes]
 
 
 def may_stop(session):
@@ -81,8 +81,8 @@ def test_papers_that_come_shortly_before_the_stop_are_offered_first(exports):
         with opened(papers(600 + added)) as session:
             if added < 10:  # so that the two exports arrive at different moments of the run
                 old = next(item for item in unread(session) if item.text in papers(600))
-                session._job.add(*session._job.offer([old.text]))
-                session.answer(old.id, "exclude")
+                session._state.job.add(*session._state.job.offer([old.text]))
+                session.answers.give(old.id, "exclude")
     with opened(papers(610)) as session:
         assert session.status().screening.stopping.more == 13
         assert {item.text for item in screen(session, 10)} == set(papers(10, start=600))
@@ -99,7 +99,7 @@ def test_reading_many_new_papers_says_nothing_about_the_old():
     with opened(papers(1100)) as session:
         for item in unread(session):
             if item.text not in papers(100):
-                session.answer(item.id, "exclude", offered=True)
+                session.answers.give(item.id, "exclude", offered=True)
         assert session.status().screening.stopping.more >= before.more
 
 
@@ -114,7 +114,7 @@ def test_a_wrong_file_that_is_put_right_at_once_keeps_the_run():
 def test_report_sees_the_papers_that_the_file_has_gained(capsys):
     with opened(papers(300)) as session:
         screen_until_it_may_stop(session)
-        session._trainer._remember_settings()
+        session.learning.trainer._remember_settings()
     write_rows("texts.csv", [["text"], *([text] for text in papers(335))])
     assert "Label more? Yes: it takes 35 more" in output(capsys, "report", "--out", "job", "--doubts", 0).out
 
@@ -127,13 +127,13 @@ def test_papers_put_aside_are_counted_listed_and_offered_again_before_any_stop(l
         status = session.status()
         assert (status.screening.aside, status.screening.stopping.more, status.label_more) == (4, 0, True)
         assert "a decision on the 4 undecided texts" in lines.advice(status)
-        assert session.put_aside() == session.next_batch() == aside
-        session.export(Path("all.csv"), predictions=False)
+        assert session.texts.put_aside() == session.answers.next_batch() == aside
+        session.results.export(Path("all.csv"), predictions=False)
         screen(session, 3)
         screen(session, 1, label)
         assert not may_stop(session)
-        assert not session.next_batch()[0].votes  # the reading can go on
-        session.answer(aside[-1].id, "exclude")
+        assert not session.answers.next_batch()[0].votes  # the reading can go on
+        session.answers.give(aside[-1].id, "exclude")
         assert may_stop(session)
     finals = {
         row["text"]: row["final_label"] for row in csv.DictReader(open("all.csv", encoding="utf-8-sig"))
@@ -146,7 +146,7 @@ def test_no_model_decides_on_a_skipped_paper(capsys):
         (skipped,) = screen(session, 1, None)
         screen(session, 2, "include")
         screen(session, 9)
-        session.train()
+        session.learning.train()
     rows = predictions(capsys, "predict", "texts.csv", "--out", "job", "--answers")
     assert [row["text"] for row in rows if not row["final_label"]] == [skipped.text]
 
@@ -155,7 +155,7 @@ def test_a_reason_to_exclude_counts_once_it_is_named_so():
     with opened(papers(3)) as session:
         screen(session, 3, "animals")
         assert "before the stop: 'animals'" in " ".join(lines.flat(lines.of_flow(session.status().screening)))
-        session.rename(["animals"], "exclude: animals")
+        session.answers.rename(["animals"], "exclude: animals")
         assert (session.status().screening.hits.count(False), may_stop(session)) == (3, True)
 
 
@@ -172,10 +172,10 @@ def test_the_person_is_told_which_classes_are_undecided_and_no_letters_decide_it
         (line,) = told()
         assert line.startswith("Counted as excluded: 'exclude' and 'exclude: animals'. Undecided")
         assert "before the stop: 'wrong population' and 'maybe exclude'." in line
-        session.rename(["exclude"], "no")
+        session.answers.rename(["exclude"], "no")
         assert "'maybe exclude' and 'exclude: animals'" in told()[-1]
-        session.rename(["maybe exclude"], "maybe: exclude")
-        assert session.undecided_classes() == ["maybe: exclude"]
+        session.answers.rename(["maybe exclude"], "maybe: exclude")
+        assert session.answers.undecided_classes() == ["maybe: exclude"]
 
 
 def test_a_screening_without_a_find_claims_no_share_of_the_finds():
@@ -205,10 +205,10 @@ def test_papers_that_leave_the_pool_in_another_way_bring_the_stop_no_nearer(way)
         screen(session, 100)
         others = unread(session)[2:]
         for item in others if way.startswith("search") else []:
-            session.answer(item.id, "exclude")
+            session.answers.give(item.id, "exclude")
             if "undo" in way:
-                session.undo(item.id, session.item(item.id).votes)
-                session.answer(item.id, "exclude", offered=True)
+                session.answers.undo(item.id, session.texts.item(item.id).votes)
+                session.answers.give(item.id, "exclude", offered=True)
     if way == "labels in the file":
         labels = {item.text: "exclude" for item in others}
     if way == "deleted rows":
@@ -284,16 +284,16 @@ def test_the_counts_add_up_and_they_and_the_downloads_need_no_model(capsys, keys
 
 def test_a_screening_has_no_audit_and_asks_about_the_texts_of_an_earlier_one(capsys):
     with opened(papers(40), find="") as session:
-        session.draw_audit(38)
-        session.answer(session.audit_batch()[0].id, "include")
+        session.audit.draw(38)
+        session.answers.give(session.audit.batch()[0].id, "include")
     with opened(papers(40)) as session:
         with pytest.raises(dal.UserError, match="no audit"):
-            session.draw_audit()
+            session.audit.draw()
         screen(session, 39)
         status = session.status()
         assert (status.audit_size, status.labelled, status.screening.hits.count(True)) == (0, 40, 1)
         assert len(status.screening.hits) == 40
-        session._trainer._remember_settings()
+        session.learning.trainer._remember_settings()
     assert "no audit" in refusal(capsys, "audit", "texts.csv", "--out", "job")
 
 
@@ -314,27 +314,27 @@ class Reviewer:
         self.wanted.update(wanted)
         self.easy += [text for text in wanted if self.draw.random() < 0.9]
         self.session = opened(self.texts, self.out, query=10, seed=self.seed)
-        self.session._trainer.chosen = dict.fromkeys(self.easy, [])
+        self.session.learning.trainer.chosen = dict.fromkeys(self.easy, [])
 
     def truth(self, item):
         return "include" if item.text in self.wanted else "exclude"
 
     def read_a_batch(self):
         """Wanted papers are the hard ones, and so are those that are put aside or mistaken."""
-        for item in self.session.next_batch():
+        for item in self.session.answers.next_batch():
             label = self.truth(item)
             if label == "include" and not item.votes:
                 label = self.draw.choice([label, label, None, "maybe"])
             if self.draw.random() < 0.05:
-                self.session.answer(item.id, "exclude", offered=True)
+                self.session.answers.give(item.id, "exclude", offered=True)
                 if self.draw.random() < 0.5:
                     undo(self.session)
-            self.session.answer(item.id, label, offered=True)
+            self.session.answers.give(item.id, label, offered=True)
 
     def exclude_by_search(self):
         for item in unread(self.session):
             if item.text not in self.wanted:
-                self.session.answer(item.id, "exclude")
+                self.session.answers.give(item.id, "exclude")
 
     def add_a_file(self):
         self.session.close()

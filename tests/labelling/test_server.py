@@ -78,7 +78,7 @@ def test_a_bad_answer_gets_its_cause_and_changes_nothing(client, change, cause):
 
 
 def test_a_former_name_is_not_taken_for_the_class_that_had_it(client, session):
-    session.rename(["billing"], "not billing")
+    session.answers.rename(["billing"], "not billing")
     assert "was renamed" in client.post("/token/api/answer", json=ANSWER | dict(label="billing")).text
     assert log().answers == {}
 
@@ -131,10 +131,10 @@ def test_a_request_that_is_repeated_does_no_more_than_the_first(client, session)
     replies = []
     for request, change in enumerate(changes):
         replies.append(post(*change, request).text)
-        saved = session.saved_log()
+        saved = session.results.saved_log()
         assert [post(*changes[earlier], earlier).text for earlier in range(request + 1)] == replies
-        assert session.saved_log() == saved
-    assert (log().answers, session.classes()) == ({}, ["billing"])
+        assert session.results.saved_log() == saved
+    assert (log().answers, session.answers.classes()) == ({}, ["billing"])
 
 
 def test_a_repeat_whose_reply_is_forgotten_is_refused(client, monkeypatch):

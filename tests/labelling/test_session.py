@@ -21,9 +21,9 @@ def opened(classes=("billing", "bug"), **settings):
 
 
 def answer_batch(session, truth):
-    batch = session.next_batch()
+    batch = session.answers.next_batch()
     for item in batch:
-        session.answer(item.id, truth[item.text])
+        session.answers.give(item.id, truth[item.text])
     return [item.text for item in batch]
 
 
@@ -49,19 +49,19 @@ def test_a_session_asks_and_learns_as_the_loop_does(settings):
     *_, model = learn(texts, oracle, **SMALL | settings | dict(init=5, rounds=2))
     with opened(**settings) as session:
         for batch in expected:
-            session.choose()
+            session.learning.choose()
             assert answer_batch(session, truth) == batch
-            session.train()
-        assert session.model().predict(texts).equal(model.predict(texts))
+            session.learning.train()
+        assert session.learning.model().predict(texts).equal(model.predict(texts))
 
 
 def test_a_session_prints_nothing_and_keeps_its_notices(capsys):
     write_tickets(tickets(30) | {"": "bug"}, labelled=10)
     with opened() as session:
-        session.train()
-        session.write_batch_sheet()
-        session.report()
-        session.export(Path("all.csv"))
+        session.learning.train()
+        session.sheets.write_batch()
+        session.results.report()
+        session.results.export(Path("all.csv"))
     assert capsys.readouterr() == ("", "")
     remarks = " ".join(notice.text for notice in session.notices if notice.kind == "remark")
     assert "No text under 'text' in 1 filled row" in remarks
@@ -71,45 +71,45 @@ def test_a_session_prints_nothing_and_keeps_its_notices(capsys):
 def test_a_current_model_chooses_without_a_new_training(monkeypatch):
     write_tickets(tickets(60), labelled=10)
     with opened(precision="float32") as session:
-        assert session.train().labels == 10
-        session.choose()
-        batch = session.next_batch()
+        assert session.learning.train().labels == 10
+        session.learning.choose()
+        batch = session.answers.next_batch()
     monkeypatch.delattr(Rounds, "train")
     with opened(precision="float32") as session:
-        assert session.next_batch() != batch
-        assert session.train() is None
-        session.choose()
-        assert session.next_batch() == batch
+        assert session.answers.next_batch() != batch
+        assert session.learning.train() is None
+        session.learning.choose()
+        assert session.answers.next_batch() == batch
 
 
 def test_answers_go_on_during_a_training_and_reach_the_next(gate):
     truth = write_tickets(tickets(60), labelled=10)
     with opened() as session:
-        session.train_in_background()
+        session.learning.train_in_background()
         wait(session)
         gate.clear()
         asked = [text for _ in range(4) for text in answer_batch(session, truth)]
-        session.rename(["bug"], "defect")
+        session.answers.rename(["bug"], "defect")
         assert len(set(asked)) == 20
         assert session.status().training
-        assert sorted(session.likeliest(session.next_batch()[0])) == ["billing", "defect"]
+        assert sorted(session.learning.likeliest(session.answers.next_batch()[0])) == ["billing", "defect"]
         gate.set()
         wait(session)
         assert session.status().labels["defect"] == 5 + sum(truth[text] == "bug" for text in asked)
-        assert session.train() is None
-        assert session.model().classes == ["billing", "defect"]
+        assert session.learning.train() is None
+        assert session.learning.model().classes == ["billing", "defect"]
 
 
 def test_the_first_model_comes_with_the_second_class_and_follows_a_renamed_find():
     truth = write_tickets(tickets(60))
     with opened(find="bug") as session:
-        session.train_in_background()
+        session.learning.train_in_background()
         wait(session)
         for text in list(truth)[:2]:
-            session.answer(text_id(text), truth[text])
+            session.answers.give(text_id(text), truth[text])
         wait(session)
         assert Path("job/model.pt").exists()
-        session.rename(["bug"], "defect")
+        session.answers.rename(["bug"], "defect")
         wait(session)
         assert session.status().screening[:4] == ("defect", [False, True], 0, 58)
         assert session.status().failure == ""
@@ -119,7 +119,7 @@ def test_the_first_model_comes_with_the_second_class_and_follows_a_renamed_find(
 def test_a_failed_training_is_reported_and_answers_go_on():
     truth = write_tickets(tickets(30), labelled=10)
     with opened(vectors="absent.txt") as session:
-        session.train_in_background()
+        session.learning.train_in_background()
         wait(session)
         assert "absent.txt" in session.status().failure
         assert len(answer_batch(session, truth)) == 5
@@ -130,24 +130,27 @@ def test_a_failed_training_is_reported_and_answers_go_on():
 def test_texts_are_searched_corrected_and_undone():
     write_tickets(tickets(30), labelled=2)
     with opened() as session:
-        (hit,) = session.search("TICKET 17")
-        assert session.answer(hit.id, " New ").label == "New"
-        skipped = session.answer(session.next_batch()[0].id, None)
-        session.answer(hit.id, "bug")
-        assert [(item.id, item.label) for item in session.answered()] == [(hit.id, "bug"), (skipped.id, None)]
-        assert session.classes() == ["billing", "bug"]
+        (hit,) = session.texts.search("TICKET 17")
+        assert session.answers.give(hit.id, " New ").label == "New"
+        skipped = session.answers.give(session.answers.next_batch()[0].id, None)
+        session.answers.give(hit.id, "bug")
+        assert [(item.id, item.label) for item in session.texts.answered()] == [
+            (hit.id, "bug"),
+            (skipped.id, None),
+        ]
+        assert session.answers.classes() == ["billing", "bug"]
         assert undo(session).label == "New"
         assert undo(session) == skipped._replace(votes={})
         assert undo(session) == hit
-        assert session.next_batch()[0] == hit
+        assert session.answers.next_batch()[0] == hit
         for id_, label, cause in [
             ("t0", "bug", "no text has the id"),
             (hit.id, " ", "blank"),
         ]:
             with pytest.raises(dal.UserError, match=cause):
-                session.answer(id_, label)
+                session.answers.give(id_, label)
     with pytest.raises(dal.UserError, match="nothing was saved"):
-        session.answer(hit.id, "bug")
+        session.answers.give(hit.id, "bug")
     assert log().answers == {}
 
 
@@ -159,25 +162,25 @@ def test_an_answer_that_cannot_be_saved_changes_nothing(monkeypatch):
         raise OSError(28, "No space left on device")
 
     with opened() as session:
-        first, second, *_ = session.next_batch()
+        first, second, *_ = session.answers.next_batch()
         with monkeypatch.context() as patch, pytest.raises(dal.UserError, match="not saved"):
             patch.setattr(os, "fsync", full_disk)
-            session.answer(first.id, "bug")
-        assert session.next_batch()[0] == first
-        session.answer(second.id, "bug")
+            session.answers.give(first.id, "bug")
+        assert session.answers.next_batch()[0] == first
+        session.answers.give(second.id, "bug")
     assert log().answers == {second.text: "bug"}
 
 
 def test_an_audit_hides_the_guesses_and_gives_a_report_and_an_export():
     truth = write_tickets(tickets(40), labelled=20)
     with opened(**ABLE) as session:
-        session.train()
-        session.draw_audit(6)
-        for item in session.audit_batch():
-            assert session.likeliest(item) == []
-            session.answer(item.id, truth[item.text])
-        report = session.report()
-        session.export(Path("all.csv"))
+        session.learning.train()
+        session.audit.draw(6)
+        for item in session.audit.batch():
+            assert session.learning.likeliest(item) == []
+            session.answers.give(item.id, truth[item.text])
+        report = session.results.report()
+        session.results.export(Path("all.csv"))
     assert (report.scores.right.total(), report.scores.labelled.total()) == (6, 6)
     rows = list(csv.DictReader(Path("all.csv").read_text("utf-8-sig").splitlines()))
     assert [row["predicted"] for row in rows] == list(truth.values())
@@ -202,11 +205,11 @@ def test_a_hint_about_the_file_is_given_once():
 def test_an_answer_does_not_replace_a_label_that_the_person_has_not_seen(late):
     write_tickets(tickets(10))
     with opened() as session:
-        item = session.next_batch()[0]
-        session.answer(item.id, "bug", item.votes)
-        session.answer(item.id, "Bug", item.votes)
+        item = session.answers.next_batch()[0]
+        session.answers.give(item.id, "bug", item.votes)
+        session.answers.give(item.id, "Bug", item.votes)
         with pytest.raises(dal.UserError, match="labelled 'bug' since it was shown"):
-            session.answer(item.id, late, item.votes)
+            session.answers.give(item.id, late, item.votes)
         assert log().answers == {item.text: "bug"}
-        session.answer(item.id, late, session.item(item.id).votes)
+        session.answers.give(item.id, late, session.texts.item(item.id).votes)
         assert log().answers == {item.text: late or "bug"}  # a skip erases no label

@@ -75,7 +75,7 @@ def test_a_sheet_brings_its_own_spelling_and_another_case_is_no_new_answer(capsy
 def test_a_correction_of_the_file_holds_when_the_file_changes_its_case():
     write_tickets(TRUTH, labelled=10)
     with opened() as session:
-        assert session.answer(text_id(TEXTS[0]), "pii").label == "PII"
+        assert session.answers.give(text_id(TEXTS[0]), "pii").label == "PII"
     write_tickets({text: name.upper() for text, name in TRUTH.items()}, labelled=10)
     with opened() as session:
         assert session.status().labels == {"BILLING": 4, "PII": 6}
@@ -92,14 +92,14 @@ def test_a_folder_in_lower_case_keeps_its_answers_and_takes_the_files_spelling(c
     rows = predictions(capsys, "predict", "mine.csv", "--out", "job")
     assert [row["predicted"] for row in rows] == [own[name] for name in guessed]
     with Session.open(Path("job"), Path("mine.csv")) as session:
-        assert sorted(session.classes()) == ["BUG", "Billing"]
+        assert sorted(session.answers.classes()) == ["BUG", "Billing"]
     assert log().answers == {text: own[name] for text, name in before.items()}
 
 
 def test_a_rename_in_lower_case_reaches_the_files_spelling():
     write_tickets({text: name.lower() for text, name in TRUTH.items()}, labelled=10)
     with opened() as session:
-        session.rename(["pii"], "private")
+        session.answers.rename(["pii"], "private")
     write_tickets(TRUTH, labelled=10)
     with opened("Private") as session:
         assert session.status().labels == {"Billing": 5, "Private": 5}

@@ -92,8 +92,8 @@ def test_a_sorted_sheet_or_a_second_answer_fakes_no_run_of_misses():
     labels = dict(zip(asked, ["common", "rare"] * 10, strict=True))
     fill("batch-1", [(text_id(text), labels[text], text) for text in sorted(asked, key=labels.get)[::-1]])
     with Session.resume(Path("job")) as session:
-        session.answer(text_id(asked[0]), "common")
-        session.answer(session.next_batch()[0].id, None)
+        session.answers.give(text_id(asked[0]), "common")
+        session.answers.give(session.answers.next_batch()[0].id, None)
         assert session.status().screening[2:4] == (1, len(truth) - 23)
         assert session.status().screening.hits[2:] == [False, True] * 10
 
@@ -103,9 +103,9 @@ def test_in_the_background_the_first_find_brings_its_like():
     with Session.open(
         Path("job"), Path("tickets.csv"), Options(settings=SMALL | dict(find="rare"))
     ) as session:
-        session.train_in_background()
+        session.learning.train_in_background()
         wait(session)
-        session.answer(text_id(next(iter(truth))), "rare")
+        session.answers.give(text_id(next(iter(truth))), "rare")
         wait(session)
-        assert [truth[item.text] for item in session.next_batch()] == ["rare"] * 5
-        assert session.likeliest(session.next_batch()[0]) == []
+        assert [truth[item.text] for item in session.answers.next_batch()] == ["rare"] * 5
+        assert session.learning.likeliest(session.answers.next_batch()[0]) == []

@@ -71,14 +71,14 @@ def log():
 
 def undo(session):
     """Take back the last answer, as the terminal does."""
-    last = session.last_answer()
-    return last and session.undo(last.id, last.votes)
+    last = session.texts.last_answer()
+    return last and session.answers.undo(last.id, last.votes)
 
 
 def wait(session):
     """Return when the background has nothing left to do."""
-    while session._is_training():
-        session._training.result()
+    while session.learning.is_training():
+        session.learning._training.result()
 
 
 def typing(keys, *words):

@@ -19,14 +19,14 @@ from dal_text.files.spelling import class_name, class_names, class_spelling
 
 def listed(session: Session, name: str, words: str, label: str, count: int) -> list[Item]:
     if name == "search":
-        return session.search(words, count)
+        return session.texts.search(words, count)
     if name in ("answers", "given"):
-        return session.answered(count, label, in_file=name == "given")
-    disputes = session.disputes()
+        return session.texts.answered(count, label, in_file=name == "given")
+    disputes = session.texts.disputes()
     if name == "disputes":
         return disputes[:count]
     disputed = {item.id for item in disputes}
-    return [item for item in session.put_aside() if item.id not in disputed][:count]
+    return [item for item in session.texts.put_aside() if item.id not in disputed][:count]
 
 
 def sent(name: str, kind: Any, of: Any = object) -> Any:
@@ -62,14 +62,16 @@ def routes(session: Session) -> Blueprint:
     def next_question(queue: str) -> Json:
         """An audited text whose labels disagree waits in Review."""
         if queue == "label":
-            batch = session.next_batch()
+            batch = session.answers.next_batch()
         else:
-            batch = [item for item in session.audit_batch() if not item.votes]
+            batch = [item for item in session.audit.batch() if not item.votes]
         return dict(question=as_question(session, batch[0], in_list=False) if batch else None)
 
     @api.get("/question/<id_>")
     def question(id_: str) -> Json:
-        return dict(question=as_question(session, session.item(id_), in_list="queue" not in request.args))
+        return dict(
+            question=as_question(session, session.texts.item(id_), in_list="queue" not in request.args)
+        )
 
     @api.post("/answer")
     @api.post("/answer/<any(label, audit):queue>")
@@ -77,22 +79,22 @@ def routes(session: Session) -> Blueprint:
     def answer(queue: str = "") -> Json:
         """With a queue, the reply brings its next question too."""
         label, seen = sent("label", str | None), sent("seen", dict, of=str | None)
-        if label and class_name(now := session.class_for(label)) not in class_names(
+        if label and class_name(now := session.answers.class_for(label)) not in class_names(
             [label, printable(label)]
         ):
             raise UserError(f"{label!r} was renamed {now!r}: choose that class, or another name")
-        item = session.answer(sent("id", str), label, seen, offered=bool(queue))
+        item = session.answers.give(sent("id", str), label, seen, offered=bool(queue))
         return dict(saved=entry(item)) | (next_question(queue) if queue else {})
 
     @api.post("/undo")
     @once
     def undo() -> Json:
-        return entry(session.undo(sent("id", str), sent("seen", dict, of=str | None)))
+        return entry(session.answers.undo(sent("id", str), sent("seen", dict, of=str | None)))
 
     @api.post("/audit")
     @once
     def draw_audit() -> Json:
-        session.draw_audit(counting("size", sent("size", int)))
+        session.audit.draw(counting("size", sent("size", int)))
         return {}
 
     @api.post("/rename")
@@ -101,10 +103,12 @@ def routes(session: Session) -> Blueprint:
         """Classes merge only if `merging` names them. Otherwise the reply does."""
         old, new = sent("old", list, of=str), class_spelling(sent("new", str))
         require(old != [new], "that is its name already")
-        merging = [name for name in session.classes() if name in old or class_name(name) == class_name(new)]
+        merging = [
+            name for name in session.answers.classes() if name in old or class_name(name) == class_name(new)
+        ]
         if len(merging) > 1 and merging != sent("merging", list):
             return dict(merging=merging)
-        return session.rename(old, new)._asdict()
+        return session.answers.rename(old, new)._asdict()
 
     # ---- Lists
 
@@ -112,8 +116,8 @@ def routes(session: Session) -> Blueprint:
     def listing(name: str) -> Json:
         count, words = counting("count", request.args["count"]), request.args.get("words", "")
         if name == "doubts":
-            doubts = session.doubts(count + 1)
-            entries = [entry(session.item(doubt.id)) | dict(rival=doubt.rival) for doubt in doubts]
+            doubts = session.results.doubts(count + 1)
+            entries = [entry(session.texts.item(doubt.id)) | dict(rival=doubt.rival) for doubt in doubts]
         else:
             items = listed(session, name, words, request.args.get("label", ""), count + 1)
             entries = [entry(item, words) for item in items]
@@ -125,9 +129,9 @@ def routes(session: Session) -> Blueprint:
     def report() -> Json:
         """The terminal's report: for each question, its answer, and then lines and tables."""
         if not session.wanted:  # a screening's report needs no model
-            session.train()
+            session.learning.train()
         sections = []
-        for section in lines.sections(session.report(doubts=0), session.status(), on_page=True):
+        for section in lines.sections(session.results.report(doubts=0), session.status(), on_page=True):
             details = [one._asdict() if isinstance(one, Grid) else one for one in section.details if one]
             sections.append(section._asdict() | dict(details=details))
         return dict(sections=sections)
@@ -135,14 +139,16 @@ def routes(session: Session) -> Blueprint:
     @api.get("/<any(labelled, predicted, included):name>.<any(xlsx, csv, jsonl, ris):ending>")
     def download(name: str, ending: str) -> Response:
         if name == "predicted":
-            session.train()
+            session.learning.train()
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, f"{name}.{ending}")
-            session.export(file, included=name == "included", predictions=name == "predicted")
+            session.results.export(file, included=name == "included", predictions=name == "predicted")
             return send_file(io.BytesIO(file.read_bytes()), as_attachment=True, download_name=file.name)
 
     @api.get("/answers.jsonl")
     def log() -> Response:
-        return send_file(io.BytesIO(session.saved_log()), as_attachment=True, download_name="answers.jsonl")
+        return send_file(
+            io.BytesIO(session.results.saved_log()), as_attachment=True, download_name="answers.jsonl"
+        )
 
     return api

@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
-from dal_label.audit import AUDIT_SIZE
 from dal_label.markup import plain_marks, readable
-from dal_label.session import MANY_CLASSES, Item, Session
+from dal_label.session import Item, Session
 from dal_label.status import Status
 from dal_label.ui import lines, menu
+from dal_label.work.audit import AUDIT_SIZE
+from dal_label.work.learning import MANY_CLASSES
 
 Json = dict[str, Any]
 EXCERPT = 240  # characters of a text in a list
@@ -35,22 +36,22 @@ def guesses(session: Session, item: Item, classes: list[str]) -> list[str]:
     """No guess nudges a second look at a label, or a screener with few classes, whom it would save little."""
     if item.label or (session.wanted and len(classes) < MANY_CLASSES):
         return []
-    return [name for name in session.likeliest(item) if name in classes]
+    return [name for name in session.learning.likeliest(item) if name in classes]
 
 
 def as_question(session: Session, item: Item, in_list: bool) -> Json:
     """A text, with the classes to offer for it. In a list they keep their places and their keys."""
-    classes, undecided = session.classes(), session.undecided_classes()
+    classes, undecided = session.answers.classes(), session.answers.undecided_classes()
     likeliest = guesses(session, item, classes)
     first = [] if in_list else likeliest
-    keys = {name: key for key, name in menu.key_menu(session.keys(), first).items()}
+    keys = {name: key for key, name in menu.key_menu(session.answers.keys(), first).items()}
     hues = {name: at for at, name in enumerate(classes)}
     offered = [
         dict(name=name, key=keys.get(name), at=hues[name], undecided=name in undecided)
         for name in menu.ranked(classes, first)
     ]
     guess = likeliest[0] if likeliest else None
-    title, parts, details = session.origin(item)
+    title, parts, details = session.texts.origin(item)
     details = [(name, readable(cell)) for name, cell in details]
     text = dict(title=readable(title), parts=list(map(readable, parts)), details=details)
     return entry(item) | text | dict(classes=offered, likeliest=guess)

@@ -98,7 +98,7 @@ def serve(session: Session) -> None:
         open_browser(link, file)
         sys.setswitchinterval(SWITCH_INTERVAL)
         gc.freeze()  # or each full collection would go through all of torch, for a fifth of a second
-        session.train_in_background()
+        session.learning.train_in_background()
         server.run()
     finally:
         wasyncore.close_all(connections)

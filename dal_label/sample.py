@@ -1,31 +1,12 @@
-"""The audit: a random sample that is never trained on, and is asked in the random order of its drawing."""
+"""Which of the audit's labels make a random sample."""
 
 import itertools
-import random
 
-from dal import require
 from dal_label.store.answers import TERMINAL
 from dal_label.store.job import Job
 from dal_label.store.sheets import series
 
-AUDIT_SIZE = 100
-NO_AUDIT = "a screening has no audit, as its test for stopping needs every paper: use `report`, or --no-find"
 MOST_BLANK = 0.1  # the share of a sheet's rows up to which blank ones are skips; a sheet has no other way
-
-
-def draw(job: Job, size: int | None) -> None:
-    """Bring the audit up to `size`. By default one that exists stays.
-
-    Texts that wait on a sheet are the hardest, so they can be drawn too.
-    """
-    require(not job.wanted, NO_AUDIT)
-    log, audited = job.log, job.audited()
-    free = [id_ for key, id_ in job.ids.items() if job.is_open(key)]
-    require(free or audited, "every text has been asked about: give `report` another labelled file instead")
-    count = min((size or len(audited) or AUDIT_SIZE) - len(audited), len(free))
-    if count > 0:
-        generator = random.Random(f"audit {log.settings.get('seed', 0)} {len(log.audit)}")
-        log.add({"audit": generator.sample(free, count), "among": len(job.texts)})
 
 
 def own_sheets(job: Job) -> dict[str, list[str]]:
