@@ -10,6 +10,7 @@ from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
 from dal_label.ui import lines
+from dal_label.ui.web import server
 
 TRUTH = tickets(60)
 
@@ -56,6 +57,14 @@ def test_hits_of_a_search_count_only_once_the_audit_has_passed_their_place(drawn
             assert sample(session) == drawn[: drawn.index(text) + 1]
         label(session, [last], offered=True)
         assert sample(session) == drawn
+
+
+def test_the_page_tells_an_answer_under_audit_from_one_under_search(drawn):
+    with opened() as session:
+        client = server.application(session, "token").test_client()
+        for text, path in zip(drawn, ["answer", "answer/audit", "answer"], strict=False):
+            client.post(f"/token/api/{path}", json=dict(id=text_id(text), label=TRUTH[text], seen={}))
+        assert (session.status().audit_labelled, sample(session)) == (3, drawn[:2])
 
 
 def test_a_picked_text_that_is_undone_is_asked_in_its_turn(drawn):

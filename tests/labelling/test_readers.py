@@ -234,7 +234,7 @@ def test_an_answer_to_a_whole_line_of_fasttexts_stays_with_its_text():
     write("a.txt", "__label__x one\n__label__y two\n")
     write("job/answers.jsonl", '{"format": 3}\n{"text": "__label__x one", "label": "z", "over": ["x"]}\n')
     with Session.open(Path("job"), Path("a.txt"), Options(settings=SMALL)) as session:
-        assert session.item(text_id("one")).label == "z"
+        assert session.texts.item(text_id("one")).label == "z"
     assert list(log().answers) == ["__label__x one"]
 
 
