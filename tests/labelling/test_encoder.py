@@ -1,7 +1,10 @@
 import hashlib
+import os
 import shutil
 import sys
+import threading
 import zlib
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -15,7 +18,7 @@ import dal
 from dal_runs.data import load_corpus
 from dal_runs.settings import configure
 from dal_text import disk
-from dal_text.model import blend, encoder
+from dal_text.model import blend, encoder, encoder_cache
 from helpers import TINY, flags, refusal, run
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
@@ -31,6 +34,8 @@ class Mock:
         self.commit = "a" * 40  # the hub's latest
         self.loads = []
         self.max_seq_length = 1000
+        self.prompts = dict(query="", document="")
+        self.default_prompt_name = None
 
     def tokenizer(self, texts, max_length, **options):
         return {"input_ids": [text.split()[:max_length] for text in texts]}
@@ -39,7 +44,9 @@ class Mock:
         self.loads.append((name, revision))
         return self
 
-    def encode(self, texts, show_progress_bar):
+    def encode(self, texts, show_progress_bar, prompt=None):
+        if prompt := prompt or self.prompts.get(self.default_prompt_name):
+            texts = [f"<{prompt}>{text}" for text in texts]
         self.seen += texts
         noise = np.array([np.random.default_rng(zlib.crc32(text.encode())).normal(size=16) for text in texts])
         return noise + 6 * np.eye(16)[[self.hint(text) for text in texts]]
@@ -51,7 +58,7 @@ def model(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(encoder, "is_installed", lambda: True)
     monkeypatch.setattr(encoder, "load", mock.load)
-    monkeypatch.setattr(encoder, "commit_of", lambda name, revision: mock.commit)
+    monkeypatch.setattr(encoder_cache, "commit_of", lambda name, revision: mock.commit)
     encoder.shared.cache_clear()
     yield mock
     encoder.shared.cache_clear()
@@ -92,7 +99,7 @@ def test_a_text_is_encoded_once_and_keeps_its_place(model):
 
 def test_an_interruption_keeps_the_finished_batches(model):
     def hint(text):
-        if len(model.seen) > encoder.BATCH:
+        if len(model.seen) > encoder_cache.BATCH:
             raise KeyboardInterrupt
         return 0
 
@@ -101,7 +108,7 @@ def test_an_interruption_keeps_the_finished_batches(model):
         fresh().encode(TEXTS[:50])
     model.seen.clear()
     fresh().encode(TEXTS[:50])
-    assert len(model.seen) == 50 - encoder.BATCH
+    assert len(model.seen) == 50 - encoder_cache.BATCH
 
 
 def test_huge_and_broken_texts_reach_the_model_short_and_valid(model):
@@ -135,14 +142,45 @@ def hub_error(kind):
     (hub_error("LocalEntryNotFoundError"), "not downloaded yet, and huggingface.co cannot be reached"),
     (hub_error("RepositoryNotFoundError"), "neither a folder nor a public model"),
     (hub_error("GatedRepoError"), "is gated"),
+    (hub_error("ProxyError"), "the proxy refuses"),
 ])  # fmt: skip
 def test_the_cause_of_an_unusable_encoder_is_named(model, monkeypatch, step, error, cause):
     def fail(*arguments):
         raise error
 
-    monkeypatch.setattr(encoder, step, fail)
+    monkeypatch.setattr(encoder if step == "load" else encoder_cache, step, fail)
     with pytest.raises(dal.UserError, match=cause):
         fresh().encode(["a"])
+
+
+class RefusingProxy(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        self.send_error(self.server.status)
+
+
+@pytest.mark.parametrize("status", [403, 407, None])
+def test_a_proxy_that_refuses_the_hubs_own_client_is_named(monkeypatch, tmp_path, status):
+    """The proxy and the hub's address are on the loopback. Without a status, the proxy is down."""
+    hub = pytest.importorskip("huggingface_hub")
+    with HTTPServer(("127.0.0.1", 0), RefusingProxy) as proxy:
+        proxy.status = status
+        address = f"127.0.0.1:{proxy.server_port}"
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:secret@{address}")
+        settings = dict(ENDPOINT=f"https://{address}", HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE=False)
+        for name, value in settings.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        if not status:
+            proxy.shutdown()
+            proxy.server_close()
+        hub.close_session()  # a client reads its proxy when it is made
+        with pytest.raises(dal.UserError, match="the proxy refuses.*HTTPS_PROXY") as refused:
+            encoder_cache.pinned("some/encoder", "")
+        hub.close_session()
+        proxy.shutdown()
+    assert "secret" not in str(refused.value)
 
 
 def test_an_encoder_that_cannot_tell_words_apart_is_refused(monkeypatch):
@@ -348,6 +386,40 @@ def test_coreset_compares_the_encoders_vectors_and_badge_runs_on_them(model, sma
 def test_an_e5_encoder_gets_its_prefix(model, name, prefix):
     fresh(name).encode(["a text"])
     assert model.seen == [prefix + "a text"]
+
+
+@pytest.mark.parametrize("name, prompts, default, seen", [
+    ("a/b", dict(query="q", document="d", Classification="c"), None, "<c>a text"),
+    ("a/b", dict(query="q", document="d"), None, "<q>a text"),
+    ("a/b", dict(query="", document="d"), None, "<d>a text"),
+    ("a/b", dict(code="c"), None, "a text"),
+    ("a/b", dict(query="q", other="o"), "other", "<o>a text"),
+    ("a/e5-small", dict(query="query: "), "query", "<query: >a text"),
+])  # fmt: skip
+def test_an_encoders_prompt_is_used_once_and_as_a_prompt(model, name, prompts, default, seen):
+    model.prompts, model.default_prompt_name = prompts, default
+    assert torch.equal(fresh(name).encode(["a text"]), fresh(name).encode(["a text"]))
+    assert model.seen == [seen] and len(model.loads) == 1
+
+
+@pytest.mark.parametrize("name, default, prefix, seen", [
+    ("a/b", None, "", "new"),
+    ("a/b", "query", "", "<query: >new"),
+    ("a/e5-small", None, "query: ", "query: new"),
+    ("a/e5-small", "query", "query: ", "<query: >query: new"),
+])  # fmt: skip
+def test_a_model_stored_without_its_encoders_prompt_reads_as_it_did(model, name, default, prefix, seen):
+    model.prompts, model.default_prompt_name = dict(query="query: "), default
+    fresh(name).encode(["new"], prefix)
+    assert model.seen == [seen]
+
+
+def test_a_stored_model_keeps_its_prompt(model):
+    model.prompts = dict(classification="c")
+    first(TRUTH[:30]).save("model")
+    encoder.shared.cache_clear()
+    dal.Classifier.load("model").predict(["new"])
+    assert model.seen[-1] == "<c>new"
 
 
 def test_vectors_are_centred_but_not_those_of_an_older_model(model):

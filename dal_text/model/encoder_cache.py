@@ -1,0 +1,94 @@
+"""An encoder's identity, which is a commit or a checksum, and the cache of what it has computed."""
+
+import hashlib
+import re
+import sqlite3
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dal
+from dal_text.disk import cache_folder
+from dal_text.model.encoder_errors import one_line_if_unusable
+
+BATCH = 32
+NOTES = re.compile(r"(?i)(readme|licen[cs]e|notice|thumbs\.db|desktop\.ini).*|.*(\.md|\.png|\.jpg|~)")
+
+
+def cached(
+    owner: str, table: str, texts: Sequence[str], compute: Callable[[list[str]], Sequence[Any]]
+) -> list[Any]:
+    """Each text's value, computed only once. An interruption loses at most one batch."""
+    keys = {text: dal.digest(text)[:32] for text in texts}
+    name = f"2-{dal.digest(owner)[:16]}.sqlite"  # those of dal 0.3, without the 2, may mix revisions
+    path = cache_folder("encoded") / name
+    select = f"SELECT value FROM {table} WHERE key = ?"
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            database.execute(f"CREATE TABLE IF NOT EXISTS {table} (key TEXT PRIMARY KEY, value)")
+            missing = [text for text, key in keys.items() if not database.execute(select, [key]).fetchone()]
+            missing.sort(key=len, reverse=True)
+            for at in dal.progress(range(0, len(missing), BATCH), "encode"):
+                batch = missing[at : at + BATCH]
+                rows = zip(map(keys.get, batch), compute(batch), strict=True)
+                with database:
+                    database.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", rows)
+            return [database.execute(select, [keys[text]]).fetchone()[0] for text in texts]
+    except sqlite3.Error as error:
+        raise dal.UserError(f"cannot use {path} ({error}): make room, or delete it; it is a cache") from None
+
+
+def pinned(name: str, revision: str) -> str:
+    """The commit that this name and revision stood for when they were first used."""
+    if re.fullmatch(r"[0-9a-f]{40}", revision):
+        return revision
+
+    def look_up(_: list[str]) -> list[str]:
+        with one_line_if_unusable(name), dal.stream("encoder"):
+            return [commit_of(name, revision or None)]
+
+    return str(cached(name, "commits", [revision], look_up)[0])
+
+
+def commit_of(name: str, revision: str | None) -> str:
+    """The commit of a revision (default: the latest) at the Hugging Face hub or, offline, in its cache."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError, RepositoryNotFoundError
+    from huggingface_hub.utils import disable_progress_bars
+
+    if not sys.stderr.isatty():
+        disable_progress_bars()
+    download = partial(snapshot_download, revision=revision, allow_patterns=["modules.json", "config.json"])
+    if "/" not in name:  # short for one of sentence-transformers' own, unless it is like bert-base-uncased
+        with suppress(RepositoryNotFoundError, LocalEntryNotFoundError):
+            return Path(download(name)).name
+        name = f"sentence-transformers/{name}"
+    return Path(download(name)).name
+
+
+def files_of(folder: Path, with_notes: bool = False) -> list[Path]:
+    """The files that can affect the vectors."""
+    files = []
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden and (with_notes or not NOTES.fullmatch(path.name)):
+            files.append(path)
+    return files
+
+
+def stamp(folder: Path) -> tuple[object, ...]:
+    """What changes with any file of a folder, and is quicker to find than a checksum."""
+    stats = {path: path.stat() for path in files_of(folder)} if folder.is_dir() else {}
+    return tuple((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats.items())
+
+
+def checksum(folder: Path, with_notes: bool = False) -> str:
+    """dal 0.3 took it `with_notes`."""
+    whole = hashlib.sha256()
+    for path in files_of(folder, with_notes):
+        with path.open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
