@@ -24,7 +24,7 @@ from dal_runs.report import RoundPrinter
 from dal_runs.search import trial
 from dal_runs.settings import RunSettings
 from dal_runs.simulation import simulation
-from dal_text.own_code import own_functions
+from dal_text.own_code import with_own_code
 from dal_text.study import StorableStudy
 
 # A worker's `dal` is the file that was started, which may be an edited copy under another name.
@@ -70,9 +70,13 @@ def work_for_parent() -> None:
     if source != source_digest():  # the code was edited after the parent started
         return
     exit_with_parent()
-    planned = [replace(RunSettings.restore(job), own=own_functions(job)) for job in jobs.values()]
-    studies = studies_for(list(map(dal.settle_device, planned)))
-    for s, folder in zip(planned, jobs, strict=True):
+    planned = {}
+    for folder, job in jobs.items():
+        loaded = with_own_code(job)
+        if loaded["code"] == job["code"]:  # else the user's files are newer than what the parent has loaded
+            planned[folder] = replace(RunSettings.restore(job), own=loaded.get("own", {}))
+    studies = studies_for(list(map(dal.settle_device, planned.values())))
+    for folder, s in planned.items():
         advance(command, Run(s, Path(folder), []), studies[s], each_round=lambda: None)
 
 

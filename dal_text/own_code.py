@@ -1,5 +1,7 @@
 """Loads a user's own acquisition or learner, makes it repeatable, and takes a fingerprint of its code."""
 
+import dis
+import importlib.util
 import inspect
 import random
 import re
@@ -48,12 +50,27 @@ def all_seeded() -> Iterator[None]:
 
 def is_library(name: str) -> bool:
     """Whether the module of this name is ours, Python's or an installed one, and so not the user's."""
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    ours = {"dal", "dal_runs", "dal_text"}
-    return name.partition(".")[0] in ours | sys.stdlib_module_names or "-packages" in file
+    top = name.partition(".")[0]
+    if top in {"dal", "dal_runs", "dal_text"} | sys.stdlib_module_names:
+        return True
+    try:
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):  # as for a script or a notebook
+        return False
+    places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+    return any({"site-packages", "dist-packages"} & {*Path(place).parts} for place in places)
 
 
-def fingerprint(value: Any, seen: dict[int, object], within: str = "") -> Iterator[object]:
+def imported_late(code: types.CodeType, namespace: Values) -> Iterator[object]:
+    """The user's modules that the code imports when it runs, as they are loaded: their files may be newer."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME" and (level.argval or not is_library(step.argval)):
+            with suppress(Exception):  # the code will meet it too, and may expect it
+                yield __import__(step.argval, namespace, None, members.argval, level.argval)
+
+
+def fingerprint(value: Any, seen: dict[int, tuple[int, object]], within: str = "") -> Iterator[object]:
     """All that decides what a function does: its code, and the values and functions that it uses.
 
     Libraries are known by name only, except for the module `within`.
@@ -62,15 +79,18 @@ def fingerprint(value: Any, seen: dict[int, object], within: str = "") -> Iterat
         yield value
         return
     if id(value) in seen:
+        yield seen[id(value)][0]
         return
-    seen[id(value)] = value
+    seen[id(value)] = len(seen), value  # kept, so that nothing else gets its id
     parts: Iterable[object]
     if isinstance(value, types.ModuleType | type | types.FunctionType):
         module = getattr(value, "__module__", value.__name__) or ""
         wrapped = [getattr(value, "__wrapped__", None), getattr(value, "__code__", None)]
-        parts = [value.__name__, *wrapped] if module != within and is_library(module) else own_parts(value)
+        by_name = module != within and module.partition(".")[0] in sys.modules and is_library(module)
+        parts = [value.__name__, *wrapped] if by_name else own_parts(value)
     elif isinstance(value, types.CodeType):
-        parts = [value.co_code, *value.co_names, *value.co_consts]
+        parameters = value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
+        parts = [value.co_code, value.co_exceptiontable, *parameters, *value.co_names, *value.co_consts]
     elif isinstance(value, Tensor | np.ndarray):
         parts = [ascii(value.tolist())]
     elif isinstance(value, re.Pattern):
@@ -96,10 +116,10 @@ def own_parts(value: Any) -> list[object]:
     for code in codes:  # with those of its inner functions
         codes += filter(inspect.iscode, code.co_consts)
     names = sorted({name for code in codes for name in code.co_names} - {"dal"})
-    neighbours = [Path(value.__code__.co_filename).with_name(f"{name}.py") for name in names]
-    parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *map(value.__globals__.get, names)]
+    parts = [value.__code__, value.__defaults__, value.__kwdefaults__, vars(value)]
+    parts += map(value.__globals__.get, names)
     parts += [cell.cell_contents for cell in value.__closure__ or ()]
-    return parts + [path.read_bytes() for path in neighbours if path.is_file()]  # it may import them late
+    return parts + [module for code in codes for module in imported_late(code, value.__globals__)]
 
 
 def own_functions(values: Values) -> Values:

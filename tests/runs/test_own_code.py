@@ -1,7 +1,9 @@
 """A user's own acquisition or learner."""
 
 import contextlib
+import importlib
 import io
+import json
 import math
 import re
 import sys
@@ -17,7 +19,7 @@ import dal
 import plot
 from dal_runs import workers
 from dal_runs.settings import configure
-from dal_text import selections
+from dal_text import disk, selections
 from dal_text.own_code import fingerprint
 from helpers import (
     ROOT,
@@ -27,6 +29,7 @@ from helpers import (
     run,
     spy,
     stored,
+    tiny,
 )
 
 OWN = """
@@ -96,6 +99,46 @@ def test_changed_code_in_a_file_starts_a_new_run_and_a_comment_does_not(own):
     assert folders("helper.py", "amax", "amin") == 3
 
 
+@pytest.mark.parametrize("file, late", [
+    ("scores.py", "import scores; doubt = scores.doubt"),
+    ("scores.py", "from scores import doubt"),
+    ("kit/scores.py", "import kit.scores; doubt = kit.scores.doubt"),
+    ("kit/scores.py", "from kit import scores; doubt = scores.doubt"),
+    ("kit/scores.py", "from .scores import doubt"),
+])  # fmt: skip
+def test_a_reloaded_module_gives_the_new_codes_rows(monkeypatch, file, late):
+    folder, name = Path("my-packages"), file.removesuffix(".py").replace("/", ".")
+    disk.write(folder / file, "def doubt(probs): return dal.acquire('margin', probs)\nimport dal")
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    notebook = dict(__name__="notebook", __package__="kit")
+    exec(f"def f(probs): {late}; return doubt(probs)", notebook)
+
+    def queried(acq):
+        return dal.simulate(**SMALL | dict(rounds=1, race=False), acq=acq)[0].rows[1]["queried"]
+
+    try:
+        before = queried(notebook["f"])
+        (folder / file).write_text((folder / file).read_text().replace("return ", "return -"))
+        assert queried(notebook["f"]) == before  # Python still runs the old code
+        module = importlib.reload(sys.modules[name])
+        assert queried(notebook["f"]) == queried(module.doubt) != before
+    finally:
+        for loaded in ("scores", "kit", "kit.scores"):
+            sys.modules.pop(loaded, None)
+
+
+def test_a_worker_leaves_a_run_whose_files_are_newer_than_the_parents_code(own, monkeypatch):
+    runs = {acq: tiny(acq=acq).plain() for acq in ("own.py:doubt", "own.py:noise", "margin")}
+    Path("own.py").write_text(OWN.replace("SIGN = 1", "SIGN = -1"))
+    taken = []
+    monkeypatch.setattr(sys, "stdin", io.StringIO(json.dumps(["simulate", workers.source_digest(), runs])))
+    monkeypatch.setattr(workers, "exit_with_parent", lambda: None)
+    monkeypatch.setattr(workers, "advance", lambda _, run, *rest, **more: taken.append(run.settings.acq))
+    workers.work_for_parent()
+    assert taken == ["own.py:noise", "margin"]
+
+
 def test_changed_code_or_values_of_a_function_change_its_digest():
     def code(source):
         space = dict(__name__="notebook", np=np, torch=torch, partial=partial)
@@ -111,6 +154,8 @@ def test_changed_code_or_values_of_a_function_change_its_digest():
         "f = partial(lambda p, k: k, k=np.array([{}]))",
         "class S:\n    def __init__(me, k): me.k = k\n    def __call__(me, p): return me.k\nf = S({})",
         "class S:\n    @staticmethod\n    def g(): return {}\n    def h(self, p): return S.g()\nf = S().h",
+        "def g(p): return 0\ndef h(p): return 1\nALL = [g, h]\nUSED = ALL[{}]\ndef f(p): return ALL, USED",
+        "def f(p): return f.k\nf.k = {}",
         "@torch.no_grad()\ndef f(p): return p in {{'a', 'b', {}}}",
     ]
     assert len({code(source.format(k)) for source in sources for k in (0, 1, 1)}) == 2 * len(sources)
