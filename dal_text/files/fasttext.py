@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from dal import UserError
 from dal_text.files.header import as_number, naming
 from dal_text.files.source import Row, Source, Wanted, count_lines, lines
 from dal_text.files.spelling import tidy
@@ -16,14 +17,17 @@ LAST = re.compile(rf"(?<!\S)(?:{PREFIX}[^\s,;|]+(?:\s+|$))++$")
 
 
 def is_fasttext(path: Path, wanted: Wanted, encoding: str) -> bool:
-    """Whether any line has such a label, in a file that has no header and no columns given by number."""
+    """Whether the first line has such a label, or any line of a file that is no table."""
     if wanted.text != ("text",) or wanted.header == "yes" or isinstance(as_number(wanted.label), int):
         return False
     filled = (line for line in lines(path, encoding) if line.strip())
     first = next(filled, "")
-    if naming(re.split('[,;|\t"]', first), ["text"]) and not split(first)[1]:
-        return False
-    return bool(split(first)[1]) or any(split(line)[1] for line in filled)
+    if split(first)[1]:
+        return True
+    is_table = path.suffix.lower() in (".csv", ".tsv") or naming(
+        re.split('[,;|\t"]', first), ["text", "label"]
+    )
+    return not is_table and any(split(line)[1] for line in filled)
 
 
 def split(line: str) -> tuple[str, list[str]]:
@@ -52,6 +56,9 @@ class FastText(Source):
     def rows(self) -> Iterator[Row]:
         for number, line in enumerate(lines(self.path, self.encoding), 1):
             text, labels = split(line)
+            if PREFIX in text:
+                fix = "put it first, with a space after it"
+                raise UserError(f"{self.where(number)} has a {PREFIX} within its text: {fix}")
             yield number, [text, json.dumps(labels, ensure_ascii=False) if labels[1:] else "".join(labels)]
 
     def text_of_key(self, key: str) -> str:

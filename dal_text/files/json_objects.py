@@ -19,7 +19,7 @@ DECODER = json.JSONDecoder(parse_constant=lambda nan: None, strict=False)
 FILLED = re.compile(r"[^\s\ufeff]")
 AS_RECORDS = "save a list with an object for each text (in pandas, orient='records')"
 TOO_DEEP = "is nested too deeply, past the limit of 500 levels: flatten it"  # Python's own is above that
-LINES_OF_LISTS = re.compile(r"[\s\ufeff]*\[[^][{\n].*\][ \t\r]*\n\s*\[")
+LINES_OF_LISTS = re.compile(r"[\s\ufeff]*\[[^][{\r\n][^\r\n]*\][ \t]*[\r\n]\s*\[")
 
 
 class Objects(Source):

@@ -16,7 +16,7 @@ from dal_text.files.source import Column, Source, Wanted
 JSON = (".json", ".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm")
 TEXT = ("", ".csv", ".tsv", ".txt", *MARKDOWN)
-FASTTEXT = ("", ".txt", ".ft", ".train", ".valid", ".dev", ".test")
+FASTTEXT = ("", ".txt", ".csv", ".tsv", ".ft", ".train", ".valid", ".dev", ".test")
 
 
 def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> Source:

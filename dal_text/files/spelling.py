@@ -22,7 +22,7 @@ MISSING = re.compile(
     r"[#<(\[]?(n[/.]?a\.?|nan|nat|null|nil|undefined|blank|unlabell?ed)[>)\]]?|\\n|#[a-z/0]+[!?]|#nv|#n/d"
 )
 # What people write there, but also use as a class.
-PLACEHOLDER = re.compile(r"none|unknown|missing|empty|tbd|to ?do|not labell?ed|no label|[-?._–—\"']+")
+PLACEHOLDER = re.compile(r"none|unknown|unsup|missing|empty|tbd|to ?do|not labell?ed|no label|[-?._–—\"']+")
 STRUCTURE = re.compile(r"""\[ ?(["'\[{]|[^,]*,).*\]|\{ ?(["']|[^,]*,).*\}""")
 NO_CLASS = "may mean unlabelled"
 SEVERAL_CLASSES = "may join several classes"

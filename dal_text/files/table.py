@@ -28,7 +28,6 @@ from dal_text.files.spelling import Spellings, class_name, class_names, counted,
 from dal_text.messages import remark
 from dal_text.tables import as_text
 
-ADDED = {"predicted", "probability", "uncertainty"}  # the columns by which dal's own output is known
 TOO_MANY = f"there are more than {MAX_TEXTS:,} records: use a sample"
 
 
@@ -296,16 +295,6 @@ class Table:
                 return False
         return True
 
-    def _check_spills(self, number: int, cells: list[str]) -> None:
-        for at in self.spill_ats:
-            if cells[at].strip():
-                cause = f"has {quoted([cells[at]])} in the unnamed column {at + 1}, so its text may be cut"
-                fix = "keep each text in one cell (in CSV, quote it), or name that column in a header"
-                ats = sorted({*self.text_ats, *self.spill_ats})
-                if ats == list(range(ats[0], ats[-1] + 1)):
-                    fix += f"; --text-column {' '.join(str(at + 1) for at in ats[:30])} joins them"
-                raise UserError(f"{self.where(number)} {cause}: {fix}")
-
     def _check_calculated(self, number: int, cells: list[str]) -> None:
         for at in (*self.text_ats, self.label_at):
             if at is not None and isinstance(cells[at], source.Uncalculated):
@@ -376,24 +365,6 @@ class Table:
             if len(texts) > MAX_TEXTS + 1:
                 raise UserError(f"{self.path} has more than {MAX_TEXTS:,} texts: use a sample")
 
-    def _added_columns(self) -> dict[int, str]:
-        """In dal's own output, the columns that it added, each by its plain name."""
-        names = dict(enumerate(map(without_prefix, self.columns))) if self._is_output else {}
-        return {at: name for at, name in names.items() if name in (*ADDED, "answer", "final_label")}
-
-    def _download_notices(self, added: dict[int, str]) -> list[str]:
-        """Offer the person's answers in dal's own output, unless the labels that were read hold them all."""
-        answer_ats = [at for at, name in added.items() if name == "answer"]
-        if not answer_ats or answer_ats[-1] == self.label_at:
-            return []
-        offer = f"--label-column {self.columns[answer_ats[-1]]}"
-        if added.get(self.label_at or 0) in ("predicted", "final_label"):
-            return [f"These labels include the model's guesses: {offer} reads only your own."]
-        answers = ((record.cells[answer_ats[-1]], record.label) for record in self)
-        count = sum(class_name(answer) not in ("", class_name(label)) for answer, label in answers)
-        unused = f"Not used: {counted(count, 'answer')} of yours in this download"
-        return [f"{unused}. {offer} reads them, without the model's guesses."] if count else []
-
     def _notify(self, notices: list[str]) -> None:
         self.notices = notices
         if not self._quiet:
@@ -438,11 +409,6 @@ class Table:
             f" ({classes})" if classes else ""
         )
         return f"{start}: {counted(texts, 'text')}, {duplicates}, {empty}, {labelled}."
-
-
-def without_prefix(column: str) -> str:
-    """dal puts `dal_` before the columns that it adds until their names are free."""
-    return re.sub("^(dal_)+", "", column)
 
 
 def papers_in(path: Path, label: Column, encoding: str, worksheet: str, hints: list[str]) -> Iterator[Paper]:

@@ -99,7 +99,7 @@ def test_joined_numbers_are_named_as_the_cause_however_many_they_are(read):
 @pytest.mark.parametrize(
     "value",
     ["NA", "N/A", "n.a.", "null", "NaN", "#N/A", "<NA>", "#REF!", "#DIV/0!", r"\N", "-1", "-1.0", "-99"]
-    + ["None", "?", "-", "unknown", "TBD", "TODO", "not labelled"],
+    + ["None", "?", "-", "unknown", "TBD", "TODO", "not labelled", "unsup"],
 )
 def test_a_label_that_may_mean_none_is_the_users_to_settle(read, value):
     labels = ["0", "1", value]

@@ -24,10 +24,12 @@ from using import (
 
 from dal_label.session import Session
 from dal_label.store.answers import Log
+from dal_label.store.settings import Options
+from dal_text.classifier import Classifier
 from dal_text.files.source import Several
 
 STORED = Path(__file__).parent / "stored"
-RELEASES = ["0.2", "0.3.1", "0.4.0"]
+RELEASES = ["0.2", "0.3.1", "0.4.0", "0.5.0"]
 
 
 def unpack(release):
@@ -109,3 +111,26 @@ def test_answers_of_0_4_to_two_copies_of_a_paper_are_a_disagreement():
         assert sorted(item.votes.values()) == ["exclude", "include"]
         assert session.answers.give(item.id, "include", item.votes).label == "include"
         assert undo(session) == item
+
+
+def test_a_folder_of_0_5_takes_its_files_capitals_and_keeps_its_corrections_and_renames(capsys):
+    unpack("0.5.0")
+    command = "predict", "capitals.csv", "--out", "capitals", "--answers"
+    expected = ["PII", "PII", "other", *["Billing", "PII", "other"] * 2, "Billing", "urgent", ""]
+    before = contents("capitals")
+    assert [row["answer"] for row in predictions(capsys, *command)] == expected
+    assert contents("capitals") == before
+    run("capitals.csv", "--out", "capitals", keys="q")
+    assert [row["answer"] for row in predictions(capsys, *command)] == expected
+    assert Classifier.load("capitals").classes == ["Billing", "PII", "other", "urgent"]
+
+
+def test_an_answer_of_0_5_follows_its_paper_into_print():
+    unpack("0.5.0")
+    record = dict(
+        TY="JOUR", TI="How bees sleep through the winter", AB="They rest.", AU="Obi, B", VL=7, SP=31
+    )
+    lines = [f"{tag}  - {value}\n" for tag, value in (record | dict(DO="10.1000/bees", ER="")).items()]
+    Path("printed.ris").write_text("".join(lines))
+    with Session.open(Path("early"), Path("printed.ris"), Options(classes=["Include"])) as session:
+        assert [(item.text[-10:], item.label) for item in session.answered()] == [("They rest.", "Include")]

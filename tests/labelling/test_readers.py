@@ -204,6 +204,8 @@ CSV = 'text,label\n"Good, ""very"" good",Pos\nnot yet,\nbad,neg\n'
     ("a.json", json.dumps([["Label", "Text"], *(pair[::-1] for pair in LISTS)])),
     ("a.json", json.dumps([LISTS[0], ["not yet"], [], LISTS[2]])),
     ("a.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, LISTS))),
+    ("a.jsonl", "\r".join(map(json.dumps, LISTS))),
+    ("a.tsv", '__label__Pos\tGood, "very" good\nnot yet\n__label__neg\tbad\n'),
     ("a.txt", '__label__Pos Good, "very" good\nnot yet\n__label__neg\tbad\n'),
     ("a.ft.txt", '\ufeffnot yet\r\n\r\nGood, "very" good __label__Pos\r\n__label__neg , bad\r\n'),
     ("a.csv", f"```\n{CSV}```\n"),
@@ -211,7 +213,7 @@ CSV = 'text,label\n"Good, ""very"" good",Pos\nnot yet,\nbad,neg\n'
     ("a.txt", f"\n~~~csv\n{CSV}~~~"),
     ("a.md", f'# 5" screens\n\n```\n{CSV}```\n'),
     ("a.md", "```tsv\ntext\tlabel\n" + "\n".join(map("\t".join, CLEAN.items())) + "\n```"),
-], ids=range(13))  # fmt: skip
+], ids=range(15))  # fmt: skip
 def test_other_layouts_read_like_the_clean_file(name, content):
     assert labels(name, content) == CLEAN
 
@@ -227,6 +229,7 @@ def test_a_label_of_fasttexts_is_found_however_late_and_only_at_a_lines_end():
     assert labels("a.txt", "plain\n" * 300 + "__label__x late") == {"plain": "", "late": "x"}
     assert labels("a.txt", "is __label__x the prefix") == {"is __label__x the prefix": ""}
     assert labels("a.txt", "label\ttext\n__label__x\ta") == {"a": "__label__x"}
+    assert "line 2 has a __label__ within" in cause("a.txt", '__label__x a\n"__label__y b"')
     assert "line 2 has the label" in cause("a.txt", "__label__x a\n__label__x __label__y b")
 
 

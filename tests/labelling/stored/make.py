@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-COMMITS = {"0.2": "4c76e61", "0.3.1": "e91891c", "0.4.0": "ac80e3c"}
+COMMITS = {"0.2": "4c76e61", "0.3.1": "e91891c", "0.4.0": "ac80e3c", "0.5.0": "2be8088"}
 SPLIT_OTHERWISE_SINCE = {"call <PHONE> buga": "bug", "送餐很快 billinga": "billing"}
 
 
@@ -46,6 +46,34 @@ def work(release):
     write_tickets(truth, query=10, units=4, pool_dims=4)
     if release == "0.4.0":
         screen()
+    if release == "0.5.0":
+        spell()
+
+
+def spell():
+    """A file with capitals, one label corrected and one class renamed; and a paper ahead of print."""
+    from using import SMALL, tickets, write_rows
+
+    from dal_label.session import Session
+    from dal_label.store.settings import Options
+
+    small = SMALL | dict(units=4, pool_dims=4)
+    rows = list(tickets(12, ["Billing", "PII", "Misc"]).items())
+    write_rows("capitals.csv", [("text", "label"), *rows[:9], *((text, "") for text, _ in rows[9:])])
+    with Session.open(Path("capitals"), Path("capitals.csv"), Options({}, [], small)) as session:
+        for words, label in {"ticket 0": "PII", "ticket 9": "Billing", "ticket 10": "Urgent"}.items():
+            session.answer(session.search(words)[0].id, label)
+        session.rename(["Misc"], "Other")
+        session.train()
+    paper = ["How bees sleep through the winter", "They doze in a cluster.", "NA", "10.1000/bees", "", "1-9"]
+    write_rows(
+        "online.csv",
+        [("title", "abstract", "author", "doi", "volume", "pages"), paper, ["Ants"] * 2 + [""] * 4],
+    )
+    with Session.open(
+        Path("early"), Path("online.csv"), Options({}, ["Include", "Exclude"], small)
+    ) as session:
+        session.answer(session.search("bees")[0].id, "Include")
 
 
 def screen():
