@@ -16,6 +16,7 @@ from dal_text import disk
 from dal_text.classifier import Classifier
 from dal_text.files.contents import Record
 from dal_text.files.header import filled
+from dal_text.files.own_output import ANSWERS, PREDICTIONS
 from dal_text.files.spelling import class_name, counted
 from dal_text.files.table import Table
 from dal_text.files.tagged import Fields
@@ -38,9 +39,7 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def header(table: Table, answers: bool) -> list[str]:
-    added = ["predicted", "probability", "uncertainty"]
-    if answers:
-        added += ["answer", "final_label"]
+    added = [*PREDICTIONS, *ANSWERS] if answers else list(PREDICTIONS)
     taken = set(map(class_name, table.columns))
     while set(added) & taken:
         added = ["dal_" + name for name in added]

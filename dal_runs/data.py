@@ -1,6 +1,7 @@
 """Loads the corpus of a command, named or from a file, and splits it."""
 
 import json
+import os
 import sys
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -35,7 +36,10 @@ def open_table(given: Any, s: FileSettings) -> Table:
 
 def with_frames_stored(given: dal.Values) -> dal.Values:
     """The settings with a file in `out` for each pandas frame, so that workers and plots can read it too."""
-    frames = {name: given[name] for name in ("dataset", "test_file") if is_frame(given.get(name))}
+    data = {name: given[name] for name in ("dataset", "test_file") if name in given}
+    frames = {name: value for name, value in data.items() if not isinstance(value, str | os.PathLike)}
+    for name, frame in frames.items():
+        require(is_frame(frame), f"`{name}` is of type {type(frame).__name__}: give a path or a pandas frame")
     if not frames:
         return given
     names = [name for name in ("out", *FileSettings.__annotations__) if name in given and name not in frames]
@@ -72,9 +76,7 @@ def file_examples(s: RunSettings) -> Examples:
 
     Texts that differ only in letter case are one to the model, and must not fall on both sides of the split.
     """
-    missing = (
-        f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file or folder: check the name"
-    )
+    missing = f"--dataset {s.dataset} is neither demo, {', '.join(CORPORA)} nor a file: check the name"
     require(Path(s.dataset).expanduser().exists(), missing)
     copies = defaultdict(list)
     for text, label in labelled_table(s.dataset, s)[1].items():

@@ -10,7 +10,7 @@ from tqdm import tqdm
 import dal
 from dal import Study
 from dal_runs import report
-from dal_runs.data import studies_for
+from dal_runs.data import studies_for, with_frames_stored
 from dal_runs.folders import Run, note_other_code, open_run, read_rows, stored_configs
 from dal_runs.planning import plan
 from dal_runs.ranks import from_all_ranks, from_first_rank, rank_and_count
@@ -65,8 +65,8 @@ def simulate(**settings: Any) -> list[Run]:
 
     The settings are the flags, with underscores. `seeds` and those of the method may be lists. `acq` also
     takes a function of probs[T, N, C], or of those and a context; `learner` a function of labelled texts that
-    returns a model.
+    returns a model. `dataset` and `test_file` also take a pandas frame.
     """
     if "seeds" in settings:
         settings["seed"] = settings.pop("seeds")
-    return run_all("simulate", plan("simulate", settings))
+    return run_all("simulate", plan("simulate", with_frames_stored(settings)))

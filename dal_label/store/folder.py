@@ -170,9 +170,7 @@ def open_table(path: Files, reading: Reading, log: Log, classes: Sequence[str]) 
     """A label such as `na` needs no explanation once the folder knows it as a class."""
     for one in each(path):
         is_among = log.path.resolve().is_relative_to(one.resolve()) and one.is_dir()
-        require(
-            not is_among, f"{log.path.parent} would lie among your texts: give --out a folder outside {one}"
-        )
+        require(not is_among, f"{log.path.parent} would lie among your texts: give --out another folder")
     classes = [*classes, *log.listed, *log.typed, *log.renamed]
     copy = copied(log) or NO_TEXTS
     known = dict.fromkeys([*copy.texts, *log.votes], "") | copy.citations

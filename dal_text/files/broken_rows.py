@@ -8,6 +8,7 @@ from dal import UserError
 from dal_text.files.columns import is_id_or_date
 from dal_text.files.header import filled
 from dal_text.files.source import SAMPLE, Hint, Source
+from dal_text.files.spelling import quoted
 
 LINE_BREAKS = "put quotes around a text that has line breaks"
 UNNAMED = re.compile(r"\s*|Unnamed: \d+|\.\.\.\d+")  # or as pandas and R name such a column
@@ -30,10 +31,18 @@ def spill_columns(source: Source, text_ats: list[int], label_at: int | None, shi
     after_text = [
         at for text_at in text_ats for at in itertools.takewhile(is_spare, range(text_at + 1, width))
     ]
-    at_end = (
-        list(itertools.takewhile(is_spare, reversed(range(width)))) if shifts and source.header_line else []
-    )
-    return sorted({*after_text, *at_end[-1:]})
+    at_end = list(itertools.takewhile(is_spare, reversed(range(width))))
+    first_at_end = at_end[-1:] if shifts and source.header_line else []
+    return sorted({*after_text, *first_at_end})
+
+
+def spilled(where: str, cells: list[str], at: int, ats: list[int]) -> UserError:
+    """For a row that fills a spill column. `ats` are all of those, with the text's own."""
+    cause = f"has {quoted([cells[at]])} in the unnamed column {at + 1}, so its text may be cut"
+    fix = "keep each text in one cell (in CSV, quote it), or name that column in a header"
+    if ats == list(range(ats[0], ats[-1] + 1)):
+        fix += f"; --text-column {' '.join(str(at + 1) for at in ats[:30])} joins them"
+    return UserError(f"{where} {cause}: {fix}")
 
 
 class ShortRows:

@@ -135,10 +135,8 @@ def same_abstract(one: Clues, other: Clues) -> bool:
 
 def abstracts_differ(one: Clues, other: Clues) -> bool:
     """An interim and a final report may differ only in their numbers."""
-    return (
-        overlap(one.numbers, other.numbers) < ALIKE
-        or overlap(one.abstract_words, other.abstract_words) < ALIKE
-    )
+    numbers = overlap(one.numbers, other.numbers)
+    return numbers < ALIKE or overlap(one.abstract_words, other.abstract_words) < ALIKE
 
 
 def titles_nearly_agree(one: Clues, other: Clues) -> bool:

@@ -26,12 +26,9 @@ class ClassFolders(Source):
             require(len(self.files) <= MAX_TEXTS, f"{path} has more than {MAX_TEXTS:,} files: use a sample")
         require(self.files, f"{path} has no texts: give it a file for each, in a folder for its class")
         for file in self.files:
-            require(
-                not file.is_dir(), f"{file} is a folder too: give the folder that holds one for each class"
-            )
-            require(
-                file.suffix.lower() not in TABLES, f"{file} is not one text: give that file, not its folder"
-            )
+            require(not file.is_dir(), f"{file} is a folder too: give the one that holds the classes")
+            is_table = file.suffix.lower() in TABLES
+            require(not is_table, f"{file} is not one text: give that file, not its folder")
         self.leave_out(self.passed_over, "no file within the folder")
         if folders:
             self.leave_out([entry for entry in top if entry.is_file()], "in no class's folder")

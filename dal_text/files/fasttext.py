@@ -24,9 +24,8 @@ def is_fasttext(path: Path, wanted: Wanted, encoding: str) -> bool:
     first = next(filled, "")
     if split(first)[1]:
         return True
-    is_table = path.suffix.lower() in (".csv", ".tsv") or naming(
-        re.split('[,;|\t"]', first), ["text", "label"]
-    )
+    is_header = naming(re.split('[,;|\t"]', first), ["text", "label"])
+    is_table = is_header or path.suffix.lower() in (".csv", ".tsv")
     return not is_table and any(split(line)[1] for line in filled)
 
 

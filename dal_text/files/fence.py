@@ -42,7 +42,6 @@ def find_fence(path: Path, encoding: str) -> Fence | None:
     if not opening:
         require(not is_markdown, f"{path} has no table in a ``` fence: save it as .csv or .txt")
         return None
-    require(
-        last > opening, f"{path} ends within the fence of line {opening}, and may lack more: end it with ```"
-    )
+    cut = f"{path} ends within the fence of line {opening}, and may lack more"
+    require(last > opening, f"{cut}: end it with ```")
     return Fence(opening, closing or last)  # a TSV's stray quote hides the closing

@@ -29,9 +29,8 @@ class Objects(Source):
         with source.text_file(path, encoding) as file:
             start = file.read(MAX_CHARACTERS)
         is_whole = re.match(r"[\s\ufeff]*\[", start) or path.suffix.lower() == ".json"
-        self.parsed = (
-            self.unwrapped(self.document()) if is_whole and not LINES_OF_LISTS.match(start) else None
-        )
+        is_streamed = not is_whole or LINES_OF_LISTS.match(start)
+        self.parsed = None if is_streamed else self.unwrapped(self.document())
         self.places = self.places_in_lists()
         keys: dict[str, Any] = dict.fromkeys(self.places)
         sample: list[dict[str, Any]] = []

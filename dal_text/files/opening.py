@@ -43,9 +43,8 @@ def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:
     paths = [Path(name).expanduser() for name in names]
     require(paths, "no file is given")
     for name, path in zip(names, paths, strict=True):
-        require(
-            path.is_file() or (name and path.is_dir()), f"{name} is not a file or a folder: check the path"
-        )
+        is_there = path.is_file() or (name and path.is_dir())
+        require(is_there, f"{name} is not a file or a folder: check the path")
     require(len({path.resolve() for path in paths}) == len(paths), "a file is given twice: give it once")
     return paths
 

@@ -28,8 +28,7 @@ def offer_answers(columns: Sequence[str], label_at: int | None, records: Iterabl
     offer = f"--label-column {columns[answer_at]}"
     if label_at in added and added[label_at] in ("predicted", "final_label"):
         return [f"These labels include the model's guesses: {offer} reads only your own."]
-    count = sum(
-        class_name(record.cells[answer_at]) not in ("", class_name(record.label)) for record in records
-    )
+    pairs = ((record.cells[answer_at], record.label) for record in records)
+    count = sum(class_name(answer) not in ("", class_name(label)) for answer, label in pairs)
     unused = f"Not used: {counted(count, 'answer')} of yours in this download"
     return [f"{unused}. {offer} reads them, without the model's guesses."] if count else []

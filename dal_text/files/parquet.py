@@ -54,9 +54,7 @@ class Parquet(Source):
         if not isinstance(value, int):
             return value
         if not -1 <= value < len(names):
-            raise UserError(
-                f"{self.where(number)} has class {value}, of {len(names)} that are named: mend it"
-            )
+            raise UserError(f"{self.where(number)} has class {value}, but {len(names)} are named: mend it")
         return None if value == -1 else names[value]
 
 

@@ -113,9 +113,7 @@ class Source:
 
     def use_columns(self, names: list[str]) -> None:
         """For a kind of table that always names its columns."""
-        require(
-            len(names) <= MAX_COLUMNS, f"{self.path} has more than {MAX_COLUMNS:,} columns: leave some out"
-        )
+        require(len(names) <= MAX_COLUMNS, f"{self.path} has more than {MAX_COLUMNS:,} columns: drop some")
         self.columns = names
         if self.wanted.text_is_open and "text" not in map(class_name, names):
             sample = [cells for _, cells in itertools.islice(self.rows(), SAMPLE)]

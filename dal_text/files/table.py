@@ -1,7 +1,6 @@
 """A person's file of texts as a table: its columns, its records, and what it says of each text."""
 
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source, spelling, tagged
 from dal_text.files.annotations import judged, submitted
 from dal_text.files.bibliography import Papers, tagged_papers
-from dal_text.files.broken_rows import ShortRows, spill_columns
+from dal_text.files.broken_rows import ShortRows, spill_columns, spilled
 from dal_text.files.columns import MAX_CLASSES, TITLES, SpareColumns, paper_columns, position
 from dal_text.files.contents import Contents, Copy, Counts, Record, RowLabels, sole
 from dal_text.files.delimited import BY_NUMBER, Delimited
@@ -22,6 +21,7 @@ from dal_text.files.header import as_number, filled, survey_rows
 from dal_text.files.identities import Identities
 from dal_text.files.json_objects import Objects
 from dal_text.files.opening import WORKBOOKS, as_columns, as_encodings, as_paths, open_source
+from dal_text.files.own_output import added_columns, offer_answers
 from dal_text.files.paper import Paper, fields_of, joined, positions
 from dal_text.files.source import SAMPLE, Column, Disputed, Hint, Ignored, MissingColumn, Source, Wanted
 from dal_text.files.spelling import Spellings, class_name, class_names, counted, label_in, quoted, shown, tidy
@@ -79,15 +79,12 @@ class Table:
         self._tally = Tally()
         self._known = known or {}
         encodings = as_encodings(encoding, self.paths)
-        self._source = (
-            Frame(path, wanted) if is_frame(path) else self._open(wanted, encodings, str(worksheet))
-        )
+        sheet = str(worksheet)
+        self._source = Frame(path, wanted) if is_frame(path) else self._open(wanted, encodings, sheet)
         self.columns = self._source.columns
         self.where = self._source.where
-        self._is_output = ADDED <= set(map(without_prefix, self.columns))
-        self._guarded = self._is_output and isinstance(
-            self._source, Delimited
-        )  # by apostrophes before formulas
+        self._added = added_columns(self.columns)
+        self._guarded = self._added and isinstance(self._source, Delimited)  # apostrophes before formulas
         self.found_text = self._source.found_text
         self._find_columns(self._source.wanted)
         self._votes = RowLabels(self.where, self._label, self._classes)
@@ -243,7 +240,6 @@ class Table:
         width = len(self.columns)
         label_of = lru_cache(4 * MAX_CLASSES)(self._label)
         short_rows = ShortRows(self._source, self.text_ats)
-        spills = self.spill_ats
         for number, row in self._source.rows():
             if number <= self._survey_end:
                 continue
@@ -259,8 +255,9 @@ class Table:
             if self._source.header_line and self._repeats_header(cells):
                 yield Record(number, cells, "", ""), False
                 continue
-            if spills:
-                self._check_spills(number, cells)
+            for at in self.spill_ats:
+                if cells[at].strip():
+                    raise spilled(self.where(number), cells, at, sorted({*self.text_ats, *self.spill_ats}))
             if isinstance(self._source, Delimited):
                 short_rows.add(number, row)
             if self._guarded:
@@ -321,8 +318,7 @@ class Table:
         self.refuse_too_many()
         votes = self._votes = RowLabels(self.where, self._label, self._classes)
         papers = self._identities
-        added = self._added_columns()
-        spare = SpareColumns(self.columns, used={*self.used_ats(), *added})
+        spare = SpareColumns(self.columns, used={*self.used_ats(), *self._added})
         aliases: dict[str, str] = {}
         for record in self:
             if not (key := self.key(record)):
@@ -346,7 +342,7 @@ class Table:
         if not (votes.classes or votes.rejected) and (names := spare.likely_labels()):
             fix = "if one holds the classes, give it with --label-column"
             notices.append(Hint(f"No row has a label, but there are values under {quoted(names, 5)}: {fix}."))
-        self._notify(notices + self._download_notices(added))
+        self._notify(notices + offer_answers(self.columns, self.label_at, self))
         self._tally.classes = Counter(labels.values())
         if papers:
             return Contents(papers.texts, labels, disputes, papers.aliases, papers.citations)

@@ -133,4 +133,5 @@ def test_an_answer_of_0_5_follows_its_paper_into_print():
     lines = [f"{tag}  - {value}\n" for tag, value in (record | dict(DO="10.1000/bees", ER="")).items()]
     Path("printed.ris").write_text("".join(lines))
     with Session.open(Path("early"), Path("printed.ris"), Options(classes=["Include"])) as session:
-        assert [(item.text[-10:], item.label) for item in session.answered()] == [("They rest.", "Include")]
+        (item,) = session.texts.answered()
+        assert (item.text[-10:], item.label) == ("They rest.", "Include")

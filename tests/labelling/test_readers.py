@@ -192,6 +192,15 @@ def test_a_frame_is_simulated_on_as_its_file_is_and_only_its_texts_and_labels_ar
         with_frames_stored(dict(dataset=pd.DataFrame(dict(text=["a", "b"], label=["x", "NA"]))))
 
 
+def test_simulate_takes_frames():
+    train, test = (pd.DataFrame(pairs, columns=["text", "label"]) for pairs in (PAIRS[:21], PAIRS[21:]))
+    (done,) = dal.simulate(dataset=train, test_file=test, acq="random", rounds=0, **SMALL)
+    assert list(done.rows[0]["recall"]) == ["Billing", "PII"]
+    assert dict(file_examples(done.settings)) == dict(PAIRS[:21])
+    with pytest.raises(dal.UserError, match="`dataset` is of type ndarray"):
+        dal.simulate(dataset=train.to_numpy())
+
+
 CLEAN = {'Good, "very" good': "Pos", "not yet": "", "bad": "neg"}
 LISTS = [[text, label or None] for text, label in CLEAN.items()]
 CSV = 'text,label\n"Good, ""very"" good",Pos\nnot yet,\nbad,neg\n'
