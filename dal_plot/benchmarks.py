@@ -68,7 +68,7 @@ def read_bench(path: Path, called: str) -> Bench:
         timings: dict[str, dict[str, Timing]] = defaultdict(dict)
         for number, result in enumerate(report["results"]):
             workload = dal.printable(result["title"])
-            swept = result.get("point", number > 0)  # in dal 0.2, all results but the first are sweeps
+            swept = result.get("point", number > 0)  # in a file without points, all but the first are sweeps
             for position, case in enumerate(result["cases"]):
                 name = dal.printable(case["case"])
                 if case.get("baseline", position == 0):

@@ -32,7 +32,7 @@ def point_from(line: dict[str, str]) -> Point:
     if "recipe" in line:
         settings = json.loads(line["recipe"])
         acq = settings.pop("acq")
-    else:  # dal 0.2 stored only the name
+    else:  # a table of format 2 has only the name, as in `bald loop=ceal`
         acq, *pairs = re.split(r" (\w+)=", line["method"])
         settings = dict(zip(pairs[::2], pairs[1::2], strict=True))
     key = Key(line["dataset"], line["preset"], line["split"])

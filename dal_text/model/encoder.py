@@ -131,7 +131,7 @@ def encoder_for(name: str, s: Settings) -> Encoder:
 
 
 def stored_encoder(name: str, identity: str, s: Settings) -> Encoder:
-    """The encoder that a model was trained with. dal 0.3 stored a name with no commit."""
+    """The encoder that a model was trained with. In format 3, a name has no commit."""
     if is_gone(name):
         raise OtherEncoder(f"the encoder in {name} has gone: give its new place with --encoder")
     encoder = encoder_for(identity if identity.startswith(f"{name}@") else name, s)

@@ -23,7 +23,7 @@ def cached(
 ) -> list[Any]:
     """Each text's value, computed only once. An interruption loses at most one batch."""
     keys = {text: dal.digest(text)[:32] for text in texts}
-    name = f"2-{dal.digest(owner)[:16]}.sqlite"  # those of dal 0.3, without the 2, may mix revisions
+    name = f"2-{dal.digest(owner)[:16]}.sqlite"  # 2 is the format of the cache
     path = cache_folder("encoded") / name
     select = f"SELECT value FROM {table} WHERE key = ?"
     try:
@@ -86,7 +86,7 @@ def stamp(folder: Path) -> tuple[object, ...]:
 
 
 def checksum(folder: Path, with_notes: bool = False) -> str:
-    """dal 0.3 took it `with_notes`."""
+    """A model of format 3 holds it `with_notes`."""
     whole = hashlib.sha256()
     for path in files_of(folder, with_notes):
         with path.open("rb") as file:
