@@ -98,21 +98,22 @@ class RefusedAnswer(dal.UserError):
 
 def ask(oracle: dal.Oracle, rows: list[int], given: GivenLabels, known: dal.Labels) -> bool:
     """Add the oracle's answers to `known`, and say whether it gave any. A slip is asked about again."""
-    answers, refused = given.answered(oracle(rows))
-    answered = bool(answers)
-    known |= answers
-    while refused:
-        warnings.warn(f"{given.refusal(refused)}: asking again", stacklevel=3)
-        earlier = refused
-        answers, refused = given.answered(oracle(list(refused)))
+    answered = False
+    earlier: dict[int, str] = {}
+    while rows:
+        reply = oracle(rows)
+        try:
+            answers, refused = given.answered(reply)
+            known |= answers
+            given.admit(answers)
+            insists = refused.items() & earlier.items()
+            dal.require(not insists, f"{given.refusal(refused)}: mend it, or add it to classes=")
+        except dal.UserError as error:
+            raise RefusedAnswer(str(error), known) from None
+        if refused:
+            warnings.warn(f"{given.refusal(refused)}: asking again", stacklevel=3)
         answered |= bool(answers)
-        known |= answers
-        if refused.items() & earlier.items():
-            raise RefusedAnswer(f"{given.refusal(refused)}: mend it, or add it to classes=", known)
-    try:
-        given.admit(known)
-    except dal.UserError as error:
-        raise RefusedAnswer(str(error), known) from None
+        rows, earlier = list(refused), refused
     return answered
 
 
@@ -142,7 +143,7 @@ def learn(
         due = number > 0  # whether the last model has yet to choose
         while due or len(set(filter(None, known.values()))) < 2:
             rows = rounds.choose(list(known)) if due else rounds.without_a_model(known)
-            if not (rows and ask(oracle, rows, given, known)):
+            if not ask(oracle, rows, given, known):
                 return
             due = False
         yield rounds.train(dict(known))

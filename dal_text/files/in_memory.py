@@ -86,10 +86,8 @@ class GivenLabels:
         return {row: name for row, name in names.items() if row not in refused}, refused
 
     def refusal(self, refused: dict[int, str]) -> str:
-        faults = [
-            f"row {row} has the unknown class {unknown_class(refused[row], self.classes)}" for row in refused
-        ]
-        return "; ".join(faults[:8])
+        names = {row: unknown_class(refused[row], self.classes) for row in list(refused)[:8]}
+        return "; ".join(f"row {row} has the unknown class {name}" for row, name in names.items())
 
     def named(self, labels: dict[int, Any]) -> dal.Labels:
         written = {row: single(label) for row, label in labels.items()}

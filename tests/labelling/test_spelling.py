@@ -157,6 +157,12 @@ def test_learn_stops_at_classes_that_may_be_one_and_hands_back_the_answers():
     assert len(error.value.labels) == 7
 
 
+def test_any_refused_answer_hands_back_the_earlier_ones():
+    with pytest.raises(dal.UserError, match="one class for a text") as error:
+        learnt(lambda rows: dict.fromkeys(rows, OWN))
+    assert error.value.labels == {0: "billing", 1: "PII"}
+
+
 def test_classes_that_only_vouch_for_a_blank_looking_label_close_nothing():
     assert learnt(lambda rows: dict.fromkeys(rows, "new"), classes=["NA"]).classes == [
         "PII",
