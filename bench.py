@@ -2,7 +2,7 @@
 
     python bench.py                              the thesis's workload on a GPU, a short one on a CPU
     python bench.py --dataset imdb --sweep       real reviews and a trained model, without the sweeps
-    python bench.py --cases torch train-thesis   only these, each beside its peers
+    python bench.py --cases c train-thesis       only these, each beside its peers
 
 It needs only dal.py. docs/speed.md explains each case and column.
 """
@@ -89,13 +89,20 @@ class Case(NamedTuple):
 
 def settings(args: Namespace, preset: str, **changes: Any) -> Experiment:
     given = {name: getattr(args, name) for name in ("device", "blocks", "data_dir", *DROPS)}
-    given |= dict(dataset=args.dataset or "imdb", preset=preset, backend="torch", precision=args.dtype)
+    given |= dict(dataset=args.dataset or "imdb", preset=preset, precision=args.dtype)
     given = {name: value for name, value in (given | changes).items() if value is not None}
     for spec in [spec for spec in fields(Experiment) if spec.name in given]:
         dal.check_value(spec, given[spec.name], (), dal.flag(spec.name))
     s = Experiment(**dal.with_preset("simulate", given | dict(acq="entropy")))
     dal.check_combination(s)
-    return dal.settle_device(s)
+    s = dal.settle_device(s)
+    return replace(s, backend="torch") if s.backend == "auto" else s
+
+
+def vendors(s: Experiment) -> Experiment:
+    """The settings of torch's own LSTM, which has no integers and so takes its fastest floats."""
+    precision = "auto" if s.precision.startswith("int") else s.precision
+    return dal.settle_device(replace(s, backend="torch", precision=precision))
 
 
 def synthetic(s: Experiment, size: int, length: int = 0, width: int = 100) -> dal.Study:
@@ -215,15 +222,17 @@ def onnx_runtime(work: Work, precision: str, multiple: int, bucket: int, apart: 
     import onnxruntime
     from onnxruntime.quantization import quantize_dynamic
 
-    provider = "CPUExecutionProvider" if work.s.device == "cpu" else "CUDAExecutionProvider"
+    on_cpu = work.s.device == "cpu"
+    provider = "CPUExecutionProvider" if on_cpu else "CUDAExecutionProvider"
     dal.require(provider in onnxruntime.get_available_providers(), "it needs the package onnxruntime-gpu")
-    dal.require(precision != "int8" or work.s.device == "cpu", "its int8 LSTM runs only on a CPU")
-    net = Plain(work, multiple, "float32").cpu().requires_grad_(False)
+    dal.require(precision != "int8" or on_cpu, "its int8 LSTM runs only on a CPU")
+    floats = "float16" if precision == "float16" else "float"
+    net = Plain(work, multiple, precision.replace("int8", "float32")).cpu().requires_grad_(False)
     from_x, from_h, *biases = net.lstm.all_weights[0]
     outputs = "h" if net.pooled else '"", read'
     pooling = "top = ReduceMax<axes=[0]>(h) mean = ReduceMean<axes=[0]>(h) read = Add(top, mean)"
     model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["": 17]>
-        passes (int64[L, N] ids, int32[N] lengths) => (float[] read) {{
+        passes (int64[L, N] ids, int32[N] lengths) => ({floats}[] read) {{
             x = Gather(table, ids)
             {outputs} = LSTM<hidden_size={net.lstm.hidden_size}>(x, W, R, B, lengths)
             {pooling if net.pooled else ""} }}""")
@@ -231,17 +240,26 @@ def onnx_runtime(work: Work, precision: str, multiple: int, bucket: int, apart: 
     model.graph.initializer.extend(onnx.numpy_helper.from_array(weights[n].numpy(), n) for n in weights)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1 if apart else torch.get_num_threads()
+    # By default it quietly takes the CPU for a node, a session or a run that the GPU fails.
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "0" if on_cpu else "1")
+    where = {} if on_cpu else dict(device_id=torch.cuda.current_device())
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder, "lstm.onnx"))
         if precision == "int8":
             logging.disable(logging.WARNING)  # its advice is for whole networks
             quantize_dynamic(path, path, op_types_to_quantize=["LSTM"])
-        session = onnxruntime.InferenceSession(path, options, [provider])
+        session = onnxruntime.InferenceSession(path, options, [provider], [where], enable_fallback=0)
+    dal.require(session.get_providers()[0] == provider, f"its {provider} did not load")
 
     def forward(batch: list[Tensor], copies: int) -> object:
         return session.run(None, dict(ids=batch[0].T.numpy(), lengths=batch[1].sum(1).int().numpy()))
 
     return in_buckets(forward, net.texts, "cpu", bucket, apart)
+
+
+def best_onnx(work: Work) -> Case:
+    floats = ["float32"] if work.s.device == "cpu" else ["float16", "float32"]
+    return best_scoring(onnx_runtime, work, precision=floats)
 
 
 def plain_training(work: Work, parts: int, precision: str, multiple: int) -> Call:
@@ -271,7 +289,7 @@ def fastest(make: Callable[..., Call], work: Work, count: int, **options: Any) -
 
     @cache
     def seconds(**choice: Any) -> float:
-        with suppress(RuntimeError):  # it may not fit the memory, or cuDNN's limits
+        with suppress(Exception):  # it may not fit the memory or a library's limits; each raises its own kind
             run = make(work, **choice)
             return min(clock(partial(run, count), work.s) for _ in range(2))
         return math.inf
@@ -285,7 +303,7 @@ def fastest(make: Callable[..., Call], work: Work, count: int, **options: Any) -
 
 
 def precisions(s: Experiment) -> list[str]:
-    return [s.precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else [])]
+    return [vendors(s).precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else [])]
 
 
 def best_scoring(make: Callable[..., Call], work: Work, **fixed: Any) -> Case:
@@ -319,16 +337,25 @@ def difference(work: Work) -> float:
     return float((probs[0] - probs[1]).abs().max())
 
 
+def on_backend(work: Work, backend: str) -> Work:
+    return work.under(backend=backend, precision=(work.s if backend == "c" else vendors(work.s)).precision)
+
+
 def exact(work: Work, backend: str, **changes: Any) -> Case:
     if backend == "triton":
         missing = "--device cuda" if work.s.device == "cpu" else dal.missing_for_kernel()
         dal.require(not missing, f"the kernel needs {missing}")
-    work = work.under(backend=backend, **changes)
+    if backend == "c":
+        dal.require(work.s.device == "cpu", "the C kernel needs --device cpu")
+        fault = dal.c_fault("auto") or f"has no {work.s.precision}"
+        dal.require(work.s.backend == "c", f"the C kernel {fault}")
+    work = on_backend(work, backend).under(**changes)
     gap, limit = difference(work), dal.TOLERANCE[work.s.precision]
     dal.require(gap <= limit, f"{backend} differs from reference by {gap:.1e}, over {limit:g}")
     keep = (1, 1) if backend == "reference" else (1 - work.s.drop_vector, 1 - work.s.drop_state)
     run = partial(work.model.passes, work.texts)
-    return Case(run, flops(work, *keep), findings=dict(difference_from_reference=gap))
+    note = "" if backend == "reference" else work.s.precision
+    return Case(run, flops(work, *keep), note, dict(difference_from_reference=gap))
 
 
 def race(work: Work, sample: Callable[[Tensor, int], Tensor]) -> Tensor:
@@ -337,7 +364,7 @@ def race(work: Work, sample: Callable[[Tensor, int], Tensor]) -> Tensor:
 
 def raced(work: Work, backend: str) -> Case:
     """An untrained model's BALD is noise, so the share that a race keeps is given only for a trained one."""
-    every_pass, model = exact(work, backend).run, work.under(backend=backend).model
+    every_pass, model = exact(work, backend).run, on_backend(work, backend).model
     case = Case(lambda _: race(work, lambda positions_N, count: model.passes(work.texts[positions_N], count)))
     if not work.trained:
         return case
@@ -363,7 +390,7 @@ def bald_kept(work: Work, stored_TNC: Tensor, trial: int) -> float:
 
 def training(work: Work, window: int = 0) -> Case:
     labels_N = torch.arange(len(work.texts)) % 2
-    return Case(lambda _: work.model.fit(dal.windows(work.texts, window), labels_N))
+    return Case(lambda _: work.model.fit(dal.windows(work.texts, window), labels_N), note=f"on {work.s.backend}")
 
 
 class Contender(NamedTuple):
@@ -380,7 +407,7 @@ PEERS = {
     "dense": peer("nn.LSTM, a call a pass", dense),
     "float32": peer("nn.LSTM, a call a pass, float32", dense, precision=["float32"]),
     "stacked": peer("nn.LSTM, passes stacked", dense, stacked=[True]),
-    "onnx": peer("ONNX Runtime, float32", onnx_runtime, precision=["float32"]),
+    "onnx": Contender("ONNX Runtime, floats", "peer", best_onnx),
     "onnx-int8": peer("ONNX Runtime, int8", onnx_runtime, precision=["int8"]),
     "baal": peer("baal", baal, stacked=[False, True]),
 }
@@ -390,6 +417,8 @@ SCORING = PEERS | {
     "whole": Contender("dal, nothing removed", "aside", NOTHING_REMOVED),
     "torch": Contender("dal, torch", "ours", partial(exact, backend="torch")),
     "torch-raced": Contender("dal, torch, raced", "ours", partial(raced, backend="torch")),
+    "c": Contender("dal, c", "ours", partial(exact, backend="c")),
+    "c-raced": Contender("dal, c, raced", "ours", partial(raced, backend="c")),
     "triton": Contender("dal, triton", "ours", partial(exact, backend="triton")),
     "triton-raced": Contender("dal, triton, raced", "ours", partial(raced, backend="triton")),
 }
@@ -534,7 +563,7 @@ def main_trials(args: Namespace, keys: list[str]) -> Iterator[Trial]:
     if SCORING.keys() & keys:
         epochs = dict(epochs=args.start_epochs) if args.preset == "thesis" else {}
         s = settings(args, args.preset, passes=args.passes, units=args.units, **epochs)
-        peers = [] if PEERS.keys() & keys else [key for key in PEERS if key != s.precision]
+        peers = [] if PEERS.keys() & keys else [key for key in PEERS if key != vendors(s).precision]
         entries = {key: entry for key, entry in SCORING.items() if key in ("dense", *keys, *peers)}
         title = f"scoring, {args.preset}, {texts}, {'trained' if args.dataset else 'untrained'} model"
         yield Trial(title, partial(workload, s, args, args.texts), entries)
@@ -590,7 +619,7 @@ def machine(s: Experiment) -> Row:
     if s.device != "cpu":
         versions |= dict(cuda=str(torch.version.cuda), cudnn=str(torch.backends.cudnn.version()))
     side = SQUARE[kind(s)]
-    square = torch.randn(side, side, device=s.device).to(getattr(torch, s.precision))
+    square = torch.randn(side, side, device=s.device).to(getattr(torch, vendors(s).precision))
     has_onednn = s.device == "cpu" and torch.backends.mkldnn.is_available()  # on AMD, it beats torch's own
     layouts = [square, square.to_mkldnn()] if has_onednn else [square]
     matmul = 2 * side**3 / min(clock(partial(F.linear, one, one), s) for one in layouts * 10)
@@ -622,8 +651,9 @@ def table(result: Row, matmul: float) -> str:
 def headline(rows: list[Row], matmul: float) -> Iterator[str]:
     """Our cases that run every pass, against the fastest peer."""
     for baseline in [row for row in rows if row["baseline"]]:
-        for row in [row for row in rows if row["key"] in ("torch", "triton")]:
-            lead = f"{row['ratio']:.2f} times as fast as the fastest peer ({baseline['case']})"
+        for row in [row for row in rows if row["key"] in ("torch", "c", "triton")]:
+            doubt = " ?" * row["noisy"]
+            lead = f"{row['ratio']:.2f}{doubt} times as fast as the fastest peer ({baseline['case']})"
             yield f"{row['case']}: {lead}, at {row['flops_per_second'] / matmul:.0%} of the matmul rate."
 
 
@@ -647,8 +677,8 @@ def record(trial: Trial, args: Namespace, report: Row) -> str:
 
 def with_defaults(args: Namespace, s: Experiment) -> Namespace:
     """The arguments, with the defaults that depend on the device."""
-    needless = ["triton", "triton-raced"] if s.device == "cpu" else []
-    if s.precision == "float32":  # as the baseline is
+    needless = ["triton", "triton-raced"] if s.device == "cpu" else ["c", "c-raced"]
+    if vendors(s).precision == "float32":  # as the baseline is
         needless.append("float32")
     values: Row = DEFAULTS[kind(s)] | dict(cases=[key for key in KEYS if key not in needless])
     if args.preset == "fast":
@@ -665,6 +695,7 @@ def with_defaults(args: Namespace, s: Experiment) -> Namespace:
 def benchmark(args: Namespace) -> None:
     s = settings(args, "thesis")
     args = with_defaults(args, s)
+    dal.text_memory(torch.zeros(0, device=s.device).device)  # dal notes the free memory before a peer holds any
     if args.profile:
         (trial,) = main_trials(args, [args.profile])
         return profile(trial.work(), args.profile, trial.entries[args.profile], args.budget)
@@ -680,7 +711,7 @@ def benchmark(args: Namespace) -> None:
         say(record(trial, args, report))
     rows = [row for result in report["results"] if result["kind"] == "scoring" for row in result["cases"]]
     keys = ["dense", *(row["key"] for row in rows if row["baseline"])]  # and the fastest peer
-    keys.append("triton" if any(row["key"] == "triton" for row in rows) else "torch")
+    keys.append("triton" if any(row["key"] == "triton" for row in rows) else s.backend)
     for point in dict.fromkeys(args.sweep):
         say(record(sweep_trial(args, point, keys), args, report))
     dal.require(report["results"], f"nothing was timed: {'; '.join(report['failed'].values())}")

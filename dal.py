@@ -11,7 +11,7 @@ Read from the top, and stop after any part: none uses a name from a later one.
 
     Part 1  The thesis                 all that `--preset thesis` computes
     Part 2  The default preset         all that `fast` adds; to audit the second command, read up to here
-    Part 3  The same passes, faster    its CUDA paths have not yet been run on a GPU
+    Part 3  The same passes, faster    a C kernel for CPUs; a Triton kernel, not yet run on a GPU
     Part 4  Other papers               other posteriors, acquisitions and loops
     Part 5  Experiments                presets, downloads, metrics, a plain command
 
@@ -560,7 +560,7 @@ def best(scores_N: Tensor, count: int) -> Tensor:
 
 def highest(s: Thesis, score: Score, candidates: Candidates, count: int) -> list[int]:
     """The thesis's selection (§4.3.3)."""
-    if s.acq == "random" and s.loop != "ceal":  # nothing needs the passes
+    if s.acq == "random":  # the sample is in random order
         return candidates.rows[:count]
     return [candidates.rows[at] for at in best(score(candidates.probs_TNC), count)]
 
@@ -1144,10 +1144,14 @@ def fast_experiment(corpus: Corpus, glove: Glove, s: Fast) -> Iterator[tuple[Rou
 # A pass uses one set of masks for all texts. So a dropped unit can be removed instead of multiplied by zero,
 # and each pass is a small, ordinary LSTM, with a quarter of the arithmetic at a drop rate of 0.5.
 
+import ctypes
 import os
 import platform
+import shlex
 import shutil
+import subprocess
 import sysconfig
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -1166,14 +1170,14 @@ class Speed(Fast):
     """Devices and back ends."""
 
     device: str = setting("auto", "auto, cpu, cuda or cuda:N")
-    backend: str = setting("auto", "what runs the passes; reference also trains and tests")
+    backend: str = setting("auto", "what runs the LSTM; beside triton, torch trains and tests")
     precision: str = setting("auto", "of the Monte Carlo passes")
     blocks: str = setting("", "the kernel's block settings that bench.py found best, such as TEXTS=64")
     race: bool = setting(False, "spend passes only on texts that can still be among the best Q")
 
 
-# The largest difference from `reference` that a back end's read-out may show, in each precision.
-TOLERANCE = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2}
+# The largest difference from `reference` that an untrained network's read-out may show, in each precision.
+TOLERANCE = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2, "int16": 2e-3, "int8": 5e-2}
 
 
 class UserError(ValueError):
@@ -1249,7 +1253,11 @@ def parallel_map(work: Callable[[Any], Any], items: Sequence[Any], worthwhile: b
     """Apply `work` to each item, on the threads of `one_core_each` if it is active."""
     if not worthwhile or CORES.count == 1 or len(items) == 1:
         return list(map(work, items))
-    return list(CORES.pool.map(torch.set_grad_enabled(torch.is_grad_enabled())(work), items))
+    work = torch.set_grad_enabled(torch.is_grad_enabled())(work)
+    if len(items) > CORES.count:
+        return list(CORES.pool.map(work, items))
+    others = CORES.pool.map(work, items[1:])
+    return [work(items[0]), *others]  # this thread is awake already, and has the data in its cache
 
 
 # ---- Removing what a pass drops
@@ -1368,33 +1376,6 @@ def run_lstm(table_UD: Tensor, weights: list[Tensor], pooled: bool, bucket: Buck
     return torch.stack([top, total / bucket.real_LN1.sum(0).clamp(min=1)] if pooled else [last], 1)
 
 
-class ParallelLstm(torch.autograd.Function):
-    """`run_lstm` on several buckets, each with a core of its own in the backward pass too."""
-
-    @staticmethod
-    def forward(ctx: Any, pooled: bool, buckets: list[Bucket], *inputs: Tensor) -> Tensor:
-        ctx.inputs = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in inputs]
-        table_UD, *weights = ctx.inputs
-        with torch.enable_grad():
-            ctx.reads = parallel_map(partial(run_lstm, table_UD, weights, pooled), buckets)
-        return torch.cat(ctx.reads)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        trained = [tensor for tensor in ctx.inputs if tensor.requires_grad]
-        pairs = list(zip(ctx.reads, grads[0].split([len(read) for read in ctx.reads]), strict=True))
-        each = parallel_map(lambda pair: torch.autograd.grad(pair[0], trained, pair[1]), pairs)
-        sums = (sum(parts[1:], parts[0]) for parts in zip(*each, strict=True))
-        return None, None, *(next(sums) if tensor.requires_grad else None for tensor in ctx.inputs)
-
-
-def halves(texts: Texts) -> list[Texts]:
-    """The longer and the shorter texts, with equal shares of the words."""
-    words_N = texts.lengths_N.cumsum(0)
-    cut = max(1, int((words_N <= words_N[-1] / 2).sum()))
-    return [texts[:cut], texts[cut:]]
-
-
 def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     """The `torch` back end: oneDNN's or cuDNN's LSTM on each reduced network. Texts come longest first."""
     device = nets.word_TV.device
@@ -1407,24 +1388,17 @@ def vendor(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     size, span = tile(device)
     room = text_memory(device) // 4 // (span * 6 * dtype.itemsize * inputs)  # texts in a slice at one time
     size = max(1, min(size, room))
-    training = small.lstm_TGHK.requires_grad
-    on_cpu = device.type == "cpu"
-    shared = on_cpu and training and len(texts) > 1 and len(texts.words) * widest * inputs > 3e7  # worth it
-    parts = halves(texts) if shared else [texts]
-    buckets = [Bucket.of(part[at : at + size], device) for part in parts for at in range(0, len(part), size)]
+    buckets = [Bucket.of(texts[at : at + size], device) for at in range(0, len(texts), size)]
+    apart = device.type == "cpu" and not small.lstm_TGHK.requires_grad
 
     def one_pass(t: int) -> Tensor:
         vectors_UD = table_UD.index_select(1, small.dims_TD[t, : int(small.dims_T[t])])
         vectors_UD = vectors_UD.mul_(nets.word_TV[t, used_U, None]).to(dtype)
-        weights = vendor_weights(small, t, dtype)
-        if shared:
-            read_NRH = ParallelLstm.apply(engine.pooled, buckets, vectors_UD, *weights)
-        else:
-            run = partial(run_lstm, vectors_UD, weights, engine.pooled)
-            read_NRH = torch.cat(parallel_map(run, buckets, on_cpu and not training))
+        run = partial(run_lstm, vectors_UD, vendor_weights(small, t, dtype), engine.pooled)
+        read_NRH = torch.cat(parallel_map(run, buckets, apart and count < CORES.count))
         return F.pad(read_NRH, (0, widest - read_NRH.shape[2]))
 
-    reads = parallel_map(one_pass, range(count), on_cpu and not training and count >= CORES.count)
+    reads = parallel_map(one_pass, range(count), apart and count >= CORES.count)
     return pick(torch.stack(reads), 3, small.places_TH)  # a removed unit reads another's value; its mask is 0
 
 
@@ -1640,6 +1614,599 @@ def missing_for_kernel() -> str | None:
     return None
 
 
+# ---- The C kernel: the Triton kernel's twin for a CPU
+
+# One call of `lstm_kernel` runs one pass over some texts, longest first:
+#
+#     remove what the masks drop, and pack the other weights in chunks of UNITS units
+#     for each block of TEXTS texts, for each step:
+#         every SPAN steps, add x @ lstm + bias to `products` for those coming words that it lacks
+#         for each chunk of units, for each tile of the texts still running:
+#             gates = products[word] + h @ lstm;  update the cells and the read-out
+#             write the new state into inputs[1 - step % 2]
+#
+# With BITS under 32, h @ lstm is in integers, of which a processor multiplies more at a time. In a training
+# the pass leaves its gates on a tape, and `lstm_gradient` goes back through them.
+C_BLOCKS = dict(TEXTS=48, UNITS=16, SPAN=16)
+C_KERNEL = r"""
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+// All that differs between processors. A vector has LANES floats, and a text STRIP vectors in registers.
+// MIN and MAX give b if either is NaN. ADD_PRODUCTS adds the products of each lane's integers to its sum.
+#if __AVX512VNNI__
+#include <immintrin.h>
+enum { LANES = 16, STRIP = 4 };
+#define MIN _mm512_min_ps
+#define MAX _mm512_max_ps
+#define ADD_PRODUCTS(sum, a, b) \
+    (ints)(BITS == 8 ? _mm512_dpbusd_epi32 : _mm512_dpwssd_epi32)((__m512i)sum, (__m512i)a, (__m512i)b)
+#elif __AVX2__
+#include <immintrin.h>
+enum { LANES = 8, STRIP = 2 };
+#define MIN _mm256_min_ps
+#define MAX _mm256_max_ps
+#define ADD_PRODUCTS(sum, a, b) sum + (ints)_mm256_madd_epi16((__m256i)a, (__m256i)b)
+#else
+enum { LANES = 4, STRIP = 2 };
+#define WHERE(mask, a, b) (floats)(((mask) & (ints)(a)) | (~(mask) & (ints)(b)))
+#define MIN(a, b) WHERE((a) < (b), a, b)
+#define MAX(a, b) WHERE((a) > (b), a, b)
+#endif
+
+// An input x in [-1, 1] is stored as ZERO + ONE * x, and a weight is at most LARGEST. int8's inputs are unsigned.
+#if BITS == 8
+typedef int8_t number;
+enum { ZERO = 128, ONE = 127, LARGEST = 127 };
+#elif BITS == 16
+typedef int16_t number;
+enum { ZERO = 0, ONE = 4096, LARGEST = 32767 };
+#else
+typedef float number;
+enum { ZERO = 0, ONE = 1, LARGEST = 1 };
+#endif
+
+enum { PACK = 32 / BITS, GATES = 4 * UNITS, TILE = 6 };  // numbers in a lane; a chunk's columns; a tile's rows
+typedef float floats __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef number numbers __attribute__((vector_size(sizeof(number) * LANES), aligned(1)));
+typedef intptr_t size;
+#define AT(pointer) (*(floats *)(pointer))
+#define ALL(value) ((value) - (floats){0})
+#define INLINE static inline __attribute__((always_inline))
+
+typedef struct {  // weights in chunks; a column's result is (its offset + the sum of its products) * its scale
+    number *weights;
+    int32_t *offsets;
+    float *scales;
+} Packed;
+
+typedef struct {  // `c_arguments` has these in the same order, with their shapes
+    const int64_t *words, *starts, *lengths;
+    const void *table;
+    const float *halves;  // if the table is of float16s, the value of each; else null
+    const float *word_masks, *vector_masks, *state_masks, *output_masks, *lstm, *bias;
+    float *reads;
+    int32_t *kept, *slots;  // the columns of `lstm` that stay, as [h | x]; each word's row of `products`
+    Packed from_x, from_h;
+    float *masks, *biases, *vector, *products, *cells, *block_reads;
+    number *x, *inputs;
+    float *tape_gates, *tape_cells, *tape_states, *tape_inputs, *backwards;  // null unless it trains
+    float *d_gates, *d_states, *d_reads, *d_lstm, *d_bias, *d_vectors;  // gradients
+    size texts, vocabulary, table_width, all_units, pooled, capacity;
+    size width, dims, H, D, K, filled;  // units and dimensions that stay; the same in whole chunks; rows in use
+} Pass;
+
+INLINE size least(size a, size b) { return a < b ? a : b; }
+
+INLINE size whole_chunks(size count) { return (count + UNITS - 1) / UNITS * UNITS; }
+
+INLINE floats tanh_of(floats x) {  // ratios of polynomials, fitted to within 5e-5 and 1e-7
+    floats limit = ALL(BITS < 32 ? 5.0f : 8.5f);
+    x = MAX(-limit, MIN(limit, x));
+    floats s = x * x;
+    if (BITS < 32) return x * (1 + s * (0.102492f + s * 6.71843e-4f)) / (1 + s * (0.435559f + s * 0.0128365f));
+    floats above = 1 + s * (0.134125085f + s * (3.53315425e-3f + s * (2.12369611e-5f + s * 1.42502667e-8f)));
+    floats below = 1 + s * (0.467458322f + s * (2.60194178e-2f + s * (3.34744909e-4f + s * 8.13724635e-7f)));
+    return x * above / below;
+}
+
+INLINE floats sigmoid(floats x) { return 0.5f + 0.5f * tanh_of(0.5f * x); }
+
+INLINE numbers rounded(floats x, int one, int zero) {  // zero + one * x, for x in [-1, 1]; NaN counts as -1
+    if (BITS == 32) return __builtin_convertvector(x, numbers);
+    ints raised = __builtin_convertvector(MAX((float)one * x + (one + 0.5f), ALL(0)), ints);
+    return __builtin_convertvector(raised - one + zero, numbers);
+}
+
+// z[n][column] = the sum over k of left[n * across + k * along] * right[k * down + column]
+INLINE void dot(float z[][GATES], const float *left, size across, size along, const float *right, size down,
+                size depth, int rows, int columns) {
+    for (int column = 0; column < columns; column += STRIP * LANES) {
+        int strip = least(STRIP, columns / LANES);
+        floats sums[TILE][STRIP] = {0};
+        for (size k = 0; k < depth; k++)
+            for (int n = 0; n < rows; n++)
+                for (int v = 0; v < strip; v++)
+                    sums[n][v] += left[n * across + k * along] * AT(right + k * down + column + v * LANES);
+        for (int n = 0; n < rows; n++)
+            for (int v = 0; v < strip; v++) AT(z[n] + column + v * LANES) = sums[n][v];
+    }
+}
+
+// z = inputs @ lstm, for the chunk that starts at a column. In integers, a lane takes PACK products at a time.
+INLINE void gates_dot(float z[][GATES], const number *inputs, size stride, size depth, Packed lstm, size chunk,
+                      int rows) {
+    const number *weights = lstm.weights + chunk * stride;
+#if BITS == 32
+    dot(z, inputs, stride, 1, weights, GATES, depth, rows, GATES);
+#else
+    for (int column = 0; column < GATES; column += STRIP * LANES) {
+        ints sums[TILE][STRIP];
+        for (int n = 0; n < rows; n++)
+            for (int v = 0; v < STRIP; v++) sums[n][v] = ((ints *)(lstm.offsets + chunk + column))[v];
+        for (size k = 0; k < depth; k += PACK)
+            for (int n = 0; n < rows; n++) {
+                ints left = (ints){0} + *(const int32_t *)(inputs + n * stride + k);
+                const ints *right = (const ints *)(weights + k * GATES + column * PACK);
+                for (int v = 0; v < STRIP; v++) sums[n][v] = ADD_PRODUCTS(sums[n][v], left, right[v]);
+            }
+        for (int n = 0; n < rows; n++)
+            for (int v = 0; v < STRIP; v++) {
+                floats scale = AT(lstm.scales + chunk + column + v * LANES);
+                AT(z[n] + column + v * LANES) = __builtin_convertvector(sums[n][v], floats) * scale;
+            }
+    }
+#endif
+}
+
+// The row of `lstm` behind a column of the chunks, or -1 if the column only fills up its chunk.
+INLINE size row_of(const Pass *p, size column) {
+    size unit = column / GATES * UNITS + column % UNITS;
+    return unit < p->width ? column % GATES / UNITS * p->all_units + p->kept[unit] - p->table_width : -1;
+}
+
+// Fill `vector` up to whole chunks with zeros. Give its largest magnitude, or NaN if one is not finite.
+INLINE float magnitude(const Pass *p, size count) {
+    memset(p->vector + count, 0, UNITS * sizeof(float));
+    if (BITS == 32) return 1;
+    floats tops = ALL(1e-30f);
+    for (size k = 0; k < count; k += LANES) {
+        floats x = AT(p->vector + k);
+        tops = MAX(MAX(x, -x), tops + 0 * x);
+    }
+    float top = 0;
+    for (int lane = 0; lane < LANES; lane++) top = tops[lane] > top || isnan(tops[lane]) ? tops[lane] : top;
+    return top;
+}
+
+// Write the weights of a row that stay, from the `first` of `kept` on, into a column.
+// As integers they add up to less than 2^19, and no input passes 2^12, so no sum of products can overflow.
+static void pack(const Pass *p, const float *row, size first, size count, Packed to, size column) {
+    for (size k = 0; k < count; k++) p->vector[k] = row[p->kept[first + k]] * p->masks[first + k];
+    float top = magnitude(p, count);
+    int largest = least(LARGEST, (1 << 19) / (count + 1));
+    number *weights = to.weights + column / GATES * GATES * whole_chunks(count) + column % GATES * PACK;
+    ints totals = {0};
+    for (size k = 0; k < count; k += LANES) {
+        numbers packed = rounded(AT(p->vector + k) / top, largest, 0);
+        if (ZERO) totals += __builtin_convertvector(packed, ints);
+        for (int at = 0; at < LANES; at += PACK) memcpy(weights + (k + at) * GATES, (number *)&packed + at, 4);
+    }
+    for (int lane = 0; lane < LANES; lane++) to.offsets[column] -= ZERO * totals[lane];
+    to.scales[column] = top / largest / ONE;
+}
+
+static void reduce(Pass *p) {
+    for (size u = 0; u < p->all_units; u++)
+        if (p->state_masks[u] || p->output_masks[u]) {
+            p->kept[p->width] = p->table_width + u;
+            p->masks[p->width++] = p->state_masks[u];
+        }
+    size H = p->H = whole_chunks(p->width);
+    for (size d = 0; d < p->table_width; d++)
+        if (p->vector_masks[d]) {
+            p->kept[H + p->dims] = d;
+            p->masks[H + p->dims++] = p->vector_masks[d];
+        }
+    p->D = whole_chunks(p->dims);
+    p->K = H + p->D;
+    memset(p->from_x.weights, 0, 4 * H * p->D * sizeof(number));
+    memset(p->from_h.weights, 0, 4 * H * H * sizeof(number));
+    for (size column = 0; column < 4 * H; column++) {
+        size row = row_of(p, column);
+        if (row < 0) continue;
+        const float *weights = p->lstm + row * (p->table_width + p->all_units);
+        pack(p, weights, 0, p->width, p->from_h, column);
+        pack(p, weights, H, p->dims, p->from_x, column);
+        p->biases[column] = p->bias[row];
+    }
+}
+
+INLINE void load_vector(const Pass *p, size word, float *restrict x) {
+    const uint16_t *halves = (const uint16_t *)p->table + word * p->table_width;
+    const float *singles = (const float *)p->table + (p->halves ? 0 : word * p->table_width);
+    const int32_t *dims = p->kept + p->H;
+    float keep = p->word_masks[word];
+    for (size d = 0; d < p->dims; d++) x[d] = keep * (p->halves ? p->halves[halves[dims[d]]] : singles[dims[d]]);
+}
+
+static void add_products(const Pass *p, const int64_t *words, size count) {
+    float z[TILE][GATES], scales[TEXTS];
+    for (size n = 0; n < count; n++) {
+        load_vector(p, words[n], p->vector);
+        scales[n] = magnitude(p, p->dims);
+        for (size d = 0; d < p->D; d += LANES)
+            *(numbers *)(p->x + n * p->D + d) = rounded(AT(p->vector + d) / scales[n], ONE, ZERO);
+    }
+    for (size column = 0; column < 4 * p->H; column += GATES)
+        for (size first = 0; first < count; first += TILE) {
+            gates_dot(z, p->x + first * p->D, p->D, p->dims, p->from_x, column, TILE);
+            for (size n = first; n < least(first + TILE, count); n++) {
+                float *product = p->products + p->slots[words[n]] * 4 * p->H + column;
+                for (int at = 0; at < GATES; at += LANES)
+                    AT(product + at) = scales[n] * AT(z[n - first] + at) + AT(p->biases + column + at);
+            }
+        }
+}
+
+// Find the rows of `products` for the next SPAN words of each text. Dropped words share row 0, the bias.
+static void look_up(Pass *p, size first, size running, size step, int32_t rows[SPAN][TEXTS]) {
+    if (p->filled + SPAN * TEXTS > p->capacity) {  // it is full, and begins again
+        memset(p->slots, 0, p->vocabulary * sizeof(int32_t));
+        p->filled = 1;
+    }
+    int64_t missing[SPAN * TEXTS];
+    size count = 0, bytes = p->table_width * (p->halves ? 2 : 4);
+    for (size n = 0; n < running; n++)
+        for (size ahead = 0; ahead < least(SPAN, p->lengths[first + n] - step); ahead++) {
+            size word = p->words[p->starts[first + n] + step + ahead];
+            if (!p->slots[word] && p->word_masks[word]) {
+                p->slots[word] = p->filled++;
+                missing[count++] = word;
+                for (size at = 0; at < bytes; at += 64) __builtin_prefetch((char *)p->table + word * bytes + at);
+            }
+            rows[ahead][n] = p->slots[word];
+        }
+    for (size at = 0; at < count; at += TEXTS) add_products(p, missing + at, least(TEXTS, count - at));
+}
+
+// One step of one chunk (eq. 3.47 to 3.52), for a tile of `count` texts from the block's `lane` on.
+INLINE void advance(const Pass *p, size first, size step, size unit, const int32_t *rows, size lane, int count) {
+    size H = p->H, pooled = p->pooled;
+    number *now = p->inputs + step % 2 * TEXTS * H, *then = p->inputs + (1 - step % 2) * TEXTS * H;
+    float *cells = p->cells, *reads = p->block_reads;
+    float z[TILE][GATES], *products[TILE];
+    for (int n = 0; n < count; n++) {
+        products[n] = p->products + rows[lane + n] * 4 * H + 4 * unit;
+        for (int gate = 0; gate < GATES; gate += UNITS) __builtin_prefetch(products[n] + gate);
+    }
+    gates_dot(z, now + lane * H, H, p->width, p->from_h, 4 * unit, count);
+    for (int n = 0; n < count; n++)  // the loops over a tile are apart, so that the processor overlaps its texts
+        for (int at = 0; at < GATES; at += LANES) {
+            floats sum = AT(z[n] + at) + AT(products[n] + at);
+            AT(z[n] + at) = at / UNITS == 2 ? tanh_of(sum) : sigmoid(sum);
+        }
+    for (int n = 0; n < count; n++)
+        for (int u = 0; u < UNITS; u += LANES) {
+            size at = (lane + n) * H + unit + u;
+            floats i = AT(z[n] + u), f = AT(z[n] + UNITS + u), g = AT(z[n] + 2 * UNITS + u);
+            floats c = AT(cells + at) = f * AT(cells + at) + i * g;
+            floats h = AT(z[n] + 3 * UNITS + u) * tanh_of(c);
+            *(numbers *)(then + at) = rounded(h, ONE, ZERO);
+            if (pooled) AT(reads + TEXTS * H + at) += h;
+            if (pooled) h = MAX(AT(reads + at), h);
+            AT(reads + at) = h;
+        }
+    for (int n = 0; BITS == 32 && p->tape_gates && n < count; n++) {
+        size word = p->starts[first + lane + n] + step, at = (lane + n) * H + unit;
+        memcpy(p->tape_gates + word * 4 * H + 4 * unit, z[n], sizeof z[n]);
+        memcpy(p->tape_cells + word * H + unit, cells + at, UNITS * sizeof(float));
+        memcpy(p->tape_states + word * H + unit, then + at, UNITS * sizeof(float));
+    }
+}
+
+// Where a text's read-out has one of the units that stay. Its mean is `all_units` further on.
+INLINE size place_of(const Pass *p, size text, size unit) {
+    return text * (1 + p->pooled) * p->all_units + p->kept[unit] - p->table_width;
+}
+
+static void run_block(Pass *p, size first, size count) {
+    size H = p->H, running = count;
+    const int64_t *lengths = p->lengths + first;
+    int32_t rows[SPAN][TEXTS];
+    memset(p->inputs, ZERO, TEXTS * H * sizeof(number));
+    memset(p->cells, 0, TEXTS * H * sizeof(float));
+    memset(p->block_reads, 0, 2 * TEXTS * H * sizeof(float));
+    for (size step = 0; step < lengths[0]; step++) {
+        while (lengths[running - 1] <= step) running--;
+        if (step % SPAN == 0) look_up(p, first, running, step, rows);
+        for (size unit = 0; unit < H; unit += UNITS) {
+            size lane = 0;
+            for (; lane + TILE <= running; lane += TILE) advance(p, first, step, unit, rows[step % SPAN], lane, TILE);
+            for (; lane < running; lane++) advance(p, first, step, unit, rows[step % SPAN], lane, 1);
+        }
+    }
+    for (size n = 0; n < count && lengths[n]; n++)
+        for (size u = 0; u < p->width; u++) {
+            float *read = p->reads + place_of(p, first + n, u);
+            read[0] = p->block_reads[n * H + u];
+            if (p->pooled) read[p->all_units] = p->block_reads[(TEXTS + n) * H + u] / lengths[n];
+        }
+}
+
+void lstm_kernel(Pass *p) {
+    reduce(p);
+    memcpy(p->products, p->biases, 4 * p->H * sizeof(float));
+    p->filled = 1;
+    for (size first = 0; first < p->texts; first += TEXTS) run_block(p, first, least(TEXTS, p->texts - first));
+}
+
+#if BITS == 32
+// The chain rule through one text's step. The gates on the tape become their own gradients.
+static void retreat(const Pass *p, size text, size lane, size step) {
+    size H = p->H, word = p->starts[text] + step, length = p->lengths[text];
+    float *d_h = p->d_states + lane * p->K, *d_c = p->cells + lane * H, *gates = p->tape_gates + word * 4 * H;
+    float *d_top = p->block_reads + lane * H, *d_mean = d_top + TEXTS * H, *top = (float *)p->inputs + lane * H;
+    for (size u = 0; step == length - 1 && u < p->width; u++) {  // the gradient of the read-out comes in here
+        size place = place_of(p, text, u);
+        (p->pooled ? d_top : d_h)[u] = p->d_reads[place];
+        d_mean[u] = p->pooled ? p->d_reads[place + p->all_units] / length : 0;
+        top[u] = p->reads[place];
+    }
+    for (size u = 0; u < H; u += LANES) {
+        float *z = gates + u / UNITS * GATES + u % UNITS;
+        floats i = AT(z), f = AT(z + UNITS), g = AT(z + 2 * UNITS), o = AT(z + 3 * UNITS);
+        floats squashed = tanh_of(AT(p->tape_cells + word * H + u)), c_before = {0}, h_before = {0};
+        if (step) c_before = AT(p->tape_cells + (word - 1) * H + u);
+        if (step) h_before = AT(p->tape_states + (word - 1) * H + u);
+        AT(p->tape_inputs + word * p->K + u) = h_before;
+        ints is_top = AT(p->tape_states + word * H + u) == AT(top + u);
+        floats taken = (floats)(is_top & (ints)AT(d_top + u));
+        AT(d_top + u) -= taken;
+        floats dh = AT(d_h + u) + AT(d_mean + u) + taken;
+        floats dc = AT(d_c + u) + dh * o * (1 - squashed * squashed);
+        AT(z) = dc * g * i * (1 - i);
+        AT(z + UNITS) = dc * c_before * f * (1 - f);
+        AT(z + 2 * UNITS) = dc * i * (1 - g * g);
+        AT(z + 3 * UNITS) = dh * squashed * o * (1 - o);
+        AT(d_c + u) = dc * f;
+    }
+    memcpy(p->d_gates + lane * 4 * H, gates, 4 * H * sizeof(float));
+    load_vector(p, p->words[word], p->tape_inputs + word * p->K + H);
+}
+
+static void retreat_block(const Pass *p, size first, size count) {
+    size H = p->H, K = p->K, running = 0;
+    float z[TILE][GATES];
+    memset(p->d_states, 0, TEXTS * K * sizeof(float));
+    memset(p->cells, 0, TEXTS * H * sizeof(float));
+    memset(p->block_reads, 0, 2 * TEXTS * H * sizeof(float));
+    for (size step = p->lengths[first] - 1; step >= 0; step--) {
+        while (running < count && p->lengths[first + running] > step) running++;
+        for (size lane = 0; lane < running; lane++) retreat(p, first + lane, lane, step);
+        for (size k = 0; k < (p->d_vectors ? K : H); k += UNITS)  // d[h | x] = d_gates @ lstm
+            for (size lane = 0; lane < running; lane += TILE) {
+                dot(z, p->d_gates + lane * 4 * H, 4 * H, 1, p->backwards + k * 4 * H, UNITS, 4 * H, TILE, UNITS);
+                for (size n = 0; n < least(TILE, running - lane); n++)
+                    memcpy(p->d_states + (lane + n) * K + k, z[n], UNITS * sizeof(float));
+            }
+        for (size lane = 0; p->d_vectors && lane < running; lane++) {
+            size word = p->starts[first + lane] + step;
+            float keep = p->word_masks[p->words[word]], *d_vector = p->d_vectors + word * p->table_width;
+            for (size k = H; k < H + p->dims; k++) d_vector[p->kept[k]] = keep * p->d_states[lane * K + k];
+        }
+    }
+}
+
+// d_lstm = [h | x].T @ d_gates for one chunk, over as many words at a time as the cache holds.
+static void sum_over_words(const Pass *p, size chunk) {
+    size words = p->starts[p->texts - 1] + p->lengths[p->texts - 1], inputs = p->H + p->dims;
+    float z[TILE][GATES], (*sums)[GATES] = (float (*)[GATES])p->backwards, one = 1;
+    memset(sums, 0, (inputs + TILE) * sizeof *sums);
+    for (size word = 0; word < words; word += 128) {
+        size depth = least(128, words - word);
+        const float *d_gates = p->tape_gates + word * 4 * p->H + chunk;
+        for (size k = 0; k < inputs; k += TILE) {
+            dot(z, p->tape_inputs + word * p->K + k, 1, p->K, d_gates, 4 * p->H, depth, TILE, GATES);
+            for (int n = 0; n < least(TILE, inputs - k); n++)
+                for (int at = 0; at < GATES; at += LANES) AT(sums[k + n] + at) += AT(z[n] + at);
+        }
+        dot(z, &one, 0, 0, d_gates, 4 * p->H, depth, 1, GATES);  // the bias, whose input is 1
+        for (int at = 0; at < GATES; at += LANES) AT(sums[inputs] + at) += AT(z[0] + at);
+    }
+    for (int at = 0; at < GATES; at++) {
+        size row = row_of(p, chunk + at);
+        if (row < 0) continue;
+        float *d_row = p->d_lstm + row * (p->table_width + p->all_units);
+        for (size k = 0; k < p->width; k++) d_row[p->kept[k]] = sums[k][at] * p->masks[k];
+        for (size k = p->H; k < inputs; k++) d_row[p->kept[k]] = sums[k][at] * p->masks[k];
+        p->d_bias[row] = sums[inputs][at];
+    }
+}
+
+void lstm_gradient(const Pass *p) {
+    for (size column = 0; column < 4 * p->H; column++) {  // the weights again, packed for the way back
+        size row = row_of(p, column);
+        const float *weights = p->lstm + (row < 0 ? 0 : row) * (p->table_width + p->all_units);
+        for (size k = 0; k < p->K; k += UNITS) {
+            float *restrict to = p->backwards + k * 4 * p->H + column * UNITS;
+            for (int u = 0; u < UNITS; u++) to[u] = row < 0 ? 0 : weights[p->kept[k + u]] * p->masks[k + u];
+        }
+    }
+    for (size first = 0; first < p->texts; first += TEXTS) retreat_block(p, first, least(TEXTS, p->texts - first));
+    for (size chunk = 0; chunk < 4 * p->H; chunk += GATES) sum_over_words(p, chunk);
+}
+#endif
+"""
+BITS = {"int8": 8, "int16": 16, "float32": 32}
+PRODUCTS_BYTES = 2**23  # for each core
+
+
+def run_compiler(*words: object, source: str = "") -> str:
+    """What the C compiler prints for this source, with the kernel's options for this processor."""
+    compiler, *given = shlex.split(os.environ.get("CC") or "cc")
+    native = ["-march=native"] if platform.machine() == "x86_64" else []
+    options = [*native, "-O3", "-fno-strict-aliasing", *given, *map(str, words)]
+    done = subprocess.run([compiler, *options, "-x", "c", "-"], input=source.encode(), capture_output=True)
+    if done.returncode:
+        raise OSError(f"{compiler} failed: {done.stderr.decode(errors='replace')}")
+    return done.stdout.decode(errors="replace")
+
+
+@cache
+def c_target() -> str:
+    """The compiler's own macros, which name its release and every instruction set that it uses here."""
+    return run_compiler("-dM", "-E")
+
+
+def c_precisions() -> list[str]:
+    """Those that this processor has instructions for, the fastest first."""
+    needs = {"int8": "__AVX512VNNI__", "int16": "__AVX2__", "float32": ""}
+    return [precision for precision, macro in needs.items() if macro in c_target()]
+
+
+def cache_folder(name: str) -> Path:
+    """A private folder for files that can be made again, and so are safe to delete."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / name
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder
+
+
+@cache
+def c_library(precision: str) -> ctypes.CDLL:
+    """The kernel, built on first use under a name that tells processors and compilers apart."""
+    require(precision in c_precisions(), f"this processor lacks the instructions for {precision}")
+    constants = [f"-D{name}={value}" for name, value in (C_BLOCKS | dict(BITS=BITS[precision])).items()]
+    folder = cache_folder("kernels")
+    private = folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022
+    require(private, f"other users could change the code in {folder}")
+    library = folder / f"lstm-{digest(C_KERNEL, constants, c_target(), os.environ.get('CC'))[:16]}.so"
+    if not library.exists():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:  # other processes see it whole or not at all
+            run_compiler(*constants, "-shared", "-fPIC", "-o", Path(scratch, library.name), source=C_KERNEL)
+            Path(scratch, library.name).replace(library)
+    return ctypes.CDLL(str(library))
+
+
+@cache
+def float16_values() -> Tensor:
+    return torch.arange(2**16).short().view(torch.float16).float()
+
+
+def c_arguments(nets: Nets, t: int, texts: Texts, read_NRH: Tensor, training: bool) -> dict[str, Any]:
+    """The kernel's `Pass`: its inputs, scratch memory for the widest network, and its sizes. 0 is null."""
+    table_VD, lstm, _ = nets.network
+    (V, width), (N, R, units) = table_VD.shape, read_NRH.shape
+    block, chunk, span = C_BLOCKS.values()
+    D, H = width + -width % chunk, units + -units % chunk
+    words = len(texts.words)
+    capacity = 1 + block * span + min(words, PRODUCTS_BYTES // (16 * H))
+    zeros = partial(torch.zeros, dtype=torch.float32)  # also for integers, which are no wider
+    unset = partial(torch.empty, dtype=torch.float32)
+    tape, sums = (unset, zeros) if training else [lambda *shape: 0] * 2
+    return dict(
+        words=texts.words, starts=texts.starts_N, lengths=texts.lengths_N,
+        table=table_VD, halves=float16_values() if table_VD.dtype == torch.float16 else 0,
+        word_masks=nets.word_TV[t], vector_masks=nets.vector_TD[t], state_masks=nets.state_TH[t],
+        output_masks=nets.output_TH[t], lstm=lstm.weight[t], bias=lstm.bias[t], reads=read_NRH,
+        kept=zeros(H + D), slots=zeros(V),
+        from_x=unset(D, 4 * H), x_offsets=zeros(4 * H), x_scales=zeros(4 * H),
+        from_h=unset(H, 4 * H), h_offsets=zeros(4 * H), h_scales=zeros(4 * H),
+        masks=zeros(H + D), biases=zeros(4 * H), vector=unset(H + D), products=unset(capacity, 4 * H),
+        cells=unset(block, H), block_reads=unset(2, block, H), x=zeros(block, D), inputs=unset(2, block, H),
+        tape_gates=tape(words, 4 * H), tape_cells=tape(words, H), tape_states=tape(words, H),
+        tape_inputs=tape(words, H + D), backwards=tape(H + D + chunk, 4 * H),
+        d_gates=sums(block, 4 * H), d_states=tape(block, H + D), d_reads=tape(N, R, units),
+        d_lstm=0, d_bias=0, d_vectors=sums(words, width) if table_VD.requires_grad else 0,
+        texts=N, vocabulary=V, table_width=width, all_units=units, pooled=R - 1, capacity=capacity,
+        width=0, dims=0, H=0, D=0, K=0, filled=0,
+    )  # fmt: skip
+
+
+def as_struct(arguments: dict[str, Any]) -> Any:
+    """Addresses and sizes, side by side. It keeps their tensors alive, as `tensors`."""
+    tensors = {name: value.contiguous() for name, value in arguments.items() if isinstance(value, Tensor)}
+    values = arguments | {name: tensor.data_ptr() for name, tensor in tensors.items()}
+    struct: Any = (ctypes.c_ssize_t * len(values))(*values.values())
+    struct.tensors = tensors
+    return struct
+
+
+def checked_shares(nets: Nets, texts: Texts, count: int) -> list[tuple[slice, Texts]]:
+    """Up to `count` stretches of the texts, with about as many words each. C itself checks nothing."""
+    table_VD, lstm, _ = nets.network
+    (V, D), (T, H) = table_VD.shape, nets.state_TH.shape
+    shapes = [(T, V), (T, D), (T, H), (T, H), (T, 4, H, D + H), (T, 4, H)]
+    for tensor, shape in zip([*nets[1:], lstm.weight, lstm.bias], shapes, strict=True):
+        require(tensor.is_cpu and tensor.dtype == torch.float32, "the kernel takes float32 on a CPU")
+        require(tensor.shape == shape, "the network's shapes do not fit each other")
+    require(table_VD.dtype in (torch.float32, torch.float16), "the kernel's table is float32 or float16")
+    words = packed(texts).words.long()  # which refuses a start or a length outside `texts.words`
+    require(0 <= words.min() and words.max() < V, "a word's id is outside the table")
+    lengths_N = texts.lengths_N.long()
+    require((np.diff(lengths_N.numpy()) <= 0).all(), "the kernel takes texts longest first")
+    starts = np.append(0, lengths_N.numpy().cumsum())
+    cuts = starts.searchsorted(np.arange(count) * starts[-1] // count).tolist()
+    return [
+        (slice(first, end), Texts.of(words[starts[first] : starts[end] + 1], lengths_N[first:end]))
+        for first, end in itertools.pairwise(sorted({*cuts, len(texts)}))
+    ]
+
+
+class CompiledTraining(torch.autograd.Function):
+    """The kernel with its gradients. Those are sums over S shares of the texts: two, whatever the cores."""
+
+    @staticmethod
+    def forward(ctx: Any, nets: Nets, texts: Texts, reads_TNRH: Tensor, *weights: Tensor) -> Tensor:
+        ctx.table_VD, lstm_TGHK, bias_TGH = weights
+        shares = checked_shares(nets, texts, 2)
+        ctx.d_lstm_STGHK = lstm_TGHK.new_zeros(len(shares), *lstm_TGHK.shape)
+        ctx.d_bias_STGH = bias_TGH.new_zeros(len(shares), *bias_TGH.shape)
+        ctx.places, ctx.structs = [], []
+        for t, (at, (rows, share)) in itertools.product(range(len(lstm_TGHK)), enumerate(shares)):
+            arguments = c_arguments(nets, t, share, reads_TNRH[t, rows], training=True)
+            arguments |= dict(d_lstm=ctx.d_lstm_STGHK[at, t], d_bias=ctx.d_bias_STGH[at, t])
+            ctx.places.append((t, rows))
+            ctx.structs.append(as_struct(arguments))
+        parallel_map(c_library("float32").lstm_kernel, ctx.structs)
+        return reads_TNRH.clone()  # the backward pass reads the original
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        structs = vars(ctx).pop("structs")  # their tapes serve once
+        for place, struct in zip(ctx.places, structs, strict=True):
+            struct.tensors["d_reads"].copy_(grads[0][place])
+        parallel_map(c_library("float32").lstm_gradient, structs)
+        d_table_VD = None
+        if ctx.table_VD.requires_grad:
+            d_table_VD = torch.zeros_like(ctx.table_VD)
+            for struct in structs:
+                d_table_VD.index_add_(0, struct.tensors["words"], struct.tensors["d_vectors"])
+        return None, None, None, d_table_VD, ctx.d_lstm_STGHK.sum(0), ctx.d_bias_STGH.sum(0)
+
+
+def compiled(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
+    """The `c` back end: a call for each pass, or for each share of its texts if cores would be left over."""
+    count, units = nets.state_TH.shape
+    reads_TNRH = torch.zeros(count, len(texts), 1 + engine.pooled, units, dtype=torch.float32)
+    weights = [nets.network.table_VD, *nets.network.lstm.tensors()[:2]]
+    if torch.is_grad_enabled() and any(weight.requires_grad for weight in weights):
+        return CompiledTraining.apply(nets, texts, reads_TNRH, *weights)
+    kernel = c_library(engine.precision).lstm_kernel
+    shares = checked_shares(nets, texts, CORES.count // math.gcd(count, CORES.count))
+
+    def is_finite_after_call(job: tuple[int, tuple[slice, Texts]]) -> bool:
+        t, (rows, share) = job
+        kernel(as_struct(c_arguments(nets, t, share, reads_TNRH[t, rows], training=False)))
+        return math.isfinite(reads_TNRH[t, rows].sum() + weights[1][t].sum() + weights[2][t].sum())
+
+    if not all(parallel_map(is_finite_after_call, list(itertools.product(range(count), shares)))):
+        raise Diverged("the weights are not finite, as when training diverged: lower --lr")
+    return reads_TNRH
+
+
 # ---- The model on a back end
 
 
@@ -1648,7 +2215,7 @@ def stepwise(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     return max_and_mean(nets, texts) if engine.pooled else reference(nets, texts)
 
 
-BACKENDS = {"reference": stepwise, "torch": vendor, "triton": fused}
+BACKENDS = {"reference": stepwise, "torch": vendor, "triton": fused, "c": compiled}
 
 
 def networks_at_once(network: Network, count: int) -> list[int]:
@@ -1660,11 +2227,11 @@ def networks_at_once(network: Network, count: int) -> list[int]:
 
 
 @one_core_each()
-def chunked_logits(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
+def chunked_logits(nets: Nets, texts: Texts, engine: Engine, head: Callable[..., Tensor] = head) -> Tensor:
     """Logits [T, N, C]. Texts go through longest first, in chunks that fit in memory."""
-    table_VD, lstm, (*hidden, _) = nets.network
+    table_VD, lstm, layers = nets.network
     count, _, units, inputs = lstm.weight.shape
-    floats = 2 * inputs + 6 * units + 2 * sum(layer.bias.shape[1] for layer in hidden)
+    floats = 2 * inputs + 6 * units + 2 * sum(layer.bias.shape[1] for layer in layers[:-1])
     room = text_memory(table_VD.device) // 2 // (4 * count * floats + 64 * int(texts.lengths_N.max()))
     order_N = texts.lengths_N.argsort(descending=True, stable=True)
     backend = BACKENDS[engine.backend]
@@ -1687,11 +2254,12 @@ class Engine(Backend):
 
     def exact(self) -> Engine:
         """The engine for training and testing, which need gradients and float32."""
-        return Engine("reference" if self.backend == "reference" else "torch", "float32", self.pooled)
+        return Engine("torch" if self.backend == "triton" else self.backend, "float32", self.pooled)
 
     def logits(self, nets: Nets, texts: Texts) -> Tensor:
         return chunked_logits(nets, texts, self.exact())
 
+    @one_core_each()
     def pass_logits(self, model: Lstm, texts: Texts, count: int) -> Tensor:
         fixed = model.s.posterior in ("softmax", "ensemble")  # these draw nothing, and ignore the count
         groups = progress([count] if fixed else networks_at_once(model.network, count), "passes")
@@ -1712,35 +2280,96 @@ class Engine(Backend):
         return network._replace(table_VD=table_VD)
 
 
+# ---- Trying a kernel before it is used
+
+
+def error_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[-200:]}"
+
+
+def difference(nets: Nets, texts: Texts, engine: Engine) -> float:
+    """A back end's largest difference from `reference` in a read-out, and in any weight's gradient."""
+    trained = [weight for weight in nets.network.lstm.tensors() if weight.requires_grad]
+    results = []
+    for backend in (BACKENDS[engine.backend], stepwise):
+        read_TNRH = backend(nets, texts, engine).cpu() * (nets.output_TH > 0)[:, None, None]
+        gradients = torch.autograd.grad(read_TNRH.mean(), trained) if trained else ()
+        results.append(torch.cat([tensor.detach().flatten() for tensor in (read_TNRH, *gradients)]))
+    return float((results[0] - results[1]).abs().max())
+
+
+@cache
+@torch.inference_mode(False)
+@torch.enable_grad()
+def c_fault(precision: str) -> str | None:
+    """Build the C kernel, try it beside `reference` on a small network, and say what is wrong, if anything."""
+    try:
+        precisions = {"float32", c_precisions()[0] if precision == "auto" else precision}
+        with ThreadPoolExecutor() as builders:
+            list(builders.map(c_library, precisions))
+    except Exception as error:
+        missing = isinstance(error, FileNotFoundError) and not shutil.which(error.filename or "")
+        return "needs a C compiler, as cc or $CC" if missing else f"cannot be built ({error_line(error)})"
+    for name, pooled in itertools.product(sorted(precisions), (False, True)):
+        with stream("kernel check"):
+            nets = draw(new_network(torch.randn(9, 21), 40, 0, 2), 1, Thesis(units=40, drop_state=0.25))
+            texts = Texts.of(torch.randint(9, (28,)), torch.arange(8).flip(0))
+        nets.network.lstm.weight.requires_grad_(name == "float32")
+        if not (gap := difference(nets, texts, Engine("c", name, pooled))) <= TOLERANCE[name]:
+            return f"differs from the reference back end by {gap:.1e}"
+    return None
+
+
 @torch.no_grad()
 def kernel_fault(task: Task, s: Speed) -> str | None:
-    """Try the kernel beside the other back ends on a small batch, and say what is wrong, if anything."""
+    """Try the Triton kernel on the work of one round, and say what is wrong, if anything."""
     if s.device != "cpu" and (missing := missing_for_kernel()):
         return f"needs {missing}"
-    engine = Engine.of(s)
-    texts = task.texts[task.pool[:256]]
-    texts = texts[texts.lengths_N.argsort(descending=True)]
+    engine, table_VD, classes = Engine.of(s), task.table_VD, max(2, len(task.classes))
+    texts = task.texts[task.pool[: s.pool_sample]]
     with stream("kernel check"):
-        nets = draw(new_network(task.table_VD, s.units, 0, 2), min(s.passes, 16), s)
+        if s.linear:  # the table's type and width decide which kernel is compiled
+            no_pairs = Terms(torch.zeros(0, dtype=torch.long), torch.ones(len(table_VD)))
+            table_VD = term_table(table_VD, no_pairs, torch.randn(len(table_VD), classes) / 6)
+            table_VD = table_VD.float() if s.tune_vectors else table_VD
+        network = new_network(table_VD, s.units, s.hidden, classes, 1 + engine.pooled)
+        nets = draw(network, networks_at_once(network, s.passes)[0], s)
 
-    def run(backend: Callable[[Nets, Texts, Engine], Tensor], engine: Engine) -> tuple[Tensor, float]:
-        backend(nets, texts, engine).cpu()  # compiles and warms up
-        began = time.perf_counter()
-        read_TNRH = backend(nets, texts, engine).cpu()
-        return read_TNRH * (nets.output_TH > 0)[:, None, None], time.perf_counter() - began
+    def seconds(backend: str) -> float:
+        for _ in range(2):  # the first call compiles and warms up
+            began = time.perf_counter()
+            chunked_logits(nets, texts, replace(engine, backend=backend)).cpu()
+        return time.perf_counter() - began
 
     try:
-        got_TNRH, seconds = run(fused, engine)
+        taken = seconds("triton")
+        gap = difference(nets, texts[:32], replace(engine, backend="triton"))
     except Exception as error:  # each part of the tool chain raises its own kind
-        return f"failed to compile or launch ({type(error).__name__}: {' '.join(str(error).split())[-200:]})"
-    gap = float((got_TNRH - run(stepwise, engine)[0]).abs().max())
+        return f"failed to compile or launch ({error_line(error)})"
     if not gap <= TOLERANCE[s.precision]:
         return f"differs from the reference back end by {gap:.1e}"
-    return "is slower than torch here" if s.backend == "auto" and seconds > run(vendor, engine)[1] else None
+    return "is slower than torch here" if s.backend == "auto" and taken > seconds("torch") else None
+
+
+def settle_cpu(s: Speed) -> tuple[str, str]:
+    """A CPU's back end and precision. `auto` takes the C kernel once that has passed its check."""
+    interpreted = os.environ.get("TRITON_INTERPRET") == "1"
+    require(s.backend != "triton" or interpreted, "triton needs a CUDA device: use --backend auto")
+    require(s.precision != "float16" or s.backend == "triton", "float16 needs CUDA: use --precision auto")
+    if s.backend in ("auto", "c") and s.precision in ("auto", *BITS):
+        if not (fault := c_fault(s.precision)):
+            return "c", c_precisions()[0] if s.precision == "auto" else s.precision
+        optional = s.backend == "auto" and s.precision in ("auto", "float32")
+        require(optional, f"the C kernel {fault}: leave out --backend and --precision")
+        note_once(f"The C kernel {fault}; using torch, which is slower.")
+    backend = "torch" if s.backend == "auto" else s.backend
+    if s.precision != "auto":
+        return backend, s.precision
+    return backend, "bfloat16" if backend == "torch" and torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
 def settle_backend(task: Task, s: Speed) -> str:
-    """Resolve `auto`. The kernel is used only after it has passed its check on this machine."""
+    """Resolve `auto` on a GPU. The Triton kernel is used only after it has passed its check there."""
     if s.backend not in ("auto", "triton"):
         return s.backend
     if not (fault := kernel_fault(task, s)):
@@ -1757,13 +2386,6 @@ def settle_backend(task: Task, s: Speed) -> str:
 # ---- The passes for anyone's LSTM
 
 
-def identity(weight_TOI: Tensor) -> Layer:
-    """A layer that gives its I inputs as they are."""
-    count, _, width = weight_TOI.shape
-    identity_TII = torch.eye(width, device=weight_TOI.device).expand(count, -1, -1)
-    return Layer(identity_TII, torch.zeros_like(identity_TII[:, 0]))
-
-
 def check_modules(embedding: nn.Embedding, lstm: nn.LSTM) -> None:
     for module, kind in ((embedding, nn.Embedding), (lstm, nn.LSTM)):
         plain = isinstance(module, kind) and type(module).forward is kind.forward
@@ -1778,7 +2400,14 @@ def check_modules(embedding: nn.Embedding, lstm: nn.LSTM) -> None:
     require(weight.dtype != torch.float64, "the passes have no float64: call .float() on the modules")
 
 
-def both_ways(ids: Any, lengths: Any, words: int) -> list[Texts]:
+def is_padded_at_start(ids_NL: Tensor, lengths_N: Tensor, padding: int) -> bool:
+    """Whether one id fills the rows' starts, as far as their ends should be padding, and the ends look less so."""
+    beyond_NL = torch.arange(ids_NL.shape[1]) >= lengths_N[:, None]
+    starts, ends = (ids_NL[mask_NL].unique().tolist() for mask_NL in (beyond_NL.flip(1), beyond_NL))
+    return len(starts) == 1 and (len(ends) > 1 or starts == [padding] != ends)
+
+
+def both_ways(ids: Any, lengths: Any, embedding: nn.Embedding) -> list[Texts]:
     """Padded ids as texts, and as those texts backwards."""
     problem = "give whole numbers as ids[N, L], padded to one length, and lengths[N], for one or more texts"
     try:
@@ -1789,7 +2418,10 @@ def both_ways(ids: Any, lengths: Any, words: int) -> list[Texts]:
     require(ids_NL.ndim == 2 and ids_NL.numel() and lengths_N.shape == ids_NL.shape[:1], problem)
     (size, longest), lengths_N = ids_NL.shape, lengths_N.long()
     require(0 <= lengths_N.min() and lengths_N.max() <= longest, f"lengths must be from 0 to L = {longest}")
-    ids_NL = ids_NL.long() * (torch.arange(longest) < lengths_N[:, None])
+    ids_NL, words = ids_NL.long(), embedding.num_embeddings
+    at_start = is_padded_at_start(ids_NL, lengths_N, embedding.padding_idx or 0)
+    require(not at_start, "the ids are padded at their start: pad them at their end")
+    ids_NL = ids_NL * (torch.arange(longest) < lengths_N[:, None])
     require(0 <= ids_NL.min() and ids_NL.max() < words, f"ids must be from 0 to {words - 1}")
     forwards = Texts(ids_NL.flatten(), torch.arange(size) * longest, lengths_N)
     ends_N = forwards.starts_N + longest
@@ -1797,45 +2429,84 @@ def both_ways(ids: Any, lengths: Any, words: int) -> list[Texts]:
 
 
 def as_network(table_VD: Tensor, from_x: Tensor, from_h: Tensor, *biases: Tensor) -> Network:
-    """One direction of an nn.LSTM, whose gates are in our order. The head gives its state as it is."""
+    """One direction of an nn.LSTM, whose gates are in our order. It has no head."""
     weight_1GHK = torch.cat([from_x, from_h], 1).float().unflatten(0, (1, 4, -1))
     bias_1GH = sum(biases, table_VD.new_zeros(len(from_x))).view(1, 4, -1)
-    return Network(table_VD, Layer(weight_1GHK, bias_1GH), (identity(bias_1GH),))
+    return Network(table_VD, Layer(weight_1GHK, bias_1GH), ())
 
 
-CHECKED: dict[tuple[Speed, int], str] = {}  # the back end for each kind of LSTM and width of its input
+def masked(nets: Nets, read_TNRH: Tensor) -> Tensor:
+    """In place of `head`: what that would read."""
+    return send(nets.output_TH[:, None, None], read_TNRH.device) * read_TNRH
+
+
+def empty_result(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    size = math.prod(shape) * like.dtype.itemsize
+    problem = f"the result would take {size / 1e9:,.0f} GB, more than the memory: give fewer texts at a time"
+    if like.is_cpu and hasattr(os, "sysconf"):  # such systems may promise memory that they lack
+        require(size < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), problem)
+    try:
+        return like.new_empty(shape)
+    except RuntimeError as error:
+        raise UserError(problem) from error
+
+
+@contextmanager
+def own_precision(device: torch.device) -> Iterator[None]:
+    """Inside, neither autocast nor TF32 lowers the precision of an LSTM."""
+    backends: Any = torch.backends
+    rnn = backends.cudnn.rnn if device.type == "cuda" else backends.mkldnn.rnn
+    before, rnn.fp32_precision = rnn.fp32_precision, "ieee"
+    try:
+        with torch.autocast(device.type, enabled=False):
+            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+                yield
+    finally:
+        rnn.fp32_precision = before
+
+
+CHECKED: dict[tuple[Speed, int], str] = {}  # a GPU's back end for each kind of LSTM and width of its input
+
+
+def own_engine(texts: Texts, table_VD: Tensor, s: Speed) -> Engine:
+    if not table_VD.is_cuda:
+        backend, precision = settle_cpu(replace(s, precision="float32"))
+        return Engine.of(replace(s, backend=backend, precision=precision))
+    if (key := (s, table_VD.shape[1])) not in CHECKED:
+        CHECKED[key] = settle_backend(Task(texts, list(range(len(texts))), [], table_VD), s)
+    return Engine.of(replace(s, backend=CHECKED[key]))
 
 
 @torch.no_grad()
 def monte_carlo(
     embedding: nn.Embedding, lstm: nn.LSTM, ids: Any, lengths: Any, *,
-    passes: int = 100, drop_word: float = 0.5, drop_vector: float = 0.5, drop_state: float = 0.5,
+    drop_word: float, drop_vector: float, drop_state: float, passes: int = 100, readout: str = "last",
 ) -> Tensor:  # fmt: skip
     """Each Monte Carlo pass's last state, [T, N, H * directions], for `ids[N, L]` padded at their end.
 
-    The state is masked, as Part 1's head reads it: dropped units are 0, and the others are scaled up.
+    The drop rates are those that the modules were trained with. `readout="pooled"` gives the states' maximum
+    and then their mean. All is masked, as `head` reads it: dropped units are 0, and the others are scaled up.
     """
     check_modules(embedding, lstm)
     require(isinstance(passes, int | np.integer) and passes > 0, "passes must be a whole number from 1")
+    require(readout in ("last", "pooled"), "readout must be 'last' or 'pooled'")
     rates: Any = dict(drop_word=drop_word, drop_vector=drop_vector, drop_state=drop_state)
     require(all(0 <= rate < 1 for rate in rates.values()), "a drop rate must be at least 0 and less than 1")
-    directions = both_ways(ids, lengths, embedding.num_embeddings)
-    table_VD, dtype = embedding.weight.float(), lstm.all_weights[0][0].dtype
+    directions = both_ways(ids, lengths, embedding)[: 1 + lstm.bidirectional]
+    table_VD, weight = embedding.weight.float().contiguous(), lstm.all_weights[0][0]
     networks = [as_network(table_VD, *weights) for weights in lstm.all_weights]
-    precision = str(dtype).removeprefix("torch.") if table_VD.is_cuda or dtype != torch.half else "float32"
-    s = Speed(units=lstm.hidden_size, device=str(table_VD.device), precision=precision, **rates)
-    with torch.cuda.device(table_VD.device) if table_VD.is_cuda else nullcontext():
-        if table_VD.is_cuda and (s, lstm.input_size) not in CHECKED:
-            task = Task(directions[0], list(range(len(directions[0]))), [], table_VD)
-            CHECKED[s, lstm.input_size] = settle_backend(task, s)
-        engine = Engine(CHECKED.get((s, lstm.input_size), "torch"), precision, pooled=False)
-        groups = []
-        for count in networks_at_once(networks[0], passes):
-            first, *others = (draw(network, count, s) for network in networks)
+    s = Speed(units=lstm.hidden_size, passes=int(passes), readout=readout, **rates)
+    s = replace(s, device=str(table_VD.device), precision=str(weight.dtype).removeprefix("torch."))
+    shape = s.passes, len(directions[0]), 1 + (readout == "pooled"), len(networks), s.units
+    result = empty_result(shape, weight)
+    with own_precision(table_VD.device):
+        engine = own_engine(directions[0], table_VD, s)
+        for group in result.split(networks_at_once(networks[0], s.passes)):
+            first, *others = (draw(network, len(group), s) for network in networks)
             others = [nets._replace(word_TV=first.word_TV, vector_TD=first.vector_TD) for nets in others]
-            pairs = zip([first, *others], directions, strict=False)
-            groups.append(torch.cat([chunked_logits(nets, texts, engine) for nets, texts in pairs], 2))
-    return torch.cat(groups).to(dtype)
+            for way, (nets, texts) in enumerate(zip([first, *others], directions, strict=True)):
+                group[:, :, :, way] = chunked_logits(nets, texts, engine, masked)
+    return result.flatten(2)
 
 
 # ---- Racing
@@ -2010,6 +2681,13 @@ def batchbald(probs_TNC: Tensor, query: int, samples: int = 2048) -> Tensor:
     return scores_N.clamp(max=ceiling).where(free_N, scores_N)
 
 
+def identity(weight_TOI: Tensor) -> Layer:
+    """A layer that gives its I inputs as they are."""
+    count, _, width = weight_TOI.shape
+    identity_TII = torch.eye(width, device=weight_TOI.device).expand(count, -1, -1)
+    return Layer(identity_TII, torch.zeros_like(identity_TII[:, 0]))
+
+
 @torch.no_grad()
 def features(model: Any, texts: Texts) -> Tensor:
     """What the LSTM's output layer reads, with dropout off: [N, F]. An ensemble's members stand side by side.
@@ -2108,7 +2786,7 @@ import argparse
 import importlib.util
 import io
 import json
-import tempfile
+import socket
 import types
 import zipfile
 from collections import Counter
@@ -2233,6 +2911,8 @@ def check_combination(s: Experiment) -> None:
     require(s.vectors != "none" or s.pool_dims, "--vectors none leaves no vectors: add --pool-dims")
     require(s.acq != "cover" or s.shortlists, "--acq cover covers a shortlist: raise --shortlist")
     require(re.fullmatch(r"auto|cpu|cuda(:\d+)?", s.device), "--device is unknown: give cpu, cuda or cuda:N")
+    require("int" not in s.precision or s.backend in ("auto", "c"), f"{s.precision} needs --backend c")
+    require(s.backend != "c" or s.precision in ("auto", *BITS), f"give --backend c one of {', '.join(BITS)}")
     block_settings(s.blocks)
     if needs := disagreement(s):
         why = f"{needs} measures disagreement between passes, so it scores every text 0 with"
@@ -2255,13 +2935,11 @@ def settle_device(s: S) -> S:
     # Gradients through hundreds of steps become denormal, and slow. Threads started later inherit this.
     torch.set_flush_denormal(True)
     if device == "cpu":
-        interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-        require(s.backend != "triton" or interpreted, "triton needs a CUDA device: use --backend torch")
-        require(s.precision != "float16" or s.backend == "triton", "float16 needs CUDA: use --precision auto")
-        s = replace(s, backend="torch") if s.backend == "auto" else s
+        backend, precision = settle_cpu(s)
+        s = replace(s, backend=backend)
         has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
-        precision = "bfloat16" if has_bfloat16 and s.backend == "torch" else "float32"
     else:
+        require(s.backend != "c" and "int" not in s.precision, "the C kernel is a CPU's: add --device cpu")
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -2279,10 +2957,14 @@ def hardware(device: str) -> str:
     if device != "cpu":
         return torch.cuda.get_device_name(device)
     instructions = torch.backends.cpu.get_cpu_capability()
+    if instructions == "AVX512":
+        instructions += " VNNI" * torch.cpu._is_vnni_supported() + " BF16" * torch.cpu._is_avx512_bf16_supported()
     return f"{platform.machine()} {instructions}, {torch.get_num_threads()} thread(s)"
 
 
 # ---- Downloads
+
+STALLED_SECONDS = 30  # a download fails after this long without a byte
 
 
 @contextmanager
@@ -2318,13 +3000,17 @@ def fetch(file: Download, data_dir: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         part = Path(scratch, path.name)
+        usual_timeout = socket.getdefaulttimeout()
         try:
+            socket.setdefaulttimeout(STALLED_SECONDS)  # torch sets no timeout of its own
             torch.hub.download_url_to_file(file.url, str(part), file.sha256, progress=sys.stderr.isatty())
             if not file.sha256:
                 file.examples(part)
         except Exception as error:
             fix = f"try again, or get {file.url} and put it in {folder}"
             raise UserError(f"cannot download {path.name} ({error.__cause__ or error}): {fix}") from error
+        finally:
+            socket.setdefaulttimeout(usual_timeout)
         return part.replace(path)
 
 
@@ -2442,6 +3128,8 @@ def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
     require(probs_TNC.ndim == 3 and probs_TNC.shape[2] > 1, problem)
     least = 2 if name in DISAGREEMENTS else int(name != "random")
     require(len(probs_TNC) >= least, f"{name} cannot be scored from {len(probs_TNC)} pass(es): give {least}")
+    baals = not are_probabilities(probs_TNC) and are_probabilities(probs_TNC.transpose(1, 2))
+    require(not baals, "probs is [texts, classes, passes], as baal's: move its last axis to the front")
     require(are_probabilities(probs_TNC), "probs must be non-negative and sum to 1: apply softmax to logits")
     return scorer(name, query)(probs_TNC)
 

@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 import torch
 
-from dal import UserError, digest, read_errors
+from dal import UserError, cache_folder, digest, read_errors
 from dal_text.own_code import fingerprint
 
 
@@ -55,13 +55,6 @@ def save(path: Path, content: object) -> None:
     torch.save(content, buffer)  # given the file, torch would hide a full disk behind a RuntimeError
     with replacing(path) as file:
         file.write(buffer.getbuffer())
-
-
-def cache_folder(name: str) -> Path:
-    """A folder for files that can be made again, and so are safe to delete."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dal" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def cache_lock() -> filelock.BaseFileLock:
