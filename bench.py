@@ -99,12 +99,6 @@ def settings(args: Namespace, preset: str, **changes: Any) -> Experiment:
     return replace(s, backend="torch") if s.backend == "auto" else s
 
 
-def vendors(s: Experiment) -> Experiment:
-    """The settings of torch's own LSTM, which has no integers and so takes its fastest floats."""
-    precision = "auto" if s.precision.startswith("int") else s.precision
-    return dal.settle_device(replace(s, backend="torch", precision=precision))
-
-
 def synthetic(s: Experiment, size: int, length: int = 0, width: int = 100) -> dal.Study:
     """Random vectors and classes, Zipf-distributed words and, without a `length`, IMDB's lengths."""
     size += s.init
@@ -227,7 +221,7 @@ def onnx_runtime(work: Work, precision: str, multiple: int, bucket: int, apart: 
     dal.require(provider in onnxruntime.get_available_providers(), "it needs the package onnxruntime-gpu")
     dal.require(precision != "int8" or on_cpu, "its int8 LSTM runs only on a CPU")
     floats = "float16" if precision == "float16" else "float"
-    net = Plain(work, multiple, precision.replace("int8", "float32")).cpu().requires_grad_(False)
+    net = Plain(work, multiple, precision.replace("int8", "float32")).requires_grad_(False)
     from_x, from_h, *biases = net.lstm.all_weights[0]
     outputs = "h" if net.pooled else '"", read'
     pooling = "top = ReduceMax<axes=[0]>(h) mean = ReduceMean<axes=[0]>(h) read = Add(top, mean)"
@@ -237,7 +231,8 @@ def onnx_runtime(work: Work, precision: str, multiple: int, bucket: int, apart: 
             {outputs} = LSTM<hidden_size={net.lstm.hidden_size}>(x, W, R, B, lengths)
             {pooling if net.pooled else ""} }}""")
     weights = dict(table=net.table_UD, W=from_x[None], R=from_h[None], B=torch.cat([*biases])[None])
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(weights[n].numpy(), n) for n in weights)
+    for name, weight in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight.cpu().numpy(), name))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1 if apart else torch.get_num_threads()
     # By default it quietly takes the CPU for a node, a session or a run that the GPU fails.
@@ -303,7 +298,11 @@ def fastest(make: Callable[..., Call], work: Work, count: int, **options: Any) -
 
 
 def precisions(s: Experiment) -> list[str]:
-    return [vendors(s).precision, "float32", *(["float16", "bfloat16"] if s.device != "cpu" else [])]
+    return [
+        dal.torch_precision(s.precision),
+        "float32",
+        *(["float16", "bfloat16"] if s.device != "cpu" else []),
+    ]
 
 
 def best_scoring(make: Callable[..., Call], work: Work, **fixed: Any) -> Case:
@@ -338,7 +337,8 @@ def difference(work: Work) -> float:
 
 
 def on_backend(work: Work, backend: str) -> Work:
-    return work.under(backend=backend, precision=(work.s if backend == "c" else vendors(work.s)).precision)
+    precision = work.s.precision if backend == "c" else dal.torch_precision(work.s.precision)
+    return work.under(backend=backend, precision=precision)
 
 
 def exact(work: Work, backend: str, **changes: Any) -> Case:
@@ -390,7 +390,9 @@ def bald_kept(work: Work, stored_TNC: Tensor, trial: int) -> float:
 
 def training(work: Work, window: int = 0) -> Case:
     labels_N = torch.arange(len(work.texts)) % 2
-    return Case(lambda _: work.model.fit(dal.windows(work.texts, window), labels_N), note=f"on {work.s.backend}")
+    return Case(
+        lambda _: work.model.fit(dal.windows(work.texts, window), labels_N), note=f"on {work.s.backend}"
+    )
 
 
 class Contender(NamedTuple):
@@ -563,7 +565,9 @@ def main_trials(args: Namespace, keys: list[str]) -> Iterator[Trial]:
     if SCORING.keys() & keys:
         epochs = dict(epochs=args.start_epochs) if args.preset == "thesis" else {}
         s = settings(args, args.preset, passes=args.passes, units=args.units, **epochs)
-        peers = [] if PEERS.keys() & keys else [key for key in PEERS if key != vendors(s).precision]
+        peers = (
+            [] if PEERS.keys() & keys else [key for key in PEERS if key != dal.torch_precision(s.precision)]
+        )
         entries = {key: entry for key, entry in SCORING.items() if key in ("dense", *keys, *peers)}
         title = f"scoring, {args.preset}, {texts}, {'trained' if args.dataset else 'untrained'} model"
         yield Trial(title, partial(workload, s, args, args.texts), entries)
@@ -619,7 +623,7 @@ def machine(s: Experiment) -> Row:
     if s.device != "cpu":
         versions |= dict(cuda=str(torch.version.cuda), cudnn=str(torch.backends.cudnn.version()))
     side = SQUARE[kind(s)]
-    square = torch.randn(side, side, device=s.device).to(getattr(torch, vendors(s).precision))
+    square = torch.randn(side, side, device=s.device).to(getattr(torch, dal.torch_precision(s.precision)))
     has_onednn = s.device == "cpu" and torch.backends.mkldnn.is_available()  # on AMD, it beats torch's own
     layouts = [square, square.to_mkldnn()] if has_onednn else [square]
     matmul = 2 * side**3 / min(clock(partial(F.linear, one, one), s) for one in layouts * 10)
@@ -678,7 +682,7 @@ def record(trial: Trial, args: Namespace, report: Row) -> str:
 def with_defaults(args: Namespace, s: Experiment) -> Namespace:
     """The arguments, with the defaults that depend on the device."""
     needless = ["triton", "triton-raced"] if s.device == "cpu" else ["c", "c-raced"]
-    if vendors(s).precision == "float32":  # as the baseline is
+    if dal.torch_precision(s.precision) == "float32":  # as the baseline is
         needless.append("float32")
     values: Row = DEFAULTS[kind(s)] | dict(cases=[key for key in KEYS if key not in needless])
     if args.preset == "fast":
@@ -695,7 +699,9 @@ def with_defaults(args: Namespace, s: Experiment) -> Namespace:
 def benchmark(args: Namespace) -> None:
     s = settings(args, "thesis")
     args = with_defaults(args, s)
-    dal.text_memory(torch.zeros(0, device=s.device).device)  # dal notes the free memory before a peer holds any
+    dal.text_memory(
+        torch.zeros(0, device=s.device).device
+    )  # dal notes the free memory before a peer holds any
     if args.profile:
         (trial,) = main_trials(args, [args.profile])
         return profile(trial.work(), args.profile, trial.entries[args.profile], args.budget)

@@ -1177,7 +1177,7 @@ class Speed(Fast):
 
 
 # The largest difference from `reference` that an untrained network's read-out may show, in each precision.
-TOLERANCE = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2, "int16": 2e-3, "int8": 5e-2}
+TOLERANCE = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 5e-2, "int16": 5e-3, "int8": 5e-2}
 
 
 class UserError(ValueError):
@@ -1625,7 +1625,8 @@ def missing_for_kernel() -> str | None:
 #             gates = products[word] + h @ lstm;  update the cells and the read-out
 #             write the new state into inputs[1 - step % 2]
 #
-# With BITS under 32, h @ lstm is in integers, of which a processor multiplies more at a time. In a training
+# With BITS under 32 both products are in integers, of which a processor multiplies more at a time. Each of a
+# text's numbers is computed in one order, whatever the other texts and the threads. In a training
 # the pass leaves its gates on a tape, and `lstm_gradient` goes back through them.
 C_BLOCKS = dict(TEXTS=48, UNITS=16, SPAN=16)
 C_KERNEL = r"""
@@ -1655,10 +1656,10 @@ enum { LANES = 4, STRIP = 2 };
 #define MAX(a, b) WHERE((a) > (b), a, b)
 #endif
 
-// An input x in [-1, 1] is stored as ZERO + ONE * x, and a weight is at most LARGEST. int8's inputs are unsigned.
+// An input x in [-1, 1] is stored as ZERO + ONE * x, and a weight is at most LARGEST.
 #if BITS == 8
 typedef int8_t number;
-enum { ZERO = 128, ONE = 127, LARGEST = 127 };
+enum { ZERO = 128, ONE = 127, LARGEST = 127 };  // the instruction reads these inputs as unsigned
 #elif BITS == 16
 typedef int16_t number;
 enum { ZERO = 0, ONE = 4096, LARGEST = 32767 };
@@ -1667,7 +1668,10 @@ typedef float number;
 enum { ZERO = 0, ONE = 1, LARGEST = 1 };
 #endif
 
-enum { PACK = 32 / BITS, GATES = 4 * UNITS, TILE = 6 };  // numbers in a lane; a chunk's columns; a tile's rows
+enum { PACK = 32 / BITS };  // numbers in a lane
+enum { GATES = 4 * UNITS };  // columns of a chunk: its units' i, then their f, g and o
+enum { TILE = 6 };  // rows that share each load of the weights
+enum { WORDS = 128 };  // of the tape, that the cache holds at a time
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef number numbers __attribute__((vector_size(sizeof(number) * LANES), aligned(1)));
@@ -1676,7 +1680,7 @@ typedef intptr_t size;
 #define ALL(value) ((value) - (floats){0})
 #define INLINE static inline __attribute__((always_inline))
 
-typedef struct {  // weights in chunks; a column's result is (its offset + the sum of its products) * its scale
+typedef struct {  // weights in chunks; a column gives (its offset + the sum of its products) * its scale
     number *weights;
     int32_t *offsets;
     float *scales;
@@ -1688,14 +1692,18 @@ typedef struct {  // `c_arguments` has these in the same order, with their shape
     const float *halves;  // if the table is of float16s, the value of each; else null
     const float *word_masks, *vector_masks, *state_masks, *output_masks, *lstm, *bias;
     float *reads;
-    int32_t *kept, *slots;  // the columns of `lstm` that stay, as [h | x]; each word's row of `products`
+    int32_t *kept;  // the columns of `lstm` that stay, as [h | x]
+    int32_t *slots;  // each word's row of `products`, or 0
     Packed from_x, from_h;
-    float *masks, *biases, *vector, *products, *cells, *block_reads;
+    float *masks, *biases;  // of the kept columns; of the chunks' columns
+    float *vector, *products, *cells, *block_reads;
     number *x, *inputs;
     float *tape_gates, *tape_cells, *tape_states, *tape_inputs, *backwards;  // null unless it trains
     float *d_gates, *d_states, *d_reads, *d_lstm, *d_bias, *d_vectors;  // gradients
     size texts, vocabulary, table_width, all_units, pooled, capacity;
-    size width, dims, H, D, K, filled;  // units and dimensions that stay; the same in whole chunks; rows in use
+    size width, dims;  // the units and the vectors' elements that stay
+    size H, D, K;  // those two in whole chunks, and their sum
+    size filled;  // rows of `products` in use, up to `capacity`
 } Pass;
 
 INLINE size least(size a, size b) { return a < b ? a : b; }
@@ -1706,7 +1714,8 @@ INLINE floats tanh_of(floats x) {  // ratios of polynomials, fitted to within 5e
     floats limit = ALL(BITS < 32 ? 5.0f : 8.5f);
     x = MAX(-limit, MIN(limit, x));
     floats s = x * x;
-    if (BITS < 32) return x * (1 + s * (0.102492f + s * 6.71843e-4f)) / (1 + s * (0.435559f + s * 0.0128365f));
+    if (BITS < 32)
+        return x * (1 + s * (0.102492f + s * 6.71843e-4f)) / (1 + s * (0.435559f + s * 0.0128365f));
     floats above = 1 + s * (0.134125085f + s * (3.53315425e-3f + s * (2.12369611e-5f + s * 1.42502667e-8f)));
     floats below = 1 + s * (0.467458322f + s * (2.60194178e-2f + s * (3.34744909e-4f + s * 8.13724635e-7f)));
     return x * above / below;
@@ -1735,9 +1744,9 @@ INLINE void dot(float z[][GATES], const float *left, size across, size along, co
     }
 }
 
-// z = inputs @ lstm, for the chunk that starts at a column. In integers, a lane takes PACK products at a time.
-INLINE void gates_dot(float z[][GATES], const number *inputs, size stride, size depth, Packed lstm, size chunk,
-                      int rows) {
+// z = inputs @ lstm, for the chunk that starts at a column. A lane takes PACK products at a time.
+INLINE void gates_dot(float z[][GATES], const number *inputs, size stride, size depth,
+                      Packed lstm, size chunk, int rows) {
     const number *weights = lstm.weights + chunk * stride;
 #if BITS == 32
     dot(z, inputs, stride, 1, weights, GATES, depth, rows, GATES);
@@ -1792,7 +1801,8 @@ static void pack(const Pass *p, const float *row, size first, size count, Packed
     for (size k = 0; k < count; k += LANES) {
         numbers packed = rounded(AT(p->vector + k) / top, largest, 0);
         if (ZERO) totals += __builtin_convertvector(packed, ints);
-        for (int at = 0; at < LANES; at += PACK) memcpy(weights + (k + at) * GATES, (number *)&packed + at, 4);
+        for (int at = 0; at < LANES; at += PACK)
+            memcpy(weights + (k + at) * GATES, (number *)&packed + at, 4);
     }
     for (int lane = 0; lane < LANES; lane++) to.offsets[column] -= ZERO * totals[lane];
     to.scales[column] = top / largest / ONE;
@@ -1829,7 +1839,8 @@ INLINE void load_vector(const Pass *p, size word, float *restrict x) {
     const float *singles = (const float *)p->table + (p->halves ? 0 : word * p->table_width);
     const int32_t *dims = p->kept + p->H;
     float keep = p->word_masks[word];
-    for (size d = 0; d < p->dims; d++) x[d] = keep * (p->halves ? p->halves[halves[dims[d]]] : singles[dims[d]]);
+    for (size d = 0; d < p->dims; d++)
+        x[d] = keep * (p->halves ? p->halves[halves[dims[d]]] : singles[dims[d]]);
 }
 
 static void add_products(const Pass *p, const int64_t *words, size count) {
@@ -1865,7 +1876,8 @@ static void look_up(Pass *p, size first, size running, size step, int32_t rows[S
             if (!p->slots[word] && p->word_masks[word]) {
                 p->slots[word] = p->filled++;
                 missing[count++] = word;
-                for (size at = 0; at < bytes; at += 64) __builtin_prefetch((char *)p->table + word * bytes + at);
+                for (size at = 0; at < bytes; at += 64)
+                    __builtin_prefetch((char *)p->table + word * bytes + at);
             }
             rows[ahead][n] = p->slots[word];
         }
@@ -1873,7 +1885,7 @@ static void look_up(Pass *p, size first, size running, size step, int32_t rows[S
 }
 
 // One step of one chunk (eq. 3.47 to 3.52), for a tile of `count` texts from the block's `lane` on.
-INLINE void advance(const Pass *p, size first, size step, size unit, const int32_t *rows, size lane, int count) {
+static void step_on(const Pass *p, size first, size step, size unit, int32_t *rows, size lane, int count) {
     size H = p->H, pooled = p->pooled;
     number *now = p->inputs + step % 2 * TEXTS * H, *then = p->inputs + (1 - step % 2) * TEXTS * H;
     float *cells = p->cells, *reads = p->block_reads;
@@ -1882,8 +1894,12 @@ INLINE void advance(const Pass *p, size first, size step, size unit, const int32
         products[n] = p->products + rows[lane + n] * 4 * H + 4 * unit;
         for (int gate = 0; gate < GATES; gate += UNITS) __builtin_prefetch(products[n] + gate);
     }
-    gates_dot(z, now + lane * H, H, p->width, p->from_h, 4 * unit, count);
-    for (int n = 0; n < count; n++)  // the loops over a tile are apart, so that the processor overlaps its texts
+    if (count == TILE)
+        gates_dot(z, now + lane * H, H, p->width, p->from_h, 4 * unit, TILE);
+    else
+        for (int n = 0; n < count; n++)
+            gates_dot(z + n, now + (lane + n) * H, H, p->width, p->from_h, 4 * unit, 1);
+    for (int n = 0; n < count; n++)  // in two loops, so that the processor overlaps the tile's texts
         for (int at = 0; at < GATES; at += LANES) {
             floats sum = AT(z[n] + at) + AT(products[n] + at);
             AT(z[n] + at) = at / UNITS == 2 ? tanh_of(sum) : sigmoid(sum);
@@ -1922,11 +1938,9 @@ static void run_block(Pass *p, size first, size count) {
     for (size step = 0; step < lengths[0]; step++) {
         while (lengths[running - 1] <= step) running--;
         if (step % SPAN == 0) look_up(p, first, running, step, rows);
-        for (size unit = 0; unit < H; unit += UNITS) {
-            size lane = 0;
-            for (; lane + TILE <= running; lane += TILE) advance(p, first, step, unit, rows[step % SPAN], lane, TILE);
-            for (; lane < running; lane++) advance(p, first, step, unit, rows[step % SPAN], lane, 1);
-        }
+        for (size unit = 0; unit < H; unit += UNITS)
+            for (size lane = 0; lane < running; lane += TILE)
+                step_on(p, first, step, unit, rows[step % SPAN], lane, least(TILE, running - lane));
     }
     for (size n = 0; n < count && lengths[n]; n++)
         for (size u = 0; u < p->width; u++) {
@@ -1940,15 +1954,17 @@ void lstm_kernel(Pass *p) {
     reduce(p);
     memcpy(p->products, p->biases, 4 * p->H * sizeof(float));
     p->filled = 1;
-    for (size first = 0; first < p->texts; first += TEXTS) run_block(p, first, least(TEXTS, p->texts - first));
+    for (size first = 0; first < p->texts; first += TEXTS)
+        run_block(p, first, least(TEXTS, p->texts - first));
 }
 
 #if BITS == 32
 // The chain rule through one text's step. The gates on the tape become their own gradients.
-static void retreat(const Pass *p, size text, size lane, size step) {
+static void step_back(const Pass *p, size text, size lane, size step) {
     size H = p->H, word = p->starts[text] + step, length = p->lengths[text];
-    float *d_h = p->d_states + lane * p->K, *d_c = p->cells + lane * H, *gates = p->tape_gates + word * 4 * H;
-    float *d_top = p->block_reads + lane * H, *d_mean = d_top + TEXTS * H, *top = (float *)p->inputs + lane * H;
+    float *d_h = p->d_states + lane * p->K, *d_c = p->cells + lane * H;
+    float *d_top = p->block_reads + lane * H, *d_mean = d_top + TEXTS * H;
+    float *gates = p->tape_gates + word * 4 * H, *top = p->inputs + lane * H;
     for (size u = 0; step == length - 1 && u < p->width; u++) {  // the gradient of the read-out comes in here
         size place = place_of(p, text, u);
         (p->pooled ? d_top : d_h)[u] = p->d_reads[place];
@@ -1977,7 +1993,7 @@ static void retreat(const Pass *p, size text, size lane, size step) {
     load_vector(p, p->words[word], p->tape_inputs + word * p->K + H);
 }
 
-static void retreat_block(const Pass *p, size first, size count) {
+static void back_block(const Pass *p, size first, size count) {
     size H = p->H, K = p->K, running = 0;
     float z[TILE][GATES];
     memset(p->d_states, 0, TEXTS * K * sizeof(float));
@@ -1985,10 +2001,11 @@ static void retreat_block(const Pass *p, size first, size count) {
     memset(p->block_reads, 0, 2 * TEXTS * H * sizeof(float));
     for (size step = p->lengths[first] - 1; step >= 0; step--) {
         while (running < count && p->lengths[first + running] > step) running++;
-        for (size lane = 0; lane < running; lane++) retreat(p, first + lane, lane, step);
+        for (size lane = 0; lane < running; lane++) step_back(p, first + lane, lane, step);
         for (size k = 0; k < (p->d_vectors ? K : H); k += UNITS)  // d[h | x] = d_gates @ lstm
             for (size lane = 0; lane < running; lane += TILE) {
-                dot(z, p->d_gates + lane * 4 * H, 4 * H, 1, p->backwards + k * 4 * H, UNITS, 4 * H, TILE, UNITS);
+                const float *d_gates = p->d_gates + lane * 4 * H, *lstm = p->backwards + k * 4 * H;
+                dot(z, d_gates, 4 * H, 1, lstm, UNITS, 4 * H, TILE, UNITS);
                 for (size n = 0; n < least(TILE, running - lane); n++)
                     memcpy(p->d_states + (lane + n) * K + k, z[n], UNITS * sizeof(float));
             }
@@ -2000,13 +2017,13 @@ static void retreat_block(const Pass *p, size first, size count) {
     }
 }
 
-// d_lstm = [h | x].T @ d_gates for one chunk, over as many words at a time as the cache holds.
+// d_lstm = [h | x].T @ d_gates, for the chunk that starts at a column.
 static void sum_over_words(const Pass *p, size chunk) {
     size words = p->starts[p->texts - 1] + p->lengths[p->texts - 1], inputs = p->H + p->dims;
     float z[TILE][GATES], (*sums)[GATES] = (float (*)[GATES])p->backwards, one = 1;
     memset(sums, 0, (inputs + TILE) * sizeof *sums);
-    for (size word = 0; word < words; word += 128) {
-        size depth = least(128, words - word);
+    for (size word = 0; word < words; word += WORDS) {
+        size depth = least(WORDS, words - word);
         const float *d_gates = p->tape_gates + word * 4 * p->H + chunk;
         for (size k = 0; k < inputs; k += TILE) {
             dot(z, p->tape_inputs + word * p->K + k, 1, p->K, d_gates, 4 * p->H, depth, TILE, GATES);
@@ -2035,7 +2052,8 @@ void lstm_gradient(const Pass *p) {
             for (int u = 0; u < UNITS; u++) to[u] = row < 0 ? 0 : weights[p->kept[k + u]] * p->masks[k + u];
         }
     }
-    for (size first = 0; first < p->texts; first += TEXTS) retreat_block(p, first, least(TEXTS, p->texts - first));
+    for (size first = 0; first < p->texts; first += TEXTS)
+        back_block(p, first, least(TEXTS, p->texts - first));
     for (size chunk = 0; chunk < 4 * p->H; chunk += GATES) sum_over_words(p, chunk);
 }
 #endif
@@ -2191,7 +2209,7 @@ def compiled(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
     """The `c` back end: a call for each pass, or for each share of its texts if cores would be left over."""
     count, units = nets.state_TH.shape
     reads_TNRH = torch.zeros(count, len(texts), 1 + engine.pooled, units, dtype=torch.float32)
-    weights = [nets.network.table_VD, *nets.network.lstm.tensors()[:2]]
+    weights = [nets.network.table_VD, *nets.network.lstm.tensors()]
     if torch.is_grad_enabled() and any(weight.requires_grad for weight in weights):
         return CompiledTraining.apply(nets, texts, reads_TNRH, *weights)
     kernel = c_library(engine.precision).lstm_kernel
@@ -2227,15 +2245,15 @@ def networks_at_once(network: Network, count: int) -> list[int]:
 
 
 @one_core_each()
-def chunked_logits(nets: Nets, texts: Texts, engine: Engine, head: Callable[..., Tensor] = head) -> Tensor:
+def chunked_logits(nets: Nets, texts: Texts, engine: Engine, own_head: Any = None) -> Tensor:
     """Logits [T, N, C]. Texts go through longest first, in chunks that fit in memory."""
     table_VD, lstm, layers = nets.network
     count, _, units, inputs = lstm.weight.shape
     floats = 2 * inputs + 6 * units + 2 * sum(layer.bias.shape[1] for layer in layers[:-1])
     room = text_memory(table_VD.device) // 2 // (4 * count * floats + 64 * int(texts.lengths_N.max()))
     order_N = texts.lengths_N.argsort(descending=True, stable=True)
-    backend = BACKENDS[engine.backend]
-    chunks = [head(nets, backend(nets, texts[rows], engine)) for rows in order_N.split(max(1, room))]
+    backend, finish = BACKENDS[engine.backend], own_head or head
+    chunks = [finish(nets, backend(nets, texts[rows], engine)) for rows in order_N.split(max(1, room))]
     return torch.cat(chunks, 1)[:, send(order_N.argsort(), table_VD.device)]
 
 
@@ -2254,7 +2272,7 @@ class Engine(Backend):
 
     def exact(self) -> Engine:
         """The engine for training and testing, which need gradients and float32."""
-        return Engine("torch" if self.backend == "triton" else self.backend, "float32", self.pooled)
+        return Engine(self.backend if self.backend in ("reference", "c") else "torch", "float32", self.pooled)
 
     def logits(self, nets: Nets, texts: Texts) -> Tensor:
         return chunked_logits(nets, texts, self.exact())
@@ -2302,7 +2320,7 @@ def difference(nets: Nets, texts: Texts, engine: Engine) -> float:
 @torch.inference_mode(False)
 @torch.enable_grad()
 def c_fault(precision: str) -> str | None:
-    """Build the C kernel, try it beside `reference` on a small network, and say what is wrong, if anything."""
+    """Build the C kernel, try it beside `reference`, and say what is wrong, if anything."""
     try:
         precisions = {"float32", c_precisions()[0] if precision == "auto" else precision}
         with ThreadPoolExecutor() as builders:
@@ -2351,6 +2369,13 @@ def kernel_fault(task: Task, s: Speed) -> str | None:
     return "is slower than torch here" if s.backend == "auto" and taken > seconds("torch") else None
 
 
+def torch_precision(precision: str) -> str:
+    """What torch's own layers take on a CPU. For `auto` and for integers, that is its fastest floats."""
+    if "float" in precision:
+        return precision
+    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+
+
 def settle_cpu(s: Speed) -> tuple[str, str]:
     """A CPU's back end and precision. `auto` takes the C kernel once that has passed its check."""
     interpreted = os.environ.get("TRITON_INTERPRET") == "1"
@@ -2362,10 +2387,9 @@ def settle_cpu(s: Speed) -> tuple[str, str]:
         optional = s.backend == "auto" and s.precision in ("auto", "float32")
         require(optional, f"the C kernel {fault}: leave out --backend and --precision")
         note_once(f"The C kernel {fault}; using torch, which is slower.")
-    backend = "torch" if s.backend == "auto" else s.backend
-    if s.precision != "auto":
-        return backend, s.precision
-    return backend, "bfloat16" if backend == "torch" and torch.cpu._is_avx512_bf16_supported() else "float32"
+    if s.backend in ("auto", "torch"):
+        return "torch", torch_precision(s.precision)
+    return s.backend, s.precision.replace("auto", "float32")
 
 
 def settle_backend(task: Task, s: Speed) -> str:
@@ -2401,7 +2425,7 @@ def check_modules(embedding: nn.Embedding, lstm: nn.LSTM) -> None:
 
 
 def is_padded_at_start(ids_NL: Tensor, lengths_N: Tensor, padding: int) -> bool:
-    """Whether one id fills the rows' starts, as far as their ends should be padding, and the ends look less so."""
+    """Whether the rows' starts look more like their padding than their ends do."""
     beyond_NL = torch.arange(ids_NL.shape[1]) >= lengths_N[:, None]
     starts, ends = (ids_NL[mask_NL].unique().tolist() for mask_NL in (beyond_NL.flip(1), beyond_NL))
     return len(starts) == 1 and (len(ends) > 1 or starts == [padding] != ends)
@@ -2958,7 +2982,9 @@ def hardware(device: str) -> str:
         return torch.cuda.get_device_name(device)
     instructions = torch.backends.cpu.get_cpu_capability()
     if instructions == "AVX512":
-        instructions += " VNNI" * torch.cpu._is_vnni_supported() + " BF16" * torch.cpu._is_avx512_bf16_supported()
+        instructions += (
+            " VNNI" * torch.cpu._is_vnni_supported() + " BF16" * torch.cpu._is_avx512_bf16_supported()
+        )
     return f"{platform.machine()} {instructions}, {torch.get_num_threads()} thread(s)"
 
 

@@ -7,10 +7,12 @@ import ast
 import copy
 import hashlib
 import http.server
+import inspect
 import io
 import math
 import re
 import runpy
+import socket
 import subprocess
 import sys
 import tarfile
@@ -680,14 +682,16 @@ def gap(s, lengths, count=3, width=7):
     return float(((got - want) * (nets.output_TH > 0)[:, None, None]).abs().max())
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize(
+    "fast, device", [("c", "cpu"), ("torch", "cpu"), pytest.param("torch", "cuda", marks=needs_cuda)]
+)
 @pytest.mark.parametrize("readout", ["last", "pooled"])
 @pytest.mark.parametrize("masks", MASKS, ids=str)
-def test_torch_back_end_equals_reference_in_outputs_and_gradients(masks, readout, device):
+def test_back_ends_equal_reference_in_outputs_and_gradients(masks, readout, fast, device):
     s = tiny(acq="entropy", units=37, hidden=5, readout=readout, device=device, tune_vectors=True, **masks)
     model, texts, results = model_of(s), texts_of([7, 0, 110, 48, 1, 49]), []
     weights = [weight.requires_grad_() for weight in model.weights()]
-    for backend in ("torch", "reference"):
+    for backend in (fast, "reference"):
         with dal.stream(0), warnings.catch_warnings():
             warnings.filterwarnings("error", ".*contiguous chunk")  # cuDNN would be copying the weights
             logits = under(model, backend=backend).backend.logits(model.noisy(3), texts)
@@ -707,21 +711,22 @@ def test_the_reference_back_end_trains_and_tests(monkeypatch):
 @pytest.mark.parametrize("changes", [dict(preset="thesis"), dict(posterior="bbb", window=0)], ids=str)
 def test_two_cores_that_share_a_minibatch_get_the_references_gradient(monkeypatch, changes):
     texts, labels, gradients = texts_of([90, 0, 80] + [60] * 27), torch.randint(3, (30,)), []
-    model, halved = model_of(tiny(units=285, **changes), width=100), spy(monkeypatch, "halves")
-    for backend in ("torch", "reference"):
+    model, halved = model_of(tiny(units=285, **changes), width=100), spy(monkeypatch, "as_struct")
+    for backend in ("c", "reference"):
         for weight in model.weights():
             weight.requires_grad_().grad = None
         with dal.stream(0), threads(2), dal.one_core_each():
             under(model, backend=backend).backward(texts, labels)
         gradients.append(torch.cat([weight.grad.flatten() for weight in model.weights()]))
-    assert len(halved) == 1
+    assert len(halved) == 2
     assert torch.allclose(*gradients, atol=1e-6)
     assert gradients[0].abs().max() > 0.01
 
 
-def test_the_number_of_cores_changes_no_bit():
-    model, results = model_of(tiny(units=128, steps=3), width=164), []
-    texts, labels = texts_of([150] * 32), torch.randint(3, (32,))
+@pytest.mark.parametrize("changes", [dict(), dict(precision="auto"), dict(backend="torch")], ids=str)
+def test_the_number_of_cores_changes_no_bit(changes):
+    model, results = model_of(tiny(units=128, steps=3, **changes), width=164), []
+    texts, labels = texts_of(list(range(150, 22, -4))), torch.randint(3, (32,))
     for count in (1, 2, 5):
         with threads(count), dal.stream(0):
             trained = model.fit(texts, labels)
@@ -734,7 +739,7 @@ def test_the_number_of_cores_changes_no_bit():
 def test_torch_back_end_at_the_thesis_size(monkeypatch, precision):
     monkeypatch.setattr(dal, "tile", lambda s: (2, 48))
     assert (
-        gap(tiny(preset="thesis", units=285, precision=precision), [600, *RAGGED], width=100)
+        gap(tiny(preset="thesis", units=285, backend="torch", precision=precision), [600, *RAGGED], width=100)
         < dal.TOLERANCE[precision]
     )
 
@@ -746,7 +751,7 @@ def test_reduction_removes_half_the_units_or_a_quarter():
         assert widths == pytest.approx((50, units), rel=0.04)
 
 
-@pytest.mark.parametrize("backend", ["reference", "torch"])
+@pytest.mark.parametrize("backend", ["reference", "torch", "c"])
 def test_scores_ignore_neighbours_padding_chunks_and_back_end(monkeypatch, backend):
     model = loop(tiny(rounds=0))[0].model
     texts = replace(demo().task.texts[list(range(40))], lengths_N=torch.arange(40) * 3)
@@ -764,7 +769,7 @@ def test_scores_ignore_neighbours_padding_chunks_and_back_end(monkeypatch, backe
 
 def test_memory_is_bounded_by_the_chunk(monkeypatch):
     """Ten times the texts or the passes means more calls of the back end, and none is larger."""
-    s, sizes = tiny(), []
+    s, sizes = tiny(backend="torch"), []
     monkeypatch.setattr(dal, "memory", lambda s: 400_000)
 
     def watched(nets, texts, s):
@@ -793,15 +798,18 @@ def test_triton_without_a_gpu_is_refused(monkeypatch, capsys):
 def test_bfloat16_is_used_only_where_the_processor_has_it(monkeypatch):
     for native, precision in [(False, "float32"), (True, "bfloat16")]:
         monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
-        assert tiny(precision="auto").precision == precision
+        assert tiny(backend="torch", precision="auto").precision == precision
 
 
-def test_bfloat16_keeps_the_ranking():
+@pytest.mark.parametrize("backend, rough", [("torch", "bfloat16"), ("c", "int16"), ("c", "int8")])
+def test_a_rough_precision_keeps_the_ranking(backend, rough):
+    if backend == "c" and rough not in dal.c_precisions():
+        pytest.skip(f"this processor has no {rough}")
     s = tiny(units=64, steps=60, init=60, rounds=0)
     lstm, scores = loop(replace(s, linear=False))[0].model, []
-    for precision in ("float32", "bfloat16"):
+    for precision in ("float32", rough):
         with dal.stream(0):
-            probs = under(lstm, precision=precision).passes(demo().task.texts[:500], 20)
+            probs = under(lstm, backend=backend, precision=precision).passes(demo().task.texts[:500], 20)
         scores.append(dal.acquire("bald", probs))
     assert not torch.equal(*scores)
     assert scores[0][dal.best(scores[1], 20)].sum() > 0.995 * scores[0].topk(20).values.sum()
@@ -839,6 +847,7 @@ def own_states(lstm, x, lengths):
 
 
 NO_RATES = dict(drop_word=0, drop_vector=0, drop_state=0)
+HALVES = dict.fromkeys(NO_RATES, 0.5)
 
 
 @pytest.mark.parametrize(
@@ -858,7 +867,7 @@ def test_monte_carlo_masks_as_part_1_does_with_one_set_of_inputs_for_both_direct
     embedding, lstm = own_modules(bidirectional=True)
     ids, lengths = torch.randint(30, (3, 9)), [9, 4, 1]
     calls = spy(monkeypatch, "chunked_logits")
-    got = dal.monte_carlo(embedding, lstm, ids, lengths, passes=3)
+    got = dal.monte_carlo(embedding, lstm, ids, lengths, passes=3, **HALVES)
     forwards, backwards = (nets for nets, *_ in calls)
     for t in range(3):
         masked = copy.deepcopy(lstm).requires_grad_(False)
@@ -890,11 +899,13 @@ def test_monte_carlo_varies_by_each_rate_and_changes_nothing(rate, dtype):
     (dict(embedding=torch.nn.Embedding(30, 7, max_norm=1)), "max_norm"), (dict(ids=[[0, 30]]), "0 to 29"),
     (dict(ids=[[0.0, 1.0]]), "whole numbers"), (dict(ids=[0, 1]), "ids.N, L."), (dict(lengths=[3]), "L = 2"),
     (dict(ids=[[0, 1], [2]]), "ids.N, L."), (dict(passes=0), "passes"), (dict(drop_word=1), "less than 1"),
+    (dict(readout="mean"), "pooled"), (dict(passes=10**12), "80,000 GB, more than the memory"),
+    (dict(ids=[[0, 4]], lengths=[1]), "at their start"), (dict(ids=[[9, 9, 4, 5]]), "at their start"),
 ], ids=lambda value: str(value)[:30])  # fmt: skip
 def test_monte_carlo_refuses_what_it_cannot_run(changes, cause):
     embedding, lstm = own_modules()
     with pytest.raises(dal.UserError, match=cause):
-        dal.monte_carlo(**dict(embedding=embedding, lstm=lstm, ids=[[0, 1]], lengths=[2]) | changes)
+        dal.monte_carlo(**dict(embedding=embedding, lstm=lstm, ids=[[0, 1]], lengths=[2]) | HALVES | changes)
 
 
 def test_monte_carlo_takes_any_kind_of_integer_and_refuses_hooks():
@@ -905,7 +916,37 @@ def test_monte_carlo_takes_any_kind_of_integer_and_refuses_hooks():
         assert torch.equal(got, want)
     modules[0].register_forward_hook(lambda module, given, result: 3 * result)
     with pytest.raises(dal.UserError, match="hooks"):
-        dal.monte_carlo(*modules, ids, [200, 9])
+        dal.monte_carlo(*modules, ids, [200, 9], **HALVES)
+
+
+def test_monte_carlo_needs_the_rates_and_is_documented_as_it_is():
+    with pytest.raises(TypeError, match="'drop_word', 'drop_vector', and 'drop_state'"):
+        dal.monte_carlo(*own_modules(), [[0, 1]], [2])
+    parameters = inspect.signature(dal.monte_carlo).parameters.values()
+    plain = inspect.Signature([one.replace(annotation=one.empty) for one in parameters])
+    assert f"`monte_carlo{plain}`".replace("'", '"') in (ROOT / "docs/python.md").read_text("utf-8")
+
+
+def test_monte_carlo_pools_both_directions_and_takes_any_padding_at_the_end():
+    embedding, lstm = own_modules(bidirectional=True, batch_first=True)
+    ids = torch.tensor([[2, 5, 6, 7], [2, 8, 9, 1]])  # each starts with the same word
+    got = dal.monte_carlo(embedding, lstm, ids, [4, 3], passes=1, readout="pooled", **NO_RATES)
+    for text, length in enumerate([4, 3]):
+        states = lstm(embedding(ids[text, :length]))[0]
+        assert torch.allclose(got[0, text], torch.cat([states.amax(0).relu(), states.mean(0)]), atol=1e-5)
+
+
+@pytest.mark.parametrize("fault", [None, "needs a C compiler"])
+def test_monte_carlo_keeps_the_modules_precision_under_autocast(monkeypatch, fault):
+    monkeypatch.setattr(dal, "c_fault", lambda precision: fault)
+    given = *own_modules(), torch.randint(30, (3, 9)), [9] * 3
+    want = dal.monte_carlo(*given, passes=2, **NO_RATES)
+    rnn = torch.backends.mkldnn.rnn
+    before, rnn.fp32_precision = rnn.fp32_precision, "bf16"
+    with torch.autocast("cpu", torch.bfloat16):
+        got = dal.monte_carlo(*given, passes=2, **NO_RATES)
+    after, rnn.fp32_precision = rnn.fp32_precision, before
+    assert torch.equal(got, want) and after == "bf16"
 
 
 def test_the_readmes_example_of_monte_carlo_runs_on_a_lone_copy():
@@ -1103,6 +1144,17 @@ def test_a_download_is_checked_and_made_once(server, monkeypatch, capsys, checks
     ]
 
 
+def test_a_download_that_stalls_fails_with_the_advice(monkeypatch, capsys):
+    assert dal.STALLED_SECONDS < 60
+    monkeypatch.setattr(dal, "STALLED_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/rotten_imdb.tar.gz"
+        monkeypatch.setitem(dal.CORPORA, "subj", [dal.Download(url, None)])
+        line = refusal(capsys, flags(dataset="subj", vectors="none"))
+    assert "timed out" in line and f"get {url} and put it in" in line
+    assert socket.getdefaulttimeout() is None
+
+
 def test_no_network_names_the_file_its_address_and_the_folder(monkeypatch, capsys, tmp_path):
     def offline(request):
         raise OSError("network is unreachable")
@@ -1210,6 +1262,11 @@ def test_acquire_takes_a_tensor_for_each_pass():
 def test_acquire_refuses_what_it_cannot_score(name, probs, cause):
     with pytest.raises(ValueError, match=cause):
         dal.acquire(name, probs)
+
+
+def test_acquire_names_baals_layout():
+    with pytest.raises(dal.UserError, match=r"\[texts, classes, passes\], as baal's"):
+        dal.acquire("bald", torch.randn(7, 3, 5).softmax(1))
 
 
 def test_acquire_scores_a_tensor_whose_device_has_no_float64():

@@ -16,6 +16,7 @@ from dal_runs.planning import plan
 from dal_runs.ranks import from_all_ranks, from_first_rank, rank_and_count
 from dal_runs.search import search_summary
 from dal_runs.settings import RunSettings
+from dal_runs.tested import ending_alike
 from dal_runs.workers import finish
 
 
@@ -27,10 +28,19 @@ def choose_backend(runs: list[RunSettings], study: Study) -> str:
     return dal.settle_backend(study.task, s)
 
 
+def require_like_ranks(s: RunSettings) -> None:
+    """Runs that are compared must be computed alike, also on ranks with different processors."""
+    own = f"{s.device.partition(':')[0]} with back end {s.backend} in {s.precision}"
+    kinds = sorted(set(from_all_ranks({rank_and_count()[0]: own}).values()))
+    fix = "give one --device, --backend and --precision that all of them have, such as float32"
+    dal.require(len(kinds) == 1, f"the ranks differ, as {' and '.join(kinds)}: {fix}")
+
+
 def run_all(command: str, planned: list[RunSettings]) -> list[Run]:
     """Finish the runs. Under torchrun, each rank takes every n-th run."""
     rank, ranks = rank_and_count()
     planned = list(map(dal.settle_device, planned))
+    require_like_ranks(planned[0])
     studies = studies_for(planned)
     study = studies[planned[0]]
     backend = from_first_rank(partial(choose_backend, planned, study))  # its timings could differ by rank
@@ -52,7 +62,7 @@ def run_all(command: str, planned: list[RunSettings]) -> list[Run]:
         finish(command, list(mine.values()), studies, printer, first.jobs or cores)
     own = {n: (folder, read_rows(folder)[: lengths[folder]]) for n, (_, folder, _) in mine.items()}
     results = from_all_ranks(own)
-    runs = [Run(s, *results[n]) for n, s in enumerate(planned)]
+    runs = ending_alike([Run(s, *results[n]) for n, s in enumerate(planned)])
     if rank == 0:
         report.say("\n" + (search_summary(runs) if command == "search" else report.summary(runs)))
         report.note_never_called(runs)

@@ -14,16 +14,18 @@ from typing import NamedTuple
 import keeping  # noqa: F401
 
 import dal
-import plot
+from dal_plot.curves_csv import read_table
+from dal_plot.points import RANDOM, Point, title
 from dal_runs.gains import format_gain, half_interval, paired
+from dal_runs.names import STRATEGY, Method
 from dal_text.tables import markdown
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
-METHODS = dict(random=plot.RANDOM, BALD=plot.Method("bald"), CEAL=plot.CEAL)
-METHODS["softmax"] = plot.Method.of("entropy", posterior="softmax")
-METHODS["continuous"] = plot.Method.of("bald", loop="continuous")
+METHODS = dict(random=RANDOM, BALD=Method("bald"), CEAL=Method.of("bald", loop="ceal"))
+METHODS["softmax"] = Method.of("entropy", posterior="softmax")
+METHODS["continuous"] = Method.of("bald", loop="continuous")
 RECIPE, TEXT = "author.py:recipe", None  # the learners that are called his recipe and his text
-Results = dict[plot.Method, dict[int, dict[int, dict[str, float]]]]  # metrics by method, seed and budget
+Results = dict[Method, dict[int, dict[int, dict[str, float]]]]  # metrics by method, seed and budget
 
 
 class Runs(NamedTuple):
@@ -49,9 +51,9 @@ def read(folder: Path, runs: Runs) -> Results:
     """CEAL without a pseudo-label is BALD, step for step. Such a run counts as BALD's if that is missing."""
     path = folder / f"{runs.table}.csv"
     results: Results = defaultdict(lambda: defaultdict(dict))
-    for _, recipe, seed, labels, metrics in plot.read_table(path):
+    for _, recipe, seed, labels, metrics in read_table(path):
         if recipe.get("learner") == runs.learner:
-            method = recipe.only(plot.STRATEGY)
+            method = recipe.only(STRATEGY)
             curve = results[method][seed]
             dal.require(labels not in curve, f"{path} has two runs of {method}, seed {seed}: keep one")
             curve[labels] = metrics
@@ -163,7 +165,7 @@ def thesis(folder: Path) -> list[list[str]]:
 POSTERIORS = {"dropout": "Dropout", "ensemble": "An ensemble", "bbb": "Bayes by backprop"}
 
 
-def figures(points: list[plot.Point], model: str, score: str, measure: str) -> dict[int, float]:
+def figures(points: list[Point], model: str, score: str, measure: str) -> dict[int, float]:
     """Each seed's figure at the largest T, as the mean over the foreign corpora if there are several."""
     found = defaultdict(list)
     for _, recipe, seed, _, metrics in points:
@@ -174,7 +176,7 @@ def figures(points: list[plot.Point], model: str, score: str, measure: str) -> d
     return {seed: max(pairs)[1] for seed, pairs in found.items()}
 
 
-def leads(points: list[plot.Point]) -> dict[str, list[float]]:
+def leads(points: list[Point]) -> dict[str, list[float]]:
     """By how much each seed speaks for each claim. The softmax is a network that was trained with dropout."""
     found = {}
     for model, name in POSTERIORS.items():
@@ -207,10 +209,10 @@ def count_verdict(columns: list[list[float]]) -> str:
 
 
 def slides(folder: Path) -> list[list[str]]:
-    points = plot.read_table(folder / "uncertainty.csv")
+    points = read_table(folder / "uncertainty.csv")
     keys = sorted({point.key for point in points}, key=lambda key: (key.preset != "thesis", key.dataset))
     by_key = [leads([point for point in points if point.key == key]) for key in keys]
-    table = [["Claim", *map(plot.title, keys), "Verdict"]]
+    table = [["Claim", *map(title, keys), "Verdict"]]
     for claim in by_key[0]:
         columns = [found[claim] for found in by_key]
         dal.require({*map(len, columns)} <= {0, 5}, "uncertainty.csv lacks some of its 5 seeds")

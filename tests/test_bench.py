@@ -28,7 +28,7 @@ from helpers import (
 from test_gpu import gpu, launches, standin_only  # noqa: F401
 
 SMALL_BENCH = "--device cpu --dtype float32 --texts 3 --passes 4 --units 8 --labels 2 --epochs 1 --repeats 2"
-SCORING_CASES = ["dense", "stacked", "reference", "whole", "torch", "torch-raced"]
+SCORING_CASES = ["dense", "stacked", "reference", "whole", "torch", "torch-raced", "c", "c-raced"]
 
 
 @pytest.fixture(autouse=True)
@@ -118,6 +118,7 @@ def test_bench_reports_every_case_and_sweep(small_bench):
     assert re.match(r"\d{4}-\d\d-\d\dT", report["date"])
     assert whole["noisy"]
     assert "Too noisy" in tables  # two repeats cannot tell
+    assert re.match(r"dal, c: [\d.]+ \? times as fast", tables.splitlines()[-1])
     assert {"hardware", "processor", "precision", "matmul_flops_per_second", "failed"} <= report.keys()
     Path("bench.json").write_text(json.dumps(report))
     assert plot.main(["bench.json"]) == 0
@@ -159,11 +160,11 @@ def test_bench_survives_a_bucket_or_a_case_that_fails(small_bench, monkeypatch):
         return real(lstm, x)
 
     monkeypatch.setattr(torch.nn.LSTM, "forward", forward)
-    report, tables = small_bench("--texts 40 --cases dense torch triton --sweep units=65 UNITS=32")
+    report, tables = small_bench("--texts 40 --cases dense c triton --sweep units=65 UNITS=32")
     whole, wide = report["results"]
     assert by_key(whole)["dense"]["note"].count("bucket 8,")
     assert list(whole["unavailable"]) == ["dal, triton"]
-    assert by_key(wide)["torch"]["ratio"] is None
+    assert by_key(wide)["c"]["ratio"] is None
     assert "not timed: OutOfMemoryError: too large" in tables
     assert "the kernel needs" in report["failed"]["UNITS=32"]
 
@@ -177,6 +178,50 @@ def test_bench_times_nothing_that_is_wrong(small_bench, monkeypatch, capsys):
         assert why in refusal(capsys, words.split(), bench.main)
     monkeypatch.setitem(dal.BACKENDS, "torch", lambda *args: dal.vendor(*args) * 1.1)
     assert "differs from reference" in refusal(capsys, [*SMALL_BENCH.split(), "--cases", "torch"], bench.main)
+
+
+def test_bench_says_that_it_timed_torch_where_the_kernel_is_missing(small_bench, monkeypatch):
+    monkeypatch.setattr(dal, "c_fault", lambda precision: "needs a C compiler")
+    report, tables = small_bench("--cases torch c train-thesis --sweep texts=1")
+    assert "dal, c  not timed: the C kernel needs a C compiler" in tables
+    assert by_key(report["results"][1])["train-thesis"]["note"] == "on torch"
+    assert list(by_key(report["results"][2]))[-1] == "torch" and tables.splitlines()[-1].startswith(
+        "dal, torch"
+    )
+
+
+@standin_only
+@pytest.mark.parametrize("loads", [True, False])
+def test_standin_times_an_installed_onnx_runtime_only_on_the_gpu(gpu, small_bench, monkeypatch, loads):
+    onnxruntime, sessions = pytest.importorskip("onnxruntime"), []
+
+    class Session(onnxruntime.InferenceSession):
+        def __init__(self, path, options, providers, provider_options, enable_fallback):
+            refuses_cpu = options.get_session_config_entry("session.disable_cpu_ep_fallback")
+            floats = sys.modules["onnx"].load(path).graph.initializer[0].data_type
+            sessions.append((refuses_cpu, enable_fallback, provider_options[0]["device_id"], floats))
+            super().__init__(path, providers=["CPUExecutionProvider"])
+
+        def get_providers(self):
+            return ["CUDAExecutionProvider"] * loads + ["CPUExecutionProvider"]
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
+    monkeypatch.setattr(bench, "MULTIPLES", [1])
+    report, tables = small_bench("--device cuda --cases torch onnx")
+    assert ("onnx" in by_key(report["results"][0])) == loads, tables
+    assert ("CUDAExecutionProvider did not load" in tables) != loads
+    assert set(sessions) == {("1", 0, 0, 1), ("1", 0, 0, 10)}  # ONNX's numbers for float32 and float16
+
+
+@standin_only
+def test_standin_notes_the_free_memory_before_a_peer_takes_any(gpu, small_bench, monkeypatch):
+    real, asked = bench.dense, []
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: asked.append("memory") or (2**36, 2**36))
+    peer = bench.peer("watched", lambda *given, **options: asked.append("peer") or real(*given, **options))
+    monkeypatch.setitem(bench.SCORING, "dense", peer)
+    small_bench("--device cuda --cases dense torch")
+    assert asked[:2] == ["memory", "peer"] and asked.count("memory") == 1
 
 
 def test_bench_writes_a_trace(small_bench):
@@ -260,7 +305,8 @@ def speed_work():
 
 
 @pytest.mark.parametrize(
-    "key", [key for key in bench.SCORING if CUDA or "triton" not in key if key[:4] not in ("onnx", "baal")]
+    "key",
+    [key for key in bench.SCORING if key.split("-")[0] not in ("onnx", "baal", "c" if CUDA else "triton")],
 )
 def test_speed(benchmark, key):
     case = bench.SCORING[key].build(speed_work())

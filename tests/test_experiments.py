@@ -14,8 +14,10 @@ import pytest
 import torch
 
 import dal
-import plot
+from dal_plot.command import parser
+from dal_plot.points import Point
 from dal_runs.command import command_line
+from dal_runs.names import Method
 from dal_text.own_model import Context
 from dal_text.tables import markdown
 from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
@@ -166,7 +168,7 @@ def test_the_pages_show_the_claims_of_the_stored_tables():
 def test_the_slides_claims_take_the_largest_t_and_the_right_softmax():
     def point(score, passes, wrong, calibration, **model):
         metrics = {"wrong": wrong, "calibration": calibration, "foreign:a": 0.2, "foreign:b": wrong}
-        return plot.Point(None, plot.Method.of(score, T=passes, **model), 0, 510, metrics | {"hard:a": wrong})
+        return Point(None, Method.of(score, T=passes, **model), 0, 510, metrics | {"hard:a": wrong})
 
     points = [point("softmax", 1, 0.8, 0.1), point("softmax", 1, 0.8, 0.04, smoothing=0.1)]
     points += [point("bald", 100, 0.7, 0.2), point("bald", 2, 0.6, 0.2)]
@@ -237,6 +239,6 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
         if program == "dal.py":
             command_line(words)
         elif program == "plot.py":
-            plot.parser().parse_args(words)
+            parser().parse_args(words)
     protocol = {(s.dataset, s.query, s.rounds, s.epochs) for s in planned if s.out == "runs/protocol"}
     assert {("imdb", 10, 100, 150), ("subj", 10, 400, 150)} < protocol

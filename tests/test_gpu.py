@@ -252,6 +252,17 @@ def test_cuda_run_on_the_kernel(gpu, capsys):
     assert "device cuda, back end triton in float16" in capsys.readouterr().out
 
 
+@standin_only
+@pytest.mark.parametrize("preset", ["fast", "thesis"])
+def test_standin_trial_launches_the_kernel_of_the_run_on_a_rounds_work(gpu, launches, monkeypatch, preset):
+    monkeypatch.setattr(dal, "difference", lambda *_: 0.0)
+    run(
+        device="cuda", backend="triton", preset=preset, init=20, rounds=1, steps=1, pool_sample=300, passes=20
+    )
+    kinds = [(one["table"].dtype, one["table_width"], one["texts"], one["grid"]) for one in launches]
+    assert len(kinds) == 3 and len(set(kinds)) == 1  # the trial's warm-up and its timing, then the round
+
+
 def test_cuda_model_predicts_the_same_on_a_cpu(gpu):
     examples = dal.demo_examples()[:80]
     texts = [text for text, _ in examples]
@@ -373,7 +384,7 @@ def test_standin_notices_a_transfer_that_is_removed(gpu, monkeypatch, function):
 
 @needs_cuda
 @pytest.mark.parametrize("backend", ["torch", "triton"])
-@pytest.mark.parametrize("precision", dal.TOLERANCE)
+@pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("preset, units", [("thesis", 285), ("fast", 128), ("fast", 1024)])
 def test_cuda_back_ends_equal_reference(preset, units, precision, backend):
     s = tiny(preset=preset, units=units, device="cuda", backend=backend, precision=precision)

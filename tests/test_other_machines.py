@@ -73,7 +73,7 @@ def test_a_trial_launch_that_breaks_the_gpu_names_the_other_back_end(gpu, monkey
             patch.setattr(standin.Device, "move", fail)
         fail()
 
-    monkeypatch.setattr(dal, "fused", launch)
+    monkeypatch.setitem(dal.BACKENDS, "triton", launch)
     with monkeypatch.context() as patch:
         status = dal.main(flags(device="cuda", rounds=0))
     (line,) = capsys.readouterr().err.splitlines()

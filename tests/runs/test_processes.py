@@ -85,6 +85,16 @@ for late in "010101":
     assert torchrun("ranks.py").count("led by 0") == 12
 
 
+def test_ranks_on_processors_that_differ_are_refused():
+    Path("ranks.py").write_text("""import os, sys, dal
+dal.settle_cpu = lambda s: ("c", "int8") if os.environ["RANK"] == "1" else ("torch", "float32")
+sys.stderr = sys.stdout
+assert dal.main() == 2""")
+    printed = torchrun("ranks.py", *flags())
+    assert printed.count("the ranks differ, as cpu with back end c in int8 and cpu with back end torch") == 2
+    assert not Path("runs").exists()
+
+
 def test_torchrun_gives_the_same_results_on_the_back_end_of_rank_0():
     Path("ranks.py").write_text("""import os, sys, dal
 dal.settle_backend = lambda task, s: "reference" if os.environ["RANK"] == "1" else "torch"
