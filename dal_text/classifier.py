@@ -89,8 +89,9 @@ class Classifier:
         if encoder:
             stored = blend.with_encoder_at(stored, str(encoder))
         dal.require(stored["settings"].learner == "lstm", f"{folder}: {NOT_STORED}")
-        s = replace(stored["settings"], device=str(device), backend="torch", precision="float32")
-        s = dal.settle_device(s)
+        s = replace(stored["settings"], device=str(device), backend="auto", precision="float32")
+        s = dal.settle_device(s)  # on a CPU it takes the C kernel, if that builds
+        s = replace(s, backend="torch") if s.backend == "auto" else s
         classifier = cls(method.restore(stored, s), stored["classes"], stored["lexicon"], s)
         classifier.notes = stored["notes"]
         return classifier

@@ -175,6 +175,14 @@ def test_a_stored_model_keeps_its_tokeniser(tokeniser, kept):
     assert torch.allclose(bare, bracketed) != kept
 
 
+def test_a_loaded_model_takes_the_c_kernel_where_there_is_one(monkeypatch):
+    first().save("model")
+    expected = "torch" if dal.c_fault("float32") else "c"
+    assert dal.Classifier.load("model", "cpu")._settings.backend == expected
+    monkeypatch.setattr(dal, "c_fault", lambda *_: "no compiler")
+    assert dal.Classifier.load("model", "cpu")._settings.backend == "torch"
+
+
 def test_saving_never_harms_a_good_model_or_another_file():
     classifier = first()
     Path("vectors-mine.pt").touch()
