@@ -13,7 +13,7 @@ from dal_runs import gains
 from dal_runs.folders import Run, read_rows
 from dal_runs.names import Method, baseline_of, method_name, named
 from dal_runs.settings import RunSettings, configure, traits, unlike_preset
-from dal_runs.tested import ending_alike, on_sample
+from dal_runs.tested import on_sample
 from dal_text import tables
 
 
@@ -106,7 +106,7 @@ def summary(runs: list[Run]) -> str:
     """
     last_rows: dict[RunSettings, list[dal.Row]] = defaultdict(list)
     curve_means: dict[RunSettings, dict[int, float]] = defaultdict(dict)
-    for s, _, rows in ending_alike(runs):
+    for s, _, rows in runs:
         shared = min(len(other) for o, _, other in runs if (o.init, o.query) == (s.init, s.query))
         last_rows[without_seed(s)].append(rows[-1])
         curve_means[without_seed(s)][s.seed] = fmean(on_sample(row)["accuracy"] for row in rows[:shared])

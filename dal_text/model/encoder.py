@@ -127,7 +127,9 @@ def shared(name: str, device: str, precision: str, working_folder: Path, files: 
 
 def encoder_for(name: str, s: Settings) -> Encoder:
     """The runs and the rounds of one process share the loaded model, for as long as its files stay."""
-    return shared(name, s.device, s.precision, Path.cwd(), stamp(Path(name).expanduser()))
+    return shared(
+        name, s.device, dal.torch_precision(s.precision), Path.cwd(), stamp(Path(name).expanduser())
+    )
 
 
 def stored_encoder(name: str, identity: str, s: Settings) -> Encoder:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import dal
-from dal_text.disk import cache_folder
 from dal_text.model.encoder_errors import one_line_if_unusable
 
 BATCH = 32
@@ -24,7 +23,7 @@ def cached(
     """Each text's value, computed only once. An interruption loses at most one batch."""
     keys = {text: dal.digest(text)[:32] for text in texts}
     name = f"2-{dal.digest(owner)[:16]}.sqlite"  # 2 is the format of the cache
-    path = cache_folder("encoded") / name
+    path = dal.cache_folder("encoded") / name
     select = f"SELECT value FROM {table} WHERE key = ?"
     try:
         with closing(sqlite3.connect(path, timeout=60)) as database:

@@ -50,7 +50,8 @@ def test_equal_methods_have_no_gain_whichever_of_their_rounds_were_once_the_last
 
     for acq, size, accuracy in [(["margin"], 400, whole), (["margin", twin], 50, sample)]:
         capsys.readouterr()
-        simulate(1, *acq)
+        ends = {(one.rows[-1]["tested"], one.rows[-1]["accuracy"]) for one in simulate(1, *acq)}
+        assert ends == {(size, accuracy)}
         lines = capsys.readouterr().out.split("\n\n")[-1].splitlines()[1 : 1 + len(acq)]
         assert {tuple(line.split()[2:4]) for line in lines} == {(str(size), f"{accuracy:.4f}")}
 
@@ -86,8 +87,9 @@ def test_a_method_has_one_name_in_the_terminal_and_in_plots(given):
     assert methods() == set(map(method_name, planned))
 
 
-def test_random_under_ceal_has_its_gain_over_random_in_the_terminal_and_in_plots(capsys, figures):
+def test_random_under_ceal_is_paired_with_random_in_the_terminal_and_in_plots(capsys, figures):
     plain, ceal = dal.simulate(**SMALL | dict(rounds=1), acq="random", loop=["retrain", "ceal"], ceal_delta=9)
+    assert ceal.rows[1]["queried"] == plain.rows[1]["queried"] and ceal.rows[1]["pseudo_labels"]
     gain = f"{(ceal.rows[1]['accuracy'] - plain.rows[1]['accuracy']) / 2:+.4f} (one seed)"
     assert capsys.readouterr().out.splitlines()[-3].endswith(gain)
     assert table(plotted(capsys, "runs").out)["random, ceal"]["gain over random"] == gain
