@@ -24,7 +24,8 @@ from sklearn.linear_model import LogisticRegression
 import dal
 from dal_runs.data import load_corpus
 from dal_runs.settings import configure
-from dal_text.model.encoder import SUGGESTED, encoder_for
+from dal_text.model.encoder import encoder_for
+from dal_text.model.encoder_errors import SUGGESTED
 
 IMDB_POOL, IMDB_TEST = 5000, 2500  # long texts are slow to encode
 BANKING77 = "banking77_train", "banking77_test"

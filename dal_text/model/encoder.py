@@ -17,7 +17,7 @@ from torch import Tensor
 import dal
 from dal_text.messages import remark
 from dal_text.model.encoder_cache import cached, checksum, pinned, stamp
-from dal_text.model.encoder_errors import SUGGESTED, one_line_if_unusable  # noqa: F401
+from dal_text.model.encoder_errors import one_line_if_unusable
 from dal_text.settings import Settings
 
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
