@@ -16,7 +16,7 @@ from torch import Tensor
 
 import dal
 from dal_text.messages import remark
-from dal_text.model.encoder_cache import cached, checksum, pinned, stamp
+from dal_text.model.encoder_cache import cached, checksum, hub_is_silent, pinned, stamp
 from dal_text.model.encoder_errors import one_line_if_unusable
 from dal_text.settings import Settings
 
@@ -151,7 +151,8 @@ def load(name: str, revision: str | None, device: str, precision: str) -> Any:
 
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
-    model = SentenceTransformer(name, revision=revision, device=device)
+    offline = revision is not None and hub_is_silent(name)
+    model = SentenceTransformer(name, revision=revision, device=device, local_files_only=offline)
     one_D, other_D = model.encode(["a 1", "b 2"], show_progress_bar=False)
     fix = "put its tokenizer's files, such as tokenizer.json, in its folder"
     dal.require(not np.allclose(one_D, other_D, atol=1e-5), f"the encoder {name} knows no words: {fix}")

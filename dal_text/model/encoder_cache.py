@@ -52,6 +52,17 @@ def pinned(name: str, revision: str) -> str:
     return str(cached(name, "commits", [revision], look_up)[0])
 
 
+def hub_is_silent(name: str) -> bool:
+    """Whether a request times out. The hub's library sets no time limit on most of its own."""
+    from huggingface_hub import model_info
+
+    try:
+        model_info(name, timeout=dal.STALLED_SECONDS)
+    except Exception as error:  # its type depends on the library's release; a download meets any other again
+        return "Timeout" in type(error).__name__
+    return False
+
+
 def commit_of(name: str, revision: str | None) -> str:
     """The commit of a revision (default: the latest) at the Hugging Face hub or, offline, in its cache."""
     from huggingface_hub import snapshot_download
@@ -60,7 +71,9 @@ def commit_of(name: str, revision: str | None) -> str:
 
     if not sys.stderr.isatty():
         disable_progress_bars()
-    download = partial(snapshot_download, revision=revision, allow_patterns=["modules.json", "config.json"])
+    files = ["modules.json", "config.json"]
+    offline = hub_is_silent(name)
+    download = partial(snapshot_download, revision=revision, allow_patterns=files, local_files_only=offline)
     if "/" not in name:  # short for one of sentence-transformers' own, unless it is like bert-base-uncased
         with suppress(RepositoryNotFoundError, LocalEntryNotFoundError):
             return Path(download(name)).name

@@ -42,6 +42,7 @@ def known_cause(error: BaseException) -> str:
         fix = "check HTTPS_PROXY, set HF_HUB_OFFLINE=1 if it is downloaded, or give --encoder a folder"
         return f"cannot be fetched, as the proxy refuses the connection to huggingface.co: {fix}"
     if kinds & {"LocalEntryNotFoundError", "OfflineModeIsEnabled"}:
-        fix = "check the name, and run this once online without HF_HUB_OFFLINE; or give --encoder a folder"
+        suspects = "the name and HTTPS_PROXY" if has_proxy else "the name"
+        fix = f"check {suspects}, and run this once online without HF_HUB_OFFLINE; or give --encoder a folder"
         return f"is not downloaded yet, and huggingface.co cannot be reached or refuses it: {fix}"
     return ""

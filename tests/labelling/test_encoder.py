@@ -158,29 +158,54 @@ class RefusingProxy(BaseHTTPRequestHandler):
         self.send_error(self.server.status)
 
 
-@pytest.mark.parametrize("status", [403, 407, None])
-def test_a_proxy_that_refuses_the_hubs_own_client_is_named(monkeypatch, tmp_path, status):
-    """The proxy and the hub's address are on the loopback. Without a status, the proxy is down."""
+@pytest.fixture
+def proxy(monkeypatch, tmp_path):
+    """The hub's own client meets it on the loopback. It takes connections, and is silent until it serves."""
     hub = pytest.importorskip("huggingface_hub")
-    with HTTPServer(("127.0.0.1", 0), RefusingProxy) as proxy:
-        proxy.status = status
-        address = f"127.0.0.1:{proxy.server_port}"
+    with HTTPServer(("127.0.0.1", 0), RefusingProxy) as server:
+        address = f"127.0.0.1:{server.server_port}"
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("HTTPS_PROXY", f"http://me:secret@{address}")
         settings = dict(ENDPOINT=f"https://{address}", HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE=False)
         for name, value in settings.items():
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
-        if not status:
-            proxy.shutdown()
-            proxy.server_close()
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", settings["ENDPOINT"])
         hub.close_session()  # a client reads its proxy when it is made
-        with pytest.raises(dal.UserError, match="the proxy refuses.*HTTPS_PROXY") as refused:
-            encoder_cache.pinned("some/encoder", "")
+        yield server
         hub.close_session()
+
+
+@pytest.mark.parametrize("status", [403, 407, None])
+def test_a_proxy_that_refuses_the_hubs_own_client_is_named(proxy, status):
+    """Without a status, the proxy is down."""
+    proxy.status = status
+    threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+    if not status:
         proxy.shutdown()
+        proxy.server_close()
+    with pytest.raises(dal.UserError, match="the proxy refuses.*HTTPS_PROXY") as refused:
+        encoder_cache.pinned("some/encoder", "")
+    proxy.shutdown()
     assert "secret" not in str(refused.value)
+
+
+def test_behind_a_silent_proxy_only_what_is_downloaded_is_used(proxy, monkeypatch, tmp_path):
+    monkeypatch.setattr(dal, "STALLED_SECONDS", 0.05)
+    with pytest.raises(dal.UserError, match="not downloaded yet.*HTTPS_PROXY"):
+        encoder_cache.pinned("silent", "")
+
+    commit, stored = "a" * 40, tmp_path / "models--sentence-transformers--silent"
+    (stored / "snapshots" / commit).mkdir(parents=True)
+    disk.write(stored / "refs" / "main", commit)
+    assert encoder_cache.pinned("silent", "") == commit
+
+    library = MagicMock()
+    library.SentenceTransformer().encode.return_value = np.eye(2)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    monkeypatch.setitem(sys.modules, "transformers.utils", MagicMock())
+    encoder.load("silent", commit, "cpu", "float32")
+    assert library.SentenceTransformer.call_args.kwargs["local_files_only"]
 
 
 def test_an_encoder_that_cannot_tell_words_apart_is_refused(monkeypatch):
