@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dal_text.files.source import Row, Source, Wanted, as_cell
+from dal_text.files.source import Column, Row, Source, Wanted, as_cell
 
 FRAME = Path("the frame")  # in messages
 
@@ -17,7 +17,12 @@ class Frame(Source):
     unit = "row"
 
     def __init__(self, frame: Any, wanted: Wanted) -> None:
-        super().__init__(FRAME, wanted)
+        def as_meant(column: Column) -> Column:
+            """pandas numbers unnamed columns from 0, and such a number is the column's name."""
+            return str(column) if column in frame.columns else column
+
+        text = tuple(map(as_meant, wanted.text))
+        super().__init__(FRAME, wanted._replace(text=text, label=as_meant(wanted.label)))
         self.frame = frame.convert_dtypes()  # whole numbers are floats in a column that has a gap
         self.use_columns(list(map(str, frame.columns)))
 

@@ -192,6 +192,13 @@ def test_a_frame_is_simulated_on_as_its_file_is_and_only_its_texts_and_labels_ar
         with_frames_stored(dict(dataset=pd.DataFrame(dict(text=["a", "b"], label=["x", "NA"]))))
 
 
+def test_a_frames_own_numbers_name_its_columns():
+    frame = pd.DataFrame([(number, *pair) for number, pair in enumerate(PAIRS)])
+    assert Table(frame, 1, 2, quiet=True).labels() == TRUTH
+    assert Table(pd.DataFrame(PAIRS), 0, 1, quiet=True).labels() == TRUTH
+    assert Table(frame.set_axis(list("abc"), axis=1), 2, 3, quiet=True).labels() == TRUTH
+
+
 def test_simulate_takes_frames():
     train, test = (pd.DataFrame(pairs, columns=["text", "label"]) for pairs in (PAIRS[:21], PAIRS[21:]))
     (done,) = dal.simulate(dataset=train, test_file=test, acq="random", rounds=0, **SMALL)
