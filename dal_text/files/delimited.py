@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dal import UserError
 from dal_text.files import header, source
-from dal_text.files.fence import find_fence
+from dal_text.files.fence import Fence, lines_within
 from dal_text.files.header import TOP, as_number, filled, naming
 from dal_text.files.source import MAX_CHARACTERS, SAMPLE, Hint, MissingColumn, Row, Source, Wanted
 from dal_text.files.spelling import quoted, shown
@@ -33,16 +33,16 @@ Line = tuple[int, str]
 
 
 class Delimited(Source):
-    def __init__(self, path: Path, wanted: Wanted, encoding: str) -> None:
+    def __init__(self, path: Path, wanted: Wanted, encoding: str, fence: Fence | None) -> None:
         super().__init__(path, wanted)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
         self.encoding = encoding
         self.plain = path.suffix.lower() in (".txt", "")
         self.separator = ""  # none: each line is a text, quotes and all
-        self.fence = find_fence(path, encoding)
-        self.above = self.fence.opening if self.fence else 0  # the lines before the table
-        if self.fence:
-            self.remarks.append(f"only the fence of lines {self.fence.opening} to {self.fence.closing}")
+        self.fence = fence
+        self.above = fence.opening if fence else 0  # the lines before the table
+        if fence:
+            self.remarks.append(f"only {fence}")
         numbered = enumerate(self.lines(self.above), self.above + 1)
         top = list(itertools.islice((line for line in numbered if line[1].strip()), SAMPLE))
         separator = self.likeliest_separator(top)
@@ -58,8 +58,7 @@ class Delimited(Source):
             self.look_for_glue([line.strip() for number, line in top if number > self.header_line])
 
     def lines(self, skip: int) -> Iterator[str]:
-        end = self.fence.closing - 1 if self.fence else None
-        return itertools.islice(source.lines(self.path, self.encoding), skip, end)
+        return itertools.islice(lines_within(self.fence, self.path, self.encoding), skip, None)
 
     def likeliest_separator(self, top: list[Line]) -> str:
         """The one that cuts most rows into the same number of cells, for a file whose header cannot tell."""

@@ -1,6 +1,8 @@
-"""Finds a table within a Markdown fence, as chat programs and wikis give it."""
+"""Finds a table or JSON within a Markdown fence, as chat programs and wikis give it."""
 
+import itertools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,20 +11,35 @@ from dal_text.files.header import TOP
 from dal_text.files.source import lines
 
 MARKDOWN = (".md", ".markdown")
+JSON_MARKS = ("json", "jsonl", "ndjson")
+MARKS = ("csv", "tsv", *JSON_MARKS)
 FENCE = re.compile(r" {0,3}(?:`{3,}|~{3,}) *(\w*)\s*")
 
 
 class Fence(NamedTuple):
-    """The numbers of its first and last line, between which the table is."""
+    """The numbers of its first and last line, between which the data is, and its mark, such as csv."""
 
     opening: int
     closing: int
+    mark: str
+
+    def __str__(self) -> str:
+        return f"the fence of lines {self.opening} to {self.closing}"
+
+
+def lines_within(fence: Fence | None, path: Path, encoding: str) -> Iterator[str]:
+    """The file's lines up to the fence's end. Those before its data are empty, so each keeps its number."""
+    if not fence:
+        return lines(path, encoding)
+    inside = itertools.islice(lines(path, encoding), fence.opening, fence.closing - 1)
+    return itertools.chain(["\n"] * fence.opening, inside)
 
 
 def find_fence(path: Path, encoding: str) -> Fence | None:
-    """Texts can hold fences too. So in other files than Markdown, one must come first or be marked csv."""
+    """Texts can hold fences too. So in other files than Markdown, one must come first or say it is data."""
     is_markdown = path.suffix.lower() in MARKDOWN
     opening = closing = last = filled = 0
+    mark = ""
     is_quoted = False  # within a cell that spans lines
     for number, line in enumerate(lines(path, encoding), 1):
         fence = FENCE.fullmatch(line)
@@ -34,8 +51,8 @@ def find_fence(path: Path, encoding: str) -> Fence | None:
             raise UserError(f"{path}, line {number} starts a second fence: save one table by itself")
         elif opening:
             closing = number
-        elif is_markdown or not filled or fence[1].lower() in ("csv", "tsv"):
-            opening = number
+        elif is_markdown or not filled or fence[1].lower() in MARKS:
+            opening, mark = number, fence[1].lower()
         filled += bool(line.strip())
         if not (opening or is_markdown) and filled > TOP:
             break
@@ -44,4 +61,4 @@ def find_fence(path: Path, encoding: str) -> Fence | None:
         return None
     cut = f"{path} ends within the fence of line {opening}, and may lack more"
     require(last > opening, f"{cut}: end it with ```")
-    return Fence(opening, closing or last)  # a TSV's stray quote hides the closing
+    return Fence(opening, closing or last, mark)  # a TSV's stray quote hides the closing

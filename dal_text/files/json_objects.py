@@ -11,6 +11,7 @@ from dal import MAX_TEXTS, UserError, require
 from dal_text.files import source
 from dal_text.files.annotations import PRODIGY_ANSWERS, choices_path, follow, votes
 from dal_text.files.columns import paper_columns, text_columns
+from dal_text.files.fence import Fence, lines_within
 from dal_text.files.header import as_number, naming
 from dal_text.files.source import MAX_BYTES, MAX_CHARACTERS, MAX_COLUMNS, SAMPLE, Row, Source, as_cell
 from dal_text.files.spelling import class_name, quoted
@@ -22,15 +23,19 @@ TOO_DEEP = "is nested too deeply, past the limit of 500 levels: flatten it"  # P
 LINES_OF_LISTS = re.compile(r"[\s\ufeff]*\[[^][{\r\n][^\r\n]*\][ \t]*[\r\n]\s*\[")
 
 
+def starts_as_json(path: Path, encoding: str) -> bool:
+    with source.text_file(path, encoding) as file:
+        return bool(re.match(r"[\s\ufeff]*[\[{]", file.read(MAX_CHARACTERS)))
+
+
 class Objects(Source):
-    def __init__(self, path: Path, wanted: source.Wanted, encoding: str) -> None:
+    def __init__(self, path: Path, wanted: source.Wanted, encoding: str, fence: Fence | None) -> None:
         super().__init__(path, wanted)
         self.encoding = encoding
-        with source.text_file(path, encoding) as file:
-            start = file.read(MAX_CHARACTERS)
-        is_whole = re.match(r"[\s\ufeff]*\[", start) or path.suffix.lower() == ".json"
-        is_streamed = not is_whole or LINES_OF_LISTS.match(start)
-        self.parsed = None if is_streamed else self.unwrapped(self.document())
+        self.fence = fence
+        if fence:
+            self.remarks.append(f"only {fence}")
+        self.parsed = None if self.is_streamed() else self.unwrapped(self.document())
         self.places = self.places_in_lists()
         keys: dict[str, Any] = dict.fromkeys(self.places)
         sample: list[dict[str, Any]] = []
@@ -57,6 +62,15 @@ class Objects(Source):
         self.nested = [name for name in absent if name.partition(".")[0] in keys]
         self.columns = [*keys, *self.nested]
 
+    def is_streamed(self) -> bool:
+        """Whether the file is read a line at a time."""
+        if self.fence:
+            return False
+        with source.text_file(self.path, self.encoding) as file:
+            start = file.read(MAX_CHARACTERS)
+        is_whole = re.match(r"[\s\ufeff]*\[", start) or self.path.suffix.lower() == ".json"
+        return not is_whole or bool(LINES_OF_LISTS.match(start))
+
     def values(self, text: str, line: int, fix: str) -> Iterator[tuple[int, Any]]:
         """Each JSON value in a text that starts on this line, with its own line."""
         start = end = 0
@@ -76,7 +90,10 @@ class Objects(Source):
 
     def document(self) -> list[tuple[int, Any]]:
         require(self.path.stat().st_size <= MAX_BYTES, f"{self.path} exceeds 1 GB: save it as JSON Lines")
-        text = source.whole_text(self.path, self.encoding)
+        if self.fence:
+            text = "".join(lines_within(self.fence, self.path, self.encoding))
+        else:
+            text = source.whole_text(self.path, self.encoding)
         return list(itertools.islice(self.values(text, 1, "mend it"), MAX_TEXTS + 1))
 
     def unwrapped(self, values: list[tuple[int, Any]]) -> list[tuple[int, Any]]:

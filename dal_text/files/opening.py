@@ -8,8 +8,8 @@ from dal import require
 from dal_text.files.class_folders import ClassFolders
 from dal_text.files.delimited import Delimited
 from dal_text.files.fasttext import FastText, is_fasttext
-from dal_text.files.fence import MARKDOWN
-from dal_text.files.json_objects import Objects
+from dal_text.files.fence import JSON_MARKS, MARKDOWN, find_fence
+from dal_text.files.json_objects import Objects, starts_as_json
 from dal_text.files.parquet import Parquet
 from dal_text.files.source import Column, Source, Wanted
 
@@ -30,12 +30,16 @@ def open_source(path: Path, wanted: Wanted, encoding: str, worksheet: str) -> So
     if ending in (".parquet", ".pq"):
         return Parquet(path, wanted)
     if ending in JSON:
-        return Objects(path, wanted, encoding)
+        fence = None if starts_as_json(path, encoding) else find_fence(path, encoding)
+        return Objects(path, wanted, encoding, fence)
     if ending in FASTTEXT and is_fasttext(path, wanted, encoding):
         return FastText(path, wanted, encoding)
     known = ".csv, .tsv, .txt, .json, .jsonl, .parquet, .xlsx or .ris"
     require(ending in TEXT, f"{path} is not a {known} file: save it as one of those")
-    return Delimited(path, wanted, encoding)
+    fence = find_fence(path, encoding)
+    if fence and fence.mark in JSON_MARKS:
+        return Objects(path, wanted, encoding, fence)
+    return Delimited(path, wanted, encoding, fence)
 
 
 def as_paths(given: str | Path | Sequence[str | Path]) -> list[Path]:

@@ -257,6 +257,20 @@ def test_an_answer_to_a_whole_line_of_fasttexts_stays_with_its_text():
     assert list(log().answers) == ["__label__x one"]
 
 
+@pytest.mark.parametrize("name, before", [
+    ("a.md", 'It is 5" long:\n\n```json'), ("a.txt", "Here:\n```JSON"), ("a.json", "Here:\n```json"),
+    ("a.json", "```"), ("a.jsonl", "~~~jsonl"),
+])  # fmt: skip
+def test_json_in_a_fence_is_read_as_it_is_without(name, before):
+    truth = {'a 5" nail ```': "Tool", "bread": "food"}
+    records = [dict(text=text, label=label) for text, label in truth.items()]
+    for content in (json.dumps(records, indent=1), "\n".join(map(json.dumps, records))):
+        assert labels(name, f"{before}\n{content}\n```\nMore?\n") == truth
+    broken = f"{before}\n{{]\n```\n"
+    assert f"line {len(before.splitlines()) + 1} is not valid JSON" in cause(name, broken)
+    assert "second fence" in cause(name, f"{before}\n{json.dumps(records[1:])}\n```\n" * 2)
+
+
 def test_a_fence_within_a_text_is_text_and_a_doubtful_one_is_refused():
     table = 'text,label\n"run\n```csv\na,b\n```\nfails",bug\n'
     for content in (table, f"```csv\n{table}```\n"):
