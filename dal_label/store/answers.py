@@ -75,6 +75,7 @@ class Log:
         self.used_shortcuts: set[str] = set()  # also those of classes that were merged into others
         self.renames: list[tuple[list[str], str]] = []  # the old names and the new one, in order
         self.renamed: dict[str, str] = {}  # what all of them together make of each old name
+        self.renamed_by_hand: set[str] = set()  # the old names, but for those that only followed a spelling
         self.from_sheets: dict[tuple[str, str], str] = {}  # what each sheet last said of each text
         self.sheets: dict[str, Event] = {}
         self.written: list[WrittenSheet] = []
@@ -192,6 +193,7 @@ class Log:
             self.hints.add(event["hint"])
         if "rename" in event:
             self._rename(event["rename"], event["to"])
+            self.renamed_by_hand.update([] if event.get("respelt") else event["rename"])
         self.shortcuts |= event.get("keys", {})
         self.used_shortcuts.update(event.get("keys", {}).values())
         if "forget" in event:

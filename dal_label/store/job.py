@@ -175,7 +175,7 @@ class Job:
     def declare(self, names: Iterable[str]) -> None:
         """Add classes. The file's spelling, or else theirs, holds for any that `rename` has not touched."""
         declared = Spellings(names)
-        renamed = class_names(self.log.renamed)
+        renamed = class_names(self.log.renamed_by_hand)
         self._respell(Spellings(n for n in [*self._written, *declared] if class_name(n) not in renamed))
         known = self.classes()
         current = dict.fromkeys(self.current_name(name, known) for name in declared)
@@ -192,7 +192,7 @@ class Job:
         """Rename each class that the log has in another spelling, so that it never has two."""
         for name in dict.fromkeys([*self.log.listed, *self.log.typed, self.log.settings.get("find", "")]):
             if spellings.of(name) != name:
-                self.rename([name], spellings.of(name))
+                self.rename([name], spellings.of(name), respelt=True)
 
     def admit(self, names: Iterable[str], where: str) -> None:
         """Refuse names that would pass the limit on classes."""
@@ -227,11 +227,13 @@ class Job:
         """The folder's class for a label in any of the person's files."""
         return Spellings(self.classes()).of(self.after_renames(label))
 
-    def rename(self, old: list[str], new: str) -> None:
+    def rename(self, old: list[str], new: str, respelt: bool = False) -> None:
+        """`respelt` says that the person asked for no rename, and has only spelt the class anew."""
         others = [name for name in [*self.log.listed, *self.log.typed] if name not in (*old, new)]
         old = old + [name for name in dict.fromkeys(others) if class_name(name) == class_name(new)]
         shortcut = self.log.shortcuts.get(new if new in self.classes() else old[0])
-        self.log.add({"rename": old, "to": new, "keys": {new: shortcut} if shortcut else {}})
+        event = {"rename": old, "to": new, "keys": {new: shortcut} if shortcut else {}}
+        self.log.add(event | {"respelt": True} if respelt else event)
         self.wanted = new if self.wanted in old else self.wanted
         self._tally_all()
 

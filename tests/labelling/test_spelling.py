@@ -82,6 +82,20 @@ def test_a_correction_of_the_file_holds_when_the_file_changes_its_case():
         assert undo(session).label == "BILLING"
 
 
+def test_a_class_follows_each_new_spelling_of_the_file_until_it_is_renamed():
+    def classes_after(spelling):
+        write_tickets({text: name.replace("Billing", spelling) for text, name in TRUTH.items()}, labelled=10)
+        with opened() as session:
+            session.answers.give(text_id(TEXTS[20]), "billing")
+            return session.status().labels
+
+    for spelling in ("Billing", "BILLING", "billing", "Billing", "BILLING"):
+        assert classes_after(spelling) == {spelling: 6, "PII": 5}
+    with opened() as session:
+        session.answers.rename(["billing"], "BillinG")
+    assert classes_after("Billing") == {"BillinG": 6, "PII": 5}
+
+
 def test_a_folder_in_lower_case_keeps_its_answers_and_takes_the_files_spelling(capsys):
     shutil.copytree(Path(__file__).parent / "stored/0.4.0", ".", dirs_exist_ok=True)
     truth = json.loads(Path("truth.json").read_text())
