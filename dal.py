@@ -780,9 +780,11 @@ def with_transpose(matrix: Tensor) -> tuple[Tensor, Tensor]:
 
 def word_counts(texts: Texts, words: int) -> Tensor:
     """How often each of the first `words` words occurs in each text: sparse [N, V]."""
-    ids = packed(texts).words[:-1]
-    cells = for_each_word(torch.arange(len(texts)) * words, texts) + ids
-    cells, counts = map(torch.from_numpy, np.unique(cells.numpy()[ids.numpy() < words], return_counts=True))
+    sorted_ids = packed(texts).words[:-1].int().numpy()
+    for text in np.split(sorted_ids, texts.lengths_N.cumsum(0).tolist()):  # far faster than one long sort
+        text.sort()
+    cells = for_each_word(torch.arange(len(texts)) * words, texts).numpy() + sorted_ids
+    cells, counts = torch.from_numpy(cells[sorted_ids < words]).unique_consecutive(return_counts=True)
     return sparse(cells // words, cells % words, counts.float(), len(texts), words)
 
 
