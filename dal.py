@@ -926,19 +926,59 @@ def logistic_regression(features_NK: Tensor, labels_N: Tensor, classes: int) -> 
     return weight_KC
 
 
+CUE_ODDS = 300  # against a term's going with the class, before any label is seen
+CUE_SIZE = 3  # of a perfect cue's feature, beside a whole TF-IDF vector of length 1
+
+
+def binary_entropy(probs: Tensor) -> Tensor:
+    return shannon(torch.stack([probs, 1 - probs], -1))
+
+
+def cues(tfidf_NU: Tensor, lesson: Lesson) -> Tensor:
+    """How far each term is a cue, from 0 to 1. One that decides the class, as a name may, gets 1."""
+    once = list({row: at for at, row in enumerate(lesson.rows)}.values())  # a repeated text proves no more
+    _, labels_N, sizes_C = lesson.labels_N[once].unique(return_inverse=True, return_counts=True)
+    rows, terms = tfidf_NU.index_select(0, torch.tensor(once)).coalesce().indices()
+    texts_UC = torch.zeros(tfidf_NU.shape[1], len(sizes_C))
+    texts_UC.index_put_((terms, labels_N[rows]), torch.ones(()), accumulate=True)
+    texts_U = texts_UC.sum(1)
+    shares_C = sizes_C / len(once)
+    # How surely it goes with the class: the Bayes factor for its texts' having class shares of their own,
+    # drawn from a Dirichlet distribution whose parameters are half the usual shares.
+    own_U = ((texts_UC + shares_C / 2).lgamma() - (shares_C / 2).lgamma()).sum(1)
+    own_U -= (texts_U + 0.5).lgamma() - math.lgamma(0.5)
+    surely_U = (own_U - texts_UC @ shares_C.log() - math.log(CUE_ODDS)).sigmoid()
+    # How fully: the share of the entropy of its presence that knowing the class removes.
+    left_U = binary_entropy(texts_UC / sizes_C) @ shares_C
+    fully_U = 1 - (left_U + 1e-6) / (binary_entropy(texts_U / len(once)) + 1e-6)
+    return surely_U * fully_U.clamp(min=0)
+
+
+def cue_gains(tfidf_NU: Tensor, lesson: Lesson) -> Tensor:
+    """A factor for each term's feature, which lets a cue outweigh all the other terms of its text."""
+    terms, size = tfidf_NU.indices()[1], tfidf_NU.shape[1]
+    typical_U = terms.bincount(tfidf_NU.values(), size) / terms.bincount(minlength=size)
+    wanted_U = CUE_SIZE * len(lesson.classes) ** -0.25 * cues(tfidf_NU, lesson)  # in step with the L2 penalty
+    return (1 + (wanted_U / typical_U).where(typical_U > 0, 0).square()).sqrt()
+
+
 def fit_linear(lesson: Lesson, terms: Terms, tables: list[Tensor]) -> Linear:
     """Logistic regression on a text's TF-IDF vector, and on the sums of its terms' vectors under those
     weights. All are linear in the TF-IDF vector, so they fold into one weight for each term and class."""
     tfidf_NF = terms.tfidf(lesson.texts)
     used_U = tfidf_NF.indices()[1].unique()
+    tfidf_NU = tfidf_NF.index_select(1, used_U).coalesce()
+    gain_U = cue_gains(tfidf_NU, lesson)
     firsts = [len(terms.idf_F) - len(table_FD) for table_FD in tables]  # a table may leave out the pairs
     sums = [csr(tfidf_NF.narrow_copy(1, at, len(t))) @ t for at, t in zip(firsts, tables, strict=True)]
     centred = [sum_ND - sum_ND.mean(0) for sum_ND in sums]
-    parts = [tfidf_NF.index_select(1, used_U), torch.ones(len(tfidf_NF), 1), *centred]
+    parts = [tfidf_NU * gain_U, torch.ones(len(tfidf_NF), 1), *centred]
     features_NK = torch.cat([part.to_sparse() for part in parts], 1).coalesce()
     weight_KC = logistic_regression(features_NK, lesson.labels_N, len(lesson.classes))
     term_UC, bias_1C, *by_table = weight_KC.split([part.shape[1] for part in parts])
-    weight_FC = torch.zeros(len(terms.idf_F), len(lesson.classes)).index_add(0, used_U, term_UC)
+    weight_FC = torch.zeros(len(terms.idf_F), len(lesson.classes)).index_add(
+        0, used_U, gain_U[:, None] * term_UC
+    )
     for table_FD, sum_ND, vector_DC in zip(tables, sums, by_table, strict=True):
         weight_FC[-len(table_FD) :] += table_FD @ vector_DC
         bias_1C -= sum_ND.mean(0) @ vector_DC

@@ -503,6 +503,20 @@ def test_logistic_regression_reaches_the_minimum_of_its_loss():
     assert weight.grad.abs().max() < 0.01
 
 
+def test_a_cue_is_a_word_that_surely_and_fully_goes_with_the_class():
+    """Word 0 is in every text, 1 and 2 give the class, 3 is in one text, and 4 in a fifth of one class."""
+    rows = list(range(100))
+    words = [[0, 1 + row % 2, 3 if row == 0 else 0, 4 if row % 10 == 1 else 0] for row in rows]
+    texts = dal.Texts.of(torch.tensor(words).flatten(), torch.full((100,), 4))
+
+    def cues(rows):
+        lesson = dal.Lesson(0, rows, texts[rows], torch.tensor(rows) % 2, ["a", "b", "unmet"], None)
+        return dal.cues(dal.tfidf(lesson.texts, torch.ones(5)), lesson)
+
+    assert cues(rows).tolist() == pytest.approx([0, 1, 1, 0, 0.1117], abs=0.001)
+    assert torch.equal(cues(rows + [0] * 30), cues(rows))
+
+
 def test_self_training_gives_a_class_to_words_that_no_labelled_text_has():
     task, idf = task_of(["good", "bad"] + ["good fine", "bad poor"] * 4 + ["fine", "poor"])
     pool = dal.Pool(task, idf)

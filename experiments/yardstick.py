@@ -38,7 +38,9 @@ REVIEWS = "adhd antipsychotics bannach_brown calcium_blockers kitchenham".split(
 def with_keyword(texts: list[str], classes: int) -> dal.Examples:
     """Each text with one of some invented names at a random place. The name is its class."""
     rng = random.Random(0)
-    names = ["".join(rng.choice("bdgklmprtvz") + rng.choice("aeiou") for _ in range(3)) for _ in range(classes)]
+    names = [
+        "".join(rng.choice("bdgklmprtvz") + rng.choice("aeiou") for _ in range(3)) for _ in range(classes)
+    ]
     examples = []
     for words in map(str.split, texts):
         name = rng.choice(names)

@@ -7,6 +7,7 @@ LSTM's mean confidence to that estimate, and so changes no predicted class.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -39,6 +40,24 @@ def logits_of(probs: Tensor) -> Tensor:
     return probs.clamp(min=1e-35).log()
 
 
+class Cued(NamedTuple):
+    """A regression on points whose words are weighted as the teacher weights its cues."""
+
+    regression: Ridge
+    gain_V: Tensor
+
+    def scores(self, points: Points) -> Tensor:
+        return self.regression.scores(with_gains(points, self.gain_V))
+
+
+def with_gains(points: Points, gain_V: Tensor) -> Points:
+    """The points with each word's feature times its gain, and back at a length of 1 if that is passed."""
+    sparse_NV = points.sparse_NV @ scipy.sparse.diags(gain_V.numpy())
+    squares_N = sparse_NV.power(2).sum(1).A1 + points.dense_ND.square().sum(1).numpy()
+    shrink_N = squares_N.clip(min=1) ** -0.5
+    return Points(scipy.sparse.diags(shrink_N) @ sparse_NV, points.dense_ND * shrink_N[:, None])
+
+
 class StandIn:
     """Ridge regression on what the LSTM and its teacher see: a text's words and their vectors."""
 
@@ -54,12 +73,26 @@ class StandIn:
         sparse_NV = scipy.sparse.csr_matrix(cells, tuple(tfidf_NV.shape))
         return Points(math.sqrt(1 - VECTOR_SHARE) * sparse_NV, math.sqrt(VECTOR_SHARE) * summed_ND)
 
-    def fit(self, lesson: dal.Lesson) -> tuple[Ridge, Tensor]:
-        return ridge.fit(self.points(lesson.texts), lesson.labels_N, len(lesson.classes), 1, 0.2)
+    def fit(self, lesson: dal.Lesson) -> tuple[Cued, Tensor]:
+        gain_V = dal.cue_gains(dal.tfidf(lesson.texts, self.idf_V), lesson)
+        points = with_gains(self.points(lesson.texts), gain_V)
+        regression, held_out_MC = ridge.fit(points, lesson.labels_N, len(lesson.classes), 1, 0.2)
+        return Cued(regression, gain_V), held_out_MC
 
     def unlabelled(self, lesson: dal.Lesson) -> list[int]:
         taught = set(lesson.rows)
         return [row for row in self.task.pool[: PROBE + len(taught)] if row not in taught][:PROBE]
+
+    def unmet_share(self, lesson: dal.Lesson) -> float:
+        """The share of texts whose class has no label yet, and so cannot be predicted rightly.
+
+        Good and Turing's estimate of it is the share of the labels that are their class's only one. Two
+        more labels are counted, so that a few never give a share of 1.
+        """
+        if self.task.classes and len(lesson.labels_N.unique()) == len(self.task.classes):
+            return 0  # a simulation knows its classes, and has met them all
+        labels = dict(zip(lesson.rows, lesson.labels_N.tolist(), strict=True))
+        return list(Counter(labels.values()).values()).count(1) / (len(labels) + 2)
 
     def probe(self, lesson: dal.Lesson) -> dal.Texts:
         """Unlabelled texts, or any if few are left."""
@@ -123,6 +156,7 @@ def calibrated(learner: dal.Learner, stand_in: StandIn, trust: Trust, lesson: da
     accuracy = min(accuracy, endorsed + trust.dissent)  # a poor model must not get the stand-in's confidence
     least, most = (accuracy + min(lead, 10 * lead * (1 - accuracy)) for lead in trust.lead)  # at most 1
     wanted = min(max(confidence(logits_NC), least), most)
+    wanted *= 1 - stand_in.unmet_share(lesson)
     return Calibrated(model, factor_for(logits_NC, wanted))
 
 

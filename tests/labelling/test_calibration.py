@@ -49,7 +49,7 @@ def test_a_model_keeps_its_confidence_only_within_its_lead_on_the_stand_in(monke
 
     regression = Mock(scores=lambda points: probs(0.7).log())
     stand_in = Mock(fit=lambda lesson: (regression, None), probe=lambda lesson: range(50))
-    stand_in.unlabelled = stand_in.probe
+    stand_in.unlabelled, stand_in.unmet_share = stand_in.probe, lambda lesson: 0
     monkeypatch.setattr(calibration.ridge, "factors", lambda *arguments: [1.0])
     model = Mock(predict=lambda texts: probs(given))
     lesson = dal.Lesson(0, [0, 1], None, torch.tensor([0, 1]), ["a", "b"], None)
@@ -63,6 +63,26 @@ def test_a_model_that_guesses_is_not_made_confident():
 
     classifier = trained(dict(enumerate(TRUTH[:200])), learner=lambda texts, labels: guess)
     assert error(classifier.predict(TEXTS[200:])) < 0.15
+
+
+def test_a_model_is_unsure_while_most_classes_have_no_label():
+    truth = [min(word for word in text.split() if "topic" in word).split("word")[0] for text in TEXTS]
+    rare = [row for row, topic in enumerate(truth) if int(topic.removeprefix("topic")) >= 10]
+    classifier = trained({row: truth[row] for row in rare[:15]}, **ABLE)
+    confidence, classes = classifier.predict([TEXTS[row] for row in rare[15:]]).max(1)
+    right = [classifier.classes[c] == truth[row] for c, row in zip(classes, rare[15:], strict=True)]
+    assert sum(right) / len(right) < 0.5
+    assert 0.1 < confidence.mean() < sum(right) / len(right) + 0.1
+
+
+def test_a_word_that_decides_the_class_outweighs_the_topics():
+    names = [("kora", "zumi")[bit] for bit in torch.randint(2, (len(TEXTS),))]
+    texts = [f"{text} {name} {other}" for text, name, other in zip(TEXTS, names, TEXTS[::-1], strict=True)]
+    settings = TINY | ABLE | dict(vectors="none")
+    classifier = next(dal.learn(texts, lambda rows: {}, dict(enumerate(names[:40])), **settings))
+    confidence, classes = classifier.predict(texts[40:]).max(1)
+    right = [classifier.classes[c] == name for c, name in zip(classes, names[40:], strict=True)]
+    assert sum(right) / len(right) > 0.85 and confidence.mean() > 0.8
 
 
 def test_a_calibrated_run_resumes_to_the_same_rows():
