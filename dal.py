@@ -2096,6 +2096,7 @@ void lstm_gradient(const Pass *p) {
     }
     for (size first = 0; first < p->texts; first += TEXTS)
         back_block(p, first, least(TEXTS, p->texts - first));
+    memset(p->d_lstm, 0, 4 * p->all_units * (p->table_width + p->all_units) * sizeof(float));
     for (size chunk = 0; chunk < 4 * p->H; chunk += GATES) sum_over_words(p, chunk);
 }
 #endif
@@ -2222,7 +2223,7 @@ class CompiledTraining(torch.autograd.Function):
     def forward(ctx: Any, nets: Nets, texts: Texts, reads_TNRH: Tensor, *weights: Tensor) -> Tensor:
         ctx.table_VD, lstm_TGHK, bias_TGH = weights
         shares = checked_shares(nets, texts, 2)
-        ctx.d_lstm_STGHK = lstm_TGHK.new_zeros(len(shares), *lstm_TGHK.shape)
+        ctx.d_lstm_STGHK = lstm_TGHK.new_empty(len(shares), *lstm_TGHK.shape)
         ctx.d_bias_STGH = bias_TGH.new_zeros(len(shares), *bias_TGH.shape)
         ctx.places, ctx.structs = [], []
         for t, (at, (rows, share)) in itertools.product(range(len(lstm_TGHK)), enumerate(shares)):

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import scipy.sparse
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -55,7 +56,8 @@ def with_gains(points: Points, gain_V: Tensor) -> Points:
     sparse_NV = points.sparse_NV @ scipy.sparse.diags(gain_V.numpy())
     squares_N = sparse_NV.power(2).sum(1).A1 + points.dense_ND.square().sum(1).numpy()
     shrink_N = squares_N.clip(min=1) ** -0.5
-    return Points(scipy.sparse.diags(shrink_N) @ sparse_NV, points.dense_ND * shrink_N[:, None])
+    dense_ND = points.dense_ND * torch.from_numpy(shrink_N)[:, None]
+    return Points(scipy.sparse.diags(shrink_N) @ sparse_NV, dense_ND)
 
 
 class StandIn:
