@@ -298,7 +298,7 @@ def draw(network: Network, count: int, s: Thesis, dropout: bool = True) -> Nets:
 
     def mask(size: int, rate: float, device: torch.device | None = None) -> Tensor:
         keep = 1 - rate if dropout else 1.0
-        return (torch.rand(count, size, device=device) < keep) / keep
+        return (torch.rand(count, size, device=device) < keep).float() / keep
 
     words, width = network.table_VD.shape
     word_TV = mask(words, s.drop_word, network.table_VD.device)
@@ -1668,8 +1668,8 @@ def missing_for_kernel() -> str | None:
 #             write the new state into inputs[1 - step % 2]
 #
 # With BITS under 32 both products are in integers, of which a processor multiplies more at a time. Each of a
-# text's numbers is computed in one order, whatever the other texts and the threads. In a training
-# the pass leaves its gates on a tape, and `lstm_gradient` goes back through them.
+# text's numbers is computed in one order, whatever the other texts and the threads. In a training the pass
+# leaves its gates on a tape, and `lstm_gradient` goes back through them.
 C_BLOCKS = dict(TEXTS=48, UNITS=16, SPAN=16)
 C_KERNEL = r"""
 #include <math.h>
@@ -1714,6 +1714,7 @@ enum { PACK = 32 / BITS };  // numbers in a lane
 enum { GATES = 4 * UNITS };  // columns of a chunk: its units' i, then their f, g and o
 enum { TILE = 6 };  // rows that share each load of the weights
 enum { WORDS = 128 };  // of the tape, that the cache holds at a time
+_Static_assert(TEXTS % TILE == 0, "a block is made of whole tiles");
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef number numbers __attribute__((vector_size(sizeof(number) * LANES), aligned(1)));
@@ -1743,7 +1744,7 @@ typedef struct {  // `c_arguments` has these in the same order, with their shape
     float *tape_gates, *tape_cells, *tape_states, *tape_inputs, *backwards;  // null unless it trains
     float *d_gates, *d_states, *d_reads, *d_lstm, *d_bias, *d_vectors;  // gradients
     size texts, vocabulary, table_width, all_units, pooled, capacity;
-    size width, dims;  // the units and the vectors' elements that stay
+    size units, dims;  // the units and the vectors' elements that stay
     size H, D, K;  // those two in whole chunks, and their sum
     size filled;  // rows of `products` in use, up to `capacity`
 } Pass;
@@ -1815,7 +1816,7 @@ INLINE void gates_dot(float z[][GATES], const number *inputs, size stride, size 
 // The row of `lstm` behind a column of the chunks, or -1 if the column only fills up its chunk.
 INLINE size row_of(const Pass *p, size column) {
     size unit = column / GATES * UNITS + column % UNITS;
-    return unit < p->width ? column % GATES / UNITS * p->all_units + p->kept[unit] - p->table_width : -1;
+    return unit < p->units ? column % GATES / UNITS * p->all_units + p->kept[unit] - p->table_width : -1;
 }
 
 // Fill `vector` up to whole chunks with zeros. Give its largest magnitude, or NaN if one is not finite.
@@ -1853,10 +1854,10 @@ static void pack(const Pass *p, const float *row, size first, size count, Packed
 static void reduce(Pass *p) {
     for (size u = 0; u < p->all_units; u++)
         if (p->state_masks[u] || p->output_masks[u]) {
-            p->kept[p->width] = p->table_width + u;
-            p->masks[p->width++] = p->state_masks[u];
+            p->kept[p->units] = p->table_width + u;
+            p->masks[p->units++] = p->state_masks[u];
         }
-    size H = p->H = whole_chunks(p->width);
+    size H = p->H = whole_chunks(p->units);
     for (size d = 0; d < p->table_width; d++)
         if (p->vector_masks[d]) {
             p->kept[H + p->dims] = d;
@@ -1870,7 +1871,7 @@ static void reduce(Pass *p) {
         size row = row_of(p, column);
         if (row < 0) continue;
         const float *weights = p->lstm + row * (p->table_width + p->all_units);
-        pack(p, weights, 0, p->width, p->from_h, column);
+        pack(p, weights, 0, p->units, p->from_h, column);
         pack(p, weights, H, p->dims, p->from_x, column);
         p->biases[column] = p->bias[row];
     }
@@ -1926,21 +1927,21 @@ static void look_up(Pass *p, size first, size running, size step, int32_t rows[S
     for (size at = 0; at < count; at += TEXTS) add_products(p, missing + at, least(TEXTS, count - at));
 }
 
-// One step of one chunk (eq. 3.47 to 3.52), for a tile of `count` texts from the block's `lane` on.
-static void step_on(const Pass *p, size first, size step, size unit, int32_t *rows, size lane, int count) {
+// One step of one chunk (eq. 3.47 to 3.52), for a tile of texts. A `seat` is a text's place in its block.
+static void step_on(const Pass *p, size first, size step, size unit, int32_t *rows, size seat, int count) {
     size H = p->H, pooled = p->pooled;
     number *now = p->inputs + step % 2 * TEXTS * H, *then = p->inputs + (1 - step % 2) * TEXTS * H;
     float *cells = p->cells, *reads = p->block_reads;
     float z[TILE][GATES], *products[TILE];
     for (int n = 0; n < count; n++) {
-        products[n] = p->products + rows[lane + n] * 4 * H + 4 * unit;
+        products[n] = p->products + rows[seat + n] * 4 * H + 4 * unit;
         for (int gate = 0; gate < GATES; gate += UNITS) __builtin_prefetch(products[n] + gate);
     }
     if (count == TILE)
-        gates_dot(z, now + lane * H, H, p->width, p->from_h, 4 * unit, TILE);
+        gates_dot(z, now + seat * H, H, p->units, p->from_h, 4 * unit, TILE);
     else
         for (int n = 0; n < count; n++)
-            gates_dot(z + n, now + (lane + n) * H, H, p->width, p->from_h, 4 * unit, 1);
+            gates_dot(z + n, now + (seat + n) * H, H, p->units, p->from_h, 4 * unit, 1);
     for (int n = 0; n < count; n++)  // in two loops, so that the processor overlaps the tile's texts
         for (int at = 0; at < GATES; at += LANES) {
             floats sum = AT(z[n] + at) + AT(products[n] + at);
@@ -1948,7 +1949,7 @@ static void step_on(const Pass *p, size first, size step, size unit, int32_t *ro
         }
     for (int n = 0; n < count; n++)
         for (int u = 0; u < UNITS; u += LANES) {
-            size at = (lane + n) * H + unit + u;
+            size at = (seat + n) * H + unit + u;
             floats i = AT(z[n] + u), f = AT(z[n] + UNITS + u), g = AT(z[n] + 2 * UNITS + u);
             floats c = AT(cells + at) = f * AT(cells + at) + i * g;
             floats h = AT(z[n] + 3 * UNITS + u) * tanh_of(c);
@@ -1958,7 +1959,7 @@ static void step_on(const Pass *p, size first, size step, size unit, int32_t *ro
             AT(reads + at) = h;
         }
     for (int n = 0; BITS == 32 && p->tape_gates && n < count; n++) {
-        size word = p->starts[first + lane + n] + step, at = (lane + n) * H + unit;
+        size word = p->starts[first + seat + n] + step, at = (seat + n) * H + unit;
         memcpy(p->tape_gates + word * 4 * H + 4 * unit, z[n], sizeof z[n]);
         memcpy(p->tape_cells + word * H + unit, cells + at, UNITS * sizeof(float));
         memcpy(p->tape_states + word * H + unit, then + at, UNITS * sizeof(float));
@@ -1981,11 +1982,11 @@ static void run_block(Pass *p, size first, size count) {
         while (lengths[running - 1] <= step) running--;
         if (step % SPAN == 0) look_up(p, first, running, step, rows);
         for (size unit = 0; unit < H; unit += UNITS)
-            for (size lane = 0; lane < running; lane += TILE)
-                step_on(p, first, step, unit, rows[step % SPAN], lane, least(TILE, running - lane));
+            for (size seat = 0; seat < running; seat += TILE)
+                step_on(p, first, step, unit, rows[step % SPAN], seat, least(TILE, running - seat));
     }
     for (size n = 0; n < count && lengths[n]; n++)
-        for (size u = 0; u < p->width; u++) {
+        for (size u = 0; u < p->units; u++) {
             float *read = p->reads + place_of(p, first + n, u);
             read[0] = p->block_reads[n * H + u];
             if (p->pooled) read[p->all_units] = p->block_reads[(TEXTS + n) * H + u] / lengths[n];
@@ -2001,13 +2002,14 @@ void lstm_kernel(Pass *p) {
 }
 
 #if BITS == 32
-// The chain rule through one text's step. The gates on the tape become their own gradients.
-static void step_back(const Pass *p, size text, size lane, size step) {
+// The chain rule through one text's step. The gates on the tape become their own gradients, and the block's
+// scratch memory has new uses. Of the steps that tie for a maximum, the last takes its gradient.
+static void step_back(const Pass *p, size text, size seat, size step) {
     size H = p->H, word = p->starts[text] + step, length = p->lengths[text];
-    float *d_h = p->d_states + lane * p->K, *d_c = p->cells + lane * H;
-    float *d_top = p->block_reads + lane * H, *d_mean = d_top + TEXTS * H;
-    float *gates = p->tape_gates + word * 4 * H, *top = p->inputs + lane * H;
-    for (size u = 0; step == length - 1 && u < p->width; u++) {  // the gradient of the read-out comes in here
+    float *d_h = p->d_states + seat * p->K, *d_c = p->cells + seat * H;
+    float *d_top = p->block_reads + seat * H, *d_mean = d_top + TEXTS * H;
+    float *gates = p->tape_gates + word * 4 * H, *top = p->inputs + seat * H;
+    for (size u = 0; step == length - 1 && u < p->units; u++) {  // the gradient of the read-out comes in here
         size place = place_of(p, text, u);
         (p->pooled ? d_top : d_h)[u] = p->d_reads[place];
         d_mean[u] = p->pooled ? p->d_reads[place + p->all_units] / length : 0;
@@ -2031,7 +2033,7 @@ static void step_back(const Pass *p, size text, size lane, size step) {
         AT(z + 3 * UNITS) = dh * squashed * o * (1 - o);
         AT(d_c + u) = dc * f;
     }
-    memcpy(p->d_gates + lane * 4 * H, gates, 4 * H * sizeof(float));
+    memcpy(p->d_gates + seat * 4 * H, gates, 4 * H * sizeof(float));
     load_vector(p, p->words[word], p->tape_inputs + word * p->K + H);
 }
 
@@ -2043,18 +2045,18 @@ static void back_block(const Pass *p, size first, size count) {
     memset(p->block_reads, 0, 2 * TEXTS * H * sizeof(float));
     for (size step = p->lengths[first] - 1; step >= 0; step--) {
         while (running < count && p->lengths[first + running] > step) running++;
-        for (size lane = 0; lane < running; lane++) step_back(p, first + lane, lane, step);
+        for (size seat = 0; seat < running; seat++) step_back(p, first + seat, seat, step);
         for (size k = 0; k < (p->d_vectors ? K : H); k += UNITS)  // d[h | x] = d_gates @ lstm
-            for (size lane = 0; lane < running; lane += TILE) {
-                const float *d_gates = p->d_gates + lane * 4 * H, *lstm = p->backwards + k * 4 * H;
+            for (size seat = 0; seat < running; seat += TILE) {
+                const float *d_gates = p->d_gates + seat * 4 * H, *lstm = p->backwards + k * 4 * H;
                 dot(z, d_gates, 4 * H, 1, lstm, UNITS, 4 * H, TILE, UNITS);
-                for (size n = 0; n < least(TILE, running - lane); n++)
-                    memcpy(p->d_states + (lane + n) * K + k, z[n], UNITS * sizeof(float));
+                for (size n = 0; n < least(TILE, running - seat); n++)
+                    memcpy(p->d_states + (seat + n) * K + k, z[n], UNITS * sizeof(float));
             }
-        for (size lane = 0; p->d_vectors && lane < running; lane++) {
-            size word = p->starts[first + lane] + step;
+        for (size seat = 0; p->d_vectors && seat < running; seat++) {
+            size word = p->starts[first + seat] + step;
             float keep = p->word_masks[p->words[word]], *d_vector = p->d_vectors + word * p->table_width;
-            for (size k = H; k < H + p->dims; k++) d_vector[p->kept[k]] = keep * p->d_states[lane * K + k];
+            for (size k = H; k < H + p->dims; k++) d_vector[p->kept[k]] = keep * p->d_states[seat * K + k];
         }
     }
 }
@@ -2062,7 +2064,8 @@ static void back_block(const Pass *p, size first, size count) {
 // d_lstm = [h | x].T @ d_gates, for the chunk that starts at a column.
 static void sum_over_words(const Pass *p, size chunk) {
     size words = p->starts[p->texts - 1] + p->lengths[p->texts - 1], inputs = p->H + p->dims;
-    float z[TILE][GATES], (*sums)[GATES] = (float (*)[GATES])p->backwards, one = 1;
+    float z[TILE][GATES], one = 1;
+    float (*sums)[GATES] = (float (*)[GATES])p->backwards;  // the weights there are no longer needed
     memset(sums, 0, (inputs + TILE) * sizeof *sums);
     for (size word = 0; word < words; word += WORDS) {
         size depth = least(WORDS, words - word);
@@ -2079,7 +2082,7 @@ static void sum_over_words(const Pass *p, size chunk) {
         size row = row_of(p, chunk + at);
         if (row < 0) continue;
         float *d_row = p->d_lstm + row * (p->table_width + p->all_units);
-        for (size k = 0; k < p->width; k++) d_row[p->kept[k]] = sums[k][at] * p->masks[k];
+        for (size k = 0; k < p->units; k++) d_row[p->kept[k]] = sums[k][at] * p->masks[k];
         for (size k = p->H; k < inputs; k++) d_row[p->kept[k]] = sums[k][at] * p->masks[k];
         p->d_bias[row] = sums[inputs][at];
     }
@@ -2138,17 +2141,18 @@ def cache_folder(name: str) -> Path:
 @cache
 def c_library(precision: str) -> ctypes.CDLL:
     """The kernel, built on first use under a name that tells processors and compilers apart."""
-    require(precision in c_precisions(), f"this processor lacks the instructions for {precision}")
     constants = [f"-D{name}={value}" for name, value in (C_BLOCKS | dict(BITS=BITS[precision])).items()]
     folder = cache_folder("kernels")
     private = folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022
-    require(private, f"other users could change the code in {folder}")
-    library = folder / f"lstm-{digest(C_KERNEL, constants, c_target(), os.environ.get('CC'))[:16]}.so"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:  # other processes see it whole or not at all
-            run_compiler(*constants, "-shared", "-fPIC", "-o", Path(scratch, library.name), source=C_KERNEL)
-            Path(scratch, library.name).replace(library)
-    return ctypes.CDLL(str(library))
+    require(private, f"needs a private cache, and other users could change {folder}")
+    name = digest(C_KERNEL, constants, c_target(), os.environ.get("CC"))[:16]
+    for library in folder.glob(f"{name}-*.so"):
+        if library.stem == f"{name}-{digest(library.read_bytes())[:16]}":  # a damaged one would crash dal
+            return ctypes.CDLL(str(library))
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:  # other processes see it whole or not at all
+        built = Path(scratch, "kernel.so")
+        run_compiler(*constants, "-shared", "-fPIC", "-o", built, source=C_KERNEL)
+        return ctypes.CDLL(str(built.replace(folder / f"{name}-{digest(built.read_bytes())[:16]}.so")))
 
 
 @cache
@@ -2160,7 +2164,7 @@ def c_arguments(nets: Nets, t: int, texts: Texts, read_NRH: Tensor, training: bo
     """The kernel's `Pass`: its inputs, scratch memory for the widest network, and its sizes. 0 is null."""
     table_VD, lstm, _ = nets.network
     (V, width), (N, R, units) = table_VD.shape, read_NRH.shape
-    block, chunk, span = C_BLOCKS.values()
+    block, chunk, span = C_BLOCKS["TEXTS"], C_BLOCKS["UNITS"], C_BLOCKS["SPAN"]
     D, H = width + -width % chunk, units + -units % chunk
     words = len(texts.words)
     capacity = 1 + block * span + min(words, PRODUCTS_BYTES // (16 * H))
@@ -2182,7 +2186,7 @@ def c_arguments(nets: Nets, t: int, texts: Texts, read_NRH: Tensor, training: bo
         d_gates=sums(block, 4 * H), d_states=tape(block, H + D), d_reads=tape(N, R, units),
         d_lstm=0, d_bias=0, d_vectors=sums(words, width) if table_VD.requires_grad else 0,
         texts=N, vocabulary=V, table_width=width, all_units=units, pooled=R - 1, capacity=capacity,
-        width=0, dims=0, H=0, D=0, K=0, filled=0,
+        units=0, dims=0, H=0, D=0, K=0, filled=0,
     )  # fmt: skip
 
 
@@ -2264,7 +2268,7 @@ def compiled(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
         return math.isfinite(reads_TNRH[t, rows].sum() + weights[1][t].sum() + weights[2][t].sum())
 
     if not all(parallel_map(is_finite_after_call, list(itertools.product(range(count), shares)))):
-        raise Diverged("the weights are not finite, as when training diverged: lower --lr")
+        raise Diverged("some weights are not finite, as when a training has diverged: train them again")
     return reads_TNRH
 
 
@@ -2364,19 +2368,29 @@ def difference(nets: Nets, texts: Texts, engine: Engine) -> float:
 @torch.enable_grad()
 def c_fault(precision: str) -> str | None:
     """Build the C kernel, try it beside `reference`, and say what is wrong, if anything."""
+    if os.name != "posix":
+        return "is not built on Windows"
     try:
-        precisions = {"float32", c_precisions()[0] if precision == "auto" else precision}
+        precision = c_precisions()[0] if precision == "auto" else precision
+        require(precision in c_precisions(), f"lacks the instructions for {precision} on this processor")
+        precisions = sorted({precision, "float32"})
         with ThreadPoolExecutor() as builders:
             list(builders.map(c_library, precisions))
+    except UserError as error:
+        return str(error)
     except Exception as error:
         missing = isinstance(error, FileNotFoundError) and not shutil.which(error.filename or "")
         return "needs a C compiler, as cc or $CC" if missing else f"cannot be built ({error_line(error)})"
-    for name, pooled in itertools.product(sorted(precisions), (False, True)):
-        with stream("kernel check"):
-            nets = draw(new_network(torch.randn(9, 21), 40, 0, 2), 1, Thesis(units=40, drop_state=0.25))
+    for name, pooled in itertools.product(precisions, (False, True)):
+        with stream("kernel check"), torch.autocast("cpu", enabled=False):
+            network = new_network(torch.randn(9, 21).float(), 40, 0, 2)
+            network = network.each(lambda weight: (weight + 0.01).float())  # no state is then exactly 0
+            nets = draw(network, 1, Thesis(units=40, drop_state=0.25))
+            for weight in nets.network.lstm.tensors():
+                weight.requires_grad_(name == "float32")
             texts = Texts.of(torch.randint(9, (28,)), torch.arange(8).flip(0))
-        nets.network.lstm.weight.requires_grad_(name == "float32")
-        if not (gap := difference(nets, texts, Engine("c", name, pooled))) <= TOLERANCE[name]:
+            gap = difference(nets, texts, Engine("c", name, pooled))
+        if not gap <= TOLERANCE[name]:
             return f"differs from the reference back end by {gap:.1e}"
     return None
 
@@ -2468,10 +2482,14 @@ def check_modules(embedding: nn.Embedding, lstm: nn.LSTM) -> None:
 
 
 def is_padded_at_start(ids_NL: Tensor, lengths_N: Tensor, padding: int) -> bool:
-    """Whether the rows' starts look more like their padding than their ends do."""
+    """Whether one id fills the rows' starts as padding would, and does not fill their ends."""
     beyond_NL = torch.arange(ids_NL.shape[1]) >= lengths_N[:, None]
     starts, ends = (ids_NL[mask_NL].unique().tolist() for mask_NL in (beyond_NL.flip(1), beyond_NL))
-    return len(starts) == 1 and (len(ends) > 1 or starts == [padding] != ends)
+    if len(starts) != 1 or starts == ends:
+        return False
+    if beyond_NL.sum(1).max() > 1:
+        return starts == [padding] or len(ends) > 1
+    return starts == [padding] and padding not in ids_NL[~beyond_NL[:, -1], 0]  # else it begins every text
 
 
 def both_ways(ids: Any, lengths: Any, embedding: nn.Embedding) -> list[Texts]:
@@ -2551,8 +2569,8 @@ def monte_carlo(
 ) -> Tensor:  # fmt: skip
     """Each Monte Carlo pass's last state, [T, N, H * directions], for `ids[N, L]` padded at their end.
 
-    The drop rates are those that the modules were trained with. `readout="pooled"` gives the states' maximum
-    and then their mean. All is masked, as `head` reads it: dropped units are 0, and the others are scaled up.
+    The drop rates are those that the modules were trained with. `readout="pooled"` gives the states' maximum,
+    which is at least 0, and then their mean. All is masked: dropped units are 0, and the others scaled up.
     """
     check_modules(embedding, lstm)
     require(isinstance(passes, int | np.integer) and passes > 0, "passes must be a whole number from 1")
@@ -2821,6 +2839,7 @@ def lstm_on(s: Beyond, table_VD: Tensor) -> Learner:
     return partial(ensemble, learner, s) if s.posterior == "ensemble" else learner
 
 
+@one_core_each()
 def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
     if not s.linear:
         return lstm_on(s, task.table_VD)
@@ -3159,6 +3178,7 @@ def new_task(corpus: Corpus, table_VD: Tensor, s: Experiment) -> Task:
     return Task(corpus.texts(), corpus.splits["pool"], classes, table_VD.to(s.device))
 
 
+@one_core_each()
 def named_study(s: Experiment) -> Study:
     corpus = named_corpus(s)
     table_VD, idf_V, _ = word_vectors(corpus, named_vectors(s), s)
