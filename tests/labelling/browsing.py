@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from using import SMALL
 from waitress import wasyncore
 
 from dal_label.session import Session
 from dal_label.store.settings import Options
 from dal_label.ui.web import server
 from helpers import IN_CI
+from using import SMALL
 
 expect.set_options(timeout=30_000)
 # While `network.late` is set, a reply waits for `network.deliver`. So no test depends on the machine's speed.

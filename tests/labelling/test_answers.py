@@ -4,16 +4,16 @@ import json
 from pathlib import Path
 
 import pytest
-from using import (
-    tickets,
-    typing,
-    write_tickets,
-)
 
 import dal
 from dal_label.store import folder
 from dal_label.store.answers import Log, text_id
 from dal_label.store.job import Job
+from using import (
+    tickets,
+    typing,
+    write_tickets,
+)
 
 OLD = [
     {"format": 1},

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from using import fill, sheet, tickets, undo, write_rows
 
 from dal_label.session import Session
 from dal_label.store.answers import TERMINAL, text_id
 from dal_label.store.settings import Options
+from using import fill, sheet, tickets, undo, write_rows
 
 TEXTS = list(tickets(16))
 FIRST_NAMES = ["ant", "bee", "cat", "dog"]

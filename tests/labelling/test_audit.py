@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from using import SMALL, fill, tickets, write_tickets
 
 from dal_label import report
 from dal_label.session import Session
@@ -11,6 +10,7 @@ from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
 from dal_label.ui import lines
 from dal_label.ui.web import server
+from using import SMALL, fill, tickets, write_tickets
 
 TRUTH = tickets(60)
 

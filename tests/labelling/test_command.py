@@ -7,6 +7,8 @@ import shlex
 from pathlib import Path
 
 import pytest
+
+from dal_label.store import folder
 from using import (
     ABLE,
     LABEL,
@@ -23,8 +25,6 @@ from using import (
     write_rows,
     write_tickets,
 )
-
-from dal_label.store import folder
 
 
 @pytest.mark.parametrize("words, cause", [

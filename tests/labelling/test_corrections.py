@@ -6,6 +6,13 @@ import random
 from pathlib import Path
 
 import pytest
+
+import dal
+from dal_label.session import Session
+from dal_label.store.answers import text_id
+from dal_label.store.settings import Options
+from dal_label.ui import lines
+from dal_text.files.source import Several
 from using import (
     ABLE,
     LABEL,
@@ -19,13 +26,6 @@ from using import (
     write_rows,
     write_tickets,
 )
-
-import dal
-from dal_label.session import Session
-from dal_label.store.answers import text_id
-from dal_label.store.settings import Options
-from dal_label.ui import lines
-from dal_text.files.source import Several
 
 PAPER = "TY  - JOUR\nTI  - {}\nAB  - {}\nDO  - {}\nPY  - 2020\nAU  - Okafor, N.\nER  - \n"
 TITLE = "How bees sleep through a long winter"

@@ -5,7 +5,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from using import ABLE, answer, output, run, tickets, typing, write_rows, write_tickets
 
 from dal_label.counts import class_counts, mistakes
 from dal_label.session import Session
@@ -13,6 +12,7 @@ from dal_label.status import Status
 from dal_label.store.answers import text_id
 from dal_label.training import Settling, Trainer
 from dal_label.ui import lines
+from using import ABLE, answer, output, run, tickets, typing, write_rows, write_tickets
 
 AUDIT = ["audit", "tickets.csv", "--out", "job"]
 REPORT = ["report", "--out", "job"]

@@ -1,9 +1,9 @@
 """The warning about a file that is unlike the labelled one."""
 
 import pytest
-from using import ABLE, PREDICT, output, predictions, tickets, typing, write_tickets
 
 from dal_label import familiarity
+from using import ABLE, PREDICT, output, predictions, tickets, typing, write_tickets
 
 OLD = tickets(200)
 

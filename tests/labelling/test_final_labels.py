@@ -5,6 +5,9 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+
+from dal_label.store.sheets import ids_in
+from dal_text.files.table import Table
 from using import (
     PREDICT,
     SHEET,
@@ -17,9 +20,6 @@ from using import (
     write_rows,
     write_tickets,
 )
-
-from dal_label.store.sheets import ids_in
-from dal_text.files.table import Table
 
 
 def test_the_final_label_is_the_persons_where_there_is_one(capsys):

@@ -12,13 +12,13 @@ import threading
 from pathlib import Path
 
 import pytest
-from using import LABEL, PREDICT, SHEET, SMALL, log, run, tickets, typing, wait, write_rows, write_tickets
 
 import dal
 from dal_label.session import Session
 from dal_label.store.answers import Log
 from dal_label.store.settings import Options
 from dal_text.rounds import Rounds
+from using import LABEL, PREDICT, SHEET, SMALL, log, run, tickets, typing, wait, write_rows, write_tickets
 
 AWKWARD = ["=1+1", "@bob hello", "+44 20", "007", "1-2", "café 送餐", "two\nlines"]
 posix = pytest.mark.skipif(os.name != "posix", reason="no modes, and no deleting of an open file")

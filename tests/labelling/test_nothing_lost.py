@@ -6,10 +6,10 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from using import LABEL, PREDICT, SHEET, answer, log, output, predictions, run, tickets, typing, write_tickets
 
 from dal import UserError
 from dal_text.files.table import Table
+from using import LABEL, PREDICT, SHEET, answer, log, output, predictions, run, tickets, typing, write_tickets
 
 
 def read(content, name="a.csv", **options):

@@ -6,6 +6,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+
+from dal_label.session import Session
+from dal_label.store.answers import Log
+from dal_label.store.settings import Options
+from dal_text.classifier import Classifier
+from dal_text.files.source import Several
 from using import (
     LABEL,
     PREDICT,
@@ -21,12 +27,6 @@ from using import (
     undo,
     write_tickets,
 )
-
-from dal_label.session import Session
-from dal_label.store.answers import Log
-from dal_label.store.settings import Options
-from dal_text.classifier import Classifier
-from dal_text.files.source import Several
 
 STORED = Path(__file__).parent / "stored"
 RELEASES = ["0.2", "0.3.1", "0.4.0", "0.5.0"]

@@ -17,11 +17,11 @@ from pathlib import Path
 import pytest
 from browsing import download, press, shown, visit
 from playwright.sync_api import expect
-from using import ABLE, LABEL, SHEET, answer, log, run, tickets, wait, write_rows, write_tickets
 
 from dal_label.store.answers import text_id
 from dal_text.rounds import Rounds
 from helpers import ROOT, python
+from using import ABLE, LABEL, SHEET, answer, log, run, tickets, wait, write_rows, write_tickets
 
 pytest_plugins = ["browsing"]
 

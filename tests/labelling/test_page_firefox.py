@@ -9,9 +9,9 @@ from browsing import program
 from marionette_driver import By, Wait
 from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
-from using import log, tickets, write_tickets
 
 from dal_label.ui.web import server
+from using import log, tickets, write_tickets
 
 pytest_plugins = ["browsing"]
 

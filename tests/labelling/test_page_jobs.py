@@ -5,9 +5,9 @@ from pathlib import Path
 import openpyxl
 from browsing import download, press, ready, shown, visit
 from playwright.sync_api import expect
-from using import ABLE, log, tickets, wait, write_tickets
 
 from dal_text.files.source import Several
+from using import ABLE, log, tickets, wait, write_tickets
 
 pytest_plugins = ["browsing"]
 

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 from browsing import press, ready, shown, visit
 from playwright.sync_api import expect
-from using import log, tickets, write_tickets
 
 from dal_label.store.answers import text_id
+from using import log, tickets, write_tickets
 
 pytest_plugins = ["browsing"]
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from using import PREDICT, predictions, refusal, run, tickets, typing, write_rows, write_tickets
 
 import dal
 from dal_label.store import export
 from dal_text.classifier import Classifier
+from using import PREDICT, predictions, refusal, run, tickets, typing, write_rows, write_tickets
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 """The audit and the report."""
 
 import pytest
-from using import ABLE, LABEL, SHEET, answer, log, output, refusal, run, sheet, tickets, typing, write_tickets
 
 from dal_label import report
 from dal_label.store.answers import text_id
 from dal_label.ui import lines
+from using import ABLE, LABEL, SHEET, answer, log, output, refusal, run, sheet, tickets, typing, write_tickets
 
 AUDIT = ["audit", "tickets.csv", "--out", "job"]
 REPORT = ["report", "--out", "job"]

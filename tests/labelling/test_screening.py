@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 from scipy.stats import binomtest
-from using import SMALL, fill, output, predictions, refusal, run, sheet, undo, write_rows
 
 import dal
 from dal_label.session import Session
@@ -17,6 +16,7 @@ from dal_label.status import Screening
 from dal_label.stopping import LEVEL, RECALL, Stopping
 from dal_label.store.settings import Options
 from dal_label.ui import lines
+from using import SMALL, fill, output, predictions, refusal, run, sheet, undo, write_rows
 
 FIND = "texts.csv --out job --classes include exclude --find include".split()
 

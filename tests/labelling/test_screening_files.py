@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
-from using import SMALL, log, output, predictions, refusal, run, sheet
 
 from dal_label.store import folder
 from dal_text.files.table import Table
+from using import SMALL, log, output, predictions, refusal, run, sheet
 
 JOB = "--out job --settings small.json".split()
 CLASSES = "--classes include exclude".split()

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 
 from dal_label.session import Session
 from dal_label.store.answers import TERMINAL, text_id
 from dal_label.store.settings import Options
 from dal_label.ui.web import display, repeats, server
 from helpers import quick
+from using import LABEL, SMALL, log, refusal, tickets, write_rows, write_tickets
 
 TRUTH = tickets(10)
 ANSWER = dict(id=text_id(list(TRUTH)[5]), label="bug", seen={})

@@ -6,7 +6,6 @@ import threading
 from pathlib import Path
 
 import pytest
-from using import ABLE, SMALL, log, tickets, undo, wait, write_rows, write_tickets
 
 import dal
 from dal import learn
@@ -14,6 +13,7 @@ from dal_label.session import Session
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
 from dal_text.rounds import Rounds
+from using import ABLE, SMALL, log, tickets, undo, wait, write_rows, write_tickets
 
 
 def opened(classes=("billing", "bug"), **settings):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+
+from dal_text.files.table import Table
 from using import (
     ABLE,
     LABEL,
@@ -22,8 +24,6 @@ from using import (
     write_rows,
     write_tickets,
 )
-
-from dal_text.files.table import Table
 
 CLASSES = ["--classes", "billing", "bug"]
 SWAPPED = dict(billing="bug", bug="billing")

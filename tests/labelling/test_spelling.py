@@ -6,6 +6,12 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+
+import dal
+from dal_label.session import Session
+from dal_label.store.answers import text_id
+from dal_label.store.settings import Options
+from dal_text.files.table import Table
 from using import (
     LABEL,
     PREDICT,
@@ -22,12 +28,6 @@ from using import (
     write_rows,
     write_tickets,
 )
-
-import dal
-from dal_label.session import Session
-from dal_label.store.answers import text_id
-from dal_label.store.settings import Options
-from dal_text.files.table import Table
 
 OWN = ["Billing", "PII"]
 TRUTH = tickets(30, OWN)

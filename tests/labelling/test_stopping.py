@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from scipy.stats import hypergeom
-from using import SHEET, SMALL, answer, fill, output, run, sheet, tickets, wait, write_rows, write_tickets
 
 from dal_label.session import Session
 from dal_label.stopping import p_value, stopping
 from dal_label.store.answers import text_id
 from dal_label.store.settings import Options
+from using import SHEET, SMALL, answer, fill, output, run, sheet, tickets, wait, write_rows, write_tickets
 
 START = [True, False] * 20
 FIND = [*SHEET, "--find", "rare", "--classes", "common"]

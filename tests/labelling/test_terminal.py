@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
-from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_rows, write_tickets
 
 from dal_label.store import folder
 from dal_label.ui import keyboard, layout
 from dal_label.ui.menu import KEYS, key_menu, matches
 from dal_text.classifier import Classifier
+from using import ABLE, LABEL, ROOT, log, output, refusal, tickets, typing, write_rows, write_tickets
 
 MANY = [f"topic{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(40)]
 needs_pty = pytest.mark.skipif(sys.platform == "win32", reason="no pseudo-terminals")

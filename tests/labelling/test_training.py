@@ -5,7 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from test_encoder import model  # noqa: F401
+
+from dal_text import disk
+from dal_text.classifier import Classifier
+from mock_encoder import model  # noqa: F401
 from using import (
     ABLE,
     LABEL,
@@ -22,9 +25,6 @@ from using import (
     write_rows,
     write_tickets,
 )
-
-from dal_text import disk
-from dal_text.classifier import Classifier
 
 RENAME = ["rename", "--out", "job"]
 

@@ -52,10 +52,9 @@ def work(release):
 
 def spell():
     """A file with capitals, one label corrected and one class renamed; and a paper ahead of print."""
-    from using import SMALL, tickets, write_rows
-
     from dal_label.session import Session
     from dal_label.store.settings import Options
+    from using import SMALL, tickets, write_rows
 
     small = SMALL | dict(units=4, pool_dims=4)
     rows = list(tickets(12, ["Billing", "PII", "Misc"]).items())
@@ -79,10 +78,10 @@ def spell():
 def screen():
     """Two screenings, with the copies and namesakes that 0.4.0 took for one paper, or for two."""
     from dal_label.reading.source import as_one
-    from using import SMALL, tickets, write_rows
 
     from dal_label.session import Session
     from dal_label.store.settings import Options
+    from using import SMALL, tickets, write_rows
 
     papers = [(f"Study {n}", text, f"10.1000/{n}") for n, text in enumerate(tickets(8))]
     twice = [
@@ -111,7 +110,7 @@ def make(release, scratch):
     subprocess.run(["git", "clone", "--quiet", HERE.parents[2], code], check=True)
     subprocess.run(["git", "-C", code, "checkout", "--quiet", COMMITS[release]], check=True)
     folder.mkdir()
-    paths = [str(code), str(HERE), str(HERE.parent)]
+    paths = [str(code), str(HERE), str(HERE.parents[1])]
     program = f"import sys; sys.path[:0] = {paths}; import make; make.work({release!r})"
     subprocess.run([sys.executable, "-c", program], cwd=folder, check=True)
     for log in folder.glob("*/answers.jsonl"):

@@ -1,4 +1,4 @@
-"""What a user of the labelling command does, for the tests of its modules."""
+"""What a user of the labelling command does, for the tests that run it."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from unittest import mock
 
 import label
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 SMALL = dict(vectors="none", units=8, steps=6, passes=4, pool_sample=60, query=5, pool_dims=8, device="cpu")
 ABLE = dict(units=16, steps=80, pool_dims=32, lr=0.02)  # for tests that need right predictions
 LABEL = "tickets.csv --out job --settings small.json".split()

@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from using import SMALL, log, predictions, refusal, run, tickets, write_tickets
 
 import dal
 from dal_label.session import Session
@@ -18,6 +17,7 @@ from dal_label.store.settings import Options
 from dal_runs.data import file_examples, with_frames_stored
 from dal_runs.settings import configure
 from dal_text.files.table import Table
+from using import SMALL, log, predictions, refusal, run, tickets, write_tickets
 
 TRUTH = tickets(24, ["Billing", "PII"])
 PAIRS = list(TRUTH.items())

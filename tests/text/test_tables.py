@@ -1,4 +1,4 @@
-"""Tests of dal_runs/tables.py."""
+"""Tests of dal_text/tables.py."""
 
 import csv
 
