@@ -39,11 +39,15 @@ quick = settings(max_examples=25, derandomize=True, deadline=None, database=None
 
 @pytest.hookimpl(tryfirst=True)  # or the hook of xdist itself answers, and this one is not called
 def pytest_xdist_auto_num_workers(config):
-    """A one-thread process for each thread that torch would use. Timings and a GPU are not shared."""
+    """A process for each thread that torch would use. Timings and a GPU are not shared."""
     if CUDA or config.getoption("benchmark_only"):
         return 0
-    os.environ["OMP_NUM_THREADS"] = "1"
     return min(4, torch.get_num_threads())
+
+
+def pytest_xdist_setupnodes():
+    """One thread each, also under `-n 2`: threads that outnumber the cores spend their time waiting."""
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -125,8 +129,10 @@ def edited_copy(name, *edits):
 def threads(count):
     before = torch.get_num_threads()
     torch.set_num_threads(count)
-    yield
-    torch.set_num_threads(before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def texts_of(lengths):

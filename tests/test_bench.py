@@ -1,6 +1,7 @@
 """bench.py, on texts of a few words."""
 
 import functools
+import importlib.util
 import json
 import math
 import re
@@ -78,7 +79,8 @@ def test_bench_runs_beside_dal_py_alone():
     "package, key", [("onnxruntime", "onnx"), ("onnxruntime", "onnx-int8"), ("baal", "baal")]
 )
 def test_an_installed_peer_is_timed(small_bench, package, key, preset):
-    pytest.importorskip(package)
+    if not importlib.util.find_spec(package):  # one that is installed but does not import must fail
+        pytest.skip(f"no {package}")
     (result,) = small_bench(f"--preset {preset} --cases torch {key} --budget 1e-9")[0]["results"]
     assert list(by_key(result)) == ["dense", key, "torch"]
 

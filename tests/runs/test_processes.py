@@ -97,7 +97,7 @@ assert dal.main() == 2""")
 
 def test_torchrun_gives_the_same_results_on_the_back_end_of_rank_0():
     Path("ranks.py").write_text("""import os, sys, dal
-dal.settle_backend = lambda task, s: "reference" if os.environ["RANK"] == "1" else "torch"
+dal.settle_backend = lambda task, s: "reference" if os.environ["RANK"] == "1" else s.backend
 sys.exit(dal.main() or dal.main("search --trials 3 --units 8 --steps 5 --device cpu".split()))""")
     changes = dict(acq="cover bald", seed="0 1 2", rounds=1)
     shared = torchrun("ranks.py", *flags(**changes))

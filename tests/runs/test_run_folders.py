@@ -43,7 +43,7 @@ def test_a_run_folder_has_the_documented_format(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert "our own preset" in lines[0] and "--preset thesis" in lines[0]
     assert lines[1] == "10 labels at first, then 2 rounds of Q = 5; T = 4 passes"
-    assert lines[2].startswith("device cpu, back end torch")
+    assert lines[2].startswith("device cpu, back end c")
     assert "units=8 (preset: 64)" in lines[3] and "synthetic" in lines[4]
     assert all(0 < row["lstm_accuracy"] < 1 for row in rows)
 
