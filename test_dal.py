@@ -950,6 +950,30 @@ def test_monte_carlo_pools_both_directions_and_takes_any_padding_at_the_end():
         assert torch.allclose(got[0, text], torch.cat([states.amax(0).relu(), states.mean(0)]), atol=1e-5)
 
 
+@pytest.mark.parametrize("ids, lengths", [
+    ([[0, 5, 6, 2], [0, 7, 2, 1]], [4, 3]), ([[3, 5, 6, 9], [3, 7, 2, 8]], [3, 3]),
+], ids=str)  # fmt: skip
+def test_monte_carlo_does_not_take_a_start_token_for_padding(ids, lengths):
+    embedding, lstm = own_modules()
+    got = dal.monte_carlo(embedding, lstm, ids, lengths, passes=1, **NO_RATES)
+    for text, length in enumerate(lengths):
+        states = lstm(embedding(torch.tensor(ids[text][:length])))[0]
+        assert torch.allclose(got[0, text], states[-1], atol=1e-5)
+
+
+def test_monte_carlo_is_the_same_under_another_default_dtype():
+    given = *own_modules(), torch.randint(30, (3, 9)), [9] * 3
+    want = dal.monte_carlo(*given, passes=2, **NO_RATES)
+    torch.set_default_dtype(torch.float64)
+    try:
+        got = dal.monte_carlo(*given, passes=2, **NO_RATES)
+        noisy = dal.monte_carlo(*given, passes=2, **HALVES)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert got.dtype == noisy.dtype == torch.float32
+    assert torch.equal(got, want) and not torch.equal(*noisy)
+
+
 @pytest.mark.parametrize("fault", [None, "needs a C compiler"])
 def test_monte_carlo_keeps_the_modules_precision_under_autocast(monkeypatch, fault):
     monkeypatch.setattr(dal, "c_fault", lambda precision: fault)

@@ -256,6 +256,17 @@ def test_the_cache_is_private_and_keeps_processors_apart(unbuilt, monkeypatch):
     assert len(list(unbuilt.iterdir())) == 2
 
 
+def test_a_library_that_was_cut_short_is_built_again(unbuilt):
+    dal.c_library("float32")
+    (library,) = unbuilt.iterdir()
+    whole = library.read_bytes()
+    library.unlink()  # this process has loaded it, so it must not change in place
+    library.write_bytes(whole[: len(whole) // 2])
+    dal.c_library.cache_clear()
+    check(5, 3, [3, 0], False)
+    assert Path(dal.c_library("float32")._name).stat().st_size == len(whole)
+
+
 def test_several_may_build_at_once(unbuilt):
     """Past Python's own cache, threads share only the folder, as processes do."""
     with dal.ThreadPoolExecutor(4) as pool:

@@ -218,7 +218,7 @@ def commands_of(names, monkeypatch):
     Path("docs/results").mkdir(parents=True)
     Path("bin").mkdir()
     python = 'echo "$@" >>commands'
-    for program, body in dict(python=python, cp="").items():
+    for program, body in dict(python=python, cp="", git="", tar="").items():
         Path("bin", program).write_text(f"#!/bin/sh\n{body}\n")
         Path("bin", program).chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
@@ -235,7 +235,7 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
     monkeypatch.setattr("dal_runs.command.run_all", lambda command, runs: planned.extend(runs))
     monkeypatch.setattr("dal_text.own_code.fingerprint", lambda *_: [])
     for program, *words in map(str.split, commands):
-        assert (ROOT / program).exists()
+        assert (ROOT / program.removeprefix("runs/0.5.0/")).exists()  # the script copies it there
         if program == "dal.py":
             command_line(words)
         elif program == "plot.py":
