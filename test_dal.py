@@ -1,4 +1,4 @@
-"""The tests of dal.py, part by part. Those of the package dal_runs are in tests/runs/.
+"""The tests of dal.py, part by part. Those of the packages are in tests/, a folder for each.
 
 Tests on the real corpora run where $DAL_DATA holds them, and `cuda` tests where there is a GPU.
 """
@@ -108,6 +108,7 @@ def part_2(monkeypatch):
     return up_to_part(2, monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [
     *(dict(acq=name) for name in "random least-confidence variation-ratio entropy bald mean-std".split()),
     dict(loop="ceal", ceal_delta=0.1), dict(loop="continuous"), dict(posterior="softmax", acq="entropy"),
@@ -302,6 +303,7 @@ def test_scores_are_finite_at_extreme_logits_and_bald_is_not_negative(logits):
     assert dal.acquire("bald", probs[[0] * 7]).min() >= 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [
     *(dict(acq=name) for name in dal.CHOICES["acq"]), *(dict(loop=name) for name in dal.CHOICES["loop"]),
     dict(posterior="softmax", acq="entropy"), dict(posterior="ensemble", members=2), dict(posterior="bbb"),
@@ -423,6 +425,7 @@ def test_ceal_without_pseudo_labels_is_bald():
     assert ceal == [row | dict(pseudo_labels=0, pseudo_accuracy=None) for row in bald]
 
 
+@pytest.mark.slow
 def test_uncertainty_sampling_helps_on_the_demo():
     runs = dal.simulate(
         **TINY
@@ -628,6 +631,7 @@ def test_beside_a_teacher_a_loop_keeps_the_lstms_weights_as_it_does_alone(monkey
     assert not torch.equal(network(done[0]).table_VD, network(done[1]).table_VD)  # the evidence is new
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("acq", ["random", "cover", "margin", "bald"])
 def test_parts_1_and_2_run_fast_alone_and_give_what_the_whole_file_gives(part_2, monkeypatch, acq):
     """Part 3 draws a training's masks only for the terms in use. Here it draws them for all."""
@@ -987,6 +991,7 @@ def test_monte_carlo_keeps_the_modules_precision_under_autocast(monkeypatch, fau
     assert torch.equal(got, want) and after == "bf16"
 
 
+@pytest.mark.slow
 def test_the_readmes_example_of_monte_carlo_runs_on_a_lone_copy():
     edited_copy("dal.py")
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
@@ -1040,6 +1045,7 @@ def test_sampled_batchbald_is_near_the_exact_one_and_avoids_copies():
     assert dal.best(dal.acquire("bald", probs), 2).tolist() == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
 def test_batchbalds_memory_is_bounded_by_its_chunk():
     program = r"""import re, torch, dal
@@ -1094,6 +1100,7 @@ def test_badge_and_coreset_pick_no_text_twice_among_copies_and_certain_texts():
     assert sorted(dal.badge(probs, features, 5)) == dal.coreset(features, features, 5) == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
 def test_badge_builds_no_gradient_and_coreset_no_matrix_of_all_pairs():
     program = r"""import re, torch, dal
@@ -1269,6 +1276,7 @@ def test_a_bad_vector_file_is_refused(capsys, content, cause):
     assert cause in refusal(capsys, flags(vectors="v.txt", pool_dims=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, sizes, classes, length, floor", [
     ("imdb", [22500, 2500, 25000], 2, 257, 0.78), ("subj", [8100, 900, 1000], 2, 25, 0.85),
     ("trec", [4907, 545, 500], 6, 10, 0.6),
@@ -1369,6 +1377,7 @@ def alone(monkeypatch):
     monkeypatch.setattr(dal, "package", lambda module: None)
 
 
+@pytest.mark.slow
 def test_a_lone_copy_runs_on_torch_numpy_and_tqdm_and_importing_it_does_nothing():
     edited_copy("dal.py")
     program = f"""import os, torch
@@ -1393,6 +1402,7 @@ def test_dal_py_imports_only_what_a_lone_copy_has_and_never_names_the_applicatio
     assert "dal_label" not in SOURCE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [
     *(dict(preset=preset, loop=loop, ceal_delta=1) for preset in dal.PRESETS for loop in dal.CHOICES["loop"]),
     dict(acq=" ".join(dal.CHOICES["acq"]), rounds=1), dict(seed="0 1", backend="reference", test_sample=50),
@@ -1443,6 +1453,7 @@ def test_alone_a_name_that_needs_the_package_says_so(alone):
         dal.simulate()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", [[], ["-m", "cProfile", "-o", "profile"]], ids=["script", "profiled"])
 def test_as_a_script_it_is_the_module_that_others_import(launcher):
     Path("own.py").write_text("import dal\ndef score(probs): dal.require(False, 'my own refusal')")

@@ -61,6 +61,7 @@ def parse_examples(examples: Examples, s: Settings) -> Corpus:
     return corpus
 
 
+@dal.one_core_each()  # the pool's SVD rounds differently on more threads
 def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> StorableStudy:
     """The corpus with its word vectors, and with the strings `raw` if there are any."""
     glove = load_glove(replace(s, vectors="none") if s.find else s)  # --find reads no word vectors

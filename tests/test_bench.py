@@ -28,6 +28,8 @@ from helpers import (
 )
 from test_gpu import gpu, launches, standin_only  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 SMALL_BENCH = "--device cpu --dtype float32 --texts 3 --passes 4 --units 8 --labels 2 --epochs 1 --repeats 2"
 SCORING_CASES = ["dense", "stacked", "reference", "whole", "torch", "torch-raced", "c", "c-raced"]
 

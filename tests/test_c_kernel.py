@@ -18,6 +18,8 @@ from hypothesis import strategies as st
 import dal
 from helpers import IN_CI, flags, model_of, python, quick, refusal, run, texts_of, tiny
 
+pytestmark = pytest.mark.slow
+
 BUILT = dal.c_target, dal.c_library, dal.c_fault
 X86 = platform.machine() == "x86_64"
 

@@ -22,6 +22,8 @@ from dal_text.own_model import Context
 from dal_text.tables import markdown
 from helpers import NO_DROPS, ROOT, TINY, demo, model_of, run, texts_of, tiny
 
+pytestmark = pytest.mark.slow
+
 
 def authors(s, **mended):
     return author.AuthorsLstm(model_of(s).network, s, **mended)

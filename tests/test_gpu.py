@@ -40,6 +40,8 @@ from helpers import (
     tiny,
 )
 
+pytestmark = pytest.mark.slow
+
 # ---- The kernel
 
 KERNEL_MASKS = [

@@ -12,6 +12,8 @@ import standin
 from dal_text import disk
 from helpers import CUDA, flags, model_of, python, refusal, run, spy, stored, texts_of, tiny
 
+pytestmark = pytest.mark.slow
+
 # ---- CUDA
 
 

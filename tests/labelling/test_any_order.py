@@ -15,6 +15,8 @@ from dal_label.store.answers import TERMINAL, text_id
 from dal_label.store.settings import Options
 from using import fill, sheet, tickets, undo, write_rows
 
+pytestmark = pytest.mark.slow
+
 TEXTS = list(tickets(16))
 FIRST_NAMES = ["ant", "bee", "cat", "dog"]
 NAMES = [*FIRST_NAMES, "eel"]

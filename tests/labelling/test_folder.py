@@ -147,6 +147,7 @@ def test_dals_own_csv_is_labelled_on_with_its_answers():
     assert answers.items() <= log().answers.items()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("soffice"), reason="no LibreOffice")
 def test_libreoffice_reads_a_written_workbook_as_it_was_meant(tmp_path):
     label_awkward_texts()

@@ -23,6 +23,8 @@ from dal_text.rounds import Rounds
 from helpers import ROOT, python
 from using import ABLE, LABEL, SHEET, answer, log, run, tickets, wait, write_rows, write_tickets
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["browsing"]
 
 MANY = [f"topic{chr(97 + n // 26)}{chr(97 + n % 26)}" for n in range(40)]

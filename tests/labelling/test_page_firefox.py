@@ -13,6 +13,8 @@ from marionette_driver.marionette import Marionette
 from dal_label.ui.web import server
 from using import log, tickets, write_tickets
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["browsing"]
 
 TRICKY = {"=1+1": "", "007": "", "1-2": "", "مرحبا 荷物": ""}

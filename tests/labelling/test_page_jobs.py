@@ -3,11 +3,14 @@
 from pathlib import Path
 
 import openpyxl
+import pytest
 from browsing import download, press, ready, shown, visit
 from playwright.sync_api import expect
 
 from dal_text.files.source import Several
 from using import ABLE, log, tickets, wait, write_tickets
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["browsing"]
 

@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 from dal_label.store.answers import text_id
 from using import log, tickets, write_tickets
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["browsing"]
 
 NAMES = ["urgent", "not urgent", "relevant", "bill", "Bug", "sun"]

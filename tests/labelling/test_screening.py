@@ -359,6 +359,7 @@ def early_stops(screenings):
     return stops
 
 
+@pytest.mark.slow
 def test_early_stops_are_no_commoner_than_the_stated_level():
     stops = early_stops(40)
     assert binomtest(sum(stops), len(stops), LEVEL, alternative="greater").pvalue > 0.05

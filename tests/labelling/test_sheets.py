@@ -25,6 +25,8 @@ from using import (
     write_tickets,
 )
 
+pytestmark = pytest.mark.slow
+
 CLASSES = ["--classes", "billing", "bug"]
 SWAPPED = dict(billing="bug", bug="billing")
 

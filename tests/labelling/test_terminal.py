@@ -159,6 +159,7 @@ def pseudo_terminal(*words):
         os.close(theirs)
 
 
+@pytest.mark.slow
 @needs_pty
 def test_a_real_terminal_killed_in_the_middle_loses_no_answer(capsys):
     write_tickets(tickets(60))
@@ -174,6 +175,7 @@ def test_a_real_terminal_killed_in_the_middle_loses_no_answer(capsys):
     assert "".join(log().answers.values()) == "xyxyxyx"
 
 
+@pytest.mark.slow
 @needs_pty
 def test_a_real_terminal_ranks_and_completes_many_classes():
     truth = write_tickets(tickets(200, MANY), labelled=160, **ABLE)

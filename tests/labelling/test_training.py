@@ -26,6 +26,8 @@ from using import (
     write_tickets,
 )
 
+pytestmark = pytest.mark.slow
+
 RENAME = ["rename", "--out", "job"]
 
 

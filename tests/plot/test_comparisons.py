@@ -16,6 +16,8 @@ from dal_runs.settings import OF_THE_METHOD, RunSettings, without_effect
 from dal_text import disk
 from helpers import SMALL, run, write_tickets
 
+pytestmark = pytest.mark.slow
+
 
 def twin(probs):
     return dal.acquire("margin", probs)
@@ -90,7 +92,8 @@ def test_a_method_has_one_name_in_the_terminal_and_in_plots(given):
 def test_random_under_ceal_is_paired_with_random_in_the_terminal_and_in_plots(capsys, figures):
     plain, ceal = dal.simulate(**SMALL | dict(rounds=1), acq="random", loop=["retrain", "ceal"], ceal_delta=9)
     assert ceal.rows[1]["queried"] == plain.rows[1]["queried"] and ceal.rows[1]["pseudo_labels"]
-    gain = f"{(ceal.rows[1]['accuracy'] - plain.rows[1]['accuracy']) / 2:+.4f} (one seed)"
+    difference = (ceal.rows[1]["accuracy"] - plain.rows[1]["accuracy"]) / 2
+    gain = f"{round(difference, 12):+.4f} (one seed)"  # it may lie halfway between two figures
     assert capsys.readouterr().out.splitlines()[-3].endswith(gain)
     assert table(plotted(capsys, "runs").out)["random, ceal"]["gain over random"] == gain
 

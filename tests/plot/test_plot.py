@@ -79,6 +79,7 @@ def test_tables_are_written_in_each_format_and_keep_text_as_text(capsys, figures
     assert r"The 95\% intervals" in latex
 
 
+@pytest.mark.slow
 def test_plot_draws_unfinished_runs_keeps_text_as_text_and_redraws_from_its_table(capsys):
     write_tickets(300, lambda n, c: "$\\frac{" + c + "$\x1b")
     name = Path("tickets.csv").rename("=1+1$^$\x1b.csv").name

@@ -20,6 +20,8 @@ from helpers import (
     stored,
 )
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "stored"
 RELEASES = ["0.1", "0.2", "0.3.1", "0.4.0"]
 

@@ -32,6 +32,8 @@ from helpers import (
     tiny,
 )
 
+pytestmark = pytest.mark.slow
+
 OWN = """
 import numpy as np
 import helper

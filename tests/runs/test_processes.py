@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import filelock
+import pytest
 
 import dal
 from dal_runs import workers
@@ -24,6 +25,8 @@ from helpers import (
     threads,
     tiny,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_worker_runs_the_file_that_was_started():

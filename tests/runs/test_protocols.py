@@ -13,6 +13,8 @@ from dal_runs import data, simulation
 from dal_runs.protocols import oracle_of
 from helpers import SMALL, demo, flags, refusal, run, spy, tiny, write_tickets
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = list(dict(dal.demo_examples()[:160]).items())
 FILES = dict(dataset="train.csv", test_file="test.csv", vectors="none")
 

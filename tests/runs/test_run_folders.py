@@ -30,6 +30,8 @@ from helpers import (
     tiny,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_run_folder_has_the_documented_format(capsys):
     ((name, rows),) = run(acq="bald", seed=3, test_sample=50).items()

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import dal
 from dal_runs.search import draw_trial
@@ -14,6 +15,8 @@ from helpers import (
     spy,
     stored,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def test_trials_cover_table_4_3():

@@ -12,6 +12,8 @@ from dal_runs.planning import plan
 from dal_runs.settings import without_effect
 from helpers import SMALL, flags, refusal, run, stored, tiny
 
+pytestmark = pytest.mark.slow
+
 
 def planned(monkeypatch, words):
     runs = []

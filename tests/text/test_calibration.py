@@ -8,6 +8,8 @@ from dal_text import method
 from dal_text.model import calibration
 from helpers import TINY, run
 
+pytestmark = pytest.mark.slow
+
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:600], strict=True))
 ABLE = dict(steps=20, pool_dims=32, lr=0.01)
 

@@ -229,6 +229,7 @@ SETS = dict(cardiac=60, cytology_screening=16, diabetes=6, digital_work=16, haem
 SETS |= dict(respiratory=39, stroke=3)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("BIB_DEDUPE" not in os.environ and not WHEEL.exists(), reason="see docs/files.md")
 @pytest.mark.parametrize("name", SETS)
 def test_no_paper_of_a_labelled_set_is_lost(name):

@@ -22,6 +22,8 @@ from dal_text.model import blend, encoder, encoder_cache
 from helpers import TINY, flags, refusal, run
 from mock_encoder import Mock, model  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
 SMALL = TINY | dict(vectors="none", encoder="mock", precision="float32")
 
