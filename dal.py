@@ -1928,6 +1928,7 @@ static void look_up(Pass *p, size first, size running, size step, int32_t rows[S
 }
 
 // One step of one chunk (eq. 3.47 to 3.52), for a tile of texts. A `seat` is a text's place in its block.
+__attribute__((noinline))  // inlined, gcc keeps the sums of the AVX2 form in memory, at half the speed
 static void step_on(const Pass *p, size first, size step, size unit, int32_t *rows, size seat, int count) {
     size H = p->H, pooled = p->pooled;
     number *now = p->inputs + step % 2 * TEXTS * H, *then = p->inputs + (1 - step % 2) * TEXTS * H;
