@@ -62,6 +62,12 @@ def votes(texts, labels, context):
 """
 
 
+@pytest.fixture(autouse=True)
+def without_bytecode(monkeypatch):
+    """Python would take a module's old bytecode after an edit of the same size in the same second."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+
 @pytest.fixture
 def own(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
