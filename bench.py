@@ -117,7 +117,7 @@ def workload(s: Experiment, args: Namespace, size: int, length: int = 0, scoring
         task, trained = study.task, bool(args.dataset and scoring)
         model: Any = dal.new_model(task.table_VD, s, len(task.classes))
         if trained or (scoring and s.linear):
-            learner = dal.lstm_learner(task, study.idf_V, s if trained else replace(s, steps=1))
+            learner = dal.AnyMethod(task, study.idf_V, s if trained else replace(s, steps=1)).learn
             model = dal.teach(task, learner, study.corpus.oracle(task.pool[: s.init]), 0, None, 0).model
     sample = task.texts[task.pool[s.init :][:size]]
     s = replace(s, steps=0) if scoring else s

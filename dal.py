@@ -73,7 +73,7 @@ class Thesis:  # §4.3, Tables 5.4 and 5.8; `lr` and `clip` are from the author'
     ceal_delta: float = setting(0.005, "CEAL's first threshold, in bits")
     ceal_decay: float = setting(1e-6, "CEAL's dr")
 
-    max_words: int = setting(600, "words kept of each text", low=1, below=10_001)
+    max_words: int = setting(600, "words of each text that the LSTM reads", low=1, below=10_001)
     units: int = setting(285, "width of the LSTM", low=1, below=1025)
     hidden: int = setting(0, "width of a hidden layer in the head; 0 for none", below=8193)
     drop_word: float = setting(0.5, "drop rate of word types (rows of the embedding matrix)", below=1)
@@ -209,7 +209,7 @@ class Corpus(NamedTuple):
         return {row: self.labels[row] for row in rows}
 
 
-def parse(examples: Examples, max_words: int, held_out: int = 0, split: Any = tokenise) -> Corpus:
+def parse(examples: Examples, max_words: int | None, held_out: int = 0, split: Any = tokenise) -> Corpus:
     """Number the words and split the rows. `split` cuts a text into words; the thesis's is `tokenise`."""
     ids: dict[str, int] = defaultdict(itertools.count().__next__)  # a new word gets the next number
     texts = [[ids[word] for word in split(text)[:max_words]] for text, _ in examples]
@@ -606,7 +606,7 @@ def teach(task: Task, learner: Learner, taught: Labels, number: int, last: Round
     """Train one round's model on the rows of `taught` that have a class."""
     known = {row: label for row, label in taught.items() if label is not None}
     classes = sorted({*task.classes, *known.values()})
-    labels_N = torch.tensor([classes.index(label) for label in known.values()])
+    labels_N = torch.tensor([classes.index(label) for label in known.values()], dtype=torch.long)
     kept = last.model if last and last.classes == classes else None
     with stream(seed, number, "train", 0):  # an ensemble numbers its members from this 0
         model = learner(Lesson(number, list(known), task.texts[list(known)], labels_N, classes, kept))
@@ -655,10 +655,11 @@ def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round,
 # ==== Part 2. The default preset ============================================================================
 # Under `fast`, a round goes through these steps. The LSTM, its dropout and the loop are Part 1's.
 #   1. A linear teacher is fitted on the labels and on the unlabelled pool                  `self_trained`
-#   2. The LSTM learns the labels, and on long texts also the teacher's for the pool        `with_teacher`
-#   3. A pass averages the logits of both, each under dropout                               `Mix`
-#   4. Of the best-scored texts, those are queried that stand for the others                `covering`
-# Further axes: P pairs of neighbouring words, F terms (the pairs, then the words), K features.
+#   2. The LSTM learns the labels, and on long texts also the teacher's for the pool        `student_lesson`
+#   3. A pass adds the logits of both, each under dropout                                   `Mix`
+#   4. Of the best-scored texts, those are queried that stand for the others                `cover`
+# `FastMethod`, at the end, puts them together. The constants were chosen on validation data.
+# Further axes: P pairs of neighbouring words, F terms (the pairs, then the words).
 
 import warnings
 
@@ -678,8 +679,16 @@ class Fast(Thesis):
     sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
     anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
     smoothing: float = setting(0.0, "label smoothing", below=1)
-    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q", low=1)
+    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q, or 100", low=1)
     warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
+
+    @property
+    def words_kept(self) -> int | None:
+        return None if self.linear else self.max_words  # the teacher reads all of a text
+
+    @property
+    def shortlists(self) -> bool:
+        return self.shortlist > 1 and self.acq != "random"
 
 
 FAST: dict[str, Any] = dict(
@@ -745,6 +754,9 @@ class TunedLstm(Lstm):
 
 
 # ---- TF-IDF, and word vectors from the pool
+
+SHORT = 24  # words, as in a long sentence
+POOL_VECTOR = 8  # the length of a word's vector from the pool: 1 for each of 64 elements, like GloVe's
 
 
 def for_each_word(values_N: Tensor, texts: Texts) -> Tensor:
@@ -812,11 +824,11 @@ def topics(tfidf_NF: Tensor, tfidf_FN: Tensor, dims: int) -> Tensor:
 
 
 def shortness(texts: Texts) -> float:
-    """1 for texts of up to 24 words on average, and in proportion less for longer ones.
+    """1 for texts of up to SHORT words on average, and in proportion less for longer ones.
 
     A label says little about each word of a long text. So there the LSTM leans more on its teacher.
     """
-    return 24 / max(24, float(texts.lengths_N.float().mean()))
+    return SHORT / max(SHORT, float(texts.lengths_N.float().mean()))
 
 
 def word_vectors(corpus: Corpus, glove: Glove, s: Fast) -> tuple[Tensor, Tensor, Glove]:
@@ -824,7 +836,7 @@ def word_vectors(corpus: Corpus, glove: Glove, s: Fast) -> tuple[Tensor, Tensor,
     pool = corpus.texts()[corpus.splits["pool"]]
     size = len(corpus.vocabulary)
     texts_V = word_counts(pool, size).indices()[1].bincount(minlength=size)
-    idf_V = idf(texts_V, len(pool)) * (texts_V > 1)
+    idf_V = idf(texts_V, len(pool)) * (texts_V > 0)
     in_glove = set(glove.words)
     seen = [word for word in itertools.compress(corpus.vocabulary, texts_V.tolist()) if word in in_glove]
     length = shortness(pool) if s.linear else 1  # so that they do not drown the evidence
@@ -834,12 +846,21 @@ def word_vectors(corpus: Corpus, glove: Glove, s: Fast) -> tuple[Tensor, Tensor,
         glove = glove._replace(table_VD=length * standard_VD)
     table_VD = glove.look_up(corpus.vocabulary)
     if s.pool_dims:
-        topics_VD = topics(*with_transpose(tfidf(pool, idf_V)), s.pool_dims) * (idf_V > 0)[:, None]
-        table_VD = torch.cat([table_VD, 8 * length * F.normalize(topics_VD)], 1)
+        shared_V = texts_V > 1  # one text says nothing about a word's topics
+        topics_VD = topics(*with_transpose(tfidf(pool, idf_V * shared_V)), s.pool_dims) * shared_V[:, None]
+        table_VD = torch.cat([table_VD, POOL_VECTOR * length * F.normalize(topics_VD)], 1)
     return table_VD, idf_V, glove
 
 
 # ---- The teacher: logistic regression on a text's terms
+
+POOL_TEXTS, POOL_WORDS = 25_000, 15_000_000  # the most of the pool that the teacher sees, to bound its memory
+LEAST_PAIRS = 5  # a pair of words is a term if the pool has it this often. Rarer ones only add noise
+TOPICS, TOPIC_SIZE = 64, 2  # of a very long text. A size is a deviation, beside a TF-IDF vector of length 1
+CUE_ODDS = 100  # against a term's going with the class, before any label is seen
+CUE_SIZE = 3  # of a perfect cue's feature
+SELF_TRAINING_SCALE = 2  # of the logits behind the pool's soft labels
+SMOOTHING = 6  # times a term's mean count. With less, naive Bayes learns the pool's own names and subjects
 
 
 def pair_keys(texts: Texts) -> Tensor:
@@ -871,17 +892,32 @@ class Terms(NamedTuple):
         words = len(self.pairs_P) + packed(texts).words
         return tfidf(Texts.of(torch.stack([pairs, words], 1).flatten(), 2 * texts.lengths_N), self.idf_F)
 
+    def features(self, texts: Texts) -> Tensor:
+        return csr(self.tfidf(texts))
+
 
 class Linear(NamedTuple):
-    terms: Terms
+    """Logits that are linear in one block of a text's features."""
+
+    block: Any  # `Terms`; the packages add an encoder's vectors
     weight_FC: Tensor
     bias_C: Tensor
 
     def logits(self, texts: Texts, passes: int = 1, drop: float = 0) -> Tensor:
-        """[T, N, C]. As in the LSTM, a pass drops the same terms from all texts."""
-        tfidf_NF = csr(self.terms.tfidf(texts))
+        """[T, N, C]. As in the LSTM, a pass drops the same features from all texts."""
+        features_NF = self.block.features(texts)
         masks = (F.dropout(torch.ones(len(self.weight_FC), 1), drop) for _ in range(passes))
-        return torch.stack([tfidf_NF @ (mask_F1 * self.weight_FC) for mask_F1 in masks]) + self.bias_C
+        return torch.stack([features_NF @ (mask_F1 * self.weight_FC) for mask_F1 in masks]) + self.bias_C
+
+    def times(self, factor: float) -> Linear:
+        return Linear(self.block, factor * self.weight_FC, factor * self.bias_C)
+
+
+class Teacher(NamedTuple):
+    linears: list[Linear]  # one for each block of features, the terms' first
+
+    def logits(self, texts: Texts, passes: int = 1, drop: float = 0) -> Tensor:
+        return torch.stack([linear.logits(texts, passes, drop) for linear in self.linears]).sum(0)
 
 
 class Pool:
@@ -889,45 +925,46 @@ class Pool:
 
     def __init__(self, task: Task, idf_V: Tensor) -> None:
         self.task = task
-        self.texts = task.texts[task.pool[:25_000]]  # the limit bounds the memory
+        texts = task.texts[task.pool[:POOL_TEXTS]]
+        self.texts = texts[: 1 + int((texts.lengths_N.cumsum(0) < POOL_WORDS).sum())]
         keys, counts = pair_keys(self.texts)[:-1].unique(return_counts=True)  # the last is the padding's
-        pairs_P, counts_P = keys[counts >= 5], counts[counts >= 5]
+        pairs_P, counts_P = keys[counts >= LEAST_PAIRS], counts[counts >= LEAST_PAIRS]
         # A pair is seldom twice in one text, so its count stands for its number of texts.
         idf_P = idf(counts_P.clamp(max=len(self.texts)), len(self.texts))
         self.terms = Terms(pairs_P, torch.cat([idf_P, idf_V]))
         self.counts_F = torch.cat([counts_P, packed(self.texts).words[:-1].bincount(minlength=len(idf_V))])
         self.tfidf_NF, self.tfidf_FN = with_transpose(self.terms.tfidf(self.texts))
-        topics_FD = topics(self.tfidf_NF, self.tfidf_FN, 96)
-        topics_FD /= topics_FD.norm(dim=1, keepdim=True).sqrt().clamp(min=1e-4)  # so that rare terms count
-        vectors_VD = task.table_VD.cpu().clone()  # pairs have none
-        short = shortness(self.texts)  # a short text has too few terms to show its topics
-        self.tables = [self.scale(vectors_VD, (1 + short) / 2), self.scale(topics_FD, 1.4 * (1 - short))]
+        short = shortness(self.texts)
+        self.tables = [self.scaled(task.table_VD.cpu().clone(), (1 + short) / 2)]  # pairs have no vectors
+        if short < 1:  # a short text has too few terms to show its topics
+            topics_FD = topics(self.tfidf_NF, self.tfidf_FN, TOPICS)
+            topics_FD /= topics_FD.norm(dim=1, keepdim=True).sqrt().clamp(min=1e-4)  # so rare terms count
+            self.tables.append(self.scaled(topics_FD, TOPIC_SIZE * (1 - short)))
 
-    def scale(self, table_FD: Tensor, spread: float = 1) -> Tensor:
-        """Scale vectors of all terms, or of words alone, in place: their sums get the deviation `spread`."""
+    def scaled(self, table_FD: Tensor, size: float) -> Tensor:
+        """Scale vectors of all terms, or of words alone, in place: their sums get the deviation `size`."""
         sums_ND = self.tfidf_NF @ F.pad(table_FD, (0, 0, len(self.terms.idf_F) - len(table_FD), 0))
         deviation = sums_ND.var(0, correction=0).sum().sqrt()
-        return table_FD.div_(deviation.clamp(min=1e-3)).mul_(spread)
+        return table_FD.div_(deviation.clamp(min=1e-3)).mul_(size)
 
 
-def logistic_regression(features_NK: Tensor, labels_N: Tensor, classes: int) -> Tensor:
-    """Weights [K, C] for sparse features. More classes need larger logits, so their L2 penalty is lower."""
-    l2 = classes**-0.5
-    features_NK, features_KN = with_transpose(features_NK)
-    weight_KC = torch.zeros(len(features_KN), classes)
+def logistic_regression(features: list[Tensor], labels_N: Tensor, classes: int) -> list[Tensor]:
+    """Weights for each matrix of features, sparse or dense, and then the bias [1, C]."""
+    l2 = classes**-0.5  # more classes need larger logits
+    features = [*features, torch.ones(len(labels_N), 1)]
+    pairs = [with_transpose(matrix) if matrix.is_sparse else (matrix, matrix.T) for matrix in features]
+    weights = [torch.zeros(matrix.shape[1], classes) for matrix in features]
 
     def loss() -> Tensor:  # it sets the gradient itself, as autograd would transpose the features each time
-        logits_NC = features_NK @ weight_KC
+        logits_NC: Any = sum(matrix @ weight for (matrix, _), weight in zip(pairs, weights, strict=True))
         errors_NC = logits_NC.softmax(-1) - F.one_hot(labels_N, classes)
-        weight_KC.grad = features_KN @ errors_NC + l2 * weight_KC
-        return F.cross_entropy(logits_NC, labels_N, reduction="sum") + l2 / 2 * weight_KC.square().sum()
+        for (_, transpose), weight in zip(pairs, weights, strict=True):
+            weight.grad = transpose @ errors_NC + l2 * weight
+        squares = sum(weight.square().sum() for weight in weights)
+        return F.cross_entropy(logits_NC, labels_N, reduction="sum") + l2 / 2 * squares
 
-    torch.optim.LBFGS([weight_KC], max_iter=25, history_size=10, line_search_fn="strong_wolfe").step(loss)
-    return weight_KC
-
-
-CUE_ODDS = 300  # against a term's going with the class, before any label is seen
-CUE_SIZE = 3  # of a perfect cue's feature, beside a whole TF-IDF vector of length 1
+    torch.optim.LBFGS(weights, max_iter=20, history_size=5, line_search_fn="strong_wolfe").step(loss)
+    return weights
 
 
 def binary_entropy(probs: Tensor) -> Tensor:
@@ -966,23 +1003,19 @@ def fit_linear(lesson: Lesson, terms: Terms, tables: list[Tensor]) -> Linear:
     """Logistic regression on a text's TF-IDF vector, and on the sums of its terms' vectors under those
     weights. All are linear in the TF-IDF vector, so they fold into one weight for each term and class."""
     tfidf_NF = terms.tfidf(lesson.texts)
-    used_U = tfidf_NF.indices()[1].unique()
-    tfidf_NU = tfidf_NF.index_select(1, used_U).coalesce()
+    used_U, places = tfidf_NF.indices()[1].unique(return_inverse=True)
+    tfidf_NU = sparse(tfidf_NF.indices()[0], places, tfidf_NF.values(), len(tfidf_NF), len(used_U))
     gain_U = cue_gains(tfidf_NU, lesson)
     firsts = [len(terms.idf_F) - len(table_FD) for table_FD in tables]  # a table may leave out the pairs
     sums = [csr(tfidf_NF.narrow_copy(1, at, len(t))) @ t for at, t in zip(firsts, tables, strict=True)]
-    centred = [sum_ND - sum_ND.mean(0) for sum_ND in sums]
-    parts = [tfidf_NU * gain_U, torch.ones(len(tfidf_NF), 1), *centred]
-    features_NK = torch.cat([part.to_sparse() for part in parts], 1).coalesce()
-    weight_KC = logistic_regression(features_NK, lesson.labels_N, len(lesson.classes))
-    term_UC, bias_1C, *by_table = weight_KC.split([part.shape[1] for part in parts])
-    weight_FC = torch.zeros(len(terms.idf_F), len(lesson.classes)).index_add(
-        0, used_U, gain_U[:, None] * term_UC
-    )
+    features = [(tfidf_NU * gain_U).coalesce(), *(sum_ND - sum_ND.mean(0) for sum_ND in sums)]
+    term_UC, *by_table, bias_1C = logistic_regression(features, lesson.labels_N, len(lesson.classes))
+    weight_FC = torch.zeros(len(terms.idf_F), len(lesson.classes))
+    weight_FC[used_U] = gain_U[:, None] * term_UC
     for table_FD, sum_ND, vector_DC in zip(tables, sums, by_table, strict=True):
         weight_FC[-len(table_FD) :] += table_FD @ vector_DC
         bias_1C -= sum_ND.mean(0) @ vector_DC
-    return Linear(terms, weight_FC, bias_1C[0].clone())
+    return Linear(terms, weight_FC, bias_1C[0])
 
 
 def logit_scale(logits: Tensor) -> float:
@@ -995,41 +1028,54 @@ def soft_labels(logits: Tensor, scale: float) -> Tensor:
     return (scale * logits / logit_scale(logits)).softmax(-1)
 
 
-def self_trained(lesson: Lesson, pool: Pool) -> Linear:
+def evened(linear: Linear, pool_NF: Tensor, labels: int) -> Linear:
+    """Shrink the pool's mean logits as far as they may be noise: few labels hardly show a class's size."""
+    mean_C = (pool_NF @ linear.weight_FC + linear.bias_C).mean(0)
+    noise = 2 * len(mean_C) / labels  # twice the variance of the log of a class's count
+    return linear._replace(bias_C=linear.bias_C - noise / (noise + mean_C.var(correction=0)) * mean_C)
+
+
+def self_trained(pool: Pool, lesson: Lesson) -> Linear:
     """A first fit gives the pool soft pseudo-labels. From those, naive Bayes finds each term's log ratio for
-    each class, also if no labelled text has the term. A second fit has the ratios as further vectors."""
-    first = fit_linear(lesson, pool.terms, pool.tables)
-    counts_FC = pool.tfidf_FN @ soft_labels(pool.tfidf_NF @ first.weight_FC + first.bias_C, 2)
-    counts_FC += 4 * counts_FC.mean(0) + 1e-9  # with less smoothing, rare terms such as names would decide
+    each class, also if no labelled text has the term. A second fit gives the ratios their say."""
+    labels, classes = len(lesson.rows), len(lesson.classes)
+    first = evened(fit_linear(lesson, pool.terms, pool.tables), pool.tfidf_NF, labels)
+    soft_NC = soft_labels(pool.tfidf_NF @ first.weight_FC + first.bias_C, SELF_TRAINING_SCALE)
+    counts_FC = pool.tfidf_FN @ soft_NC
+    counts_FC += SMOOTHING * counts_FC.mean(0) + 1e-9
     ratios_FC = (counts_FC / counts_FC.sum(0)).log()
     ratios_FC -= ratios_FC.mean(1, keepdim=True)
-    return fit_linear(lesson, pool.terms, [*pool.tables, pool.scale(ratios_FC)])
+    ratios_FC = pool.scaled(ratios_FC, math.sqrt(classes / 2))  # so each class's has the same size
+    second = evened(fit_linear(lesson, pool.terms, [*pool.tables, ratios_FC]), pool.tfidf_NF, labels)
+    return second.times(0.6 * classes**0.2)  # the L2 penalty leaves few classes too sure, and many not
 
 
 # ---- The LSTM as the teacher's student
 
+EVIDENCE_SIZE = 1 / 6  # of a typical term's. With more, the LSTM would only copy the teacher
+EVIDENCE_WIDTH = 16  # it is repeated to this many inputs, so that dropout leaves some
+STUDENT_SCALE = 1.5  # of the logits behind the soft labels of windows
+PROBE = 500  # pool texts on which the LSTM and the teacher are compared
+AGREEING = 0.85  # an LSTM whose logits have this correlation with the teacher's gets half the say
+MIX_GAIN = 1.15  # the mean of two models is right more often than one, and less sure
 
-def reliance(texts: Texts) -> float:
-    """The share of the evidence that the LSTM gets: none for texts of 24 words on average, and all from 48.
 
-    On short texts it does as well by itself, and the mix gains if the two make different mistakes.
+def evidence(linear: Linear, pool: Pool) -> Tensor:
+    """[F, C]: what one occurrence of a term adds to the teacher's logits. A pair includes its last word.
+
+    On short texts the LSTM gets none: it does as well by itself, and the mix gains if the two err apart.
     """
-    return min(1, 2 * (1 - shortness(texts)))
-
-
-def evidence(teacher: Linear, pool: Pool) -> Tensor:
-    """[F, C]: what one occurrence of a term adds to the teacher's logits. A pair includes its last word."""
     mean_tfidf_F = (pool.tfidf_FN @ torch.ones(len(pool.texts))) / pool.counts_F.clamp(min=1)
-    added_FC = mean_tfidf_F[:, None] * (teacher.weight_FC - teacher.weight_FC.mean(1, keepdim=True))
+    added_FC = mean_tfidf_F[:, None] * (linear.weight_FC - linear.weight_FC.mean(1, keepdim=True))
     typical = (pool.counts_F.float() @ added_FC.square().sum(1) / pool.texts.lengths_N.sum()).sqrt()
     pairs = len(pool.terms.pairs_P)
     added_FC[:pairs] += added_FC[pairs + pool.terms.last_words(0)]
-    added_FC /= 6 * typical.clamp(min=1e-9)  # with more, the LSTM would only copy the teacher
-    return reliance(pool.texts) * added_FC
+    share = min(1, 2 * (1 - shortness(pool.texts)))  # all from twice SHORT words on
+    return share * EVIDENCE_SIZE / typical.clamp(min=1e-9) * added_FC
 
 
 def evidence_copies(classes: int) -> int:
-    return math.ceil(16 / classes)  # so that dropout leaves some
+    return math.ceil(EVIDENCE_WIDTH / classes)
 
 
 def term_table(table_VD: Tensor, terms: Terms, evidence_FC: Tensor) -> Tensor:
@@ -1042,23 +1088,28 @@ def term_table(table_VD: Tensor, terms: Terms, evidence_FC: Tensor) -> Tensor:
 
 
 def windows(texts: Texts, size: int) -> Texts:
-    """A random stretch of `size` words of each text, or all if `size` is 0."""
-    lengths_N = texts.lengths_N.clamp(max=size) if size else texts.lengths_N
+    """A random stretch of `size` words of each text."""
+    lengths_N = texts.lengths_N.clamp(max=size)
     skipped_N = (torch.rand(len(texts)) * (texts.lengths_N - lengths_N + 1)).long()
     return Texts(texts.words, texts.starts_N + skipped_N, lengths_N)
 
 
-def student_lesson(lesson: Lesson, teacher: Linear, pool: Pool, s: Fast) -> Lesson:
+def student_lesson(lesson: Lesson, linear: Linear, pool: Pool, s: Fast) -> Lesson:
     """Windows of the labelled texts with their labels, and windows of the pool with the teacher's."""
     size = len(lesson.rows) if s.epochs else s.steps * s.batch
-    repeats = max(1, round(shortness(pool.texts) * size / len(lesson.rows)))
-    drawn = torch.randint(len(pool.texts), [round((1 - shortness(pool.texts)) * size)]).tolist()
+    share = shortness(pool.texts)  # of the labelled windows
+    repeats = max(1, round(share * size / len(lesson.rows)))
+    drawn = torch.randint(len(pool.texts), [round((1 - share) * size)]).tolist()
     rows = lesson.rows * repeats + [pool.task.pool[at] for at in drawn]
-    texts = windows(pool.task.texts[rows], s.window)
-    targets_NC = soft_labels(teacher.logits(texts)[0], 1.5)
+    texts = windows(pool.task.texts[rows], s.window or s.max_words)
+    targets_NC = soft_labels(linear.logits(texts)[0], STUDENT_SCALE)
     labels_N = lesson.labels_N.repeat(repeats)
     targets_NC[: len(labels_N)] = F.one_hot(labels_N, len(lesson.classes))
     return lesson._replace(rows=rows, texts=pool.terms.ids(texts), labels_N=targets_NC)
+
+
+def first_terms(terms: Terms, size: int, texts: Texts) -> Texts:
+    return terms.ids(Texts(texts.words, texts.starts_N, texts.lengths_N.clamp(max=size)))
 
 
 class Mix(NamedTuple):
@@ -1067,13 +1118,14 @@ class Mix(NamedTuple):
     lstm: TunedLstm
     reads: Callable[[Texts], Texts]  # from words to the rows of the LSTM's table
     lstm_factor: float
-    linear: Linear
-    drop: float  # the rate at which a pass drops the teacher's terms
+    teacher: Teacher
+    drop: float  # the rate at which a pass drops the teacher's features
 
     @torch.no_grad()
     def passes(self, texts: Texts, count: int) -> Tensor:
         lstm_TNC = self.lstm.backend.pass_logits(self.lstm, self.reads(texts), count).cpu()
-        return (self.lstm_factor * lstm_TNC + self.linear.logits(texts, len(lstm_TNC), self.drop)).softmax(-1)
+        teacher_TNC = self.teacher.logits(texts, len(lstm_TNC), self.drop)
+        return (self.lstm_factor * lstm_TNC + teacher_TNC).softmax(-1)
 
     @torch.no_grad()
     def with_and_without_linear(self, texts: Texts) -> Tensor:
@@ -1081,7 +1133,7 @@ class Mix(NamedTuple):
         parts = []
         for rows in torch.arange(len(texts)).split(2500):  # to bound the memory
             lstm_TNC = self.lstm.backend.logits(self.lstm.whole(), self.reads(texts[rows])).cpu()
-            both_TNC = self.lstm_factor * lstm_TNC + self.linear.logits(texts[rows])
+            both_TNC = self.lstm_factor * lstm_TNC + self.teacher.logits(texts[rows])
             parts.append(torch.stack([both_TNC, lstm_TNC]).softmax(-1).mean(1))
         return torch.cat(parts, 1)
 
@@ -1089,36 +1141,32 @@ class Mix(NamedTuple):
         return self.with_and_without_linear(texts)[0]
 
 
-def mixed(lstm: TunedLstm, teacher: Linear, probe: Texts, s: Fast) -> Mix:
-    """Bring both models' logits for some whole texts to one scale, so that each has half the say."""
-    lstm_TNC = lstm.backend.logits(lstm.whole(), teacher.terms.ids(probe)).cpu()
-    linear_1NC = teacher.logits(probe)
-    if 0 < s.window < probe.lengths_N.max():  # whole texts have higher maxima than windows: mend the bias
-        shift_T1C = torch.zeros_like(lstm_TNC[:, :1])
-        for _ in range(50):  # gradient descent, until each class has the teacher's share of the texts
-            errors_TNC = soft_labels(lstm_TNC + shift_T1C, 3) - soft_labels(linear_1NC, 3)
-            shift_T1C -= 0.5 * logit_scale(lstm_TNC) * errors_TNC.mean(1, keepdim=True)
-        lstm.network.head[-1].bias.add_(send(shift_T1C[:, 0], lstm.network.table_VD.device))
-        lstm_TNC += shift_T1C
-    half = len(teacher.bias_C) ** 0.2 / 3  # of the teacher's logits, which are too large for few classes
-    half *= 1 + (1 - reliance(probe)) / 8  # models that differ more have a less confident mean
-    lstm_factor = half * logit_scale(linear_1NC) / logit_scale(lstm_TNC)
-    linear = Linear(teacher.terms, half * teacher.weight_FC, half * teacher.bias_C)
-    return Mix(lstm, teacher.terms.ids, lstm_factor, linear, s.drop_word if s.posterior == "dropout" else 0)
+def centred(logits: Tensor) -> Tensor:
+    """Logits without their mean over the texts, or over the classes."""
+    logits = logits - logits.mean(-2, keepdim=True)
+    return logits - logits.mean(-1, keepdim=True)
 
 
-def with_teacher(learner_on: Callable[[Tensor], Any], pool: Pool, s: Fast, lesson: Lesson) -> Mix:
-    """The learner of `fast`. `learner_on(table)` is the learner of an LSTM that reads that table."""
-    teacher = self_trained(lesson, pool)
-    table_FD = term_table(pool.task.table_VD, pool.terms, evidence(teacher, pool))
-    table_FD = table_FD.float() if s.tune_vectors else table_FD
-    last = lesson.last and lesson.last.lstm
-    last = last and replace(last, network=last.network._replace(table_VD=table_FD))
-    lstm = learner_on(table_FD)(student_lesson(lesson, teacher, pool, s)._replace(last=last))
-    return mixed(lstm, teacher, pool.texts[:500], s)
+def mixed(lstm: TunedLstm, teacher: Teacher, probe: Texts, s: Fast) -> Mix:
+    """The LSTM shares the say of the terms. It has no held-out labels, so the teacher vouches for it."""
+    linear, *others = teacher.linears
+    reads = partial(first_terms, linear.block, s.max_words)
+    lstm_TNC = lstm.backend.logits(lstm.whole(), reads(probe)).cpu()
+    linear_1NC = linear.logits(probe)
+    ratio = logit_scale(centred(linear_1NC)) / logit_scale(centred(lstm_TNC))
+    shift_TC = linear_1NC.mean(1) / ratio - lstm_TNC.mean(1)  # whole texts have higher maxima than windows
+    lstm.network.head[-1].bias.add_(send(shift_TC, lstm.network.table_VD.device))
+    correlation = F.cosine_similarity(centred(lstm_TNC).mean(0).flatten(), centred(linear_1NC).flatten(), 0)
+    odds = float((correlation / AGREEING).clamp(0, 1)) ** 4  # an LSTM that has missed a cue gets next to none
+    teacher = Teacher([linear.times(MIX_GAIN / (1 + odds)), *others])
+    drop = s.drop_word if s.posterior == "dropout" else 0
+    return Mix(lstm, reads, MIX_GAIN * odds / (1 + odds) * ratio, teacher, drop)
 
 
 # ---- Selection
+
+USUAL_QUERY = 100  # smaller rounds keep its shortlist: the few best-scored texts are the oddest
+COVERED = 2000  # the most texts, as `cover` needs memory for every pair
 
 
 def margin(probs_TNC: Tensor) -> Tensor:  # Scheffer et al. 2001
@@ -1131,11 +1179,6 @@ def no_score(probs_TNC: Tensor) -> Tensor:  # the baseline that shows what a sco
 
 
 ACQUISITIONS |= {"margin": margin, "cover": no_score}
-
-
-def summed_vectors(task: Task, idf_V: Tensor, rows: list[int]) -> Tensor:
-    """Each text's sum of word vectors, weighted by TF-IDF."""
-    return tfidf(task.texts[rows], idf_V) @ task.table_VD.cpu()
 
 
 def cover(points_ND: Tensor, count: int) -> list[int]:
@@ -1152,34 +1195,68 @@ def cover(points_ND: Tensor, count: int) -> list[int]:
     return picks
 
 
-def covering(
-    select: Selection, embed: Callable[[list[int]], Tensor], s: Fast, candidates: Candidates, count: int
-) -> list[int]:
-    """Query the texts that cover a shortlist of the best-scored, which by themselves are often alike."""
-    if sum(map(bool, candidates.last.labels.values())) < s.warm_up:  # scores would mislead
-        rows = candidates.rows[: max(count, 2000)]  # `cover` needs memory for every pair
-    else:
-        wanted = min(count * s.shortlist, len(candidates.rows) // 4)  # so that scores still count
-        rows = select(candidates, max(count, wanted))
-    return rows if len(rows) <= count else [rows[at] for at in cover(embed(rows), count)]
+# ---- The steps, put together
+
+
+@dataclass
+class FastMethod:
+    """The learner and the selection of `fast`. Later parts and the packages replace single steps of it."""
+
+    task: Task
+    idf_V: Tensor
+    s: Fast
+
+    @cached_property
+    def pool(self) -> Pool:
+        return Pool(self.task, self.idf_V)
+
+    def teacher(self, lesson: Lesson) -> Teacher:
+        return Teacher([self_trained(self.pool, lesson)])
+
+    def train_lstm(self, table_VD: Tensor, lesson: Lesson) -> Any:
+        def fresh(classes: int) -> Lstm:
+            network = new_network(table_VD, self.s.units, self.s.hidden, classes, reads=2)
+            return TunedLstm(network, self.s, PooledBackend())
+
+        return train(self.s, fresh, lesson)
+
+    def learn(self, lesson: Lesson) -> Model:
+        if not self.s.linear:
+            return self.train_lstm(self.task.table_VD, lesson)
+        teacher = self.teacher(lesson)
+        table_FD = term_table(self.task.table_VD, self.pool.terms, evidence(teacher.linears[0], self.pool))
+        table_FD = table_FD.float() if self.s.tune_vectors else table_FD
+        last = lesson.last and lesson.last.lstm
+        last = last and replace(last, network=last.network._replace(table_VD=table_FD))
+        lesson = student_lesson(lesson._replace(last=last), teacher.linears[0], self.pool, self.s)
+        return mixed(self.train_lstm(table_FD, lesson), teacher, self.pool.texts[:PROBE], self.s)
+
+    def best_scored(self, candidates: Candidates, count: int) -> list[int]:
+        return highest(self.s, ACQUISITIONS[self.s.acq], candidates, count)
+
+    def embed(self, rows: list[int]) -> Tensor:
+        """Each text's sum of word vectors, weighted by TF-IDF."""
+        return tfidf(self.task.texts[rows], self.idf_V) @ self.task.table_VD.cpu()
+
+    def select(self, candidates: Candidates, count: int) -> list[int]:
+        """Query the texts that cover a shortlist of the best-scored, which by themselves are often alike."""
+        if not self.s.shortlists:
+            return self.best_scored(candidates, count)
+        if sum(map(bool, candidates.last.labels.values())) < self.s.warm_up:  # scores would mislead
+            rows = candidates.rows[: max(count, COVERED)]
+        else:
+            wanted = self.s.shortlist * max(count, USUAL_QUERY)
+            wanted = min(wanted, len(candidates.rows) // 4)  # so that scores still count
+            rows = self.best_scored(candidates, max(count, wanted))
+        return rows if len(rows) <= count else [rows[at] for at in cover(self.embed(rows), count)]
 
 
 def fast_experiment(corpus: Corpus, glove: Glove, s: Fast) -> Iterator[tuple[Round, float]]:
     """The experiment of `fast`, whose settings are `Fast(**FAST)`."""
     table_VD, idf_V, _ = word_vectors(corpus, glove, s)
     task = Task(corpus.texts(), corpus.splits["pool"], sorted(set(corpus.labels)), table_VD)
-
-    def fresh(table_FD: Tensor, classes: int) -> Lstm:
-        return TunedLstm(new_network(table_FD, s.units, s.hidden, classes, reads=2), s, PooledBackend())
-
-    def learner_on(table_FD: Tensor) -> Learner:
-        return partial(train, s, partial(fresh, table_FD))
-
-    learner = partial(with_teacher, learner_on, Pool(task, idf_V), s)
-    select: Selection = partial(highest, s, ACQUISITIONS[s.acq])
-    if s.acq != "random":
-        select = partial(covering, select, partial(summed_vectors, task, idf_V), s)
-    return accuracies(corpus, task, (learner, select), s)
+    method = FastMethod(task, idf_V, s)
+    return accuracies(corpus, task, (method.learn, method.select), s)
 
 
 # ==== Part 3. The same passes, faster =======================================================================
@@ -2650,13 +2727,17 @@ class Beyond(Speed):
         """Racing is off wherever every text's full score matters."""
         return self.race and self.scores_each and self.posterior in ("dropout", "bbb") and self.loop != "ceal"
 
+    def keeps_weights(self, number: int) -> bool:
+        """Whether this round's training goes on from the last round's weights."""
+        return self.loop == "continuous" and number > 0 or self.loop == "head" and number % self.refresh > 0
+
 
 # ---- The head loop, and other posteriors (van Niekerk 2021)
 
 
 def head_loop(learner: Learner, s: Beyond, lesson: Lesson) -> Model:
     """§6.1.5: between refreshes, retrain only the last layer."""
-    if not lesson.last or lesson.number % s.refresh == 0:
+    if not lesson.last or not s.keeps_weights(lesson.number):
         return learner(lesson)
     return replace(lesson.last, head_only=True).fit(lesson.texts, lesson.labels_N, s.later_share)
 
@@ -2723,10 +2804,6 @@ def new_model(table_VD: Tensor, s: Beyond, classes: int) -> TunedLstm:
 
 
 # ---- Acquisitions from other papers
-
-
-def unscored(candidates: Candidates, count: int) -> list[int]:
-    return candidates.rows[:count]
 
 
 def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
@@ -2832,21 +2909,6 @@ def scorer(name: str, query: int) -> Score:
 # ---- The parts, put together
 
 
-def lstm_on(s: Beyond, table_VD: Tensor) -> Learner:
-    """The learner of an LSTM that reads the rows of this table."""
-    learner: Learner = partial(train, s, partial(new_model, table_VD, s))
-    if s.loop == "head":
-        learner = partial(head_loop, learner, s)
-    return partial(ensemble, learner, s) if s.posterior == "ensemble" else learner
-
-
-@one_core_each()
-def lstm_learner(task: Task, idf_V: Tensor, s: Beyond) -> Learner:
-    if not s.linear:
-        return lstm_on(s, task.table_VD)
-    return one_core_each()(partial(with_teacher, partial(lstm_on, s), Pool(task, idf_V), s))
-
-
 def by_features(s: Beyond, texts: Texts, candidates: Candidates, count: int) -> list[int]:
     """The selection of BADGE or core-set. `texts` are the task's, and so include the labelled ones."""
     model = candidates.last.model
@@ -2859,12 +2921,37 @@ def by_features(s: Beyond, texts: Texts, candidates: Candidates, count: int) -> 
     return [candidates.rows[at] for at in picks]
 
 
-def selection(score: Score, embed: Callable[[list[int]], Tensor], s: Beyond) -> Selection:
-    """The selection that the settings ask for. `embed(rows)` gives the vectors that covering compares."""
-    select: Selection = partial(raced, s.query, score) if s.races else partial(highest, s, score)
-    if s.acq == "cover":
-        select = unscored
-    return one_core_each()(partial(covering, select, embed, s)) if s.shortlists else select
+@dataclass
+class AnyMethod(FastMethod):
+    """Part 2's method on the faster back ends, with any posterior, loop and acquisition."""
+
+    s: Beyond
+
+    def train_lstm(self, table_VD: Tensor, lesson: Lesson) -> Any:
+        learner: Learner = partial(train, self.s, partial(new_model, table_VD, self.s))
+        if self.s.loop == "head":
+            learner = partial(head_loop, learner, self.s)
+        return ensemble(learner, self.s, lesson) if self.s.posterior == "ensemble" else learner(lesson)
+
+    def score(self, probs_TNC: Tensor) -> Tensor:
+        return scorer(self.s.acq, self.s.query)(probs_TNC)
+
+    def best_scored(self, candidates: Candidates, count: int) -> list[int]:
+        if self.s.acq == "cover":
+            return candidates.rows[:count]
+        if self.s.acq in FROM_FEATURES:
+            return by_features(self.s, self.task.texts, candidates, count)
+        if self.s.races:
+            return raced(self.s.query, self.score, candidates, count)
+        return highest(self.s, self.score, candidates, count)
+
+    @one_core_each()
+    def learn(self, lesson: Lesson) -> Model:
+        return super().learn(lesson)
+
+    def select(self, candidates: Candidates, count: int) -> list[int]:
+        with one_core_each() if self.s.shortlists else nullcontext():
+            return super().select(candidates, count)
 
 
 # ==== Part 5. Experiments ===================================================================================
@@ -3149,7 +3236,7 @@ def named_examples(s: Experiment) -> Examples:
 
 
 def named_corpus(s: Experiment, split: Callable[[str], list[str]] = tokenise) -> Corpus:
-    return parse(progress(named_examples(s), "parse"), s.max_words, HELD_OUT.get(s.dataset, 0), split)
+    return parse(progress(named_examples(s), "parse"), s.words_kept, HELD_OUT.get(s.dataset, 0), split)
 
 
 def named_vectors(s: Experiment) -> Glove:
@@ -3169,9 +3256,6 @@ class Study:
     corpus: Corpus
     task: Task
     idf_V: Tensor
-
-    def embed(self, rows: list[int]) -> Tensor:
-        return summed_vectors(self.task, self.idf_V, rows)
 
 
 def new_task(corpus: Corpus, table_VD: Tensor, s: Experiment) -> Task:
@@ -3309,7 +3393,7 @@ def measured(
 
 # ---- The plain command, for a copy of this file that has no package beside it
 
-FORMAT = 5  # of run folders and models
+FORMAT = 6  # of run folders and models
 COMMANDS = dict(simulate="active learning (the default)", train="all labels")
 NOT_ALONE = "needs the package dal_runs: use a whole clone of dal"
 ABOUT = """Choose the texts that are worth labelling. Each --acq and seed gets a run.
@@ -3424,12 +3508,9 @@ def plain_command(argv: Sequence[str] | None) -> None:
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
         s = replace(s, backend=backend)
         (folder / "config.json").write_text(json.dumps(vars(s) | provenance(study.corpus, s.device)))
-        learner = lstm_learner(study.task, study.idf_V, s)
-        select: Selection = partial(by_features, s, study.task.texts)
-        if s.acq not in FROM_FEATURES:
-            select = selection(scorer(s.acq, s.query), study.embed, s)
+        method = AnyMethod(study.task, study.idf_V, s)
         print(folder)
-        for row, _ in measured(study, (learner, select), study.corpus.oracle, s):
+        for row, _ in measured(study, (method.learn, method.select), study.corpus.oracle, s):
             with (folder / "rounds.jsonl").open("a") as file:
                 print(json.dumps(row), file=file)
             line = f"round {row['round']:3}  labels {row['labels']:5}  accuracy {row['accuracy']:.4f}"

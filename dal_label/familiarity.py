@@ -13,12 +13,12 @@ from scipy.stats import fisher_exact
 
 from dal_label.store.answers import text_id
 from dal_text.classifier import Classifier
-from dal_text.model.tfidf import Wording
-from dal_text.settings import Settings
+from dal_text.model.features import Wording, pool_of
 
 SAMPLE = 2000  # texts of each file, at most
 FEWEST = 20  # and at least
 NEIGHBOURS = 3
+DENSE_SIZE = 0.25  # of topics and pieces of words, beside the terms
 USUAL = 0.05  # the share of the labelled file that counts as unfamiliar
 LEVEL = 0.01  # of the test that the new file has more
 RATIO = 1.5  # and at least this many times more, as a large file makes any difference significant
@@ -61,8 +61,9 @@ def compare(labelled_file: Collection[str], texts: Iterable[str]) -> Familiarity
     if min(len(new), len(labelled_file)) < FEWEST:
         return None
     old = sample(labelled_file)
-    wording = Wording.fit(old + new, Settings.max_words)  # on both, so that it favours neither
-    similar_NM = wording.points(old + new).similarity(wording.points(old))
+    pool = pool_of(old + new)  # of both, so that it favours neither
+    points = Wording(pool, DENSE_SIZE).points(pool.task.texts)
+    similar_NM = points.similarity(points[list(range(len(old)))])
     similar_NM.fill_diagonal_(-1)  # an old text is not its own neighbour
     old_M, new_N = similar_NM.topk(NEIGHBOURS).values.mean(1).split([len(old), len(new)])
     threshold = old_M.quantile(USUAL) - 1e-4  # less than this, and not by rounding alone

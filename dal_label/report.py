@@ -16,9 +16,7 @@ from dal_label.store.settings import Options
 from dal_text.classifier import Classifier
 from dal_text.files.source import Files
 from dal_text.messages import remark, shortened
-from dal_text.model import ridge
-from dal_text.model.tfidf import Wording
-from dal_text.settings import Settings
+from dal_text.model.held_out import cross_validated
 
 DOUBTED_AT_MOST = 20_000  # labels that are checked; cross-validation would take minutes on more
 
@@ -138,16 +136,6 @@ def audit_sample(job: Job) -> Sample:
     return Sample(truth, None, len(audited) - labelled, labelled - len(truth))
 
 
-def held_out(texts: list[str], labels: list[str]) -> torch.Tensor:
-    """Probabilities [N, C] for the sorted classes, each from a model that lacks that text's label."""
-    places = {name: at for at, name in enumerate(sorted(set(labels)))}
-    labels_N = torch.tensor([places[label] for label in labels])
-    points = Wording.fit(texts, Settings.max_words).points(texts)
-    _, scores_NC = ridge.fit(points, labels_N, len(places), 1, 0.2)
-    (factor,) = ridge.factors([scores_NC], labels_N, [5])
-    return (factor * scores_NC).softmax(-1)
-
-
 def doubts(job: Job, taught: dict[str, str], places: dict[str, list[str]]) -> list[Doubt]:
     """The labels that a model which has not seen them finds least likely, and would have given otherwise.
 
@@ -161,7 +149,8 @@ def doubts(job: Job, taught: dict[str, str], places: dict[str, list[str]]) -> li
     if len(classes) < 2:
         return []
     found = []
-    probs_NC = held_out([job.texts[key] for key in keys], labels)
+    labels_N = torch.tensor([classes.index(label) for label in labels])
+    probs_NC = cross_validated([job.texts[key] for key in keys], labels_N, classes)
     for key, label, probs_C in zip(keys, labels, probs_NC, strict=True):
         rival = classes[int(probs_C.argmax())]
         probability = float(probs_C[classes.index(label)])

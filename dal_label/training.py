@@ -21,8 +21,7 @@ from dal_text.messages import SHOWN, working
 from dal_text.model.encoder import OtherEncoder
 from dal_text.model.find import only_finds
 from dal_text.rounds import Rounds
-
-WATCHED = 1000  # texts in the fixed sample whose predictions are compared from round to round
+from dal_text.stability import WATCHED
 
 
 class Settling(NamedTuple):

@@ -136,7 +136,7 @@ def load_named(s: RunSettings, raw: bool) -> tuple[Corpus, Examples]:
     code = [dal.named_corpus, splitter(s)]
     with cache_lock():
         paths = [dal.fetch(file, s.data_dir) for file in CORPORA[s.dataset]]
-        corpus = Corpus(*cached(paths, lambda: dal.named_corpus(s, splitter(s)), code, s.max_words))
+        corpus = Corpus(*cached(paths, lambda: dal.named_corpus(s, splitter(s)), code, s.words_kept))
         return corpus, cached(paths, lambda: dal.named_examples(s), code) if raw else []
 
 
@@ -164,14 +164,17 @@ def reads_strings(s: RunSettings) -> bool:
 
 
 def study_for(runs: list[RunSettings]) -> StorableStudy:
-    return prepare(*load_corpus(runs[0], any(map(reads_strings, runs))), runs[0])
+    s = runs[0]
+    corpus, raw = load_corpus(s, any(map(reads_strings, runs)))
+    names = sorted({corpus.labels[row] for row in corpus.splits["pool"]}) if s.names else []
+    return prepare(corpus, raw, s, names)
 
 
 def studies_for(runs: list[RunSettings]) -> Studies:
     """Each run's study. Runs share one unless they read other words or vectors."""
     groups = defaultdict(list)
     for s in runs:
-        groups[s.max_words, s.tokeniser, s.vectors, s.pool_dims, s.tune_vectors, s.linear].append(s)
+        groups[s.words_kept, s.tokeniser, s.vectors, s.pool_dims, s.tune_vectors, s.linear, s.names].append(s)
     studies: Studies = {}
     for group in groups.values():
         studies |= dict.fromkeys(group, study_for(group))

@@ -14,6 +14,7 @@ from dal import Study
 from dal_runs.data import Studies
 from dal_runs.folders import Run
 from dal_runs.settings import RunSettings
+from dal_text.stability import WATCHED
 
 STEPS, TEXTS, PASSES = 5, 200, 2  # the sizes of a timing
 MOST_TIMED = 8  # methods; these stand for the others
@@ -31,10 +32,9 @@ def work_left(run: Run, study: Study) -> torch.Tensor:
     numbers = range(len(run.rows), last + 1)
     for number in numbers:
         labels = min(s.init + number * s.query, len(study.task.pool))
-        keeps_weights = s.loop == "continuous" and number or s.loop == "head" and number % s.refresh
-        share = s.later_share if keeps_weights else 1
+        share = s.later_share if s.keeps_weights(number) else 1
         steps += share * (s.epochs * math.ceil(labels / s.batch) or s.steps)
-        predicted += len(dal.tested_rows(study, s, number == last)) + 1000  # `Stability`'s sample
+        predicted += len(dal.tested_rows(study, s, number == last)) + WATCHED
         sample = min(s.pool_sample, len(study.task.pool) - labels + s.query) if number else 0
         if s.draws_passes:
             passes += sample * (min(s.passes, 15) if s.races else s.passes)  # a race costs about 15
@@ -47,14 +47,16 @@ def prices(s: RunSettings, study: Study) -> torch.Tensor:
     """The seconds of each unit of `work_left`."""
     task = study.task
     short = replace(s, epochs=0, steps=STEPS, lr=1e-9, posterior=s.posterior.replace("ensemble", "dropout"))
-    texts = task.texts[task.pool[:TEXTS]]
+    texts = dal.windows(task.texts[task.pool[:TEXTS]], s.max_words)
     with dal.stream("duration"):
         model = dal.new_model(task.table_VD, short, len(task.classes))
-        taught = dal.windows(task.texts[task.pool[: STEPS * s.batch]], s.window if s.linear else 0)
+        taught = dal.windows(task.texts[task.pool[: STEPS * s.batch]], s.linear and s.window or s.max_words)
         fit = partial(model.fit, taught, torch.zeros(len(taught), dtype=torch.long))
         calls: Any = fit, partial(model.passes, texts, PASSES), partial(model.predict, texts)
         fitting, passing, predicting = (min(timeit.repeat(call, number=1, repeat=3)) for call in calls)
-    teacher = TEACHER_SECONDS * int(task.texts[task.pool[:25_000]].lengths_N.sum()) if s.linear else 0
+    teacher = (
+        TEACHER_SECONDS * int(task.texts[task.pool[: dal.POOL_TEXTS]].lengths_N.sum()) if s.linear else 0
+    )
     return torch.tensor([fitting / STEPS, passing / PASSES / len(texts), predicting / len(texts), teacher])
 
 

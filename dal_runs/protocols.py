@@ -8,7 +8,7 @@ from torch import Tensor
 import dal
 from dal import Labels, Learner, Lesson, Model, Oracle, Round, Row, Study, Texts
 from dal_runs.settings import RunSettings
-from dal_text.stability import STEADY_ROUNDS, settling
+from dal_text.stability import STEADY_ROUNDS, WATCHED, settling
 
 
 def oracle_of(study: Study, s: RunSettings) -> Oracle:
@@ -43,9 +43,11 @@ class Untrained:
         return dal.tfidf(texts, self.study.idf_V) @ self.study.task.table_VD.cpu()
 
 
-def round_zero(study: Study, s: RunSettings) -> tuple[Row, Round]:
-    """Round 0 of a cold start has no label and trains nothing, so the method chooses its first texts too."""
+def round_zero(study: Study, learner: Learner, s: RunSettings) -> tuple[Row, Round]:
+    """Round 0 of a cold start has no label, so the method chooses its first texts too."""
     done = Round(0, Untrained(study), study.task.classes, {}, [], {})
+    if s.names:
+        done = dal.teach(study.task, learner, {}, 0, None, s.seed)
     row = dal.measure(done, study, dal.tested_rows(study, s, final=s.rounds == 0), s)
     seconds = dict(score=0.0, train=0.0, test=0.0)
     return row | dict(seconds=seconds, queried=[]), done
@@ -57,10 +59,10 @@ def without_untrained(learner: Learner, lesson: Lesson) -> Model:
 
 
 class Stability:
-    """Follows the classes that a simulation's rounds predict for the first 1,000 texts of the pool."""
+    """Follows the classes that a simulation's rounds predict for the first texts of the pool."""
 
     def __init__(self, task: dal.Task, predictions: list[list[str]], stop: bool) -> None:
-        self.sample = task.texts[task.pool[:1000]]
+        self.sample = task.texts[task.pool[:WATCHED]]
         self.predictions = predictions  # of the last few rounds
         self.stop = stop
 

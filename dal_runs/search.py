@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dal import Diverged, Row, Study, Values, digest, measure, require, rounds, timed
+from dal import Diverged, Row, Values, digest, measure, require, rounds, timed
 from dal_runs.folders import Run, write_rows
 from dal_runs.protocols import oracle_of
 from dal_runs.settings import RunSettings, configure
 from dal_runs.simulation import finds
 from dal_text import disk
 from dal_text.method import method_of
+from dal_text.study import StorableStudy
 
 
 def draw_trial(seed: int, number: int) -> Values:
@@ -43,7 +44,7 @@ def search_folder(given: Values, seed: int) -> Path:
     return Path(given.get("out", "runs"), name)
 
 
-def trial(run: Run, study: Study) -> Iterator[Row]:
+def trial(run: Run, study: StorableStudy) -> Iterator[Row]:
     """Train on all labels, and store the validation row but no model. A training that diverges scores 0."""
     s, folder, rows = run
     if rows:

@@ -12,7 +12,7 @@ NEUTRAL = {"rounds", "jobs", "blocks", "out", "data_dir", "test_file", "stratify
 NEUTRAL |= FileSettings.__annotations__.keys()
 SINGLE = ("seed", "rounds", "device", "backend", "precision", "blocks")
 OF_THE_METHOD = [spec.name for spec in fields(dal.Beyond) if spec.name not in SINGLE]
-OF_THE_METHOD += ["vectors", "tokeniser", "encoder", "calibrate", "balance", "label_noise"]
+OF_THE_METHOD += ["vectors", "tokeniser", "encoder", "calibrate", "balance", "names", "label_noise"]
 WITHOUT_PASSES = ("random", "cover", *dal.FROM_FEATURES)
 ALWAYS_SHOWN = {"acq", "learner", "loop", "posterior", "seed"}  # in a run's name
 
@@ -22,6 +22,7 @@ class RunSettings(Settings):
     """Protocols and processes."""
 
     stop: bool = setting(False, "end early once the predictions have settled")
+    names: bool = setting(False, "the teacher also learns from the classes' names")
     label_noise: float = setting(0.0, "how often the oracle gives a wrong class", below=1)
     test_file: str = setting("", "the test set of a --dataset that is a file; else a tenth of that is tested")
     stratify: bool = setting(False, "split a file by class (on for your own texts)")
@@ -45,7 +46,10 @@ class RunSettings(Settings):
 def configure(command: str = "simulate", /, **given: Any) -> RunSettings:
     is_file = given.get("dataset", "demo") not in ("demo", *dal.CORPORA)
     require(is_file or not given.get("test_file"), "--test-file goes with a training file as --dataset")
-    return RunSettings.of(command, **dict(stratify=is_file) | given)
+    s = RunSettings.of(command, **dict(stratify=is_file) | given)
+    has_teacher = s.linear and s.learner == "lstm" and not s.find
+    require(has_teacher or not s.names, "--names needs the teacher of `fast`: leave it out")
+    return s
 
 
 def departures(s: RunSettings) -> Values:

@@ -11,9 +11,9 @@ from dal_runs.protocols import Stability, oracle_of, round_zero, without_untrain
 from dal_runs.settings import RunSettings
 from dal_runs.tested import on_sample, with_sample
 from dal_text.files.spelling import class_name
-from dal_text.method import method_of, restore
+from dal_text.method import method_of
 from dal_text.selections import Scores
-from dal_text.storing import load_model, save_model, state
+from dal_text.storing import load_model, restore, save_model, state
 from dal_text.study import StorableStudy
 
 
@@ -98,7 +98,7 @@ def simulation(run: Run, study: StorableStudy) -> Iterator[Row]:
         write_rows(folder, rows)
 
     if not s.init and not last:
-        row, last = round_zero(study, s)
+        row, last = round_zero(study, learner, s)
         add(row, last)
         yield rows[-1]
     method = partial(without_untrained, learner), selection

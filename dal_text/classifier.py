@@ -15,9 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_text import method, storing
+from dal_text import storing
 from dal_text.files.in_memory import as_strings
-from dal_text.model import blend
 from dal_text.settings import Settings
 from dal_text.study import Lexicon, RawTexts, splitter
 
@@ -47,14 +46,14 @@ class Classifier:
         table_VD = stored["table"]
         spare_VD = self._lexicon.spare_VD.to(table_VD)
         spare_VD = F.pad(spare_VD, (0, table_VD.shape[1] - spare_VD.shape[1], 0, 1))
-        return method.restore(stored | {"table": torch.cat([table_VD, spare_VD])}, self._settings)
+        return storing.restore(stored | {"table": torch.cat([table_VD, spare_VD])}, self._settings)
 
     def _encode(self, texts: Sequence[str]) -> dal.Texts:
         s = self._settings
         texts = as_strings(texts)
         split = splitter(s)
         unknown = len(self._lexicon.words)
-        ids = [[self._ids.get(word, unknown) for word in split(text)[: s.max_words]] for text in texts]
+        ids = [[self._ids.get(word, unknown) for word in split(text)[: s.words_kept]] for text in texts]
         flat = torch.tensor([*itertools.chain(*ids), unknown])
         return RawTexts.beside(dal.Texts.of(flat, torch.tensor(list(map(len, ids)))), texts)
 
@@ -86,12 +85,13 @@ class Classifier:
     def load(cls, folder: str | Path, device: str = "auto", encoder: str | Path | None = None) -> Classifier:
         """`encoder` is the new place of the model's encoder, if that has moved."""
         stored = storing.load_model(Path(folder).expanduser())
-        if encoder:
-            stored = blend.with_encoder_at(stored, str(encoder))
+        if encoder and "encoder" in stored:
+            _, identity = stored["encoder"]
+            stored["encoder"] = str(encoder), identity
         dal.require(stored["settings"].learner == "lstm", f"{folder}: {NOT_STORED}")
         s = replace(stored["settings"], device=str(device), backend="auto", precision="float32")
         s = dal.settle_device(s)  # on a CPU it takes the C kernel, if that builds
         s = replace(s, backend="torch") if s.backend == "auto" else s
-        classifier = cls(method.restore(stored, s), stored["classes"], stored["lexicon"], s)
+        classifier = cls(storing.restore(stored, s), stored["classes"], stored["lexicon"], s)
         classifier.notes = stored["notes"]
         return classifier

@@ -1,85 +1,135 @@
-"""Puts a learner and a selection together, from dal.py's parts, the user's own code and `model/`."""
+"""dal.py's method, with the steps that a person's own texts, code or encoder replace."""
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import torch
+from torch import Tensor
 
 import dal
-from dal_text import storing
 from dal_text.files.spelling import class_name, quoted
-from dal_text.model import blend, find
-from dal_text.model.calibration import ANY_MODEL, SELF_TRAINED, Calibrated, StandIn, calibrated, uncalibrated
-from dal_text.model.encoder import Encoder, encoder_for
-from dal_text.model.tfidf import SHARES
+from dal_text.model.calibration import Calibrated, calibrated
+from dal_text.model.encoded import SELF_TRAINED_ON, Encoded, on_vectors
+from dal_text.model.encoder import encoder_for
+from dal_text.model.features import with_pieces
+from dal_text.model.find import Finder
+from dal_text.model.held_out import Judged, judged, subset
+from dal_text.model.names import helpful, with_names
 from dal_text.own_model import own_learner
-from dal_text.selections import Scores, selection_of
+from dal_text.selections import Scores, own_score, own_selection
 from dal_text.settings import Settings
-from dal_text.study import strings
+from dal_text.study import StorableStudy
 
-ENCODED = 5  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
+ENCODED = 3  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
 
 
-def balanced(learner: dal.Learner, lesson: dal.Lesson) -> dal.Model:
+def balanced(lesson: dal.Lesson) -> dal.Lesson:
     """Repeat the texts of each rare class, until it has about half as many as the average class."""
     sizes_C = lesson.labels_N.bincount()
-    least = len(lesson.rows) / int(sizes_C.count_nonzero()) / 2
-    places_N = torch.repeat_interleave((least / sizes_C[lesson.labels_N]).long().clamp(min=1))
-    rows = [lesson.rows[at] for at in places_N.tolist()]
-    labels_N = lesson.labels_N[places_N]
-    return learner(lesson._replace(rows=rows, texts=lesson.texts[places_N], labels_N=labels_N))
+    least = len(lesson.rows) / max(1, int(sizes_C.count_nonzero())) / 2
+    return subset(lesson, torch.repeat_interleave((least / sizes_C[lesson.labels_N]).long().clamp(min=1)))
 
 
-def among_encoded(
-    select: dal.Selection, encoder: Encoder, task: dal.Task, s: Settings, sample: dal.Candidates, count: int
-) -> list[int]:
-    """Encoding is dear, so a large pool is used from its front, and all the wait is in the first round."""
-    free = [row for row in task.pool if row not in sample.last.labels][: ENCODED * s.pool_sample]
-    if s.acq != "random":
-        encoder.encode(strings(task.texts[free]))
-        sample.rows = dal.shuffled(free, s.seed, sample.last.number, "sample")[: s.pool_sample]
-        sample.texts = task.texts[sample.rows]
-    return select(sample, count)
+@dataclass
+class OwnMethod(dal.AnyMethod):
+    s: Settings
+    study: StorableStudy
+    scores: Scores  # those that the selection went by
+
+    # ---- The teacher's blocks
+
+    @cached_property
+    def pool(self) -> dal.Pool:
+        with dal.one_core_each():
+            pool = dal.Pool(self.task, self.idf_V)
+            words = self.study.lexicon.words[: len(self.idf_V)]
+            return with_pieces(pool, words) if self.s.tokeniser == "own" else pool
+
+    @cached_property
+    def encoded(self) -> Encoded | None:
+        return Encoded.fit(encoder_for(self.s.encoder, self.s), self.task) if self.s.encoder else None
+
+    @cached_property
+    def pool_ND(self) -> Tensor:
+        assert self.encoded
+        return self.encoded.features(self.task.texts[self.task.pool[:SELF_TRAINED_ON]])
+
+    def parts(self, lesson: dal.Lesson) -> list[dal.Linear]:
+        """dal.py's teacher, and beside it the encoder's two parts."""
+        on_terms = super().teacher(lesson).linears
+        return on_terms + on_vectors(self.encoded, self.pool_ND, lesson) if self.encoded else on_terms
+
+    @dal.one_core_each()
+    def judge(self, lesson: dal.Lesson) -> Judged:
+        _ = self.pool, self.encoded and self.pool_ND  # made once, before the folds share the cores
+        return judged(self.parts, self.task, lesson)
+
+    def teacher(self, lesson: dal.Lesson) -> dal.Teacher:
+        if not (self.s.calibrate or self.encoded):  # then no label need be held out
+            return super().teacher(lesson)
+        self.judged = self.judge(lesson)
+        return self.judged.teacher
+
+    # ---- Learning
+
+    def learn(self, lesson: dal.Lesson) -> dal.Model:
+        if isinstance(lesson.last, Calibrated):
+            lesson = lesson._replace(last=lesson.last.model)
+        names = self.study.names
+        if self.encoded:  # now, on all cores
+            self.encoded.features(self.task.texts[[*lesson.rows, *names.values()]])
+        use_names = names and dal.one_core_each()(helpful)(self.parts, self.task, names, lesson)
+        lesson = balanced(lesson) if self.s.balance else lesson
+        lesson = with_names(self.task, names, lesson) if use_names else lesson
+        model: Any = (
+            own_learner(self.task, self.s, lesson) if "learner" in self.s.own else super().learn(lesson)
+        )
+        if not self.s.calibrate:
+            return model
+        stand_in = self.judged if isinstance(model, dal.Mix) else self.judge(lesson)
+        return calibrated(model, stand_in, self.task, lesson)
+
+    # ---- Selecting
+
+    def embed(self, rows: list[int]) -> Tensor:
+        return self.encoded.features(self.task.texts[rows]) if self.encoded else super().embed(rows)
+
+    def score(self, probs_TNC: Tensor) -> Tensor:
+        """A race scores several times, and the last time decides."""
+        self.latest_N = own_score(self.s, probs_TNC) if "acq" in self.s.own else super().score(probs_TNC)
+        return self.latest_N
+
+    def best_scored(self, candidates: dal.Candidates, count: int) -> list[int]:
+        if self.s.takes_context:
+            return own_selection(self.task, self.s, self.scores, candidates, count)
+        self.latest_N = torch.zeros(0)
+        rows = super().best_scored(candidates, count)
+        self.scores.update(zip(rows, self.latest_N.sort(descending=True).values.tolist(), strict=False))
+        return rows
+
+    def select(self, candidates: dal.Candidates, count: int) -> list[int]:
+        """By the model as it was trained, so that calibration changes no query."""
+        last = candidates.last
+        if isinstance(last.model, Calibrated):
+            candidates.last = last._replace(model=last.model.model)
+        if (
+            self.encoded and self.s.acq != "random"
+        ):  # encoding is dear, so a large pool is used from its front
+            free = [row for row in self.task.pool if row not in last.labels][: ENCODED * self.s.pool_sample]
+            self.encoded.features(self.task.texts[free])
+            candidates.rows = dal.shuffled(free, self.s.seed, last.number, "sample")[: self.s.pool_sample]
+            candidates.texts = self.task.texts[candidates.rows]
+        return super().select(candidates, count)
 
 
-def finding(study: dal.Study, s: Settings) -> dal.Method:
+def method_of(study: StorableStudy, s: Settings, scores: Scores | None = None) -> dal.Method:
+    """The learner and the selection, which puts the scores that it goes by into `scores`."""
+    method = OwnMethod(study.task, study.idf_V, s, study, {} if scores is None else scores)
+    if not s.find:
+        return method.learn, method.select
     known = {class_name(study.corpus.labels[row]) for row in study.task.pool} - {""}
     lacks = f"--find {s.find} is no class of the pool: choose among {quoted(sorted(known))}"
     dal.require(class_name(s.find) in known or not known, lacks)
-    return find.method(study.task, s)
-
-
-def encoding(learner: dal.Learner, scores: Scores, study: dal.Study, s: Settings) -> dal.Method:
-    task = study.task
-    encoder = encoder_for(s.encoder, s)
-    sample = strings(task.texts[task.pool[: (ENCODED + 1) * s.pool_sample]])
-    reader = blend.Reader.fit(sample, encoder, blend.ENCODER_SHARE, s, SHARES)
-    select = selection_of(task, s, scores, lambda rows: encoder.encode(strings(task.texts[rows])))
-    learner = partial(blend.with_encoder, learner, reader, StandIn(study), s)
-    return learner, partial(among_encoded, select, encoder, task, s)
-
-
-def method_of(study: dal.Study, s: Settings, scores: Scores | None = None) -> dal.Method:
-    """The learner and the selection, which puts the scores that it goes by into `scores`.
-
-    The models of --find and --encoder are calibrated by the way that they are fitted.
-    """
-    scores = {} if scores is None else scores
-    if s.find:
-        return finding(study, s)
-    is_own = "learner" in s.own
-    learner = partial(own_learner, study.task, s) if is_own else dal.lstm_learner(study.task, study.idf_V, s)
-    if s.balance:
-        learner = partial(balanced, learner)
-    if s.encoder:
-        return encoding(learner, scores, study, s)
-    select = selection_of(study.task, s, scores, study.embed)
-    if s.calibrate:
-        trust = SELF_TRAINED if s.linear and not is_own else ANY_MODEL
-        return partial(calibrated, learner, StandIn(study), trust), partial(uncalibrated, select)
-    return learner, select
-
-
-def restore(stored: dal.Values, s: Settings) -> dal.Model:
-    """The model whose `state` this is."""
-    model = blend.Blend.restore(stored, s) if "blend" in stored else storing.restore(stored, s)
-    return Calibrated(model, stored["calibration"]) if "calibration" in stored else model
+    finder = Finder(method.pool, method.encoded, s)
+    return finder.learn, finder.select

@@ -13,6 +13,7 @@ from dal_text.method import method_of
 from dal_text.model import find
 from dal_text.model.encoder import encoder_for
 from dal_text.settings import SIMULATION_ONLY, Settings
+from dal_text.storing import state
 from dal_text.study import parse_examples, prepare
 
 
@@ -26,16 +27,26 @@ def start_order(count: int, seed: int) -> list[int]:
     return dal.shuffled(pool_of(count), seed, 0, "start")
 
 
-class Rounds:
-    """dal.py's `rounds` taken apart, for a caller that decides when to `train` and when to `choose`."""
+def learns_from_names(s: Settings, names: Sequence[str]) -> bool:
+    """Only the teacher reads names, and one name alone tells no classes apart."""
+    return len(names) > 1 and s.linear and s.learner == "lstm" and not s.find
 
-    def __init__(self, texts: list[str], settings: dal.Values) -> None:
+
+class Rounds:
+    """dal.py's two steps of a round, `teach` and `choose`, for a caller that decides when to take each.
+
+    `names` are classes that were named beforehand. With two or more, a model needs no label.
+    """
+
+    def __init__(self, texts: list[str], settings: dal.Values, names: Sequence[str] = ()) -> None:
         self.settings = settings
         s = dal.settle_device(Settings.of(**{"dataset": "own texts"} | settings))
         if s.encoder:  # refuse one that cannot work, before any other work is done
             encoder_for(s.encoder, s).encode(["a trial"])
         corpus = parse_examples([(text, "") for text in texts], s)
-        self.study = prepare(corpus._replace(splits={"pool": pool_of(len(texts))}), texts, s)
+        corpus = corpus._replace(splits={"pool": pool_of(len(texts))})
+        self.names = list(names)
+        self.study = prepare(corpus, texts, s, names if learns_from_names(s, names) else ())
         self.s = replace(s, backend=dal.settle_backend(self.study.task, s))
         self.learner, self.select = method_of(self.study, self.s)
         self.last: dal.Round | None = None
@@ -51,11 +62,14 @@ class Rounds:
         self.last = done._replace(labels=labels)
         self.adopted = False
         self.guesses = {}
+        return self.classifier(done)
+
+    def classifier(self, done: dal.Round) -> Classifier:
         return Classifier(done.model, done.classes, self.study.lexicon, self.s)
 
     def adopt(self, model: Classifier, labels: dal.Labels) -> bool:
-        """Take a stored model of these labels as round 0, if it numbers the words as these texts do."""
-        if model._lexicon.words != self.study.lexicon.words:
+        """Take a stored model of these labels as round 0, if it is of today's kind and has these words."""
+        if "former" in state(model._model) or model._lexicon.words != self.study.lexicon.words:
             return False
         self.last = dal.Round(0, model._model, model.classes, labels, [], {})
         self.adopted = True
@@ -70,7 +84,7 @@ class Rounds:
         return dal.choose(self.study.task, self.select, dal.Round(0, no_model, [], labels, [], {}), self.s)[0]
 
     def without_a_model(self, labels: dal.Labels) -> list[int]:
-        """The next batch while fewer than two classes are known."""
+        """The next batch while there is no model."""
         if find.only_finds(labels, self.s.find):
             return self.like_the_finds(labels)
         order = start_order(len(self.study.task.pool), self.s.seed)
@@ -127,7 +141,8 @@ def learn(
     order of asking; NaN there means not labelled yet. Beside texts in a pandas Series, labels and answers may
     be Series too, which are matched by their index. Until two classes are known, rows are chosen at random,
     or under `find` by their likeness to the finds. `settings` are the command line's. With `classes`, an
-    answer that is neither among them nor in `labels` is refused, and its row is asked about again.
+    answer that is neither among them nor in `labels` is refused, and its row is asked about again. Their
+    names also teach the model, so that the first one needs no label.
     """
     dal.require(not settings.get("stop"), "`stop` is for simulations: leave the loop when `settling` says so")
     dal.require(callable(oracle), "`oracle` must be a function: known answers go in `labels`")
@@ -137,13 +152,23 @@ def learn(
         settings["find"] = class_spelling(settings["find"])  # a class may be given as a number
     strings = as_strings(texts)
     given = GivenLabels(texts, len(strings), settings.get("blank", ()), settings.get("classes", ()))
+    names = sorted(given.classes) if given.is_closed else []
     known = given.known(labels)
-    rounds = Rounds(strings, settings)
-    for number in range(rounds.s.rounds + 1):
-        due = number > 0  # whether the last model has yet to choose
-        while due or len(set(filter(None, known.values()))) < 2:
-            rows = rounds.choose(list(known)) if due else rounds.without_a_model(known)
-            if not ask(oracle, rows, given, known):
-                return
-            due = False
+    rounds = Rounds(strings, settings, names)
+    least = 1 if rounds.study.names else 2  # classes among the answers
+
+    def until_enough_classes() -> bool:
+        """Ask without a model for as long as is needed. False if the oracle stops."""
+        while len(set(filter(None, known.values()))) < least:
+            if not ask(oracle, rounds.without_a_model(known), given, known):
+                return False
+        return True
+
+    def checked_oracle(rows: list[int]) -> dal.Labels:
+        return dict(known) if ask(oracle, rows, given, known) and until_enough_classes() else {}
+
+    if rounds.study.names or until_enough_classes():
         yield rounds.train(dict(known))
+        method = rounds.learner, rounds.select
+        later = dal.rounds(rounds.study.task, method, [], checked_oracle, rounds.s, rounds.last)
+        yield from map(rounds.classifier, later)

@@ -1,8 +1,6 @@
-"""A run's selection, by one of dal.py's acquisitions or the user's own. It leaves its scores in a dict."""
+"""A user's own acquisition, which takes probabilities and perhaps a context."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,7 +12,6 @@ from dal_text.own_code import all_seeded
 from dal_text.settings import Settings
 from dal_text.study import strings
 
-Embed = Callable[[list[int]], Tensor]  # from rows to the vectors that covering compares
 Scores = dict[int, float]  # by row, from the latest round that scored it
 
 
@@ -69,27 +66,3 @@ def own_selection(task: Task, s: Settings, scores: Scores, candidates: Candidate
     require(len(numbers) == len(rows), f"{problem}; for positions in probs, that is context.rows[positions]")
     scores.update(zip(rows, numbers.tolist(), strict=True))
     return [rows[at] for at in dal.best(numbers, count)]
-
-
-def best_scored(embed: Embed, s: Settings, scores: Scores, candidates: Candidates, count: int) -> list[int]:
-    """dal.py's selection without its covering: the best-scored rows, the best first."""
-    score = partial(own_score, s) if "acq" in s.own else dal.scorer(s.acq, s.query)
-    calls = []
-
-    def watched(probs_TNC: Tensor) -> Tensor:
-        calls.append(score(probs_TNC))
-        return calls[-1]
-
-    rows = dal.selection(watched, embed, replace(s, shortlist=1))(candidates, count)
-    if calls:  # a race scores several times, and the last time decides
-        scores.update(zip(rows, calls[-1].topk(len(rows)).values.tolist(), strict=True))
-    return rows
-
-
-def selection_of(task: Task, s: Settings, scores: Scores, embed: Embed) -> dal.Selection:
-    if s.takes_context:
-        return partial(own_selection, task, s, scores)
-    if s.acq in dal.FROM_FEATURES:
-        return partial(dal.by_features, s, task.texts)
-    select = partial(best_scored, embed, s, scores)
-    return dal.one_core_each()(partial(dal.covering, select, embed, s)) if s.shortlists else select

@@ -14,7 +14,7 @@ from dal import Values, flag, read_errors, require, setting
 from dal_text.own_code import SEAMS, with_own_code
 
 OWN_TEXTS = dict(calibrate=True, balance=True, tokeniser="own")
-SIMULATION_ONLY = ("stop", "jobs", "label_noise", "test_file", "stratify")  # which dal_runs adds
+SIMULATION_ONLY = ("stop", "names", "jobs", "label_noise", "test_file", "stratify")  # which dal_runs adds
 CHOICES = dal.CHOICES | dict(learner=("lstm",), tokeniser=("thesis", "own"), header=("auto", "yes", "no"))
 CHOICES |= {seam: (*CHOICES[seam], "or your own as file.py:name") for seam in SEAMS}
 
@@ -101,14 +101,17 @@ class Settings(FileSettings):
             given = OWN_TEXTS | given
         if given.get("learner", "lstm") != "lstm":
             given |= dict(race=False)  # a user's model gives all its passes at once
+        if given.get("encoder"):
+            given = dict(linear=True) | given
         s = cls(**with_own_code(dal.with_preset(command, given)))
         dal.check_combination(s)
         if s.learner != "lstm":
             lstm_only = "is the LSTM's: leave it out with --learner"
             require(s.posterior not in ("ensemble", "bbb"), f"--posterior {s.posterior} {lstm_only}")
             require(s.loop != "head", f"--loop head {lstm_only}")
-            require(not s.encoder, "--encoder has its own model: leave out --learner")
+            require(not s.encoder, "--encoder adds to dal's own model: leave out --learner")
             require(not s.find, "--find has its own model: leave out --learner")
+        require(s.linear or not s.encoder, "--encoder adds to the teacher: leave out --no-linear")
         require(not s.find or s.loop == "retrain", f"--find always retrains: leave out --loop {s.loop}")
         return s
 

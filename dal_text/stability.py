@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 STEADY_KAPPA, STEADY_ROUNDS = 0.9, 3
+WATCHED = 1000  # texts in the fixed sample whose predictions are compared from round to round
 
 
 def kappa(before_N: np.ndarray, after_N: np.ndarray) -> float:

@@ -1,97 +1,111 @@
 """Stores a trained model in a folder, and loads it again."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal import FORMAT, Layer, Lstm, Mix, Texts, TunedLstm, Values, digest, read_errors, require
+from dal import FORMAT, Layer, Lstm, Mix, TunedLstm, Values, digest, read_errors, require
+from dal_text import former
 from dal_text.disk import save
+from dal_text.model.calibration import Calibrated
+from dal_text.model.encoded import Encoded
+from dal_text.model.encoder import stored_encoder
+from dal_text.model.find import Ranker
 from dal_text.settings import Settings
 from dal_text.study import Lexicon
 
 SUFFIXES = ("", "_bias", "_log_std")  # of a layer's tensors
 
 
-class Tails(NamedTuple):
-    """What the LSTM of a model from before format 5 reads: a text's last `size` words; all for 0."""
-
-    size: int
-
-    def __call__(self, texts: Texts) -> Texts:
-        lengths_N = texts.lengths_N.clamp(max=self.size) if self.size else texts.lengths_N
-        return Texts(texts.words, texts.starts_N + texts.lengths_N - lengths_N, lengths_N)
-
-
-def mix_state(model: Mix) -> Values:
-    """Frozen vectors are stored for words only, and apart from the evidence, which each round changes."""
-    stored = state(model.lstm)
-    terms, weight_FC, bias_C = model.linear
-    linear: Values = dict(terms=tuple(terms), weight=weight_FC, bias=bias_C)
-    linear |= dict(lstm_factor=model.lstm_factor, drop=model.drop)
-    if isinstance(model.reads, Tails):
-        linear["tail"] = model.reads.size
-    elif not model.lstm.s.tune_vectors:
-        classes = len(bias_C)
-        vectors_FD, evidence_FE = stored["table"].tensor_split([-classes * dal.evidence_copies(classes)], 1)
-        stored["table"] = vectors_FD[len(terms.pairs_P) :].clone()
-        linear["evidence"] = evidence_FE[:, :classes].clone()
-    return stored | {"linear": linear}
-
-
-def state(model: Any) -> Values:
-    """A model's tensors, by the names that they are stored under."""
-    if isinstance(model, Mix):
-        return mix_state(model)
-    if not isinstance(model, Lstm):
-        return model.state()
+def lstm_state(model: Lstm) -> Values:
     layers: Values = {}
     names = ("lstm", "hidden", "head") if model.s.hidden else ("lstm", "head")
     for name, layer in zip(names, model.network.each(Tensor.cpu).layers(), strict=True):
         layers |= {name + suffix: tensor for suffix, tensor in zip(SUFFIXES, layer.tensors(), strict=False)}
-    return {"table": model.network.table_VD.cpu(), "layers": layers, "linear": None}
+    return {"table": model.network.table_VD.cpu(), "layers": layers}
 
 
-def restore(stored: Values, s: Settings) -> dal.Model:
-    """The model that `state` stored: an LSTM, with its teacher if it has one."""
+def teacher_state(model: Mix | Ranker) -> Values:
+    (terms, weight_FC, bias_C), *others = model.teacher.linears
+    stored: Values = dict(linear=dict(terms=tuple(terms), weight=weight_FC, bias=bias_C, drop=model.drop))
+    for (encoder, prefix, centre_D), weight_DC, bias_C in others:
+        stored["encoder"] = encoder.name, encoder.identity
+        stored["encoded"] = dict(prefix=prefix, centre=centre_D, weight=weight_DC, bias=bias_C)
+    return stored
 
+
+def mix_state(model: Mix) -> Values:
+    """Frozen vectors are stored for words only, and apart from the evidence, which each round changes."""
+    stored = lstm_state(model.lstm) | teacher_state(model)
+    terms, _, bias_C = model.teacher.linears[0]
+    stored["linear"]["lstm_factor"] = model.lstm_factor
+    if not model.lstm.s.tune_vectors:
+        classes = len(bias_C)
+        vectors_FD, evidence_FE = stored["table"].tensor_split([-classes * dal.evidence_copies(classes)], 1)
+        stored["table"] = vectors_FD[len(terms.pairs_P) :].clone()
+        stored["linear"]["evidence"] = evidence_FE[:, :classes].clone()
+    return stored
+
+
+def state(model: Any) -> Values:
+    """A model's tensors, by the names that they are stored under."""
+    match model:
+        case Calibrated():
+            return state(model.model) | {"calibration": model.factor}
+        case Mix():
+            return mix_state(model)
+        case Ranker():
+            return teacher_state(model)
+        case Lstm():
+            return lstm_state(model)
+    return model.state()
+
+
+def restore_lstm(stored: Values, s: Settings) -> TunedLstm:
     def layer(name: str) -> Layer:
         tensors = [stored["layers"][name + end] for end in SUFFIXES if name + end in stored["layers"]]
         return (dal.Gaussian if s.posterior == "bbb" else Layer)(*(tensor.to(s.device) for tensor in tensors))
 
-    def lstm(table_VD: Tensor) -> TunedLstm:
-        head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
-        network = dal.Network(table_VD.to(s.device), layer("lstm"), head)
-        kind = {"bbb": dal.BayesLstm, "ensemble": dal.Ensemble}.get(s.posterior, TunedLstm)
-        return kind(network, s, dal.Engine.of(s))
-
-    table_VD, path = stored["table"], stored["linear"]
-    if not path:
-        return lstm(table_VD)
-    terms = dal.Terms(*path["terms"])
-    if "evidence" in path:
-        added = len(terms.pairs_P) + len(table_VD) - len(path["evidence"])  # spare words have none
-        table_VD = dal.term_table(table_VD, terms, F.pad(path["evidence"], (0, 0, 0, added)))
-    reads: Any = Tails(path["tail"]) if "tail" in path else terms.ids
-    linear = dal.Linear(terms, path["weight"], path["bias"])
-    return Mix(lstm(table_VD), reads, path["lstm_factor"], linear, path["drop"])
+    table_VD, linear = stored["table"], stored.get("linear")
+    if linear and "evidence" in linear:
+        terms = dal.Terms(*linear["terms"])
+        added = len(terms.pairs_P) + len(table_VD) - len(linear["evidence"])  # spare words have none
+        table_VD = dal.term_table(table_VD, terms, F.pad(linear["evidence"], (0, 0, 0, added)))
+    head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
+    kind = {"bbb": dal.BayesLstm, "ensemble": dal.Ensemble}.get(s.posterior, TunedLstm)
+    return kind(dal.Network(table_VD.to(s.device), layer("lstm"), head), s, dal.Engine.of(s))
 
 
-def migrated(stored: Values) -> Values:
-    """A model of an earlier format, with its teacher as today's format has it."""
-    path = stored.get("linear")
-    if not path or stored["format"] >= 5:
-        return stored
-    if isinstance(path, dict):
-        tail = 0 if stored["settings"].get("old_linear") else stored["settings"].get("tail", 0)
-        return stored | {"linear": path | dict(tail=tail)}
-    idf_V, weight_VC, bias_C = path  # single words, alike in all passes, with half the say
-    terms = torch.zeros(0, dtype=torch.long), idf_V
-    path = dict(terms=terms, weight=weight_VC / 2, bias=bias_C / 2, lstm_factor=0.5, drop=0.0, tail=0)
-    return stored | {"linear": path}
+def restore_teacher(stored: Values, s: Settings) -> dal.Teacher:
+    linear = stored["linear"]
+    linears = [dal.Linear(dal.Terms(*linear["terms"]), linear["weight"], linear["bias"])]
+    if encoded := stored.get("encoded"):
+        name, identity = stored["encoder"]
+        block = Encoded(stored_encoder(name, identity, s), encoded["prefix"], encoded["centre"])
+        linears.append(dal.Linear(block, encoded["weight"], encoded["bias"]))
+    return dal.Teacher(linears)
+
+
+def restore(stored: Values, s: Settings) -> dal.Model:
+    """The model whose `state` this is."""
+    if "calibration" in stored:
+        inner = {name: value for name, value in stored.items() if name != "calibration"}
+        return Calibrated(restore(inner, s), stored["calibration"])
+    if "former" in stored:
+        return former.restore(stored, s, restore)
+    linear = stored.get("linear")
+    if not linear:
+        return restore_lstm(stored, s)
+    teacher = restore_teacher(stored, s)
+    if "layers" not in stored:
+        return Ranker(teacher, linear["drop"])
+    reads = partial(dal.first_terms, teacher.linears[0].block, s.max_words)
+    return Mix(restore_lstm(stored, s), reads, linear["lstm_factor"], teacher, linear["drop"])
 
 
 def save_model(folder: Path, content: Values, lexicon: Lexicon, s: Settings) -> None:
@@ -119,5 +133,5 @@ def load_model(folder: Path) -> Values:
         vectors = folder / Path(stored["vectors"]).name
     require(not newer, f"a newer dal wrote {folder / 'model.pt'}: upgrade dal")
     with read_errors(vectors, fix.format("it and model.pt")):
-        stored = migrated(stored | torch.load(vectors, weights_only=True))
+        stored = former.migrated(stored | torch.load(vectors, weights_only=True))
     return stored | dict(settings=Settings.restore(stored["settings"]), lexicon=Lexicon(*stored["lexicon"]))

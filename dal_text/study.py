@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 import dal
@@ -49,6 +51,9 @@ class Lexicon(NamedTuple):
 class StorableStudy(dal.Study):
     lexicon: Lexicon
     data: str  # a digest of the corpus and of GloVe
+    names: dict[
+        str, int
+    ]  # the classes whose names are texts of the task, after the corpus's, with their rows
 
 
 def splitter(s: Settings) -> Callable[[str], list[str]]:
@@ -56,21 +61,40 @@ def splitter(s: Settings) -> Callable[[str], list[str]]:
 
 
 def parse_examples(examples: Examples, s: Settings) -> Corpus:
-    corpus = dal.parse(dal.progress(examples, "parse"), s.max_words, split=splitter(s))
+    corpus = dal.parse(dal.progress(examples, "parse"), s.words_kept, split=splitter(s))
     require(corpus.vocabulary, "the texts hold no words: check --text-column")
     return corpus
 
 
+def in_words(name: str) -> str:
+    """`card_arrival`, `Sci/Tech` or `LateDelivery` as a text."""
+    return re.sub(r"[_/:.-]+|(?<=[a-z])(?=[A-Z])", " ", name)
+
+
+def with_texts(corpus: Corpus, texts: list[str], s: Settings) -> Corpus:
+    """The corpus with further texts, which are in no split and have no label."""
+    ids = {word: at for at, word in enumerate(corpus.vocabulary)}
+    added = [[ids.setdefault(word, len(ids)) for word in splitter(s)(text)] for text in texts]
+    words = torch.cat([corpus.words, torch.tensor([word for text in added for word in text]).int()])
+    lengths_N = torch.cat([corpus.lengths_N, torch.tensor(list(map(len, added))).long()])
+    return corpus._replace(words=words, lengths_N=lengths_N, vocabulary=list(ids))
+
+
 @dal.one_core_each()  # the pool's SVD rounds differently on more threads
-def prepare(corpus: Corpus, raw: Sequence[str], s: Settings) -> StorableStudy:
-    """The corpus with its word vectors, and with the strings `raw` if there are any."""
+def prepare(corpus: Corpus, raw: Sequence[str], s: Settings, names: Sequence[str] = ()) -> StorableStudy:
+    """The corpus with its word vectors, the strings `raw` if there are any, and the `names` of classes."""
     glove = load_glove(replace(s, vectors="none") if s.find else s)  # --find reads no word vectors
-    table_VD, idf_V, scaled = dal.word_vectors(corpus, glove, s)
+    named = with_texts(corpus, list(map(in_words, names)), s)
+    table_VD, idf_V, scaled = dal.word_vectors(named, glove, s)
     fix = "no word is in two texts: give more, or --vectors" if s.pool_dims else "add --pool-dims 64"
     require(table_VD.any() or s.find, f"the vectors have none of the texts' words; {fix}")
-    task = dal.new_task(corpus, table_VD, s)
+    of_names = named.words[len(corpus.words) :]
+    idf_V[of_names[idf_V[of_names] == 0]] = idf_V.max()  # the pool may lack a name's words
+    task = dal.new_task(named, table_VD, s)
+    task = task._replace(classes=sorted({*task.classes, *names}))
     if raw:
-        task = task._replace(texts=RawTexts.beside(task.texts, raw))
-    words = list(dict.fromkeys(corpus.vocabulary + glove.words[:MAX_SPARE]))
+        task = task._replace(texts=RawTexts.beside(task.texts, [*raw, *map(in_words, names)]))
+    words = list(dict.fromkeys(named.vocabulary + glove.words[:MAX_SPARE]))
     lexicon = Lexicon(words, idf_V, scaled.look_up(words[len(table_VD) :]).half())
-    return StorableStudy(corpus, task, idf_V, lexicon, digest(digest(*corpus), *glove))
+    rows = {name: row for row, name in enumerate(names, len(corpus.labels))}
+    return StorableStudy(corpus, task, idf_V, lexicon, digest(digest(*corpus), *glove), rows)

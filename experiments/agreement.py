@@ -45,7 +45,7 @@ def measure(preset: str, dataset: str, labels: int, texts: int, passes: int, que
     s = dal.settle_device(configure(preset=preset, dataset=dataset, device="cpu"))
     study = study_for([s])
     task, pooled = study.task, s.readout == "pooled"
-    learner = dal.lstm_learner(task, study.idf_V, s)
+    learner = dal.AnyMethod(task, study.idf_V, s).learn
     model: Any = dal.teach(task, learner, study.corpus.oracle(task.pool[:labels]), 0, None, 0).model
     sample = task.texts[task.pool[labels:][:texts]]
     sample = sample[sample.lengths_N.argsort(descending=True)]

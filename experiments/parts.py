@@ -35,11 +35,11 @@ def variants(model: dal.Mix, lesson: dal.Lesson, pool: dal.Pool, texts: dal.Text
     both_NC, lstm_NC = model.with_and_without_linear(texts)
     without_topics = copy.copy(pool)
     without_topics.tables = pool.tables[:1]
-    teachers = {
-        "teacher alone": model.linear,
+    teachers: dict[str, dal.Teacher | dal.Linear] = {
+        "teacher alone": model.teacher,
         "teacher without self-training": dal.fit_linear(lesson, pool.terms, pool.tables),
-        "teacher without pairs": dal.self_trained(lesson, without_pairs(pool)),
-        "teacher without topics": dal.self_trained(lesson, without_topics),
+        "teacher without pairs": dal.self_trained(without_pairs(pool), lesson),
+        "teacher without topics": dal.self_trained(without_topics, lesson),
     }
     logits = {name: teacher.logits(texts)[0] for name, teacher in teachers.items()}
     return {"both": both_NC, "LSTM alone": lstm_NC} | logits

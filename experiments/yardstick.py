@@ -1,18 +1,20 @@
-"""One yardstick for the model of your own texts: nine tasks, at four numbers of random labels.
+"""One yardstick for the model of your own texts: ten tasks, at four numbers of random labels.
 
     python experiments/yardstick.py docs/results/yardstick.csv dal peer
 
-`peer` is logistic regression. Any other name stands for `dal.learn` as this clone has it. Each finished run
-is added to the table, and is not run again. Change a default on `--split validation`, which leaves out the
-tasks of UNTUNED. $DAL_DATA must hold the CSV files that docs/own-texts.md names.
+`peer` is logistic regression. Any other name stands for `dal.learn` as this clone has it: those of NAMINGS
+give it the classes' names beforehand. Each finished run is added to the table, and is not run again. Change
+a default on `--split validation`, which leaves out the tasks of UNTUNED. $DAL_DATA must hold the CSV files
+that docs/own-texts.md names.
 """
 
 import itertools
 import random
+import re
 import sys
 import warnings
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import keeping
@@ -27,9 +29,11 @@ from dal_runs.data import load_corpus
 from dal_runs.settings import configure
 from dal_text.model.encoder import encoder_for
 
-TASKS = "product place banking77 trec subj sst2 imdb ag_news tweet_emotion".split()
+TASKS = "product place banking77 trec trec_fine subj sst2 imdb ag_news tweet_emotion".split()
 UNTUNED = "ag_news", "tweet_emotion"
 SIZES = 20, 100, 300, 1000
+NAMINGS = "names", "numbers", "misleading"  # the true names, 0, 1, 2 and so on, or each the next class's
+NAMED_SIZES = 0, 20, 100, 300
 SPLITS = dict(pool=slice(3000), validation=slice(3000, 3500), test=slice(3500, 5000))
 ENCODERS = dict(none=None, minilm="sentence-transformers/all-MiniLM-L6-v2")
 REVIEWS = "adhd antipsychotics bannach_brown calcium_blockers kitchenham".split()
@@ -53,6 +57,9 @@ def examples_of(task: str) -> dal.Examples:
     if task in dal.CORPORA:
         corpus, texts = load_corpus(configure(dataset=task), raw=True)
         return list(zip(texts, corpus.labels, strict=True))
+    if task == "trec_fine":  # 50 classes, from a fifth of the texts down to a thousandth
+        files = [dal.fetch(file, "").read_text("latin-1") for file in dal.CORPORA["trec"]]
+        return [(text, name) for name, text in re.findall(r"^(\S+) (.+)$", "".join(files), re.MULTILINE)]
     if task == "place":
         abstracts = [paper["abstract"] for review in REVIEWS for paper in read(f"screening_{review}")]
         return with_keyword(list(filter(None, dict.fromkeys(abstracts))), classes=2)
@@ -83,6 +90,21 @@ def ours(task: str, split: str, encoder: str | None, order: list[int], seed: int
         yield model.predict(load(task, split)[0]).numpy(), np.array(model.classes)
 
 
+def named(
+    naming: str, task: str, split: str, encoder: str | None, order: list[int], seed: int
+) -> Iterator[Prediction]:
+    texts, truth = load(task, "pool")
+    classes = sorted(map(str, set(truth)))
+    numbers = list(map(str, range(len(classes))))
+    names = dict(names=classes, numbers=numbers, misleading=classes[1:] + classes[:1])[naming]
+    name_of = dict(zip(classes, names, strict=True))
+    answers = ({row: name_of[truth[row]] for row in order[:size]} for size in NAMED_SIZES)
+    settings = dict(acq="random", rounds=len(NAMED_SIZES) - 1, encoder=encoder, seed=seed, classes=names)
+    for model in dal.learn(texts, lambda rows: next(answers), next(answers), **settings):
+        true_classes = [classes[names.index(name)] for name in model.classes]
+        yield model.predict(load(task, split)[0]).numpy(), np.array(true_classes)
+
+
 @cache
 def peer_features(task: str, encoder: str | None) -> list[dict[str, Any]]:
     """For each kind of feature, a matrix for each split."""
@@ -108,8 +130,10 @@ def peer(task: str, split: str, encoder: str | None, order: list[int], seed: int
 
 def measure(task: str, split: str, encoder: str, model: str, seed: int) -> Iterator[keeping.Row]:
     order = random.Random(seed).sample(range(len(load(task, "pool")[0])), max(SIZES))
-    predictions = (peer if model == "peer" else ours)(task, split, ENCODERS[encoder], order, seed)
-    for size, (probs_NC, classes) in zip(SIZES, predictions, strict=True):
+    learner: Any = partial(named, model) if model in NAMINGS else peer if model == "peer" else ours
+    predictions = learner(task, split, ENCODERS[encoder], order, seed)
+    sizes = NAMED_SIZES if model in NAMINGS else SIZES
+    for size, (probs_NC, classes) in zip(sizes, predictions, strict=True):
         right_N = classes[probs_NC.argmax(1)] == load(task, split)[1]
         yield dict(labels=size, accuracy=right_N.mean(), confidence=float(probs_NC.max(1).mean()))
 

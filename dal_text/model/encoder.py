@@ -1,11 +1,10 @@
 """A pretrained sentence encoder. Each text is encoded once, and its vector is kept on disk."""
 
 import importlib.util
-import math
 import re
 import sys
 from collections.abc import Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_text.messages import remark
 from dal_text.model.encoder_cache import cached, checksum, hub_is_silent, pinned, stamp
 from dal_text.model.encoder_errors import one_line_if_unusable
 from dal_text.settings import Settings
 
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
+CPU_CHARACTERS = 4000  # in a batch, which then stays in the processor's cache
 E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
 PROMPTS = ("classification", "query", "document", "passage")  # the names of prompts, the most fitting first
 
@@ -61,7 +60,6 @@ class Encoder:
         self.is_e5 = bool(E5.search(Path(self.name).name))
         self.device = device
         self.precision = precision
-        self.remark_once = cache(remark)
 
     @cached_property
     def model(self) -> Any:
@@ -95,25 +93,11 @@ class Encoder:
         return torch.from_numpy(np.frombuffer(joined, "<f2").astype(np.float32)).view(len(texts), -1)
 
     def fresh(self, texts: list[str], prompt: str | None = None) -> list[bytes]:
-        encoded_ND = self.model.encode(list(map(start_of, texts)), prompt=prompt, show_progress_bar=False)
+        starts = list(map(start_of, texts))
+        size = len(starts) if self.device != "cpu" else max(1, CPU_CHARACTERS // max(1, *map(len, starts)))
+        encoded_ND = self.model.encode(starts, prompt=prompt, batch_size=size, show_progress_bar=False)
         vectors_ND = F.normalize(torch.tensor(encoded_ND).float())
         return [vector_D.astype("<f2").tobytes() for vector_D in vectors_ND.nan_to_num().numpy()]
-
-    def limits(self, texts: list[str]) -> list[int]:
-        """The word pieces at which each text is cut, or 0 if it is read whole, as by a static model."""
-        limit = self.model.max_seq_length
-        if limit in (None, math.inf):
-            return [0] * len(texts)
-        starts = list(map(start_of, texts))
-        pieces = self.model.tokenizer(starts, truncation=True, max_length=limit + 1, verbose=False)
-        return [limit if len(ids) > limit else 0 for ids in pieces["input_ids"]]
-
-    def remark_on_long(self, texts: Sequence[str]) -> None:
-        prefixed = [self.prefix + text for text in texts]
-        limits = list(filter(None, cached(self.identity, "limits", prefixed, self.limits)))
-        if limits:
-            share = f"{len(limits):,} of {len(texts):,} texts"
-            self.remark_once(f"The encoder reads only the first {limits[0]:,} word pieces of {share}.")
 
 
 def start_of(text: str) -> str:
@@ -133,13 +117,11 @@ def encoder_for(name: str, s: Settings) -> Encoder:
 
 
 def stored_encoder(name: str, identity: str, s: Settings) -> Encoder:
-    """The encoder that a model was trained with. In format 3, a name has no commit."""
+    """The encoder that a model was trained with."""
     if is_gone(name):
         raise OtherEncoder(f"the encoder in {name} has gone: give its new place with --encoder")
     encoder = encoder_for(identity if identity.startswith(f"{name}@") else name, s)
-    if identity in (encoder.identity, name):
-        return encoder
-    if not encoder.commit and identity == checksum(Path(encoder.name), with_notes=True):
+    if identity == encoder.identity:
         return encoder
     raise OtherEncoder(f"the encoder {name} has changed since the training: put it back, or train anew")
 

@@ -98,7 +98,6 @@ def stamp(folder: Path) -> tuple[object, ...]:
 
 
 def checksum(folder: Path, with_notes: bool = False) -> str:
-    """A model of format 3 holds it `with_notes`."""
     whole = hashlib.sha256()
     for path in files_of(folder, with_notes):
         with path.open("rb") as file:

@@ -1,44 +1,38 @@
 """--find: ask for the likeliest texts of one class."""
 
-from functools import partial
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 import dal
 from dal_text.files.spelling import class_name
 from dal_text.model import least_squares
-from dal_text.model.blend import Blend, Reader
-from dal_text.model.encoder import encoder_for
-from dal_text.model.ridge import Points
-from dal_text.model.tfidf import SHARES
+from dal_text.model.encoded import LENGTH, Encoded
+from dal_text.model.features import PIECES_UP_TO, Points, Wording
 from dal_text.settings import Settings
-from dal_text.study import strings
 
 RANKED = 20_000  # a larger pool is ranked on a fresh sample of this size in each round
-ENCODER_SHARE = 0.5
-SHORT = 50  # words in the average text
-# The shares of the kinds of terms, and the loss. In abstracts, pieces of words only take time.
-FOR_ABSTRACTS = (0.45, 0.45), least_squares.Loss(penalty=5, ratio=30)
-FOR_SHORT_TEXTS = SHARES, least_squares.Loss(penalty=0.5, ratio=1)
+# The size of the dense features beside the terms, and the loss.
+FOR_ABSTRACTS = 0.35, least_squares.Loss(penalty=5, ratio=30)
+FOR_SHORT_TEXTS = 0.5, least_squares.Loss(penalty=0.5, ratio=1)
 TYPICAL = 4  # the bonus for being typical, in standard deviations of the scores, times the number of labels
 TYPICAL_AT_FIRST = 0.25  # the bonus itself, while only finds are known
 
 
-def method(task: dal.Task, s: Settings) -> dal.Method:
-    sample = task.texts[task.pool[:RANKED]]
-    shares, loss = FOR_SHORT_TEXTS if sample.lengths_N.float().mean() < SHORT else FOR_ABSTRACTS
-    encoder = encoder_for(s.encoder, s) if s.encoder else None
-    reader = Reader.fit(strings(sample), encoder, ENCODER_SHARE, s, shares)
-    learner = partial(train, reader, loss, s)
-    return learner, partial(likeliest, reader, learner, task, s)
+class Ranker(NamedTuple):
+    """The model of --find: a teacher with no LSTM."""
 
+    teacher: dal.Teacher
+    drop: float  # the rate at which a pass drops its features
 
-def train(reader: Reader, loss: least_squares.Loss, s: Settings, lesson: dal.Lesson) -> Blend:
-    wanted_C = [class_name(name) == class_name(s.find) for name in lesson.classes]
-    head = least_squares.fit(reader.points(strings(lesson.texts)), lesson.labels_N.numpy(), wanted_C, loss)
-    return Blend(reader, head, 1.0, None, 0.0, s)
+    def predict(self, texts: dal.Texts) -> Tensor:
+        return self.teacher.logits(texts)[0].softmax(-1)
+
+    def passes(self, texts: dal.Texts, count: int) -> Tensor:
+        return self.teacher.logits(texts, count if self.drop else 1, self.drop).softmax(-1)
 
 
 def standardised(values_N: Tensor) -> Tensor:
@@ -54,31 +48,77 @@ def only_finds(labels: dal.Labels, wanted: str) -> bool:
     return {class_name(label) for label in set(labels.values()) if label} == {class_name(wanted)}
 
 
-def likeliest(
-    reader: Reader, learner: dal.Learner, task: dal.Task, s: Settings, candidates: dal.Candidates, count: int
-) -> list[int]:
-    """Random rows until the class has been met. While labels are few, typical texts get a bonus: the
-    likeliest are then just the neighbours of one or two finds, and teach little about the rest.
+class Finder:
+    """The learner and the selection of --find: a quick solver, on the teacher's features."""
 
-    While there is no model, as only finds are known, the likeliest are the most similar to those.
-    """
-    last = candidates.last
-    if class_name(s.find) not in map(class_name, set(last.labels.values())):
-        return candidates.rows[:count]
-    free = [row for row in task.pool if row not in last.labels]
-    rows = dal.shuffled(free, s.seed, last.number, "find")[: max(RANKED, s.pool_sample)]
-    points = reader.points(strings(task.texts[rows]))
-    if last.model:
-        model: Any = last.model
-        if model.reader is not reader:  # it was loaded, and training is quicker than reading the pool anew
-            last = dal.teach(task, learner, last.labels, last.number, None, s.seed)
-            model = last.model
-        wanted = list(map(class_name, last.classes)).index(class_name(s.find))
-        scores_N = points.times(model.head.weight_FC[:, wanted])
-        bonus = TYPICAL / len(last.labels)
-    else:
-        finds = [row for row, label in last.labels.items() if label]
-        scores_N = mean_similarity(points, reader.points(strings(task.texts[finds])))
-        bonus = TYPICAL_AT_FIRST
-    scores_N = standardised(scores_N) + bonus * standardised(mean_similarity(points, points))
-    return [rows[at] for at in dal.best(scores_N, count)]
+    def __init__(self, pool: dal.Pool, encoded: Encoded | None, s: Settings) -> None:
+        is_short = pool.texts.lengths_N.float().mean() < PIECES_UP_TO
+        size, self.loss = FOR_SHORT_TEXTS if is_short else FOR_ABSTRACTS
+        self.task = pool.task
+        self.wording = Wording(pool, size)
+        self.encoded = encoded
+        self.s = s
+        self.latest: tuple[Ranker, Tensor] | None = None  # the last model, with its weights for `Points`
+
+    def read(self, texts: dal.Texts) -> Points:
+        points = self.wording.points(texts)
+        if not self.encoded:
+            return points
+        return Points(
+            points.sparse_NF, torch.cat([points.dense_ND, self.encoded.features(texts) / LENGTH], 1)
+        )
+
+    @cached_property
+    def kept(self) -> tuple[dict[int, int], Points]:
+        """The points of a whole pool that is small enough, and each row's place among them."""
+        return {row: at for at, row in enumerate(self.task.pool)}, self.read(self.task.texts[self.task.pool])
+
+    def points(self, rows: list[int]) -> Points:
+        if len(self.task.pool) > RANKED:
+            return self.read(self.task.texts[rows])
+        places, points = self.kept
+        return points[[places[row] for row in rows]]
+
+    def learn(self, lesson: dal.Lesson) -> Ranker:
+        wanted_C = [class_name(name) == class_name(self.s.find) for name in lesson.classes]
+        weight_KC, bias_C = least_squares.fit(
+            self.points(lesson.rows), lesson.labels_N.numpy(), wanted_C, self.loss
+        )
+        words_KC, encoder_DC = weight_KC.tensor_split(
+            [len(self.wording.terms.idf_F) + len(self.wording.centre_D)]
+        )
+        linears = [self.wording.linear(words_KC, bias_C)]
+        if self.encoded:
+            linears.append(dal.Linear(self.encoded, encoder_DC / LENGTH, torch.zeros_like(bias_C)))
+        drop = 0 if self.s.posterior == "softmax" else self.s.drop_word
+        self.latest = Ranker(dal.Teacher(linears), drop), weight_KC
+        return self.latest[0]
+
+    def select(self, candidates: dal.Candidates, count: int) -> list[int]:
+        """Random rows until the class has been met. While labels are few, typical texts get a bonus: the
+        likeliest are then just the neighbours of one or two finds, and teach little about the rest.
+
+        While there is no model, as only finds are known, the likeliest are the most similar to those.
+        """
+        last, s = candidates.last, self.s
+        if class_name(s.find) not in map(class_name, set(last.labels.values())):
+            return candidates.rows[:count]
+        free = [row for row in self.task.pool if row not in last.labels]
+        rows = dal.shuffled(free, s.seed, last.number, "find")[: max(RANKED, s.pool_sample)]
+        points = self.points(rows)
+        if last.model:
+            scores_N = points.times(self.weights_for(last))
+            bonus = TYPICAL / len(last.labels)
+        else:
+            finds = [row for row, label in last.labels.items() if label]
+            scores_N = mean_similarity(points, self.points(finds))
+            bonus = TYPICAL_AT_FIRST
+        scores_N = standardised(scores_N) + bonus * standardised(mean_similarity(points, points))
+        return [rows[at] for at in dal.best(scores_N, count)]
+
+    def weights_for(self, last: dal.Round) -> Tensor:
+        """[K], of the wanted class. A model that was loaded has them folded, and is quick to train again."""
+        if not self.latest or self.latest[0] is not last.model:
+            last = dal.teach(self.task, self.learn, last.labels, last.number, None, self.s.seed)
+        assert self.latest
+        return self.latest[1][:, list(map(class_name, last.classes)).index(class_name(self.s.find))]

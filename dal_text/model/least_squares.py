@@ -1,6 +1,6 @@
 """The model of --find: linear ridge regression of each class against the others.
 
-Axes are named as in dal.py, with M for the labelled texts and F for the features.
+Axes are named as in dal.py, with M for the labelled texts and K for the features.
 """
 
 from typing import NamedTuple
@@ -10,8 +10,7 @@ import torch
 from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
-import dal
-from dal_text.model.ridge import Points
+from dal_text.model.features import Points
 
 NEVER = -30.0  # the logit of a class without labels
 
@@ -21,32 +20,15 @@ class Loss(NamedTuple):
     ratio: float  # how much more a class's texts count, all together, than the others
 
 
-class Regression(NamedTuple):
-    weight_FC: Tensor
-    bias_C: Tensor
-
-    def scores(self, points: Points) -> Tensor:
-        """Logits [N, C]."""
-        return points.times(self.weight_FC) + self.bias_C
-
-    def masked_scores(self, points: Points, masks_TD: Tensor) -> Tensor:
-        """[T, N, C], with the dense part of the points under each mask."""
-        masked = (Points(points.sparse_NV, points.dense_ND * mask_D) for mask_D in masks_TD)
-        return torch.stack(list(map(self.scores, masked)))
-
-    def state(self) -> dal.Values:
-        return dict(linear=(self.weight_FC, self.bias_C))
-
-
-def fit(points: Points, labels_M: np.ndarray, wanted_C: list[bool], loss: Loss) -> Regression:
-    """Of two classes, only the wanted needs a regression, and the other's logit is 0."""
+def fit(points: Points, labels_M: np.ndarray, wanted_C: list[bool], loss: Loss) -> tuple[Tensor, Tensor]:
+    """Weights and biases. Of two classes, only the wanted needs a regression: the other's logit is 0."""
     met = sorted(np.unique(labels_M).tolist(), key=wanted_C.__getitem__)
-    weight_FC = np.zeros((points.sparse_NV.shape[1] + points.dense_ND.shape[1], len(wanted_C)), np.float32)
+    weight_KC = np.zeros((points.sparse_NF.shape[1] + points.dense_ND.shape[1], len(wanted_C)), np.float32)
     bias_C = np.full(len(wanted_C), NEVER, np.float32)
     bias_C[met] = 0
     for c in met if len(met) > 2 else met[1:]:
-        weight_FC[:, c], bias_C[c] = log_odds(points, labels_M == c, loss)
-    return Regression(torch.from_numpy(weight_FC), torch.from_numpy(bias_C))
+        weight_KC[:, c], bias_C[c] = log_odds(points, labels_M == c, loss)
+    return torch.from_numpy(weight_KC), torch.from_numpy(bias_C)
 
 
 def log_odds(points: Points, member_M: np.ndarray, loss: Loss) -> tuple[np.ndarray, float]:
