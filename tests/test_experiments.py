@@ -1,5 +1,6 @@
 """The learners, the verdicts and the commands in experiments/."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -8,12 +9,14 @@ from pathlib import Path
 
 import author
 import claims
+import early_loss
 import numpy as np
 import parts
 import pytest
 import torch
 
 import dal
+import thesis_rows
 from dal_plot.command import parser
 from dal_plot.points import Point
 from dal_runs.command import command_line
@@ -98,6 +101,20 @@ def test_the_parts_table_measures_the_stored_model_and_its_variants():
     assert found["both"] == whole.rows[-1]["accuracy"]
     assert found["LSTM alone"] == whole.rows[-1]["lstm_accuracy"] < 0.6 < found["teacher alone"]
     assert len(found) == 6
+
+
+@pytest.mark.parametrize("method", thesis_rows.METHODS)
+def test_the_claims_stored_rows_have_todays_mathematics(method):
+    """The same queries in every round, and the same figures but for a processor's rounding."""
+    todays = thesis_rows.rows_of(method)
+    for release in json.loads(thesis_rows.STORED.read_text()).values():
+        for (queried, *figures), (stored_queried, *stored) in zip(todays, release[method], strict=True):
+            assert queried == stored_queried and figures == pytest.approx(stored, abs=0.003)
+
+
+def test_a_control_for_length_takes_the_best_text_of_each_wanted_length():
+    lengths, scores = torch.tensor([3, 5, 3, 3, 5, 9]), torch.tensor([0.1, 0.2, 0.5, 0.4, 0.3, 0.9])
+    assert early_loss.at_lengths(torch.tensor([5, 3, 3]), lengths, scores).tolist() == [2, 3, 4]
 
 
 THREE_SEEDS = claims.Runs("curves", claims.TEXT, 3, "")
