@@ -100,7 +100,7 @@ class Session(AbstractContextManager["Session"]):
     ) -> Session:  # fmt: skip
         """Go on with the folder's copy of its texts. A folder that is in use or read-only is only read.
 
-        A folder of dal 0.1 or 0.2 has no copy, and takes its texts from `file`.
+        One that has no copy takes its texts from `file`.
         """
         folder.require_answers(out)
         session = cls(options, listener)
@@ -188,12 +188,16 @@ class Session(AbstractContextManager["Session"]):
             job, rows, trainer = self._state.job, self._state.file_rows, self.learning.trainer
             counts, audited, taught = Counter(job.known.values()), job.audited(), job.taught()
             audit_left = sum(key not in job.known for key in audited)
+            has_two_classes = len(set(taught.values())) > 1
+            names = [] if has_two_classes else trainer.names()
             return Status(
                 version=job.log.version,
                 texts=len(job.keys),
                 labels={name: counts[name] for name in job.classes()},
                 taught=len(taught),
-                trainable=len(set(taught.values())) > 1,
+                trainable=has_two_classes or bool(names),
+                names=len(names),
+                has_model=trainer.model is not None,
                 skipped=counts[None] - len(job.disputed),
                 disputes=len(job.disputed),
                 left=len(job.keys) - len(job.known) - audit_left,
@@ -220,7 +224,7 @@ def current(out: Path, file: Files, options: Options, listener: Listener) -> tup
     with listening(listener):
         news = folder.source_changed(log) or job.disputed or any(map(log.may_have_news, find_sheets(log)))
     model = None if news else stored_model(out, options.device, encoder)
-    if model and is_current(model, log):
+    if model and is_current(model, log, map(job.class_of, options.classes)):
         return model, job
     del model
     with Session.resume(out, file, options, listener) as session:

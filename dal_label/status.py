@@ -20,7 +20,7 @@ class Screening(NamedTuple):
     stopping: Stopping  # as it would be if none of the texts that are aside were wanted
     due: list[str]  # the keys of the texts to read first, as that leads to the stop soonest
     meanings: str  # which classes exclude a text and which leave it undecided, if that needs saying
-    read: Counts | None  # records and duplicates; None until a folder of dal 0.3 is labelled in again
+    read: Counts | None  # records and duplicates, if the log says
 
     @property
     def may_stop(self) -> bool:
@@ -105,7 +105,9 @@ class Status(NamedTuple):
     texts: int  # distinct ones
     labels: dict[str, int]  # for each class: from the file, the answers and the audit
     taught: int  # of those, the labels that a model learns from
-    trainable: bool
+    trainable: bool  # from labels of two classes, or from the classes' names
+    names: int  # of classes, that stand in while fewer than two classes have labels; else 0
+    has_model: bool  # at hand, even if it lags behind the answers
     skipped: int
     disputes: int
     left: int  # that a batch can still ask about

@@ -5,22 +5,25 @@ import shutil
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import dal
+from dal_label.store import former
 from dal_label.store.answers import Log
 from dal_label.store.job import Job
-from dal_label.store.settings import to_remember
+from dal_label.store.settings import over_folder, to_remember
 from dal_text import stability
 from dal_text.classifier import Classifier
 from dal_text.files.spelling import counted
 from dal_text.messages import SHOWN, working
 from dal_text.model.encoder import OtherEncoder
 from dal_text.model.find import only_finds
-from dal_text.rounds import Rounds
+from dal_text.rounds import Rounds, learns_from_names
+from dal_text.settings import Settings
 from dal_text.stability import WATCHED
 
 
@@ -46,11 +49,26 @@ def stored_model(folder: Path, device: str, encoder: str | None = None) -> Class
     return None
 
 
-def is_current(model: Classifier, log: Log) -> bool:
-    """Whether the model has learnt from just the answers that the log holds now."""
-    if "lesson" in model.notes:
-        return bool(model.notes["lesson"] == log.fingerprint(log.settings))
-    return not log.outran_old_model and not log.source
+def resolved(settings: dal.Values) -> Settings:
+    return Settings.of(**{"dataset": "own texts"} | settings)
+
+
+def names_to_learn(declared: Iterable[str], s: Settings) -> list[str]:
+    """The declared classes, if the model reads them. The order of declaring changes nothing."""
+    names = sorted(set(declared))
+    return names if learns_from_names(s, names) else []
+
+
+def is_current(model: Classifier, log: Log, named: Iterable[str]) -> bool:
+    """Whether the model has learnt from just the log's answers and names, and any classes `named` beside."""
+    notes = former.todays_notes(model.notes, log)
+    if notes["lesson"] != log.fingerprint(log.settings):
+        return False
+    declared = {*log.declared, *named}
+    if declared == set(notes["declared"]):
+        return True
+    s = resolved(over_folder(log, {}))
+    return names_to_learn(declared, s) == names_to_learn(notes["declared"], s)
 
 
 class Trainer:
@@ -77,9 +95,9 @@ class Trainer:
         """Start from the folder's model. One that is out of date leaves only its notes."""
         self._loaded = True
         self._had_model = stored is not None
-        self.notes = stored.notes if stored else {}
         with self.answers_lock:
-            if self.notes.get("lesson") == self._fingerprint():
+            self.notes = former.todays_notes(stored.notes, self.job.log) if stored else {}
+            if stored and self._notes_are_current():
                 self.model = stored
                 self._renames = len(self.job.log.renames)
 
@@ -87,22 +105,45 @@ class Trainer:
         if not self._loaded:
             self.load(stored_model(self.job.log.path.parent, self.settings.get("device", "auto")))
         with self.answers_lock:
-            return self.model is not None and self.notes["lesson"] == self._fingerprint()
+            return self.model is not None and self._notes_are_current()
+
+    def _notes_are_current(self) -> bool:
+        return self._has_same_answers() and self._has_same_names()
+
+    def _has_same_answers(self) -> bool:
+        return bool(self.notes["lesson"] == self.job.log.fingerprint(to_remember(self.settings)))
+
+    def _has_same_names(self) -> bool:
+        return names_to_learn(self.notes["declared"], self._resolved) == self.names()
+
+    @cached_property
+    def _resolved(self) -> Settings:
+        return resolved(self.settings)
+
+    def names(self) -> list[str]:
+        """The classes whose names a model learns from."""
+        with self.answers_lock:
+            return names_to_learn(self.job.log.declared, self._resolved)
+
+    def can_train(self, from_names: bool = True) -> bool:
+        """Whether two classes have labels or, with `from_names`, the names can stand in for them."""
+        with self.answers_lock:
+            return bool(from_names and self.names()) or self.job.teaches_two_classes()
 
     def why_outdated(self) -> str:
         if self._had_model:
-            return "The answers have changed."
+            with self.answers_lock:
+                changed = "classes' names" if self._has_same_answers() else "answers"
+            return f"The {changed} have changed."
         if (self.job.log.path.parent / "model.pt").exists():  # and `stored_model` could not use it
             return "The model's encoder has changed or moved."
         return "The folder has no model yet."
 
-    def _fingerprint(self) -> str:
-        return self.job.log.fingerprint(to_remember(self.settings))
-
     def _prepared(self) -> Rounds:
-        if self._rounds is None or self._rounds.settings != self.settings:
+        names = self.names()
+        if self._rounds is None or (self._rounds.settings, self._rounds.names) != (self.settings, names):
             with working(f"Preparing {counted(len(self.job.texts), 'distinct text')}"):
-                self._rounds = Rounds(list(self.job.texts.values()), self.settings)
+                self._rounds = Rounds(list(self.job.texts.values()), self.settings, names)
         return self._rounds
 
     def _remember_settings(self) -> None:
@@ -111,31 +152,36 @@ class Trainer:
             if to_remember(self.settings) != self.job.log.settings:
                 self.job.log.add({"settings": to_remember(self.settings)})
 
-    def update(self) -> Trained | None:
-        """Train and save a model, unless the last one is current or fewer than two classes have labels."""
+    def update(self, from_names: bool = True) -> Trained | None:
+        """Train and save a model, unless the last one is current or `can_train` says no."""
         if not self.is_current():
-            return self._train()
+            return self._train(from_names)
         self._remember_settings()
         return None
 
-    def _train(self) -> Trained | None:
+    def _train(self, from_names: bool = True) -> Trained | None:
         job = self.job
         rounds = self._prepared()
         with self.answers_lock:
-            trainable, labels, count = job.trainable(), job.labels(), len(job.taught())
+            was_renamed = rounds.names != self.names()  # during the preparation
+            possible, wanted = self.can_train(), self.can_train(from_names)
+            labels, count = job.labels(), len(job.taught())
+            counts = job.teaches_two_classes() and self._round_counts(count)
             fingerprint = job.log.fingerprint(to_remember(rounds.settings))
             renames = len(job.log.renames)
             notes = self._renamed_notes()
-            notes.update(lesson=fingerprint, renames=renames)
-        if not trainable:
+            notes.update(lesson=fingerprint, renames=renames, declared=sorted(set(job.log.declared)))
+        if was_renamed:
+            return self._train(from_names)
+        if not possible:
             self.model, self.chosen = None, {}
+        if not wanted:
             self._remember_settings()
             return None
-        with working(f"Training on {count:,} labels"):
+        with working(f"Training on {counted(count, 'label')}" if count else "Training on the classes' names"):
             model = rounds.train(labels)
             self._remember_settings()
             notes.setdefault("sample", [job.texts[key][:SHOWN] for key in job.keys[:WATCHED]])
-            counts = self._round_counts(count)
             if counts:
                 predictions = [*notes.get("predictions", [])[-3:], self._predict_sample(model, notes)]
                 notes.update(labels=count, predictions=predictions)
@@ -162,7 +208,7 @@ class Trainer:
         """A copy of the notes, whose earlier predictions have today's names of classes."""
         notes = dict(self.notes)
         if "predictions" in notes:
-            since = notes.get("renames", 0)
+            since = notes["renames"]
             rename = self.job.log.renamed_since
             notes["predictions"] = [[rename(name, since) for name in row] for row in notes["predictions"]]
         return notes
@@ -187,7 +233,7 @@ class Trainer:
         rounds = [np.array(predictions) for predictions in notes["predictions"]]
         kappas = [stability.kappa(before, after) for before, after in itertools.pairwise(rounds)]
         steady = list(itertools.takewhile(lambda kappa: kappa >= stability.STEADY_KAPPA, reversed(kappas)))
-        changed = notes.get("changes", [(0, changed)])[-1][1]  # as it was before any merge
+        changed = notes["changes"][-1][1]  # as it was before any merge
         return Settling(len(notes["sample"]), changed, settled, len(steady))
 
     def choose(self, batches: int = 1, without: Iterable[str] = ()) -> None:

@@ -14,9 +14,8 @@ from typing import IO, Any, NamedTuple
 
 import dal
 from dal import UserError, require
-from dal_text.files.spelling import class_in
+from dal_label.store.former import FORMAT, Door
 
-FORMAT = 4
 TERMINAL = "the page or terminal"
 Event = dict[str, Any]
 Votes = dict[str, str | None]  # a text's labels, by where they were given; None is a skip
@@ -29,16 +28,6 @@ def text_id(key: str) -> str:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def without_list_spelling(event: Event) -> Event:
-    """Format 1 took a file's label ["bug"] for a class of that spelling, which is now read as bug."""
-
-    def name(label: str) -> str:
-        return class_in(label) if label.startswith(("[", "(", "{")) else label
-
-    event = event | {"classes": list(filter(None, map(name, event.get("classes", []))))}
-    return event | {"label": name(event["label"]) or None} if event.get("label") else event
 
 
 class WrittenSheet(NamedTuple):
@@ -63,7 +52,7 @@ class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.file: IO[bytes] | None = None
-        self.format = 1
+        self.door = Door()
         self.version = 0  # the number of events
         self.votes: dict[str, Votes] = {}  # by key
         self.turns: dict[str, list[Turn]] = {}  # as far back as an undo can go
@@ -82,7 +71,7 @@ class Log:
         self._texts_at: dict[str, str | None] = {}  # the digest of the folder's texts at each sheet's event
         self.audit: dict[str, None] = {}  # ids, in the random order of their drawing
         self.before_audit: set[str] = set()  # the keys that had an answer when the audit was first drawn
-        self.audit_among: int | None = None  # and the number of all texts then; dal 0.3 did not note it
+        self.audit_among = 0  # and the number of all texts then, if that is known
         self.picked: set[str] = set()  # the keys of the audit's texts that were first answered out of turn
         self.asked: dict[str, None] = {}  # ids in the order of asking, which no correction or sort changes
         self.offered: dict[str, tuple[str, int]] = {}  # those that --find ranked: its class, the pool's size
@@ -91,14 +80,18 @@ class Log:
         self.settings: dict[str, Any] = {}
         self.source: dict[str, Any] = {}
         self.hints: set[str] = set()
-        self.outran_old_model = False  # format 1's models do not say which answers they have seen
         whole, newline, self._torn = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
         self._size = len(whole + newline)
         for number, line in enumerate(whole.splitlines(), 1):
             try:
-                self.apply(json.loads(line) if line.strip() else {})
+                self._read(json.loads(line) if line.strip() else {})
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
                 raise UserError(f"{path}, line {number} cannot be read ({error}): mend it") from error
+
+    @property
+    def format(self) -> int:
+        """That of the last line."""
+        return self.door.format
 
     def reopen(self, file: IO[bytes]) -> None:
         """Add to `file`. A last line without its newline is kept if whole, and dropped if half written."""
@@ -138,7 +131,7 @@ class Log:
         if self.unread(sheet):
             return True
         event = self.sheets[sheet.name]
-        if "unmatched" not in event:  # dal 0.3 did not list them
+        if "unmatched" not in event:  # as when it was written, and has not been read since
             return self._texts_at[sheet.name] not in (None, self.source.get("texts"))
         return any(ids is None or id_ in ids for id_ in event["unmatched"])
 
@@ -157,7 +150,7 @@ class Log:
         if self.file:
             self._append(self.file.fileno(), "".join(json.dumps(event) + "\n" for event in events))
         for event in events:
-            self.apply(event)
+            self._read(event)
 
     def _append(self, descriptor: int, lines: str) -> None:
         """Put all of `lines` on disk, or none: later lines must not follow half a line."""
@@ -174,16 +167,16 @@ class Log:
             problem = f"cannot write {self.path} ({error.strerror}), so that was not saved"
             raise UserError(problem + fix) from error
 
-    def apply(self, event: Event) -> None:
+    def _read(self, line: Event) -> None:
+        for event in self.door.translated(line):
+            self._apply(event)
+
+    def _apply(self, event: Event) -> None:
         self.version += 1
-        self.format = event.get("format", self.format)
-        if self.format > FORMAT:
-            raise ValueError("a newer dal wrote it")
-        event = without_list_spelling(event) if self.format == 1 else event
         self.declared += event.get("classes", [])
         self.listed |= dict.fromkeys(event.get("classes", []) + event.get("seen", []))
         if "audit" in event and not self.audit:
-            self.before_audit, self.audit_among = set(self.votes), event.get("among")
+            self.before_audit, self.audit_among = set(self.votes), event.get("among", 0)
         self.audit |= dict.fromkeys(event.get("audit", []))
         self.settings = event.get("settings", self.settings)
         self.source = event.get("source", self.source)
@@ -213,8 +206,6 @@ class Log:
                 self.arrived[id_] = len(self.offered)
 
     def _record_sheet(self, name: str, event: Event) -> None:
-        if self.format == 1 and name not in self.sheets:
-            self.outran_old_model = False  # a new sheet came straight after a training
         is_new = event["sha256"] and not self.sheets.get(name, {}).get("sha256")
         if is_new and "unmatched" not in event:
             self.written.append(WrittenSheet(name, frozenset(event["ids"]), len(self.renames)))
@@ -225,7 +216,6 @@ class Log:
     def _vote(self, key: str, event: Event) -> None:
         sheet = event.get("sheet")
         self.asked[text_id(key)] = None
-        self.outran_old_model = self.format > 1 or bool(sheet)
         turns = self.turns.pop(key, [])
         votes = self.votes.pop(key, {})
         if event.get("picked"):
@@ -236,7 +226,7 @@ class Log:
             self.from_sheets[sheet, key] = event["cell" if "cell" in event else "label"]
         if event.get("undo"):
             turns = turns[:-1] if event.get("restore") else []
-        elif "withdraw" in event or (sheet and self.format > 1):  # a sheet corrects only itself
+        elif "withdraw" in event or sheet:  # a sheet corrects only itself
             votes = {place: label for place, label in votes.items() if label}  # a skip is no opinion
             earlier = self._reviewed.pop(key, []) if sheet else self._reviewed.setdefault(key, turns)
             if "withdraw" in event:
@@ -246,8 +236,7 @@ class Log:
             turn = self._turn(votes, {"over": turns[-1].over if turns else []} | event)
             turns = [*earlier, turn] if votes else []
         else:
-            turns = [] if sheet else turns
-            turns.append(self._turn({sheet or TERMINAL: event["label"]}, event))
+            turns.append(self._turn({TERMINAL: event["label"]}, event))
         if turns:
             renames, votes = turns[-1].renames, turns[-1].votes
             self.turns[key] = turns
@@ -272,7 +261,6 @@ class Log:
             self.settings = self.settings | {"find": new}
         for key, votes in self.votes.items():
             self.votes[key] = {place: now_called(label) for place, label in votes.items()}
-        self.outran_old_model = True
 
     def renamed_since(self, name: str, start: int = 0, stop: int | None = None) -> str:
         """What became of the class that had this name after the first `start` renames."""

@@ -12,13 +12,13 @@ import filelock
 
 import dal
 from dal import UserError, require
-from dal_label.store import export
+from dal_label.store import export, former
 from dal_label.store.answers import Event, Log, checksum, text_id
 from dal_label.store.settings import Options, Reading
 from dal_text import disk
 from dal_text.files.contents import Contents, Copy, Counts
 from dal_text.files.opening import as_columns
-from dal_text.files.source import Files, Hint, MissingColumn, as_one, each
+from dal_text.files.source import Files, Hint, as_one, each
 from dal_text.files.spelling import class_name, counted
 from dal_text.files.table import Table
 from dal_text.messages import SHOWN, remark
@@ -53,25 +53,8 @@ def locked(folder: Path) -> Iterator[Log]:
             raise Unavailable(f"{problem}: give --out another folder") from error
         log = Log(path)
         log.reopen(file)
-        if log.version and log.format < 3:
-            make_private(log)
+        former.make_private(log)
         yield log
-
-
-def make_private(log: Log) -> None:
-    """Logs of formats 1 and 2 were begun with the usual permissions. The person's other files keep theirs."""
-    folder = log.path.parent
-    names = {ANSWERS, TEXTS, MERGES, "lock", "model.pt", *log.sheets}
-    paths = list(folder.iterdir())
-    own = [path for path in paths if path.name in names or path.match("vectors-*.pt")]
-    own += [folder] if own == paths else []
-    exposed = [path for path in own if not path.is_symlink() and path.stat().st_mode & 0o077]
-    if os.name != "posix" or log.path not in exposed or log.path.stat().st_uid != os.getuid():
-        return
-    for path in exposed:
-        with suppress(PermissionError):  # a colleague's sheet
-            path.chmod(path.stat().st_mode & 0o700)
-    remark(f"The answers, texts and model in {folder} are now private: to share them, use chmod.")
 
 
 def read_only(folder: Path) -> Log:
@@ -129,7 +112,7 @@ def source_changed(log: Log) -> bool:
 
 
 def counts_of(log: Log) -> Counts | None:
-    """What became of the records of the folder's files. Folders of dal 0.3 and before did not note it."""
+    """What became of the records of the folder's files, if the log says."""
     if "counts" not in log.source:
         return None
     return Counts({noted["relative"]: noted["records"] for noted in noted_files(log)}, **log.source["counts"])
@@ -140,16 +123,11 @@ def reading_of(path: Files, flags: Reading, log: Log) -> Reading:
     remembered = dict(log.source.get("reading", {}))
     if not is_source(path, log):
         return shared_columns(path, flags, remembered) | flags
-    if "," not in remembered.get("encoding", ","):  # dal 0.4 took one encoding for all files
-        remembered["encoding"] = ",".join([remembered["encoding"]] * len(each(path)))
     is_reordered = [file.resolve() for file in each(path)] != places(log)
     if source_changed(log) or is_reordered:  # or another encoding could misread a file silently
         remembered.pop("encoding", None)
-    elif "text_column" in remembered and "counts" not in log.source:
-        try:
-            Table(path, **remembered)
-        except MissingColumn:  # dal 0.3 let any name pass for a file that has no columns
-            del remembered["text_column"]
+    else:
+        remembered = former.todays_reading(path, remembered, log)
     return remembered | flags
 
 
@@ -247,8 +225,7 @@ def with_current_labels(copy: Contents, log: Log, flags: Reading, classes: Seque
     """The `copy`, with the labels that the folder's file has now. A screening also takes its new papers."""
     path = source_of(log)
     is_screening = bool(log.settings.get("find"))
-    merged_by_older_rule = is_screening and log.format < 3
-    if path is None or not (source_changed(log) or merged_by_older_rule):
+    if path is None or not (source_changed(log) or former.must_read_again(log)):
         return copy
     reading = reading_of(path, {name: flags[name] for name in ("encoding", "blank") if name in flags}, log)
     try:

@@ -151,8 +151,12 @@ class Job:
         taught = self.taught()
         return {self.rows[key]: taught.get(key) for key in [*self.known, *self.audited()]}
 
-    def trainable(self) -> bool:
+    def teaches_two_classes(self) -> bool:
         return len(set(self.taught().values())) > 1
+
+    def rests_on_names(self) -> bool:
+        """Whether a current model can only have come from the names. Without its texts, a job cannot tell."""
+        return bool(self.keys) and not self.teaches_two_classes()
 
     # ---- Classes
 

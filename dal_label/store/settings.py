@@ -36,7 +36,7 @@ class Options:
 
 def to_remember(settings: Values) -> Values:
     """The settings that a folder remembers. They name no code, so a colleague's folder cannot run any."""
-    remembered = Settings.flags().keys() - {*WITHOUT_EFFECT, *READING, *PER_COMMAND}  # older logs have more
+    remembered = Settings.flags().keys() - {*WITHOUT_EFFECT, *READING, *PER_COMMAND}
     kept = {name: value for name, value in settings.items() if name in remembered and value != ""}
     return {name: value for name, value in kept.items() if ".py:" not in str(value)}
 

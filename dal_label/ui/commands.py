@@ -43,11 +43,14 @@ def label_in_browser(args: Namespace, options: Options) -> None:
     say_where_to_go_on(session)
 
 
-def train(session: Session, always_say: bool = False) -> None:
-    trained = session.learning.train()
+def train(session: Session, from_names: bool = False, always_say: bool = False) -> None:
+    trained = session.learning.train(from_names)
     status = session.status()
     if status.screening:
         say(f"{lines.of_finds(status.screening)} {lines.advice(status)}")
+    elif status.names:
+        if status.has_model and (trained or always_say):
+            say(lines.basis(status.names, status.taught))
     elif trained or (always_say and status.trainable):
         line = f"{'Trained on' if trained else 'The model has learnt from'} {status.taught:,} labels."
         settling = trained.settling if trained else status.settling
@@ -68,13 +71,14 @@ def label_in_terminal(session: Session) -> None:
             say(lines.at_the_end(session.status()))
             break
         terminal.ask(batch, offered=True)
-        train(session)
+        train(session, from_names=not terminal.finished)
     say_where_to_go_on(session)
 
 
 def label_in_sheet(session: Session, workbook: bool, suggest: bool | None) -> None:
     waiting = session.sheets.waiting()
-    train(session, always_say=not waiting)
+    needs_model = session.sheets.suggests(suggest) or session.status().taught > 0
+    train(session, from_names=needs_model and not waiting, always_say=not waiting)
     if waiting:
         say(f"{waiting} has no answers yet: fill in its `label` column and save it, or delete it.")
         return
@@ -88,7 +92,10 @@ def label_in_sheet(session: Session, workbook: bool, suggest: bool | None) -> No
 
 
 def say_where_to_go_on(session: Session) -> None:
-    if session.status().trainable:
+    status = session.status()
+    if status.names:
+        say("Run this again to go on. Until two classes have labels, `predict` goes by the classes' names.")
+    elif status.trainable:
         say(f"The answers and the model are in {session.folder}. Run this again to go on, or use `predict`.")
     else:
         say("There is no model yet: it needs labels of two classes.")
@@ -147,6 +154,8 @@ def predict(args: Namespace, options: Options) -> None:
     model, job = current(args.out, args.file, options, Console(results=False))
     fix = "label texts of at least two classes, or give --answers for your own labels"
     require(model or args.answers or args.included, f"{args.out} has no model yet: {fix}")
+    if model and job.rests_on_names():
+        remark(lines.basis(len(set(job.log.declared)), len(job.taught())))
     labelled = predictions.Labelled(table, table.every_row(), job, args.included)
     if args.output:
         labelled.save(args.output, model, args.answers)

@@ -51,6 +51,12 @@ def of_finds(screening: Screening) -> str:
     return f"{found}; {screening.unread:,} unread{aside}."
 
 
+def basis(names: int, labels: int) -> str:
+    """What a model rests on while fewer than two classes have labels."""
+    known = f"and {counted(labels, 'label')} of one class" if labels else "and no answer yet"
+    return f"The model has only the {names} classes' names to go by, {known}, so its guesses are rough."
+
+
 def advice(status: Status) -> str:
     return f"Label more? {'Yes' if status.label_more else 'No'}: {reason(status)}."
 
@@ -63,6 +69,8 @@ def reason(status: Status) -> str:
         return f"no new text is left to ask about{still_open(status)}"
     if not status.trainable:
         return "a model needs labels of two classes"
+    if status.names:
+        return "fewer than two classes have labels"
     if status.settling:
         return of_settling(status.settling)
     return "it takes another batch to see how much the predictions still change"
@@ -235,7 +243,8 @@ def sections(report: Report, status: Status, on_page: bool = False) -> list[Sect
     found, screening = [], status.screening
     if report.scores:
         scores = of_scores(report.scores, origin(report.sample))
-        found.append(scores._replace(details=of_early(report.sample) + scores.details))
+        rough = [basis(status.names, status.taught)] if status.names else []
+        found.append(scores._replace(details=[*rough, *of_early(report.sample), *scores.details]))
     elif not screening:
         commands = "run `audit`, or give `report` another labelled file"
         to_test = "label a sample under Audit" if on_page else commands

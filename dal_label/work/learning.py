@@ -22,16 +22,20 @@ class Learning:
         self._background: ThreadPoolExecutor | None = None
         self._training: Future[None] | None = None  # the last that was asked of it
         self._unlearnt = 0  # answers since then
+        self._had_two_classes = False  # with labels, then
 
     @contextmanager
     def using_model(self) -> Iterator[Trainer]:
         with self.trainer.lock, listening(self._state.tell):
             yield self.trainer
 
-    def train(self) -> Trained | None:
-        """Train and save a model, unless the last is current or fewer than two classes have labels."""
+    def train(self, from_names: bool = True) -> Trained | None:
+        """Train and save a model, unless the last is current.
+
+        It needs labels of two classes or, with `from_names`, two classes that were named beforehand.
+        """
         with self.using_model() as trainer:
-            trained = trainer.update()
+            trained = trainer.update(from_names)
             self.mention_encoder()
             return trained
 
@@ -40,11 +44,10 @@ class Learning:
         with self.using_model() as trainer:
             trainer.choose(batches)
 
-    def model(self) -> Classifier | None:
-        """The model of the answers so far, trained first if they have changed. It needs two classes."""
-        with self._state.lock:
-            if not self._job.trainable():
-                return None
+    def model(self, from_names: bool = True) -> Classifier | None:
+        """The model of the answers so far, trained first if they have changed. It needs what `train` does."""
+        if not self.trainer.can_train(from_names):
+            return None
         with self.using_model() as trainer:
             if not trainer.is_current():
                 remark(trainer.why_outdated())
@@ -95,11 +98,13 @@ class Learning:
         batch_done = self._unlearnt >= self.trainer.settings["query"]
         awaits_model = self.trainer.model is None and not self.failure and not self.is_training()
         awaits_find = self._job.wanted and not self.trainer.chosen
-        if batch_done or (awaits_model and (awaits_find or self._job.trainable())):
+        outgrew_names = not self._had_two_classes and self._job.teaches_two_classes()
+        if batch_done or outgrew_names or (awaits_model and (awaits_find or self.trainer.can_train())):
             self._request_training()
 
     def _request_training(self) -> None:
         self._unlearnt = 0
+        self._had_two_classes = self._job.teaches_two_classes()
         is_queued = self._training and not (self._training.running() or self._training.done())
         if self._background and not is_queued:
             self._training = self._background.submit(self._train_and_choose)

@@ -23,7 +23,8 @@ class Outcome:
         with self._state.lock, listening(self._state.tell):
             sample = report.file_sample(file, self._options, self._job) if file else None
             sample = sample or report.audit_sample(self._job)
-        model = self._learning.model() if sample.truth or not self._job.wanted else None
+        is_tested = bool(sample.truth)
+        model = self._learning.model(from_names=is_tested) if is_tested or not self._job.wanted else None
         scores = sizes = None
         if model:
             with self._learning.using_model(), working("Making the report"):

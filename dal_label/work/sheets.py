@@ -30,11 +30,14 @@ class SheetWriting:
         with self._state.lock:
             return self._sheets.waiting(self._state.due())
 
+    def suggests(self, suggest: bool | None) -> bool:
+        """Whether a batch gets the model's guesses. Unless `suggest` says, it does with many classes."""
+        return len(self._answers.classes()) >= MANY_CLASSES if suggest is None else suggest
+
     def write_batch(self, workbook: bool = False, suggest: bool | None = None) -> Sheet | None:
         """Choose a batch among the texts that are on no sheet, and write it, if any text is left.
 
-        `suggest` adds the model's guesses. By default it does so where there are many classes. Texts that
-        are due in a screening get a review sheet instead.
+        Texts that are due in a screening get a review sheet instead.
         """
         with self._learning.using_model() as trainer:
             with self._state.lock:
@@ -46,10 +49,8 @@ class SheetWriting:
                 keys = self._answers.next_keys(without=asked)
                 if self._job.wanted and not keys:
                     keys = self._answers.next_keys(without=())
-                if suggest is None:
-                    suggest = len(self._job.classes()) >= MANY_CLASSES
                 suggestions = None
-                if suggest and trainer.model:
+                if self.suggests(suggest) and trainer.model:
                     rankings = map(self._learning.likeliest, self._state.items(keys))
                     suggestions = ["".join(names[:1]) for names in rankings]
                 return self._write("batch", keys, workbook, suggestions)

@@ -9,6 +9,7 @@ import pytest
 from dal_label.counts import class_counts, mistakes
 from dal_label.session import Session
 from dal_label.status import Status
+from dal_label.store import former
 from dal_label.store.answers import text_id
 from dal_label.training import Settling, Trainer
 from dal_label.ui import lines
@@ -102,7 +103,7 @@ def test_the_steady_rounds_are_counted_from_the_last(changes, steady):
     for count in changes:
         rounds.append([{"a": "b", "b": "a"}[name] for name in rounds[-1][:count]] + rounds[-1][count:])
     trainer = Trainer(None, {}, None)
-    trainer.notes = dict(predictions=rounds, sample=rounds[0])
+    trainer.notes = former.with_changes(dict(predictions=rounds, sample=rounds[0]))
     changed = changes[-1] / 100
     assert trainer.settling() == pytest.approx((100, changed, steady == 3, steady))
 

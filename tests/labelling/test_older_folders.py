@@ -55,6 +55,15 @@ def test_a_folder_predicts_as_it_did_and_stays_unchanged(capsys, release, out):
     assert contents(out) == before
 
 
+@pytest.mark.parametrize("release", ["0.2", "0.5.0"])
+def test_a_model_that_read_no_names_stays_until_another_is_declared(capsys, release):
+    unpack(release)
+    command = *PREDICT[:-1], "typed", "--classes"
+    assert "Training" not in output(capsys, *command, "x", "y").err
+    run(*command, "z")
+    assert Classifier.load("typed").classes == ["x", "y", "z"]
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_labelling_in_the_terminal_goes_on(release):
     unpack(release)

@@ -46,8 +46,9 @@ def test_a_session_asks_and_learns_as_the_loop_does(settings):
         expected.append([texts[row] for row in rows])
         return {row: truth[texts[row]] for row in rows}
 
-    *_, model = learn(texts, oracle, **SMALL | settings | dict(init=5, rounds=2))
+    *_, model = learn(texts, oracle, **SMALL | settings | dict(init=5, rounds=2), classes=["billing", "bug"])
     with opened(**settings) as session:
+        session.learning.train()
         for batch in expected:
             session.learning.choose()
             assert answer_batch(session, truth) == batch

@@ -129,7 +129,7 @@ def routes(session: Session) -> Blueprint:
     def report() -> Json:
         """The terminal's report: for each question, its answer, and then lines and tables."""
         if not session.wanted:  # a screening's report needs no model
-            session.learning.train()
+            session.learning.train(from_names=False)
         sections = []
         for section in lines.sections(session.results.report(doubts=0), session.status(), on_page=True):
             details = [one._asdict() if isinstance(one, Grid) else one for one in section.details if one]

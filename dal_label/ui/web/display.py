@@ -82,6 +82,7 @@ def as_status(session: Session) -> Json:
         labels=list(now.labels.items()),
         audit_usual=AUDIT_SIZE,
         advice=lines.advice(now).partition(":"),
+        basis=lines.basis(now.names, now.taught) if now.names else "",
         label_more=now.label_more,
         undecided=now.screening.aside if now.screening else 0,
         finds=now.screening and finds,

@@ -10,6 +10,9 @@ import { article } from "./text.js";
 const PURPOSE = `The texts that dal chooses are the hardest, so they cannot tell you. An audit is a random
   sample. You label it without the model's guesses, and the model never learns from it.`;
 
+const guessesByNames = (status) => status.has_model && status.names > 0;
+const suggest = async (id) => picker.suggest((await get(`question/${id}`)).question);
+
 /** Show the queue's texts in `place`, and after the last, what `end(status, askAnew)` gives. */
 function ask(place, queue, end) {
   const askAnew = async () => draw(await get(`next/${queue}`));
@@ -21,6 +24,8 @@ function ask(place, queue, end) {
     if (!question) watch(content, (status) => fill(content, end(status, askAnew)));
     scrollTo(0, 0);
     picker.show({ question, queue, saved: draw, show });
+    if (question && !question.likeliest && !question.audited)
+      watch(content, (status) => guessesByNames(status) && suggest(question.id), guessesByNames);
   }
   step(askAnew);
 }

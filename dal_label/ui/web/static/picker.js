@@ -17,6 +17,8 @@ const classes = () => offer.question?.classes ?? [];
 const typedName = () => typed.value.trim().replace(/\s+/g, " ");
 const fold = (name) => name.normalize("NFKC").toLowerCase(); // the form by which classes are matched
 
+const likeliestMark = () => html("small", {}, "likeliest");
+
 function choice({ name, key, at = classes().length, undecided, isNew }) {
   const aria = { "aria-keyshortcuts": key, "aria-pressed": String(name === offer.question.label) };
   return html(
@@ -25,7 +27,7 @@ function choice({ name, key, at = classes().length, undecided, isNew }) {
     html("kbd", { "aria-hidden": true, class: !key && "none" }, key),
     html("span", {}, isNew && "New class: ", html("bdi", {}, breakable(name))),
     undecided && html("small", {}, "undecided"),
-    name === offer.question.likeliest && html("small", {}, "likeliest"),
+    name === offer.question.likeliest && likeliestMark(),
   );
 }
 
@@ -70,6 +72,14 @@ export function show(next) {
   byId("skip").disabled = !offer.question;
   byId("skip").lastElementChild.textContent = offer.question?.label ? "Keep" : "Skip";
   draw();
+}
+
+/** Mark a guess that came after its text. No class moves, as a key or click may be on its way. */
+export function suggest({ id, likeliest }) {
+  if (offer.question?.id !== id || offer.question.likeliest) return;
+  offer.question.likeliest = likeliest;
+  const row = rows().find((one) => one.value === likeliest);
+  row?.append(likeliestMark());
 }
 
 export function leaveBox() {

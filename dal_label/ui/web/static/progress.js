@@ -22,7 +22,7 @@ function findsCard({ finds }) {
   return card(title, curve(points, { title, across: "texts read" }));
 }
 
-function downloads({ finds, trainable, lost }) {
+function downloads({ finds, trainable, basis, lost }) {
   const state = html("div", { role: "status" });
   function format(file, ending) {
     async function download() {
@@ -41,12 +41,13 @@ function downloads({ finds, trainable, lost }) {
     const buttons = endings.map((ending) => format(file, ending));
     return html("div", { class: "download" }, html("p", {}, html("b", {}, `${title}. `), content), buttons);
   }
+  const predictions = `They fill final_label where you gave none. ${basis}`.trim();
   return card(
     "Download",
     lost && row("answers", "The log", "To go on, save it as answers.jsonl in an --out folder.", ["jsonl"]),
     finds && row("included", "The included texts", "Those that you included, each once."),
     row("labelled", "Your own labels only", "Every row of your file. No label is the model's."),
-    trainable && row("predicted", "With the model's predictions", "They fill final_label where you gave none."),
+    trainable && row("predicted", "With the model's predictions", predictions),
     state,
   );
 }
@@ -78,6 +79,6 @@ export function progress(root) {
   const drawPictures = (now) =>
     fill(pictures, labelsCard(now), now.finds ? findsCard(now) : settlingCard(now));
   watch(root, inTurn("report", root, load));
-  watch(root, drawFiles, (now) => [now.trainable, now.lost]);
+  watch(root, drawFiles, (now) => [now.trainable, now.basis, now.lost]);
   watch(root, drawPictures, (now) => [now.version, now.changes]);
 }

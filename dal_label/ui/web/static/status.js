@@ -63,6 +63,7 @@ function drawFrame() {
   fill(byId("disputes"), status.disputes > 0 && number(status.disputes));
   fill(byId("model"), modelLine()).title = status.failure;
   byId("model").className = status.work || status.training ? "working" : status.failure ? "failed" : "";
+  fill(byId("basis"), status.has_model && status.basis);
   fill(byId("advice"), html("b", {}, status.advice[0]), status.advice.slice(1));
   byId("advice").classList.toggle("done", !status.label_more);
   document.querySelector("nav [href='#audit']").hidden = Boolean(status.finds);
