@@ -151,7 +151,7 @@ def test_dals_own_csv_is_labelled_on_with_its_answers():
 @pytest.mark.skipif(not shutil.which("soffice"), reason="no LibreOffice")
 def test_libreoffice_reads_a_written_workbook_as_it_was_meant(tmp_path):
     label_awkward_texts()
-    with opened() as session:
+    with Session.open(Path("job"), Path("tickets.csv")) as session:
         session.results.export(Path("all.xlsx"))
     convert = ["--convert-to", "csv:Text - txt - csv (StarCalc):44,34,76", "all.xlsx"]
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"

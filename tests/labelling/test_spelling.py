@@ -56,7 +56,7 @@ def test_every_output_has_the_files_spelling_whatever_sheets_and_flags_have(caps
     assert [cell.value for cell in listed["A"]] == ["Billing", "Other", "PII"]
     rows = predictions(capsys, *PREDICT, "--answers")
     assert {row[name] for row in rows for name in ("predicted", "answer", "final_label")} == {"", *OWN}
-    assert dal.Classifier.load("job").classes == OWN
+    assert dal.Classifier.load("job").classes == ["Billing", "Other", "PII"]
     report = output(capsys, "report", "--out", "job", "--doubts", 0).out
     assert "PII" in report and "pii" not in report
     assert not log().renames

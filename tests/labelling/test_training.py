@@ -69,7 +69,8 @@ def test_predicting_another_file_follows_corrections_in_the_first_and_survives_i
 
 def test_no_model_outlives_its_answers(capsys):
     write_tickets(tickets(30))
-    typing("12q", "--classes", "x", "y")
+    typing("1ny\nq", "--classes", "x")
+    assert Classifier.load("job").classes == ["x", "y"]
     typing("uq")
     assert "at least two classes" in refusal(capsys, *PREDICT)
 
