@@ -22,7 +22,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
 from importlib import metadata
@@ -91,11 +91,7 @@ def settings(args: Namespace, preset: str, **changes: Any) -> Experiment:
     given = {name: getattr(args, name) for name in ("device", "blocks", "data_dir", *DROPS)}
     given |= dict(dataset=args.dataset or "imdb", preset=preset, precision=args.dtype)
     given = {name: value for name, value in (given | changes).items() if value is not None}
-    for spec in [spec for spec in fields(Experiment) if spec.name in given]:
-        dal.check_value(spec, given[spec.name], (), dal.flag(spec.name))
-    s = Experiment(**dal.with_preset("simulate", given | dict(acq="entropy")))
-    dal.check_combination(s)
-    s = dal.settle_device(s)
+    s = dal.settle_device(dal.checked("simulate", given | dict(acq="entropy")))
     return replace(s, backend="torch") if s.backend == "auto" else s
 
 
@@ -298,11 +294,8 @@ def fastest(make: Callable[..., Call], work: Work, count: int, **options: Any) -
 
 
 def precisions(s: Experiment) -> list[str]:
-    return [
-        dal.torch_precision(s.precision),
-        "float32",
-        *(["float16", "bfloat16"] if s.device != "cpu" else []),
-    ]
+    halves = ["float16", "bfloat16"] if s.device != "cpu" else []
+    return [dal.torch_precision(s.precision), "float32", *halves]
 
 
 def best_scoring(make: Callable[..., Call], work: Work, **fixed: Any) -> Case:
@@ -347,8 +340,9 @@ def exact(work: Work, backend: str, **changes: Any) -> Case:
         dal.require(not missing, f"the kernel needs {missing}")
     if backend == "c":
         dal.require(work.s.device == "cpu", "the C kernel needs --device cpu")
-        fault = dal.c_fault("auto") or f"has no {work.s.precision}"
-        dal.require(work.s.backend == "c", f"the C kernel {fault}")
+        dal.require(work.s.precision in dal.BITS, f"the C kernel has no {work.s.precision}")
+        fault = dal.c_fault(work.s.precision)
+        dal.require(not fault, f"the C kernel {fault}")
     work = on_backend(work, backend).under(**changes)
     gap, limit = difference(work), dal.TOLERANCE[work.s.precision]
     dal.require(gap <= limit, f"{backend} differs from reference by {gap:.1e}, over {limit:g}")
@@ -390,9 +384,12 @@ def bald_kept(work: Work, stored_TNC: Tensor, trial: int) -> float:
 
 def training(work: Work, window: int = 0) -> Case:
     labels_N = torch.arange(len(work.texts)) % 2
-    return Case(
-        lambda _: work.model.fit(dal.windows(work.texts, window), labels_N), note=f"on {work.s.backend}"
-    )
+    size = window or int(work.texts.lengths_N.max())
+
+    def run(_: int) -> object:
+        return work.model.fit(dal.windows(work.texts, size), labels_N)
+
+    return Case(run, note=f"on {work.s.backend}")
 
 
 class Contender(NamedTuple):
@@ -470,8 +467,7 @@ def warm_up(entry: Contender, work: Work, budget: float) -> tuple[Callable[[], o
 def reason(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
         return f"{error.name} is not installed"
-    text = " ".join(str(error).split())[-300:]
-    return text if isinstance(error, dal.UserError) else f"{type(error).__name__}: {text}"
+    return str(error) if isinstance(error, dal.UserError) else dal.error_line(error)
 
 
 def students_t(freedom: int) -> float:
@@ -565,9 +561,8 @@ def main_trials(args: Namespace, keys: list[str]) -> Iterator[Trial]:
     if SCORING.keys() & keys:
         epochs = dict(epochs=args.start_epochs) if args.preset == "thesis" else {}
         s = settings(args, args.preset, passes=args.passes, units=args.units, **epochs)
-        peers = (
-            [] if PEERS.keys() & keys else [key for key in PEERS if key != dal.torch_precision(s.precision)]
-        )
+        all_peers = [key for key in PEERS if key != dal.torch_precision(s.precision)]
+        peers = [] if PEERS.keys() & keys else all_peers
         entries = {key: entry for key, entry in SCORING.items() if key in ("dense", *keys, *peers)}
         title = f"scoring, {args.preset}, {texts}, {'trained' if args.dataset else 'untrained'} model"
         yield Trial(title, partial(workload, s, args, args.texts), entries)
@@ -699,9 +694,8 @@ def with_defaults(args: Namespace, s: Experiment) -> Namespace:
 def benchmark(args: Namespace) -> None:
     s = settings(args, "thesis")
     args = with_defaults(args, s)
-    dal.text_memory(
-        torch.zeros(0, device=s.device).device
-    )  # dal notes the free memory before a peer holds any
+    device = torch.zeros(0, device=s.device).device
+    dal.text_memory(device)  # dal notes the free memory before a peer holds any
     if args.profile:
         (trial,) = main_trials(args, [args.profile])
         return profile(trial.work(), args.profile, trial.entries[args.profile], args.budget)

@@ -13,10 +13,10 @@ Read from the top, and stop after any part: none uses a name from a later one.
     Part 2  The default preset         all that `fast` adds; to audit the second command, read up to here
     Part 3  The same passes, faster    a C kernel for CPUs; a Triton kernel, not yet run on a GPU
     Part 4  Other papers               other posteriors, acquisitions and loops
-    Part 5  Experiments                presets, downloads, metrics, a plain command
+    Part 5  Experiments                presets, downloads, a plain command
 
 This file runs by itself. The packages dal_runs and dal_text, if they are there, add resuming, stored models,
-your own acquisitions, models and files, other protocols, a cache, parallel runs, the search and the summary.
+further metrics, your own acquisitions, models and files, other protocols, parallel runs and the search.
 
 Later parts plug into three seams:
 
@@ -474,10 +474,6 @@ def bald(probs_TNC: Tensor) -> Tensor:  # eq. 3.61; only rounding can make it ne
     return (entropy(probs_TNC) - shannon(probs_TNC).mean(0)).clamp(min=0)
 
 
-def mean_std(probs_TNC: Tensor) -> Tensor:  # not the thesis's: van Niekerk 2021
-    return probs_TNC.std(0, correction=0).mean(-1)
-
-
 Score = Callable[[Tensor], Tensor]
 ACQUISITIONS: dict[str, Callable[..., Tensor]] = {
     "random": uniform,
@@ -485,7 +481,6 @@ ACQUISITIONS: dict[str, Callable[..., Tensor]] = {
     "variation-ratio": variation_ratio,
     "entropy": entropy,
     "bald": bald,
-    "mean-std": mean_std,
 }
 
 
@@ -503,7 +498,7 @@ class Lesson(NamedTuple):
     number: int  # of the round
     rows: list[int]
     texts: Texts
-    labels_N: Tensor  # positions in `classes`
+    labels_N: Tensor  # positions in `classes`; for Part 2's LSTM, a row of C probabilities each
     classes: list[str]
     last: Any  # the model of the round before; None if there is none, or if it has other classes
 
@@ -635,7 +630,7 @@ def rounds(
 
 
 def accuracies(corpus: Corpus, task: Task, method: Method, s: Thesis) -> Iterator[tuple[Round, float]]:
-    """Each round with its test accuracy. Part 5's `measured` adds metrics."""
+    """Each round with its test accuracy. The package dal_runs adds metrics."""
     start = start_set(task.pool, corpus.labels, s.init, s.seed)
     test = corpus.splits["test"]
     truth_N = torch.tensor([task.classes.index(corpus.labels[row]) for row in test])
@@ -663,8 +658,6 @@ def experiment(corpus: Corpus, glove: Glove, s: Thesis) -> Iterator[tuple[Round,
 
 import warnings
 
-from tqdm import tqdm
-
 
 @dataclass(frozen=True)
 class Fast(Thesis):
@@ -678,13 +671,8 @@ class Fast(Thesis):
     steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
     sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
     anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
-    smoothing: float = setting(0.0, "label smoothing", below=1)
     shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q, or 100", low=1)
     warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
-
-    @property
-    def words_kept(self) -> int | None:
-        return None if self.linear else self.max_words  # the teacher reads all of a text
 
     @property
     def shortlists(self) -> bool:
@@ -717,21 +705,13 @@ class PooledBackend(Backend):
         return head(nets, max_and_mean(nets, texts))
 
 
-def progress(items: Iterable[Any], what: str) -> Any:
-    """A bar that shows only in a terminal, and only if the work takes a while."""
-    return tqdm(items, what, leave=False, delay=2, disable=None)
-
-
 @dataclass(frozen=True)
 class TunedLstm(Lstm):
     """The LSTM with the training options of `Fast`. With all of them off, it trains as Part 1's does."""
 
     s: Fast
-    head_only: bool = False  # for Part 4's head loop
 
     def weights(self) -> list[Tensor]:
-        if self.head_only:
-            return self.network.head[-1].tensors()
         table_VD, *layers = super().weights()
         return [table_VD, *layers] if self.s.tune_vectors else layers
 
@@ -739,7 +719,7 @@ class TunedLstm(Lstm):
         rates = list(super().schedule(size, share)) or [self.s.lr] * math.ceil(share * self.s.steps)
         if self.s.anneal:
             rates = [lr * min(1, 2 * (1 - step / len(rates))) for step, lr in enumerate(rates)]
-        return progress(rates, "train")
+        return rates
 
     def epoch(self, texts: Texts) -> list[Tensor]:
         if not self.s.sort_batches:
@@ -747,10 +727,6 @@ class TunedLstm(Lstm):
         noisy_N = (texts.lengths_N + 1) * (2 + torch.rand(len(texts)))  # so that batches differ each epoch
         batches = noisy_N.argsort().split(self.s.batch)
         return [batches[at] for at in torch.randperm(len(batches))]
-
-    def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
-        """A label may also be soft: a row of C probabilities."""
-        return F.cross_entropy(logits_NC, labels_N, label_smoothing=self.s.smoothing)
 
 
 # ---- TF-IDF, and word vectors from the pool
@@ -818,7 +794,7 @@ def topics(tfidf_NF: Tensor, tfidf_FN: Tensor, dims: int) -> Tensor:
     """A vector for each term, without labels: a truncated SVD by subspace iteration (Halko et al. 2011)."""
     with stream("pool vectors"):
         basis_ND = torch.randn(len(tfidf_NF), min(dims, *tfidf_NF.shape))
-    for _ in range(4):
+    for _ in range(4):  # a few suffice, as only the span of the leading topics matters
         basis_ND = torch.linalg.qr(tfidf_NF @ (tfidf_FN @ basis_ND)).Q
     return torch.linalg.svd(tfidf_FN @ basis_ND, full_matrices=False).U.contiguous()
 
@@ -868,7 +844,7 @@ def pair_keys(texts: Texts) -> Tensor:
     texts = packed(texts)
     before = F.pad(texts.words[:-1].long() + 1, (1, 0))
     before[texts.starts_N] = 0  # a text's first word follows none
-    return before * 2**31 + texts.words
+    return before * 2**31 + texts.words  # no word's id reaches 2**31
 
 
 class Terms(NamedTuple):
@@ -935,7 +911,7 @@ class Pool:
         self.counts_F = torch.cat([counts_P, packed(self.texts).words[:-1].bincount(minlength=len(idf_V))])
         self.tfidf_NF, self.tfidf_FN = with_transpose(self.terms.tfidf(self.texts))
         short = shortness(self.texts)
-        self.tables = [self.scaled(task.table_VD.cpu().clone(), (1 + short) / 2)]  # pairs have no vectors
+        self.tables = [self.scaled(task.table_VD.cpu().clone(), (1 + short) / 2)]  # half size for long texts
         if short < 1:  # a short text has too few terms to show its topics
             topics_FD = topics(self.tfidf_NF, self.tfidf_FN, TOPICS)
             topics_FD /= topics_FD.norm(dim=1, keepdim=True).sqrt().clamp(min=1e-4)  # so rare terms count
@@ -963,6 +939,7 @@ def logistic_regression(features: list[Tensor], labels_N: Tensor, classes: int) 
         squares = sum(weight.square().sum() for weight in weights)
         return F.cross_entropy(logits_NC, labels_N, reduction="sum") + l2 / 2 * squares
 
+    # The loss is convex and smooth, so a few steps come close to its minimum.
     torch.optim.LBFGS(weights, max_iter=20, history_size=5, line_search_fn="strong_wolfe").step(loss)
     return weights
 
@@ -1200,7 +1177,7 @@ def cover(points_ND: Tensor, count: int) -> list[int]:
 
 @dataclass
 class FastMethod:
-    """The learner and the selection of `fast`. Later parts and the packages replace single steps of it."""
+    """The learner and the selection of `fast`. Part 4 replaces single steps, as for the other loops."""
 
     task: Task
     idf_V: Tensor
@@ -1214,21 +1191,13 @@ class FastMethod:
         return Teacher([self_trained(self.pool, lesson)])
 
     def train_lstm(self, table_VD: Tensor, lesson: Lesson) -> Any:
-        def fresh(classes: int) -> Lstm:
-            network = new_network(table_VD, self.s.units, self.s.hidden, classes, reads=2)
-            return TunedLstm(network, self.s, PooledBackend())
-
-        return train(self.s, fresh, lesson)
+        network = new_network(table_VD, self.s.units, self.s.hidden, len(lesson.classes), reads=2)
+        return TunedLstm(network, self.s, PooledBackend()).fit(lesson.texts, lesson.labels_N)
 
     def learn(self, lesson: Lesson) -> Model:
-        if not self.s.linear:
-            return self.train_lstm(self.task.table_VD, lesson)
         teacher = self.teacher(lesson)
         table_FD = term_table(self.task.table_VD, self.pool.terms, evidence(teacher.linears[0], self.pool))
-        table_FD = table_FD.float() if self.s.tune_vectors else table_FD
-        last = lesson.last and lesson.last.lstm
-        last = last and replace(last, network=last.network._replace(table_VD=table_FD))
-        lesson = student_lesson(lesson._replace(last=last), teacher.linears[0], self.pool, self.s)
+        lesson = student_lesson(lesson, teacher.linears[0], self.pool, self.s)
         return mixed(self.train_lstm(table_FD, lesson), teacher, self.pool.texts[:PROBE], self.s)
 
     def best_scored(self, candidates: Candidates, count: int) -> list[int]:
@@ -1278,6 +1247,7 @@ from contextlib import nullcontext, suppress
 from functools import cache
 
 from torch import nn
+from tqdm import tqdm
 
 with suppress(Exception):  # only its own back end needs Triton, and says so if it is missing or broken
     import triton
@@ -1324,6 +1294,11 @@ def note(text: str) -> None:
 
 
 note_once = cache(note)
+
+
+def progress(items: Iterable[Any], what: str) -> Any:
+    """A bar that shows only in a terminal, and only if the work takes a while."""
+    return tqdm(items, what, leave=False, delay=2, disable=None)
 
 
 def compact(texts: Texts) -> tuple[Tensor, Texts]:
@@ -1696,26 +1671,6 @@ def fused(nets: Nets, texts: Texts, engine: Engine) -> Tensor:
 def gpu_number(device: str) -> int:
     """The GPU that `cuda:N` names. Otherwise each rank of torchrun takes its own."""
     return int(device.partition(":")[2] or int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
-
-
-def missing_for_cuda(device: str = "cuda") -> str | None:
-    """The first thing that CUDA needs and this machine lacks, and what mends that."""
-    install = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/"
-    if platform.system() == "Darwin":
-        return "an NVIDIA GPU, which macOS does not support"
-    if not torch.version.cuda:
-        return f"a CUDA build of torch: {install}cu130"
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return "to be visible: unset CUDA_VISIBLE_DEVICES"
-    if not torch.cuda.is_available():
-        return f"a driver for CUDA {torch.version.cuda} (see nvidia-smi): update it, or {install}cu126"
-    if gpu_number(device) >= torch.cuda.device_count():
-        return f"a GPU of that number: choose from 0 to {torch.cuda.device_count() - 1}"
-    major, minor = torch.cuda.get_device_capability(gpu_number(device))
-    oldest = min(map(int, re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))), default=0)
-    if 10 * major + minor < oldest:
-        return f"a build of torch with code for compute capability {major}.{minor}: {install}cu126"
-    return None
 
 
 def missing_for_kernel() -> str | None:
@@ -2710,6 +2665,7 @@ def raced(query: int, score: Score, candidates: Candidates, count: int) -> list[
 class Beyond(Speed):
     """The methods of other papers."""
 
+    smoothing: float = setting(0.0, "label smoothing", below=1)
     members: int = setting(5, "networks in an ensemble", low=2, below=101)
     refresh: int = setting(5, "the head loop retrains the whole network every this many rounds", low=1)
 
@@ -2735,6 +2691,23 @@ class Beyond(Speed):
 # ---- The head loop, and other posteriors (van Niekerk 2021)
 
 
+@dataclass(frozen=True)
+class AnyLstm(TunedLstm):
+    """Part 2's LSTM with label smoothing, a progress bar, and a training of the last layer alone."""
+
+    s: Beyond
+    head_only: bool = False
+
+    def weights(self) -> list[Tensor]:
+        return self.network.head[-1].tensors() if self.head_only else super().weights()
+
+    def schedule(self, size: int, share: float) -> Iterable[float]:
+        return progress(super().schedule(size, share), "train")
+
+    def loss(self, logits_NC: Tensor, labels_N: Tensor) -> Tensor:
+        return F.cross_entropy(logits_NC, labels_N, label_smoothing=self.s.smoothing)
+
+
 def head_loop(learner: Learner, s: Beyond, lesson: Lesson) -> Model:
     """§6.1.5: between refreshes, retrain only the last layer."""
     if not lesson.last or not s.keeps_weights(lesson.number):
@@ -2747,7 +2720,7 @@ class Gaussian(Layer):
     log_std: Tensor  # eq. 3.24: `weight` is the mean
 
 
-class BayesLstm(TunedLstm):
+class BayesLstm(AnyLstm):
     """Bayes by backprop (Algorithm 2): the noise is in the weights, and nothing is dropped."""
 
     def noisy(self, count: int) -> Nets:
@@ -2767,15 +2740,15 @@ class BayesLstm(TunedLstm):
         return (squares + ((2 * log_std).exp() - 1 - 2 * log_std).sum()) / 2 / size
 
 
-class Ensemble(TunedLstm):
+class Ensemble(AnyLstm):
     """Several trained networks, stacked along the axis T. Each member gives one pass."""
 
     def posterior(self, count: int) -> Nets:
         return self.whole()
 
 
-def member(model: Ensemble, m: int) -> TunedLstm:
-    return TunedLstm(model.network.each(lambda tensor: tensor[m : m + 1]), model.s, model.backend)
+def member(model: Ensemble, m: int) -> AnyLstm:
+    return AnyLstm(model.network.each(lambda tensor: tensor[m : m + 1]), model.s, model.backend)
 
 
 def ensemble(learner: Callable[[Lesson], Any], s: Beyond, lesson: Lesson) -> Ensemble:
@@ -2792,10 +2765,10 @@ def ensemble(learner: Callable[[Lesson], Any], s: Beyond, lesson: Lesson) -> Ens
     return Ensemble(Network(members[0].table_VD, lstm, tuple(head)), s, Engine.of(s))
 
 
-def new_model(table_VD: Tensor, s: Beyond, classes: int) -> TunedLstm:
+def new_model(table_VD: Tensor, s: Beyond, classes: int) -> AnyLstm:
     network = new_network(table_VD, s.units, s.hidden, classes, reads=2 if s.readout == "pooled" else 1)
     if s.posterior != "bbb":
-        return TunedLstm(network, s, Engine.of(s))
+        return AnyLstm(network, s, Engine.of(s))
     lstm, *head = (
         Gaussian(layer.weight, layer.bias, torch.full_like(layer.weight, math.log(0.02)))
         for layer in network.layers()
@@ -2804,6 +2777,10 @@ def new_model(table_VD: Tensor, s: Beyond, classes: int) -> TunedLstm:
 
 
 # ---- Acquisitions from other papers
+
+
+def mean_std(probs_TNC: Tensor) -> Tensor:  # van Niekerk 2021
+    return probs_TNC.std(0, correction=0).mean(-1)
 
 
 def power_bald(probs_TNC: Tensor) -> Tensor:  # Kirsch et al. 2023: samples in proportion to BALD
@@ -2861,6 +2838,8 @@ def features(model: Any, texts: Texts) -> Tensor:
         return features(model.lstm, model.reads(texts))
     if not isinstance(model, Lstm):
         return model.features(texts).double()
+    if not len(texts):  # as before any label; the back ends need a text
+        return features(model, Texts.of(texts.words, torch.zeros(1, dtype=torch.long)))[:0]
     *hidden, output = model.network.head
     nets = model.whole()._replace(network=model.network._replace(head=(*hidden, identity(output.weight))))
     return torch.cat(model.backend.logits(nets, texts).cpu().unbind(), 1).double()
@@ -2898,7 +2877,7 @@ def coreset(features_NF: Tensor, labelled_MF: Tensor, count: int) -> list[int]:
 
 
 FROM_FEATURES = ("badge", "coreset")  # these choose a batch as a whole, and give no scores
-ACQUISITIONS |= {"power-bald": power_bald, "batchbald": batchbald}
+ACQUISITIONS |= {"mean-std": mean_std, "power-bald": power_bald, "batchbald": batchbald}
 DISAGREEMENTS = ("variation-ratio", "bald", "mean-std", "power-bald", "batchbald")  # 0 if all passes agree
 
 
@@ -2928,6 +2907,10 @@ class AnyMethod(FastMethod):
     s: Beyond
 
     def train_lstm(self, table_VD: Tensor, lesson: Lesson) -> Any:
+        table_VD = table_VD.float() if self.s.tune_vectors else table_VD
+        if isinstance(lesson.last, Mix):  # its LSTM may go on, with this round's evidence
+            lstm = lesson.last.lstm
+            lesson = lesson._replace(last=replace(lstm, network=lstm.network._replace(table_VD=table_VD)))
         learner: Learner = partial(train, self.s, partial(new_model, table_VD, self.s))
         if self.s.loop == "head":
             learner = partial(head_loop, learner, self.s)
@@ -2947,7 +2930,7 @@ class AnyMethod(FastMethod):
 
     @one_core_each()
     def learn(self, lesson: Lesson) -> Model:
-        return super().learn(lesson)
+        return super().learn(lesson) if self.s.linear else self.train_lstm(self.task.table_VD, lesson)
 
     def select(self, candidates: Candidates, count: int) -> list[int]:
         with one_core_each() if self.s.shortlists else nullcontext():
@@ -2963,7 +2946,6 @@ import json
 import socket
 import types
 import zipfile
-from collections import Counter
 from dataclasses import Field, fields
 from typing import NoReturn, TypeVar
 
@@ -2994,6 +2976,10 @@ class Experiment(Beyond):
     test_sample: int = setting(0, "rounds before the last are tested on this many fixed texts; 0 for all")
     out: str = setting("runs", "where run folders go")
     data_dir: str = setting("", "where corpora and GloVe are kept; else $DAL_DATA, else ~/.cache/dal")
+
+    @property
+    def words_kept(self) -> int | None:
+        return None if self.linear else self.max_words  # the teacher reads all of a text
 
     @property
     def all_labels(self) -> bool:
@@ -3062,15 +3048,6 @@ def with_preset(command: str, given: Values) -> Values:
     return layered(values, given)
 
 
-def combinations(command: str, given: Values, several: Iterable[str]) -> list[Values]:
-    """The given settings of each run. Those named in `several` are lists, and each value gets its runs."""
-    for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
-        require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
-    names = [name for name in several if name in given]
-    chosen = itertools.product(*(given[name] for name in names))
-    return [given | dict(zip(names, values, strict=True)) for values in chosen]
-
-
 def disagreement(s: Experiment) -> str:
     """The flag, if any, that needs the passes to differ."""
     if s.acq in DISAGREEMENTS:
@@ -3098,20 +3075,26 @@ def check_combination(s: Experiment) -> None:
         require(not s.tune_vectors, f"{s.posterior} needs frozen word vectors: add --no-tune-vectors")
 
 
+def checked(command: str, given: Values) -> Experiment:
+    """The settings of one run: those given, on top of their preset."""
+    for spec in [spec for spec in fields(Experiment) if spec.name in given]:
+        check_value(spec, given[spec.name], CHOICES.get(spec.name, ()), flag(spec.name))
+    s = Experiment(**with_preset(command, given))
+    check_combination(s)
+    return s
+
+
 def settle_device(s: S) -> S:
     """Resolve the device and the precision, and make torch repeatable on that device."""
     device = s.device
-    if device != "cpu" and (missing := missing_for_cuda(device)):
-        require(device == "auto", f"--device {device} needs {missing}")
-        if shutil.which("nvidia-smi") or torch.cuda.is_available():
-            note_once(f"Using the CPU, as the GPU needs {missing}")
+    if device != "cpu" and not (torch.cuda.is_available() and gpu_number(device) < torch.cuda.device_count()):
+        require(device == "auto", f"torch cannot use --device {device}: check nvidia-smi, or give cpu")
         device = "cpu"
     # Gradients through hundreds of steps become denormal, and slow. Threads started later inherit this.
     torch.set_flush_denormal(True)
     if device == "cpu":
         backend, precision = settle_cpu(s)
         s = replace(s, backend=backend)
-        has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
     else:
         require(s.backend != "c" and "int" not in s.precision, "the C kernel is a CPU's: add --device cpu")
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -3119,10 +3102,7 @@ def settle_device(s: S) -> S:
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         torch.backends.cudnn.allow_tf32 = False
         torch.cuda.set_device(gpu_number(device))
-        has_bfloat16 = torch.cuda.get_device_capability(gpu_number(device)) >= (8, 0)
         device, precision = device.replace("auto", "cuda"), "float16"
-    if s.precision == "bfloat16" and not has_bfloat16:
-        note_once("This processor may only emulate bfloat16, many times slower: try --precision auto.")
     precision = precision if s.precision == "auto" else s.precision
     return replace(s, device=device, precision="float32" if s.backend == "reference" else precision)
 
@@ -3132,9 +3112,8 @@ def hardware(device: str) -> str:
         return torch.cuda.get_device_name(device)
     instructions = torch.backends.cpu.get_cpu_capability()
     if instructions == "AVX512":
-        instructions += (
-            " VNNI" * torch.cpu._is_vnni_supported() + " BF16" * torch.cpu._is_avx512_bf16_supported()
-        )
+        instructions += " VNNI" * torch.cpu._is_vnni_supported()
+        instructions += " BF16" * torch.cpu._is_avx512_bf16_supported()
     return f"{platform.machine()} {instructions}, {torch.get_num_threads()} thread(s)"
 
 
@@ -3313,55 +3292,6 @@ def acquire(name: str, probs: Any, *, query: int = 10) -> Tensor:
 Row = dict[str, Any]  # one round's results: a line of rounds.jsonl
 
 
-def macro_f1(truth: Sequence[str], predicted: Sequence[str]) -> float:
-    """The mean F1 of the classes that are present or predicted."""
-    hits = Counter(true for true, guess in zip(truth, predicted, strict=True) if true == guess)
-    mentions = Counter(truth) + Counter(predicted)
-    return sum(2 * hits[name] / mentions[name] for name in sorted(mentions)) / len(mentions)
-
-
-def metrics(probs_NC: Tensor, truth: list[str], classes: list[str]) -> Row:
-    """The calibration error is the mean gap between confidence and accuracy, in ten bins of confidence."""
-    confidence_N, class_N = probs_NC.max(-1)
-    right_N = class_N == torch.tensor([classes.index(label) for label in truth])
-    gaps = (confidence_N * 10).long().clamp(max=9).bincount(confidence_N - right_N.float())
-    present = Counter(truth)
-    hits = Counter(itertools.compress(truth, right_N.tolist()))
-    return dict(
-        accuracy=hits.total() / len(truth),
-        tested=len(truth),
-        calibration=round(float(gaps.abs().sum()) / len(truth), 4),
-        majority=round(max(present.values()) / len(truth), 4),
-        macro_f1=round(macro_f1(truth, [classes[c] for c in class_N.tolist()]), 4),
-        recall={name: round(hits[name] / present[name], 4) for name in sorted(present)},
-    )
-
-
-def measure(done: Round, study: Study, tested: list[int], s: Experiment) -> Row:
-    """A round's metrics on the rows `tested`."""
-    truth = study.corpus.labels
-    row: Row = dict(round=done.number, labels=len(done.labels))
-    texts, answers = study.task.texts[tested], [truth[at] for at in tested]
-    if both := getattr(done.model, "with_and_without_linear", None):
-        probs_NC, lstm_NC = both(texts)
-        row["lstm_accuracy"] = metrics(lstm_NC, answers, done.classes)["accuracy"]
-    else:
-        probs_NC = done.model.predict(texts)
-    row |= metrics(probs_NC, answers, done.classes)
-    if s.loop == "ceal":
-        right = [guess == truth[at] for at, guess in done.guesses.items()]
-        row |= dict(pseudo_labels=len(right), pseudo_accuracy=sum(right) / len(right) if right else None)
-    return row
-
-
-def timed(seconds: dict[str, float], name: str, work: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `work`, and record how long it took in `seconds[name]`."""
-    began = time.perf_counter()
-    result = work(*arguments)
-    seconds[name] = round(time.perf_counter() - began, 3)
-    return result
-
-
 def last_round(study: Study, s: Experiment) -> int:
     """The number of the last round, which comes early if the pool runs out."""
     return min(s.rounds, math.ceil(max(0, len(study.task.pool) - s.init) / s.query))
@@ -3373,35 +3303,23 @@ def tested_rows(study: Study, s: Experiment, final: bool) -> list[int]:
     return rows[: s.test_sample] if s.test_sample and not final else rows
 
 
-def measured(
-    study: Study, method: Method, oracle: Oracle, s: Experiment,
-    last: Round | None = None, ends_early: Callable[[Round], bool] = lambda done: False,
-) -> Iterator[tuple[Row, Round]]:  # fmt: skip
-    """Run one experiment, from the round `last` if one is given, and yield each round with its row."""
-    learner, select = method
-    seconds = {"score": 0.0}
-    method = partial(timed, seconds, "train", learner), partial(timed, seconds, "score", select)
-    start = start_set(study.task.pool, study.corpus.labels, s.init, s.seed)
-    for done in rounds(study.task, method, start, oracle, s, last):
-        with stream(s.seed, done.number, "test"):
-            final = ends_early(done) or done.number == last_round(study, s)
-            row = timed(seconds, "test", measure, done, study, tested_rows(study, s, final), s)
-        yield row | dict(seconds=dict(seconds), queried=done.queried), done
-        if final:
-            return
+def plain_rows(study: Study, s: Experiment) -> Iterator[Row]:
+    """Run one experiment. The package's rows hold these figures, and more."""
+    method = AnyMethod(study.task, study.idf_V, s)
+    truth = study.corpus.labels
+    start = start_set(study.task.pool, truth, s.init, s.seed)
+    for done in rounds(study.task, (method.learn, method.select), start, study.corpus.oracle, s):
+        tested = tested_rows(study, s, final=done.number == last_round(study, s))
+        class_N = done.model.predict(study.task.texts[tested]).argmax(-1)
+        right = sum(done.classes[c] == truth[row] for c, row in zip(class_N.tolist(), tested, strict=True))
+        figures = dict(accuracy=right / len(tested), tested=len(tested))
+        yield dict(round=done.number, labels=len(done.labels), **figures, queried=done.queried)
 
 
 # ---- The plain command, for a copy of this file that has no package beside it
 
 FORMAT = 6  # of run folders and models
-COMMANDS = dict(simulate="active learning (the default)", train="all labels")
 NOT_ALONE = "needs the package dal_runs: use a whole clone of dal"
-ABOUT = """Choose the texts that are worth labelling. Each --acq and seed gets a run.
-
-  python dal.py --acq random bald                            a small synthetic demo; no download
-  python dal.py --dataset imdb --acq bald                    our tuned preset, `fast`
-  python dal.py --dataset imdb --acq bald --preset thesis    the thesis's protocol"""
-COMMON = "dataset acq preset seed init rounds query passes loop posterior device out".split()
 
 
 def versions() -> dict[str, str]:
@@ -3433,58 +3351,33 @@ def flag_help(spec: Field[Any], choices: Iterable[str]) -> str:
     return text if fast in ("", None) else f"{text} (default: {fast})"
 
 
-def new_parser(settings: type[Experiment], commands: Values, choices: Values, lists: Iterable[str]) -> Parser:
-    """A flag for each setting: the COMMON ones first, then a group for each class that adds some."""
-    usage = "%(prog)s [command] [flags]"
-    flags = Parser("dal", usage=usage, description=ABOUT, argument_default=argparse.SUPPRESS)
-    listed = "; ".join(map(": ".join, commands.items()))
-    flags.add_argument("command", nargs="?", default="simulate", help=listed)
-    groups = {"The flags that most runs need": COMMON}
-    for layer in reversed(settings.__mro__[:-1]):
-        groups[str(layer.__doc__).partition(".")[0]] = list(layer.__annotations__)
-    specs = {spec.name: spec for spec in fields(settings) if spec.metadata}
-    for heading, names in groups.items():
-        group = flags.add_argument_group(heading)
-        for spec in [specs.pop(name) for name in names if name in specs]:
-            kind = str if value_type(spec) is tuple else value_type(spec)
-            how: Values = dict(type=kind, nargs="+" if spec.name in lists else None, metavar="X")
-            how = dict(action=argparse.BooleanOptionalAction) if kind is bool else how
-            about = flag_help(spec, choices.get(spec.name, ()))
-            group.add_argument(flag(spec.name), dest=spec.name, help=about, **how)
-    return flags
+def add_flag(flags: Any, spec: Field[Any], several: bool, choices: Iterable[str]) -> None:
+    about = flag_help(spec, choices)
+    kind = str if value_type(spec) is tuple else value_type(spec)
+    how: Values = dict(type=kind, nargs="+" if several else None, metavar="X")
+    how = dict(action=argparse.BooleanOptionalAction) if kind is bool else how
+    flags.add_argument(flag(spec.name), dest=spec.name, default=argparse.SUPPRESS, help=about, **how)
 
 
-def title(s: Experiment) -> str:
-    return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name
-
-
-def first_lines(s: Experiment) -> str:
-    """Whose method this is, its protocol, and the machine."""
-    preset = "This is `fast`, our own preset: for the thesis's method, add --preset thesis."
-    if s.preset == "thesis":
-        preset = "This is `thesis`, the method of Moura 2018."
-    passes = {"softmax": 1, "ensemble": s.members}.get(s.posterior, s.passes)
-    protocol = f"{s.init:,} labels at first, then {s.rounds} rounds of Q = {s.query}; T = {passes} passes"
-    machine = f"device {s.device}, back end {s.backend} in {s.precision}; {hardware(s.device)}"
-    return "\n".join([preset, "One training on all labels" if s.all_labels else protocol, machine])
-
-
-def plain_plan(argv: Sequence[str] | None) -> Iterator[Experiment]:
+def plain_plan(argv: Sequence[str] | None) -> list[Experiment]:
     """The settings of each run that the arguments ask for."""
-    known, unknown = new_parser(Experiment, COMMANDS, CHOICES, ("seed", "acq")).parse_known_args(argv)
+    flags = Parser("dal", usage="%(prog)s [command] [flags]", description=__doc__)
+    flags.add_argument("command", nargs="?", default="simulate", help="simulate, or train on all labels")
+    for spec in fields(Experiment):
+        add_flag(flags, spec, spec.name in ("seed", "acq"), CHOICES.get(spec.name, ()))
+    known, unknown = flags.parse_known_args(argv)
     given = vars(known)
-    offered = dict(command=COMMANDS, dataset=("demo", *CORPORA), vectors=("glove", "none"))
+    offered = dict(command=("simulate", "train"), dataset=("demo", *CORPORA), vectors=("glove", "none"))
     unknown += [given[name] for name in offered if name in given and given[name] not in offered[name]]
     unknown += [acq for acq in given.get("acq", []) if ".py:" in acq]
     require(not unknown, f"{' '.join(unknown)} is unknown (see --help), or {NOT_ALONE}")
     require(given.get("init") != 0, f"--init 0 {NOT_ALONE}")
     command = given.pop("command")
-    for values in combinations(command, given, ("seed", "acq")):
-        for spec in [spec for spec in fields(Experiment) if spec.name in values]:
-            check_value(spec, values[spec.name], CHOICES.get(spec.name, ()), flag(spec.name))
-        s = Experiment(**with_preset(command, values))
-        check_combination(s)
-        yield settle_device(s)
+    for name in ("acq", "init", "rounds", "loop") if command == "train" else ():
+        require(name not in given, f"train uses all labels at once: leave out {flag(name)}")
+    seeds = [dict(seed=seed) for seed in given.get("seed", [0])]
+    acqs = [dict(acq=acq) for acq in given.get("acq", [])] or [{}]
+    return [settle_device(checked(command, given | seed | acq)) for seed in seeds for acq in acqs]
 
 
 def plain_folder(s: Experiment) -> Path:
@@ -3502,15 +3395,15 @@ def plain_command(argv: Sequence[str] | None) -> None:
     first = planned[0]
     study = named_study(first)
     backend = settle_backend(study.task, first)
-    print(f"{first_lines(replace(first, backend=backend))}\n{title(first)}")
+    print("This is `fast`, our own preset." if first.preset == "fast" else "This is the thesis's method.")
+    print(f"device {first.device}, back end {backend} in {first.precision}; {hardware(first.device)}")
     for s in planned:
         folder = plain_folder(s)
         folder.mkdir(parents=True)  # fails if another process has taken it meanwhile
         s = replace(s, backend=backend)
         (folder / "config.json").write_text(json.dumps(vars(s) | provenance(study.corpus, s.device)))
-        method = AnyMethod(study.task, study.idf_V, s)
         print(folder)
-        for row, _ in measured(study, (method.learn, method.select), study.corpus.oracle, s):
+        for row in plain_rows(study, s):
             with (folder / "rounds.jsonl").open("a") as file:
                 print(json.dumps(row), file=file)
             line = f"round {row['round']:3}  labels {row['labels']:5}  accuracy {row['accuracy']:.4f}"

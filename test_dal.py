@@ -35,6 +35,7 @@ import dal
 import plot
 from dal_runs import data
 from dal_runs.data import load_corpus, study_for
+from dal_runs.metrics import measure, metrics
 from dal_runs.settings import configure
 from dal_text import disk
 from dal_text.method import method_of
@@ -63,7 +64,6 @@ from helpers import (
     threads,
     tiny,
     under,
-    without_records,
 )
 
 SOURCE = (ROOT / "dal.py").read_text("utf-8")
@@ -110,7 +110,7 @@ def part_2(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("changes", [
-    *(dict(acq=name) for name in "random least-confidence variation-ratio entropy bald mean-std".split()),
+    *(dict(acq=name) for name in "random least-confidence variation-ratio entropy bald".split()),
     dict(loop="ceal", ceal_delta=0.1), dict(loop="continuous"), dict(posterior="softmax", acq="entropy"),
 ], ids=str)  # fmt: skip
 def test_part_1_runs_alone_and_gives_what_the_whole_file_gives(part_1, monkeypatch, changes):
@@ -413,7 +413,7 @@ def test_ceal_pseudo_labels_last_one_round_and_never_count(monkeypatch):
     fits = spy(monkeypatch, "self_trained")
     (rows,) = run(loop="ceal", ceal_delta=9).values()
     assert [(row["labels"], row["pseudo_labels"]) for row in rows] == [(10, 0), (15, 55), (20, 55)]
-    assert [len(lesson.rows) for lesson, _ in fits] == [10, 70, 75]
+    assert [len(lesson.rows) for _, lesson in fits] == [10, 70, 75]
     assert 0 <= rows[1]["pseudo_accuracy"] <= 1
 
 
@@ -460,7 +460,7 @@ def test_windows_stay_inside_their_texts_and_reach_both_ends():
     cut = dal.windows(texts, 5)
     places = set(zip(cut.starts_N.tolist(), cut.lengths_N.tolist(), strict=True))
     assert places == {(0, 5), (1, 5), (2, 5), (7, 3), (10, 0)}
-    for whole in (dal.windows(texts, 0), dal.windows(texts, 7)):
+    for whole in (dal.windows(texts, 600), dal.windows(texts, 7)):
         assert torch.equal(whole.starts_N, texts.starts_N) and torch.equal(whole.lengths_N, texts.lengths_N)
 
 
@@ -499,8 +499,9 @@ def test_terms_are_the_words_and_the_pairs_that_the_pool_has_five_times():
 
 def test_logistic_regression_reaches_the_minimum_of_its_loss():
     features, labels = torch.randn(30, 5).relu(), torch.arange(30) % 4
-    weight = dal.logistic_regression(features.to_sparse(), labels, 4).clone().requires_grad_()
-    loss = torch.nn.functional.cross_entropy(features @ weight, labels, reduction="sum")
+    found = dal.logistic_regression([features[:, :3].to_sparse(), features[:, 3:]], labels, 4)
+    weight = torch.cat(found).requires_grad_()  # the bias is last
+    loss = torch.nn.functional.cross_entropy(features @ weight[:5] + weight[5], labels, reduction="sum")
     (loss + 0.25 * weight.square().sum()).backward()
     assert weight.abs().max() > 0.3
     assert weight.grad.abs().max() < 0.01
@@ -525,7 +526,7 @@ def test_self_training_gives_a_class_to_words_that_no_labelled_text_has():
     pool = dal.Pool(task, idf)
     lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
     first = dal.fit_linear(lesson, pool.terms, pool.tables).logits(task.texts[-2:])[0].softmax(-1)
-    second = dal.self_trained(lesson, pool).logits(task.texts[-2:])[0].softmax(-1)
+    second = dal.self_trained(pool, lesson).logits(task.texts[-2:])[0].softmax(-1)
     assert first.diag().tolist() == pytest.approx([0.5, 0.5], abs=1e-3)
     assert second.diag().min() > 0.55
 
@@ -569,29 +570,71 @@ def reviews(words):
 
 
 @pytest.mark.parametrize("words", [16, 64, 256])
-def test_the_lstm_has_half_the_say_and_predicts_alone(words):
+def test_an_lstm_that_agrees_with_the_teacher_has_half_the_say_and_predicts_alone(words):
     task, idf, lesson = reviews(words)
-    model = dal.lstm_learner(task, idf, tiny(steps=80, lr=0.03))(lesson)
+    model = dal.AnyMethod(task, idf, tiny(steps=80, lr=0.03)).learn(lesson)
     both, alone = model.with_and_without_linear(task.texts)
-    teachers = model.linear.logits(task.texts)[0]
-    assert dal.logit_scale(both.log() - teachers) == pytest.approx(dal.logit_scale(teachers), rel=1e-3)
+    teachers = model.teacher.logits(task.texts)[0]
+    lstms = dal.centred(both.log() - teachers)
+    assert dal.logit_scale(lstms) == pytest.approx(dal.logit_scale(dal.centred(teachers)), rel=1e-3)
     assert (alone.argmax(1) == torch.arange(200) % 2).float().mean() > 0.8
 
 
+def test_an_lstm_that_contradicts_the_teacher_has_no_say():
+    task, idf, lesson = reviews(64)
+    method = dal.AnyMethod(task, idf, tiny(steps=40))
+    lstm, teacher = method.learn(lesson).lstm, method.teacher(lesson)
+    lstm.network.head[-1].weight.neg_()
+    model = dal.mixed(lstm, teacher, task.texts, tiny())
+    assert model.lstm_factor == 0
+    expected = (dal.MIX_GAIN * teacher.logits(task.texts)[0]).softmax(-1)
+    assert torch.allclose(model.predict(task.texts), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("labels, left", [(4, 0.5), (36, 0.9)])
+def test_the_fewer_the_labels_the_more_the_classes_shares_are_evened(labels, left):
+    linear = dal.Linear(None, torch.zeros(1, 2), torch.tensor([1.0, -1.0]))
+    assert dal.evened(linear, torch.ones(5, 1), labels).bias_C.tolist() == pytest.approx([left, -left])
+
+
 @pytest.mark.parametrize("words, share", [(10, 0), (24, 0), (32, 0.5), (48, 1), (240, 1)])
-def test_the_lstm_gets_the_teachers_evidence_only_on_longer_texts(words, share):
+def test_the_lstm_gets_the_teachers_evidence_only_on_longer_texts(monkeypatch, words, share):
     task, idf, lesson = reviews(words)
     pool = dal.Pool(task, idf)
-    teacher = dal.self_trained(lesson, pool)
-    assert dal.reliance(pool.texts) == pytest.approx(share)
-    assert dal.evidence(teacher, pool).any() == bool(share)
+    teacher = dal.self_trained(pool, lesson)
+    given = dal.evidence(teacher, pool)
+    monkeypatch.setattr(dal, "SHORT", 1)
+    whole = dal.evidence(teacher, pool)
+    assert whole.any() and torch.allclose(given, share * whole)
+
+
+@pytest.mark.slow
+def test_a_word_after_the_600th_decides_the_class():
+    rng = np.random.RandomState(0)
+    starts = [" ".join(rng.choice(list("uvwxyz"), 610)) for _ in range(80)]
+    texts = [f"{start} {('kora', 'zumi')[n % 2]}" for n, start in enumerate(starts)]
+    labels = {row: "ab"[row % 2] for row in range(30)}
+    model = next(dal.learn(texts[:60], lambda rows: {}, labels, **TINY, vectors="none"))
+    model.save("model")
+    for one in (model, dal.Classifier.load("model")):
+        assert one.predict(texts[60:]).argmax(1).tolist() == [0, 1] * 10
+
+
+@pytest.mark.slow
+def test_a_million_words_cost_the_lstm_600_and_the_teacher_a_few_readings(monkeypatch):
+    texts = ["good fine film", "bad poor film"] * 10 + ["good fine " * 500_000]
+    lstms, teachers = spy(monkeypatch, "chunked_logits"), spy(monkeypatch, "pair_keys")
+    model = next(dal.learn(texts, lambda rows: {}, {0: "a", 1: "b"}, **TINY, vectors="none"))
+    assert model.predict(texts[-1:]).argmax() == 0
+    assert max(int(call[1].lengths_N.max()) for call in lstms) == 600
+    assert 2 < sum(int(call[0].lengths_N.sum()) for call in teachers) / 1e6 < 12
 
 
 @pytest.mark.parametrize("words, labelled", [(10, 1000), (24, 1000), (48, 500), (240, 100)])
 def test_the_longer_the_texts_the_more_the_lstm_learns_from_the_pool(words, labelled):
     task, idf, lesson = reviews(words)
     pool = dal.Pool(task, idf)
-    taught = dal.student_lesson(lesson, dal.self_trained(lesson, pool), pool, tiny(steps=10, batch=100))
+    taught = dal.student_lesson(lesson, dal.self_trained(pool, lesson), pool, tiny(steps=10, batch=100))
     assert len(taught.texts) == 1000
     assert set(taught.texts.lengths_N.tolist()) == {min(words, 32)}
     assert torch.equal(taught.labels_N[:labelled, 1], lesson.labels_N.repeat(labelled // 10).float())
@@ -600,11 +643,11 @@ def test_the_longer_the_texts_the_more_the_lstm_learns_from_the_pool(words, labe
 
 
 def test_the_evidence_of_a_texts_terms_adds_up_to_the_teachers_logits(monkeypatch):
-    monkeypatch.setattr(dal, "reliance", lambda texts: 1)
+    monkeypatch.setattr(dal, "SHORT", 1)
     task, idf = task_of(["good fine film", "bad poor film", "fine good film", "poor bad film"] * 5)
     lesson = dal.Lesson(0, [0, 1], task.texts[:2], torch.tensor([0, 1]), task.classes, None)
     pool = dal.Pool(task, idf)
-    teacher = dal.self_trained(lesson, pool)
+    teacher = dal.self_trained(pool, lesson)
     evidence = dal.evidence(teacher, pool)[pool.terms.ids(task.texts).padded()[0]].sum(0)
     logits = teacher.logits(task.texts)[0] - teacher.bias_C
     assert torch.allclose(evidence / evidence.norm(), logits / logits.norm(), atol=1e-3)
@@ -612,11 +655,10 @@ def test_the_evidence_of_a_texts_terms_adds_up_to_the_teachers_logits(monkeypatc
 
 def test_mixing_mends_a_bias_that_windows_left():
     task, idf, lesson = reviews(64)
-    model = dal.lstm_learner(task, idf, tiny(steps=40))(lesson)
-    model.lstm.network.head[-1].bias[:, 0] += 2 * dal.logit_scale(
-        model.with_and_without_linear(task.texts)[1].log()
-    )
-    _, alone = dal.mixed(model.lstm, model.linear, task.texts, tiny()).with_and_without_linear(task.texts)
+    model = dal.AnyMethod(task, idf, tiny(steps=40)).learn(lesson)
+    _, before = model.with_and_without_linear(task.texts)
+    model.lstm.network.head[-1].bias[:, 0] += 2 * dal.logit_scale(before.log())
+    _, alone = dal.mixed(model.lstm, model.teacher, task.texts, tiny()).with_and_without_linear(task.texts)
     assert alone.argmax(1).tolist() == [0, 1] * 100
 
 
@@ -624,7 +666,7 @@ def test_mixing_mends_a_bias_that_windows_left():
     "name, kept", [("retrain", False), ("ceal", False), ("continuous", True), ("head", True)]
 )
 def test_beside_a_teacher_a_loop_keeps_the_lstms_weights_as_it_does_alone(monkeypatch, name, kept):
-    monkeypatch.setattr(dal, "reliance", lambda texts: 1)  # as on long texts
+    monkeypatch.setattr(dal, "SHORT", 1)  # as on long texts
     fits = spy(monkeypatch, "fit", dal.Lstm)
     done = loop(tiny(loop=name, rounds=1))
     assert torch.equal(fits[1][0].network.lstm.weight, network(done[0]).lstm.weight) == kept
@@ -640,27 +682,36 @@ def test_parts_1_and_2_run_fast_alone_and_give_what_the_whole_file_gives(part_2,
     monkeypatch.setattr(dal, "demo_examples", lambda: examples)
     values = dict(acq=acq, units=8, steps=8, pool_dims=16, init=15, query=10, pool_sample=200, rounds=2)
     s = part_2.Fast(**part_2.FAST | values)
-    alone = list(part_2.fast_experiment(part_2.parse(examples, 600), part_2.Glove([], torch.zeros(0, 0)), s))
+    alone = list(part_2.fast_experiment(part_2.parse(examples, None), part_2.Glove([], torch.zeros(0, 0)), s))
     (whole,) = dal.simulate(backend="reference", device="cpu", **values)
     assert [(row["queried"], row["accuracy"]) for row in whole.rows] == [(d.queried, a) for d, a in alone]
     assert alone[-1][1] > 0.6
 
 
+def test_a_clone_runs_part_2s_own_method(monkeypatch):
+    lessons, selections = (spy(monkeypatch, step, dal.FastMethod) for step in ("learn", "select"))
+    run(init=20)
+    assert [len(lesson.rows) for _, lesson in lessons] == [20, 25, 30]
+    assert [count for _, _, count in selections] == [5, 5]
+
+
 def test_the_teacher_learns_with_a_loss_of_its_own():
     corpus, task = demo().corpus, demo().task
-    linear = loop(tiny(init=300, rounds=0, steps=1))[0].model.linear
+    linear = loop(tiny(init=300, rounds=0, steps=1))[0].model.teacher
     probs = linear.logits(task.texts[task.pool])[0].softmax(-1)
-    assert dal.metrics(probs, [corpus.labels[row] for row in task.pool], task.classes)["accuracy"] > 0.9
+    assert metrics(probs, [corpus.labels[row] for row in task.pool], task.classes)["accuracy"] > 0.9
 
 
 def test_cover_takes_one_text_of_each_group_and_the_largest_first():
     assert dal.cover(torch.eye(3)[[0, 1, 1, 1, 2, 2]], 3) == [1, 4, 0]
 
 
-@pytest.mark.parametrize("sample, covered", [(100, 25), (900, 50), (20, None)])
-def test_a_shortlist_is_5q_and_at_most_a_quarter_of_the_sample(monkeypatch, sample, covered):
+@pytest.mark.parametrize("query, sample, covered", [
+    (10, 3000, 500), (100, 3000, 500), (120, 3000, 600), (10, 100, 25), (10, 20, None),
+])  # fmt: skip
+def test_a_shortlist_is_5q_or_500_and_at_most_a_quarter_of_the_sample(monkeypatch, query, sample, covered):
     covers = spy(monkeypatch, "cover")
-    loop(tiny(init=20, rounds=1, query=10, pool_sample=sample))
+    loop(tiny(init=20, rounds=1, query=query, pool_sample=sample))
     assert [len(call[0]) for call in covers] == [covered] * bool(covered)
 
 
@@ -1004,9 +1055,9 @@ def test_the_readmes_example_of_monte_carlo_runs_on_a_lone_copy():
 
 def test_the_head_loop_keeps_the_lstm_between_refreshes_and_refits_the_teacher():
     done = loop(tiny(loop="head", refresh=2, rounds=3))
-    tensors = [
-        (network(one).lstm.weight, network(one).head[0].weight, one.model.linear.weight_FC) for one in done
-    ]
+    teachers = [one.model.teacher.linears[0].weight_FC for one in done]
+    layers = [(network(one).lstm.weight, network(one).head[0].weight) for one in done]
+    tensors = [(*pair, teacher) for pair, teacher in zip(layers, teachers, strict=True)]
     same = [list(map(torch.equal, a, b)) for a, b in zip(tensors, tensors[1:], strict=False)]
     assert same == [[True, False, False], [False] * 3, [True, False, False]]
 
@@ -1226,7 +1277,8 @@ def test_the_cache_notices_a_changed_source_or_setting(monkeypatch):
         Path("data/rotten_imdb.tar.gz").write_bytes(subj_archive(word))
         assert [load_corpus(s)[0].vocabulary[1] for _ in range(2)] == [word.decode()] * 2
     assert len(parses) == 2
-    assert load_corpus(replace(s, max_words=2))[0].lengths_N.max() == 2
+    assert load_corpus(replace(s, max_words=2))[0].lengths_N.max() == 4  # the teacher reads all
+    assert load_corpus(replace(s, max_words=2, linear=False))[0].lengths_N.max() == 2
 
 
 @pytest.mark.parametrize("old, new, probe", [
@@ -1278,7 +1330,7 @@ def test_a_bad_vector_file_is_refused(capsys, content, cause):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name, sizes, classes, length, floor", [
-    ("imdb", [22500, 2500, 25000], 2, 257, 0.78), ("subj", [8100, 900, 1000], 2, 25, 0.85),
+    ("imdb", [22500, 2500, 25000], 2, 270, 0.78), ("subj", [8100, 900, 1000], 2, 25, 0.85),
     ("trec", [4907, 545, 500], 6, 10, 0.6),
 ])  # fmt: skip
 def test_real_corpora_load_and_are_learnt(name, sizes, classes, length, floor):
@@ -1292,7 +1344,7 @@ def test_real_corpora_load_and_are_learnt(name, sizes, classes, length, floor):
     assert task.table_VD.shape[1] == 164
     assert task.table_VD[:, :100].any(1).cpu()[task.texts.words].float().mean() > 0.97
     (done,) = loop(s, study=study)
-    assert dal.measure(done, study, corpus.splits["validation"][:1000], s)["accuracy"] > floor
+    assert measure(done, study, corpus.splits["validation"][:1000], s)["accuracy"] > floor
 
 
 def test_acquire_takes_a_tensor_for_each_pass():
@@ -1331,11 +1383,11 @@ def test_acquire_scores_a_tensor_whose_device_has_no_float64():
 
 def test_metrics_have_known_values():
     probs = torch.tensor([[0.95, 0.05], [0.95, 0.05], [0.35, 0.65]])
-    row = dal.metrics(probs, list("abb"), ["a", "b"])
+    row = metrics(probs, list("abb"), ["a", "b"])
     assert row.pop("recall") == {"a": 1, "b": 0.5}
     expected = dict(accuracy=2 / 3, tested=3, calibration=(0.9 + 0.35) / 3, majority=2 / 3, macro_f1=2 / 3)
     assert row == pytest.approx(expected, abs=1e-4)
-    assert dal.metrics(probs[[0] * 4], list("aaab"), ["a", "b"])["macro_f1"] == pytest.approx(3 / 7, abs=1e-4)
+    assert metrics(probs[[0] * 4], list("aaab"), ["a", "b"])["macro_f1"] == pytest.approx(3 / 7, abs=1e-4)
 
 
 def test_settling_needs_three_steady_rounds_and_more_than_one_class():
@@ -1418,8 +1470,9 @@ def test_the_plain_command_gives_the_rows_of_the_packages(monkeypatch, changes):
     full = run(**changes)
     monkeypatch.setattr(dal, "package", lambda module: None)
     assert dal.main(flags(**changes, out="plain")) == 0
-    expected = without_records(full, "changed", "settled")
-    assert list(stored("plain").values()) == list(expected.values())
+    kept = ("round", "labels", "accuracy", "tested", "queried", "seconds")
+    expected = [[{name: row[name] for name in kept} for row in rows] for rows in full.values()]
+    assert list(stored("plain").values()) == expected
 
 
 def test_the_plain_command_trains_on_all_labels_and_never_overwrites(alone, capsys):
@@ -1446,6 +1499,20 @@ def test_alone_a_flag_that_needs_the_package_says_so(alone, capsys, words):
 ])  # fmt: skip
 def test_alone_an_impossible_setting_is_refused(alone, capsys, words, cause):
     assert cause in refusal(capsys, words.split())
+
+
+def test_alone_the_help_lists_every_setting_with_its_presets_values(alone, capsys):
+    with pytest.raises(SystemExit):
+        dal.main(["--help"])
+    text = " ".join(capsys.readouterr().out.split())
+    assert all(dal.flag(name) in text for name in vars(dal.Experiment()))
+    assert "width of the LSTM (fast: 64; thesis: 285)" in text
+
+
+def test_alone_a_missing_gpu_is_refused_or_left_for_the_cpu(alone, monkeypatch, capsys):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert "cannot use --device cuda" in refusal(capsys, ["--device", "cuda"])
+    assert [s.device for s in dal.plain_plan([])] == ["cpu"]
 
 
 def test_alone_a_name_that_needs_the_package_says_so(alone):

@@ -82,7 +82,7 @@ def draw_selection(
 def queries_of(row: dict[str, Any], corpus: dal.Corpus, texts: list[str], words: int) -> list[list[str]]:
     """For each text that a round queried: its class, the predicted one, its score, and its first words.
 
-    A start set, a run of a lone dal.py and one of format 3 or lower have no predictions or scores.
+    Not every row has predictions and scores: a start set has none, nor has a run of a lone dal.py.
     """
     blanks = [None] * len(row["queried"])
     queries = zip(row["queried"], row.get("predicted", blanks), row.get("scores", blanks), strict=True)

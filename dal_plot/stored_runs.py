@@ -1,4 +1,4 @@
-"""Reads run folders, and finds each run's recipe."""
+"""Reads run folders of every format, and finds each run's recipe."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -75,11 +75,21 @@ def read_runs(folders: list[Path]) -> list[StoredRun]:
     return runs
 
 
+def digests_of(s: RunSettings) -> set[str]:
+    """Those that a run may have stored of these texts, whole or cut at `max_words`.
+
+    Up to format 5 they are always cut, and their classes may be in lower case.
+    """
+    whole, cut = (load_corpus(replace(s, linear=linear))[0] for linear in (True, False))
+    lower_case = cut._replace(labels=list(map(class_name, cut.labels)))
+    return {dal.digest(*corpus) for corpus in (whole, cut, lower_case)}
+
+
 def seen_by(runs: list[StoredRun]) -> tuple[dal.Corpus, list[str]]:
-    """The runs' corpus, and its strings. Up to format 5, a run's digest is of its classes in lower case."""
+    """The runs' corpus, and its strings."""
     corpus, texts = load_corpus(runs[0].settings, raw=True)
-    lower_case = corpus._replace(labels=list(map(class_name, corpus.labels)))
-    same = {run.corpus for run in runs} <= {dal.digest(*corpus), dal.digest(*lower_case)}
+    others = {run.corpus for run in runs} - {dal.digest(*corpus)}
+    same = not others or others <= digests_of(runs[0].settings)
     dal.require(same, f"the texts of {runs[0].key.dataset} are not those that all these runs saw")
     return corpus, texts
 

@@ -1,5 +1,6 @@
 """The full command line, which `python dal.py` and `dal` run wherever this package is."""
 
+import argparse
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -13,11 +14,34 @@ from dal_runs.runner import run_all
 from dal_runs.settings import RunSettings
 from dal_text.settings import CHOICES, LISTS
 
-COMMANDS = dal.COMMANDS | dict(reproduce="the thesis's seven methods", search="tune on validation")
+COMMANDS = dict(
+    simulate="active learning (the default)",
+    train="all labels",
+    reproduce="the thesis's seven methods",
+    search="tune on validation",
+)
+ABOUT = """Choose the texts that are worth labelling. Each --acq and seed gets a run.
+
+  python dal.py --acq random bald                            a small synthetic demo; no download
+  python dal.py --dataset imdb --acq bald                    our tuned preset, `fast`
+  python dal.py --dataset imdb --acq bald --preset thesis    the thesis's protocol"""
+COMMON = "dataset acq preset seed init rounds query passes loop posterior device out".split()
 
 
 def parser() -> dal.Parser:
-    flags = dal.new_parser(RunSettings, COMMANDS, CHOICES, [*SEVERAL, *LISTS])
+    """A flag for each setting: the COMMON ones first, then a group for each class that adds some."""
+    usage = "%(prog)s [command] [flags]"
+    flags = dal.Parser("dal", usage=usage, description=ABOUT, argument_default=argparse.SUPPRESS)
+    listed = "; ".join(map(": ".join, COMMANDS.items()))
+    flags.add_argument("command", nargs="?", default="simulate", help=listed)
+    groups = {"The flags that most runs need": COMMON}
+    for layer in reversed(RunSettings.__mro__[:-1]):
+        groups[str(layer.__doc__).partition(".")[0]] = list(layer.__annotations__)
+    specs = RunSettings.flags()
+    for heading, names in groups.items():
+        group = flags.add_argument_group(heading)
+        for spec in [specs.pop(name) for name in names if name in specs]:
+            dal.add_flag(group, spec, spec.name in (*SEVERAL, *LISTS), CHOICES.get(spec.name, ()))
     add = flags.add_argument_group("The search").add_argument
     add("--trials", type=int, metavar="X", help="draws of the search (default: 60)")
     add("--settings", type=Path, metavar="X", help="a JSON file of settings, such as a search's best.json")

@@ -54,9 +54,8 @@ def prices(s: RunSettings, study: Study) -> torch.Tensor:
         fit = partial(model.fit, taught, torch.zeros(len(taught), dtype=torch.long))
         calls: Any = fit, partial(model.passes, texts, PASSES), partial(model.predict, texts)
         fitting, passing, predicting = (min(timeit.repeat(call, number=1, repeat=3)) for call in calls)
-    teacher = (
-        TEACHER_SECONDS * int(task.texts[task.pool[: dal.POOL_TEXTS]].lengths_N.sum()) if s.linear else 0
-    )
+    words = int(task.texts[task.pool[: dal.POOL_TEXTS]].lengths_N.sum())
+    teacher = TEACHER_SECONDS * words if s.linear else 0
     return torch.tensor([fitting / STEPS, passing / PASSES / len(texts), predicting / len(texts), teacher])
 
 

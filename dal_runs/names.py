@@ -73,3 +73,7 @@ def baseline_of(method: Method, against: Method, methods: Iterable[Method]) -> M
     alike = [m for m in runs if m.get("learner") == method.get("learner")]
     fits = [m for m in alike or runs if set(m.settings) <= most]
     return max(fits, key=lambda m: len(m.settings), default=None)
+
+
+def title(s: RunSettings) -> str:
+    return "demo (synthetic)" if s.dataset == "demo" else Path(s.dataset).name

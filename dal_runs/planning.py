@@ -1,5 +1,6 @@
 """Turns a command's settings into those of its runs: one for each combination of their values."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -34,6 +35,15 @@ def as_list(name: str, values: object) -> list[object]:
     return listed
 
 
+def combinations(command: str, given: Values) -> list[Values]:
+    """The given settings of each run. Those named in SEVERAL are lists, and each value gets its runs."""
+    for name in ("acq", "init", "rounds", "loop", "stop") if command != "simulate" else ():
+        require(name not in given, f"{command} uses all labels at once: leave out {flag(name)}")
+    names = [name for name in SEVERAL if name in given]
+    chosen = itertools.product(*(given[name] for name in names))
+    return [given | dict(zip(names, values, strict=True)) for values in chosen]
+
+
 def sensible(command: str, variants: list[Values], varied: tuple[str, ...]) -> list[RunSettings]:
     """The variants whose settings go together. An acquisition that has none is refused."""
     runs, left_out = [], []
@@ -66,7 +76,7 @@ def plan(
     """The settings of each run. Every combination of the given ones is run with each of `methods`."""
     given = given | {name: as_list(name, given[name]) for name in SEVERAL if name in given}
     varied = tuple(name for name in SEVERAL if name != "seed" and len(given.get(name, ())) > 1)
-    variants = [one | method for one in dal.combinations(command, given, SEVERAL) for method in methods]
+    variants = [one | method for one in combinations(command, given) for method in methods]
     if command == "search":
         require(trials > 0 and len(variants) == 1, "search needs one seed and value, and at least one trial")
         require(given.get("split") != "test", "search chooses on validation data: leave out --split")

@@ -7,6 +7,7 @@ from torch import Tensor
 
 import dal
 from dal import Labels, Learner, Lesson, Model, Oracle, Round, Row, Study, Texts
+from dal_runs.metrics import measure
 from dal_runs.settings import RunSettings
 from dal_text.stability import STEADY_ROUNDS, WATCHED, settling
 
@@ -48,7 +49,7 @@ def round_zero(study: Study, learner: Learner, s: RunSettings) -> tuple[Row, Rou
     done = Round(0, Untrained(study), study.task.classes, {}, [], {})
     if s.names:
         done = dal.teach(study.task, learner, {}, 0, None, s.seed)
-    row = dal.measure(done, study, dal.tested_rows(study, s, final=s.rounds == 0), s)
+    row = measure(done, study, dal.tested_rows(study, s, final=s.rounds == 0), s)
     seconds = dict(score=0.0, train=0.0, test=0.0)
     return row | dict(seconds=seconds, queried=[]), done
 

@@ -11,7 +11,7 @@ from tqdm import tqdm
 import dal
 from dal_runs import gains
 from dal_runs.folders import Run, read_rows
-from dal_runs.names import Method, baseline_of, method_name, named
+from dal_runs.names import Method, baseline_of, method_name, named, title
 from dal_runs.settings import RunSettings, configure, traits, unlike_preset
 from dal_runs.tested import on_sample
 from dal_text import tables
@@ -23,10 +23,21 @@ def say(text: str) -> None:
     sys.stdout.flush()
 
 
+def first_lines(s: RunSettings) -> str:
+    """Whose method this is, its protocol, and the machine."""
+    preset = "This is `fast`, our own preset: for the thesis's method, add --preset thesis."
+    if s.preset == "thesis":
+        preset = "This is `thesis`, the method of Moura 2018."
+    passes = {"softmax": 1, "ensemble": s.members}.get(s.posterior, s.passes)
+    protocol = f"{s.init:,} labels at first, then {s.rounds} rounds of Q = {s.query}; T = {passes} passes"
+    machine = f"device {s.device}, back end {s.backend} in {s.precision}; {dal.hardware(s.device)}"
+    return "\n".join([preset, "One training on all labels" if s.all_labels else protocol, machine])
+
+
 def corpus_line(corpus: dal.Corpus, s: RunSettings) -> str:
     sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in corpus.splits.items())
     classes = len(set(corpus.labels))
-    line = f"{dal.title(s)}: {classes} classes; {sizes} texts; accuracy is on the {s.split} set"
+    line = f"{title(s)}: {classes} classes; {sizes} texts; accuracy is on the {s.split} set"
     if s.rounds > 0 and 0 < s.test_sample < len(corpus.splits[s.split]):
         line += f" (before the last round, on a fixed {s.test_sample:,} of it)"
     return line
@@ -57,7 +68,7 @@ def round_line(row: dal.Row, name: str) -> str:
 def introduction(runs: list[RunSettings], corpus: dal.Corpus) -> str:
     """The preset, the machine, how the settings depart from the preset, and the corpus."""
     s = min(runs, key=lambda s: (s.learner != "lstm", s.acq == "cover", not s.draws_passes))
-    lines = [dal.first_lines(s)]
+    lines = [first_lines(s)]
     shared = {name: value for name, value in s.plain().items() if all(vars(r)[name] == value for r in runs)}
     usual = configure("train" if s.all_labels else "simulate", dataset=s.dataset, preset=s.preset)
     if changed := unlike_preset({name: shared[name] for name in shared.keys() - s.varied}, usual):
@@ -120,7 +131,7 @@ def summary(runs: list[Run]) -> str:
         return gains.format_gain(gains.paired(curve_means[s], curve_means[baseline]))
 
     seeds = len({run.seed for run in runs})
-    corner = f"{dal.title(runs[0].settings)}, {seeds} seed(s)"
+    corner = f"{title(runs[0].settings)}, {seeds} seed(s)"
     table = [[corner, "labels", "tested", "accuracy", "over the curve", *(f"gain over {a}" for a in shown)]]
     for s, rows in last_rows.items():
         labels = f"{fmean(row['labels'] for row in rows):,.0f}"

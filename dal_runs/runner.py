@@ -18,6 +18,7 @@ from dal_runs.search import search_summary
 from dal_runs.settings import RunSettings
 from dal_runs.tested import ending_alike
 from dal_runs.workers import finish
+from dal_text import devices
 
 
 def choose_backend(runs: list[RunSettings], study: Study) -> str:
@@ -39,7 +40,7 @@ def require_like_ranks(s: RunSettings) -> None:
 def run_all(command: str, planned: list[RunSettings]) -> list[Run]:
     """Finish the runs. Under torchrun, each rank takes every n-th run."""
     rank, ranks = rank_and_count()
-    planned = list(map(dal.settle_device, planned))
+    planned = list(map(devices.settled, planned))
     require_like_ranks(planned[0])
     studies = studies_for(planned)
     study = studies[planned[0]]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dal import Diverged, Row, Values, digest, measure, require, rounds, timed
+from dal import Diverged, Row, Values, digest, require, rounds
 from dal_runs.folders import Run, write_rows
+from dal_runs.metrics import measure, timed
 from dal_runs.protocols import oracle_of
 from dal_runs.settings import RunSettings, configure
 from dal_runs.simulation import finds

@@ -1,4 +1,4 @@
-"""Runs dal.py's `measured` for one run folder: stores each round, and resumes after the last stored one."""
+"""Makes the rounds of one run folder: stores each round, and resumes after the last stored one."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from functools import partial
 import dal
 from dal import Labels, Learner, Round, Row, Study, Values, require, teach
 from dal_runs.folders import Run, write_rows
-from dal_runs.protocols import Stability, oracle_of, round_zero, without_untrained
+from dal_runs.metrics import measured
+from dal_runs.protocols import Stability, Untrained, oracle_of, round_zero, without_untrained
 from dal_runs.settings import RunSettings
 from dal_runs.tested import on_sample, with_sample
 from dal_text.files.spelling import class_name
@@ -67,7 +68,7 @@ class RecordedSelection:
         scores = [self.scores.get(row, math.nan) for row in rows]
         self.record = dict(
             scores=[float(f"{score:.6g}") if math.isfinite(score) else None for score in scores],
-            predicted=[last.classes[c] if last.labels else None for c in class_N],  # none before any label
+            predicted=[None if isinstance(last.model, Untrained) else last.classes[c] for c in class_N],
         )
         if self.s.loop == "ceal":
             bits_N = dal.uncertainty_in_bits(candidates.probs_TNC, self.s)
@@ -102,7 +103,7 @@ def simulation(run: Run, study: StorableStudy) -> Iterator[Row]:
         add(row, last)
         yield rows[-1]
     method = partial(without_untrained, learner), selection
-    for row, done in dal.measured(study, method, oracle_of(study, s), s, last, stability.ends_after):
+    for row, done in measured(study, method, oracle_of(study, s), s, last, stability.ends_after):
         add(row, done)
         notes = dict(round=done.number, predictions=stability.predictions, guesses=done.guesses)
         save_model(folder, state(done.model) | dict(classes=done.classes, notes=notes), study.lexicon, s)

@@ -7,6 +7,7 @@ has one set of figures as its own keys, and the other under `sample` or `whole`.
 import dal
 from dal import Round, Row, Study
 from dal_runs.folders import Run
+from dal_runs.metrics import measure
 from dal_runs.settings import RunSettings
 
 OF_THE_TRAINING = ("round", "labels", "pseudo_labels", "pseudo_accuracy")
@@ -18,7 +19,7 @@ def with_sample(row: Row, done: Round, study: Study, s: RunSettings) -> Row:
     if row["tested"] == len(sample):
         return row
     with dal.stream(s.seed, done.number, "test"):
-        figures = dal.measure(done, study, sample, s)
+        figures = measure(done, study, sample, s)
     return row | {"sample": {name: figures[name] for name in figures if name not in OF_THE_TRAINING}}
 
 

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 import dal
+from dal_runs.metrics import metrics
+from dal_runs.names import title
 from dal_runs.settings import RunSettings
 from dal_text.classifier import Classifier
 from dal_text.files.spelling import class_name
@@ -68,10 +70,10 @@ def measured(
         if min(len(kept), int(alike_MN.any(0).sum())) >= LEAST_MATCHED:
             others[name] = readings(model, kept, counts, s), alike_MN
         else:
-            dal.note_once(f"Left out {name}: under {LEAST_MATCHED} new texts match {dal.title(s)} in length.")
+            dal.note_once(f"Left out {name}: under {LEAST_MATCHED} new texts match {title(s)} in length.")
     for count, probs_TNC in readings(model, texts, counts, s).items():
         mean_NC = probs_TNC.mean(0)
-        row = dal.metrics(mean_NC, truth, model.classes)
+        row = metrics(mean_NC, truth, model.classes)
         wrong_N = mean_NC.argmax(-1) != truth_N
         scores = dict(softmax=dal.entropy) if count == 1 else dict(entropy=dal.entropy, bald=dal.bald)
         for score_name, score in scores.items():

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_text import storing
+from dal_text import devices, storing
 from dal_text.files.in_memory import as_strings
 from dal_text.settings import Settings
 from dal_text.study import Lexicon, RawTexts, splitter
@@ -90,7 +90,7 @@ class Classifier:
             stored["encoder"] = str(encoder), identity
         dal.require(stored["settings"].learner == "lstm", f"{folder}: {NOT_STORED}")
         s = replace(stored["settings"], device=str(device), backend="auto", precision="float32")
-        s = dal.settle_device(s)  # on a CPU it takes the C kernel, if that builds
+        s = devices.settled(s)  # on a CPU it takes the C kernel, if that builds
         s = replace(s, backend="torch") if s.backend == "auto" else s
         classifier = cls(storing.restore(stored, s), stored["classes"], stored["lexicon"], s)
         classifier.notes = stored["notes"]

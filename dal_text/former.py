@@ -18,9 +18,9 @@ from torch import Tensor
 
 import dal
 from dal import Texts, Values
-from dal_text.model.calibration import logits_of
+from dal_text.model.calibration import Calibrated, logits_of
 from dal_text.model.encoder import Encoder, encoder_for, is_gone, stored_encoder
-from dal_text.model.encoder_cache import checksum
+from dal_text.model.encoder_cache import checksum, visible_files
 from dal_text.model.features import Points
 from dal_text.settings import Settings
 from dal_text.study import strings
@@ -51,7 +51,7 @@ def encoder_of(name: str, identity: str, s: Settings) -> Encoder:
     """In format 3, a name has no commit, and a folder's checksum includes its notes."""
     if not is_gone(name) and not identity.startswith(f"{name}@"):
         encoder = encoder_for(name, s)
-        if identity == name or not encoder.commit and identity == checksum(Path(encoder.name), True):
+        if identity == name or not encoder.commit and identity == checksum(visible_files(Path(encoder.name))):
             return encoder
     return stored_encoder(name, identity, s)
 
@@ -100,9 +100,8 @@ def points_of(texts: list[str], reader: Values, encoder: Encoder | None) -> Poin
     words = [tokenise(text)[: wording["max_words"]] for text in texts]
     matrices = []
     for kind, (terms, idf_F) in zip([list, pairs, pieces], wording["terms"], strict=False):
-        fitted = TfidfVectorizer(
-            analyzer=kind, sublinear_tf=True, dtype=np.float32, vocabulary=terms.split("\n")
-        )
+        vocabulary = terms.split("\n")
+        fitted = TfidfVectorizer(analyzer=kind, sublinear_tf=True, dtype=np.float32, vocabulary=vocabulary)
         fitted.idf_ = idf_F.numpy()
         matrices.append(fitted.transform(words))
     shares = wording.get("shares", (0.2, 0.45, 0.25))
@@ -163,6 +162,10 @@ class Blend(NamedTuple):
 
     def state(self) -> Values:
         return self.stored
+
+
+def is_former(model: dal.Model) -> bool:
+    return isinstance(model.model if isinstance(model, Calibrated) else model, Cut | Blend)
 
 
 def restore(stored: Values, s: Settings, todays: Callable[[Values, Settings], Any]) -> dal.Model:

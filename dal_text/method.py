@@ -82,9 +82,8 @@ class OwnMethod(dal.AnyMethod):
         use_names = names and dal.one_core_each()(helpful)(self.parts, self.task, names, lesson)
         lesson = balanced(lesson) if self.s.balance else lesson
         lesson = with_names(self.task, names, lesson) if use_names else lesson
-        model: Any = (
-            own_learner(self.task, self.s, lesson) if "learner" in self.s.own else super().learn(lesson)
-        )
+        is_own = "learner" in self.s.own
+        model: Any = own_learner(self.task, self.s, lesson) if is_own else super().learn(lesson)
         if not self.s.calibrate:
             return model
         stand_in = self.judged if isinstance(model, dal.Mix) else self.judge(lesson)
@@ -113,9 +112,7 @@ class OwnMethod(dal.AnyMethod):
         last = candidates.last
         if isinstance(last.model, Calibrated):
             candidates.last = last._replace(model=last.model.model)
-        if (
-            self.encoded and self.s.acq != "random"
-        ):  # encoding is dear, so a large pool is used from its front
+        if self.encoded and self.s.acq != "random":  # encoding is dear: a large pool is used from its front
             free = [row for row in self.task.pool if row not in last.labels][: ENCODED * self.s.pool_sample]
             self.encoded.features(self.task.texts[free])
             candidates.rows = dal.shuffled(free, self.s.seed, last.number, "sample")[: self.s.pool_sample]

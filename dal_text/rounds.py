@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import dal
+from dal_text import devices, former
 from dal_text.classifier import Classifier
 from dal_text.files.in_memory import GivenLabels, as_strings
 from dal_text.files.spelling import class_spelling
@@ -13,7 +14,6 @@ from dal_text.method import method_of
 from dal_text.model import find
 from dal_text.model.encoder import encoder_for
 from dal_text.settings import SIMULATION_ONLY, Settings
-from dal_text.storing import state
 from dal_text.study import parse_examples, prepare
 
 
@@ -40,7 +40,7 @@ class Rounds:
 
     def __init__(self, texts: list[str], settings: dal.Values, names: Sequence[str] = ()) -> None:
         self.settings = settings
-        s = dal.settle_device(Settings.of(**{"dataset": "own texts"} | settings))
+        s = devices.settled(Settings.of(**{"dataset": "own texts"} | settings))
         if s.encoder:  # refuse one that cannot work, before any other work is done
             encoder_for(s.encoder, s).encode(["a trial"])
         corpus = parse_examples([(text, "") for text in texts], s)
@@ -69,7 +69,7 @@ class Rounds:
 
     def adopt(self, model: Classifier, labels: dal.Labels) -> bool:
         """Take a stored model of these labels as round 0, if it is of today's kind and has these words."""
-        if "former" in state(model._model) or model._lexicon.words != self.study.lexicon.words:
+        if former.is_former(model._model) or model._lexicon.words != self.study.lexicon.words:
             return False
         self.last = dal.Round(0, model._model, model.classes, labels, [], {})
         self.adopted = True

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal import FORMAT, Layer, Lstm, Mix, TunedLstm, Values, digest, read_errors, require
+from dal import FORMAT, AnyLstm, Layer, Lstm, Mix, Values, digest, read_errors, require
 from dal_text import former
 from dal_text.disk import save
 from dal_text.model.calibration import Calibrated
@@ -66,7 +66,7 @@ def state(model: Any) -> Values:
     return model.state()
 
 
-def restore_lstm(stored: Values, s: Settings) -> TunedLstm:
+def restore_lstm(stored: Values, s: Settings) -> AnyLstm:
     def layer(name: str) -> Layer:
         tensors = [stored["layers"][name + end] for end in SUFFIXES if name + end in stored["layers"]]
         return (dal.Gaussian if s.posterior == "bbb" else Layer)(*(tensor.to(s.device) for tensor in tensors))
@@ -77,7 +77,7 @@ def restore_lstm(stored: Values, s: Settings) -> TunedLstm:
         added = len(terms.pairs_P) + len(table_VD) - len(linear["evidence"])  # spare words have none
         table_VD = dal.term_table(table_VD, terms, F.pad(linear["evidence"], (0, 0, 0, added)))
     head = (layer("hidden"), layer("head")) if s.hidden else (layer("head"),)
-    kind = {"bbb": dal.BayesLstm, "ensemble": dal.Ensemble}.get(s.posterior, TunedLstm)
+    kind = {"bbb": dal.BayesLstm, "ensemble": dal.Ensemble}.get(s.posterior, AnyLstm)
     return kind(dal.Network(table_VD.to(s.device), layer("lstm"), head), s, dal.Engine.of(s))
 
 

@@ -51,9 +51,7 @@ class Lexicon(NamedTuple):
 class StorableStudy(dal.Study):
     lexicon: Lexicon
     data: str  # a digest of the corpus and of GloVe
-    names: dict[
-        str, int
-    ]  # the classes whose names are texts of the task, after the corpus's, with their rows
+    names: dict[str, int]  # the row of each class's name, which is a text of the task after the corpus's
 
 
 def splitter(s: Settings) -> Callable[[str], list[str]]:

@@ -22,6 +22,7 @@ os.environ.setdefault("TRITON_INTERPRET", "0" if CUDA else "1")  # Triton reads 
 import dal  # noqa: E402
 from dal_runs.data import study_for  # noqa: E402
 from dal_runs.settings import configure  # noqa: E402
+from dal_text import devices  # noqa: E402
 
 ROOT = Path(__file__).parents[1]
 IMPORT_PATH = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
@@ -74,7 +75,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def tiny(**changes):
-    return dal.settle_device(configure(**TINY | dict(precision="float32") | changes))
+    return devices.settled(configure(**TINY | dict(precision="float32") | changes))
 
 
 def flags(**changes):

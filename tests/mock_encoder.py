@@ -27,7 +27,7 @@ class Mock:
         self.loads.append((name, revision))
         return self
 
-    def encode(self, texts, show_progress_bar, prompt=None):
+    def encode(self, texts, show_progress_bar, prompt=None, batch_size=None):
         if prompt := prompt or self.prompts.get(self.default_prompt_name):
             texts = [f"<{prompt}>{text}" for text in texts]
         self.seen += texts

@@ -22,6 +22,7 @@ import bench
 import dal
 import standin
 from dal_runs.settings import configure
+from dal_text import devices
 from helpers import (
     CUDA,
     DEVICE,
@@ -200,7 +201,7 @@ def test_what_the_kernel_lacks_is_named(lack, changes):
         patch.setattr("dal.tl", "imported", raising=False)
         for target, value in (whole | changes).items():
             patch.delattr(target) if value is ... else patch.setattr(target, value)
-        missing = dal.missing_for_cuda() or dal.missing_for_kernel()
+        missing = devices.missing_for_cuda() or dal.missing_for_kernel()
     assert lack in missing if lack else missing is None
 
 

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_text.model.encoder_cache import cached, checksum, hub_is_silent, pinned, stamp
+from dal_text.model.encoder_cache import cached, checksum, files_of, hub_is_silent, pinned, stamp
 from dal_text.model.encoder_errors import one_line_if_unusable
 from dal_text.settings import Settings
 
@@ -52,7 +52,7 @@ class Encoder:
         if folder.is_dir():
             self.name = str(folder.resolve())
             self.stamp = stamp(folder.resolve())
-            self.identity = checksum(folder)
+            self.identity = checksum(files_of(folder))
         else:
             self.name, _, revision = name.partition("@")
             self.commit = pinned(self.name, revision)
@@ -111,9 +111,8 @@ def shared(name: str, device: str, precision: str, working_folder: Path, files: 
 
 def encoder_for(name: str, s: Settings) -> Encoder:
     """The runs and the rounds of one process share the loaded model, for as long as its files stay."""
-    return shared(
-        name, s.device, dal.torch_precision(s.precision), Path.cwd(), stamp(Path(name).expanduser())
-    )
+    files = stamp(Path(name).expanduser())
+    return shared(name, s.device, dal.torch_precision(s.precision), Path.cwd(), files)
 
 
 def stored_encoder(name: str, identity: str, s: Settings) -> Encoder:

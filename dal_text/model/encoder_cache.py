@@ -81,14 +81,14 @@ def commit_of(name: str, revision: str | None) -> str:
     return Path(download(name)).name
 
 
-def files_of(folder: Path, with_notes: bool = False) -> list[Path]:
+def visible_files(folder: Path) -> list[Path]:
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    return [path for path in files if not any(part[0] == "." for part in path.relative_to(folder).parts)]
+
+
+def files_of(folder: Path) -> list[Path]:
     """The files that can affect the vectors."""
-    files = []
-    for path in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.is_file() and not hidden and (with_notes or not NOTES.fullmatch(path.name)):
-            files.append(path)
-    return files
+    return [path for path in visible_files(folder) if not NOTES.fullmatch(path.name)]
 
 
 def stamp(folder: Path) -> tuple[object, ...]:
@@ -97,9 +97,9 @@ def stamp(folder: Path) -> tuple[object, ...]:
     return tuple((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats.items())
 
 
-def checksum(folder: Path, with_notes: bool = False) -> str:
+def checksum(files: list[Path]) -> str:
     whole = hashlib.sha256()
-    for path in files_of(folder, with_notes):
+    for path in files:
         with path.open("rb") as file:
             whole.update(hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()

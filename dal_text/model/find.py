@@ -64,9 +64,8 @@ class Finder:
         points = self.wording.points(texts)
         if not self.encoded:
             return points
-        return Points(
-            points.sparse_NF, torch.cat([points.dense_ND, self.encoded.features(texts) / LENGTH], 1)
-        )
+        vectors_ND = self.encoded.features(texts) / LENGTH
+        return Points(points.sparse_NF, torch.cat([points.dense_ND, vectors_ND], 1))
 
     @cached_property
     def kept(self) -> tuple[dict[int, int], Points]:
@@ -81,12 +80,10 @@ class Finder:
 
     def learn(self, lesson: dal.Lesson) -> Ranker:
         wanted_C = [class_name(name) == class_name(self.s.find) for name in lesson.classes]
-        weight_KC, bias_C = least_squares.fit(
-            self.points(lesson.rows), lesson.labels_N.numpy(), wanted_C, self.loss
-        )
-        words_KC, encoder_DC = weight_KC.tensor_split(
-            [len(self.wording.terms.idf_F) + len(self.wording.centre_D)]
-        )
+        points = self.points(lesson.rows)
+        weight_KC, bias_C = least_squares.fit(points, lesson.labels_N.numpy(), wanted_C, self.loss)
+        of_words = len(self.wording.terms.idf_F) + len(self.wording.centre_D)
+        words_KC, encoder_DC = weight_KC.tensor_split([of_words])
         linears = [self.wording.linear(words_KC, bias_C)]
         if self.encoded:
             linears.append(dal.Linear(self.encoded, encoder_DC / LENGTH, torch.zeros_like(bias_C)))

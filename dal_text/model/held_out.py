@@ -79,9 +79,8 @@ def judged(fit: Parts, task: dal.Task, lesson: dal.Lesson) -> Judged:
         return Judged(dal.Teacher(parts), labels_M, held_out_MEC[:, 0], met_M)
     say_E = says(held_out_MEC, labels_M, met_M, torch.tensor(USUAL_SAYS))
     on_terms, fitted, centres = map(dal.Linear.times, parts, say_E.tolist())
-    on_vectors = dal.Linear(
-        fitted.block, fitted.weight_FC + centres.weight_FC, fitted.bias_C + centres.bias_C
-    )
+    weight_DC = fitted.weight_FC + centres.weight_FC
+    on_vectors = dal.Linear(fitted.block, weight_DC, fitted.bias_C + centres.bias_C)
     return Judged(dal.Teacher([on_terms, on_vectors]), labels_M, say_E @ held_out_MEC, met_M)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import dal
+from dal_runs.command import COMMON
 from dal_runs.folders import Run
 from dal_runs.report import summary
 from dal_runs.settings import RunSettings, configure
@@ -108,7 +109,7 @@ def test_help_opens_with_examples_and_the_usual_flags_and_groups_the_rest(capsys
         dal.main(["--help"])
     opening, usual, *groups = re.split(r"\n\n[A-Z].*:\n", capsys.readouterr().out)
     assert opening.count("python dal.py") == 3
-    assert re.findall(r"^  (--\S+)", usual, re.MULTILINE) == list(map(dal.flag, dal.COMMON))
+    assert re.findall(r"^  (--\S+)", usual, re.MULTILINE) == list(map(dal.flag, COMMON))
     assert len(groups) > 5
     assert all(f"  {dal.flag(name)}" in "".join([usual, *groups]) for name in RunSettings.flags())
 

@@ -15,15 +15,13 @@ import label
 import plot
 from dal_label.store.answers import Log
 from dal_plot.panels import names_of
-from dal_plot.stored_runs import read_runs
-from helpers import (
-    stored,
-)
+from dal_plot.stored_runs import read_runs, seen_by
+from helpers import run, stored
 
 pytestmark = pytest.mark.slow
 
 STORED = Path(__file__).parent / "stored"
-RELEASES = ["0.1", "0.2", "0.3.1", "0.4.0"]
+RELEASES = ["0.1", "0.2", "0.3.1", "0.4.0", "0.5.0"]
 
 
 @pytest.fixture(params=RELEASES)
@@ -56,6 +54,17 @@ def test_a_releases_runs_stay_as_they_are_and_are_drawn_apart_from_new_ones(rele
     runs = read_runs([Path("runs")])
     assert len(runs) == len(set(names_of(runs).items())) == 6
     assert plot.main(["runs/" + name for name in before if "thesis" in name]) == 0
+
+
+def test_the_texts_of_a_run_that_cut_them_are_recognised():
+    """Up to format 5, a run's digest is of texts that end at `max_words`, also beside a teacher."""
+    run(max_words=3, rounds=0, out="cut", preset="thesis")
+    run(max_words=3, rounds=0)
+    (cut,), (whole,) = read_runs([Path("cut")]), read_runs([Path("runs")])
+    assert cut.corpus != whole.corpus
+    assert seen_by([whole._replace(corpus=cut.corpus), whole])[1] == [text for text, _ in dal.demo_examples()]
+    with pytest.raises(dal.UserError, match="not those"):
+        seen_by([whole._replace(corpus="other")])
 
 
 def test_a_releases_labelling_goes_on(release, monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dal
-from dal_runs import data, simulation
+from dal_runs import data, metrics, simulation
 from dal_runs.protocols import oracle_of
 from helpers import SMALL, demo, flags, refusal, run, spy, tiny, write_tickets
 
@@ -141,7 +141,8 @@ def test_the_oracle_is_wrong_as_often_as_asked_by_seed_and_row():
 
 
 def test_a_noisy_run_trains_on_the_wrong_labels_and_is_tested_on_the_true_ones(monkeypatch):
-    truth, lessons, tests = demo().corpus.labels, spy(monkeypatch, "teach"), spy(monkeypatch, "metrics")
+    truth = demo().corpus.labels
+    lessons, tests = spy(monkeypatch, "teach"), spy(monkeypatch, "metrics", metrics)
     (rows,) = run(label_noise=0.5).values()
     taught = lessons[-1][2]
     assert taught == oracle_of(demo(), tiny(label_noise=0.5))(list(taught))

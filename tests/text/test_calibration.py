@@ -4,9 +4,11 @@ import pytest
 import torch
 
 import dal
+from dal_runs.metrics import metrics
 from dal_text import method
 from dal_text.model import calibration
-from helpers import TINY, run
+from dal_text.model.held_out import Judged
+from helpers import TINY, run, texts_of
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +17,7 @@ ABLE = dict(steps=20, pool_dims=32, lr=0.01)
 
 
 def error(probs):
-    return dal.metrics(probs, TRUTH[200:], list("abc"))["calibration"]
+    return metrics(probs, TRUTH[200:], list("abc"))["calibration"]
 
 
 def trained(labels, **settings):
@@ -40,23 +42,22 @@ def test_calibration_changes_no_class_and_mends_a_model_that_is_too_unsure():
     assert error(scaled) < error(plain) / 2
 
 
-@pytest.mark.parametrize(
-    "trust, given, wanted",
-    [("SELF_TRAINED", 0.6, 0.71), ("SELF_TRAINED", 0.78, 0.78), ("SELF_TRAINED", 0.95, 0.8)]
-    + [("ANY_MODEL", 0.78, 0.74)],
-)
-def test_a_model_keeps_its_confidence_only_within_its_lead_on_the_stand_in(monkeypatch, trust, given, wanted):
+@pytest.mark.parametrize("given, met, wanted", [
+    (0.6, 1, 0.7), (0.95, 1, 0.7), (0.4, 1, 0.5), (0.95, 0, 0.56),
+])  # fmt: skip
+def test_another_model_gets_the_teachers_confidence_as_far_as_that_agrees(monkeypatch, given, met, wanted):
+    """The teacher gives the first class 0.7. Of two classes, none is predicted with less than 0.5."""
+
     def probs(confidence):
         return torch.tensor([[confidence, 1 - confidence]] * 50)
 
-    regression = Mock(scores=lambda points: probs(0.7).log())
-    stand_in = Mock(fit=lambda lesson: (regression, None), probe=lambda lesson: range(50))
-    stand_in.unlabelled, stand_in.unmet_share = stand_in.probe, lambda lesson: 0
-    monkeypatch.setattr(calibration.ridge, "factors", lambda *arguments: [1.0])
-    model = Mock(predict=lambda texts: probs(given))
-    lesson = dal.Lesson(0, [0, 1], None, torch.tensor([0, 1]), ["a", "b"], None)
-    scaled = calibration.calibrated(lambda lesson: model, stand_in, getattr(calibration, trust), lesson)
-    assert scaled.predict(None)[0, 0] == pytest.approx(wanted, abs=1e-3)
+    teacher = Mock(logits=lambda texts: probs(0.7).log()[None])
+    judged = Judged(teacher, torch.arange(8) % 2, torch.zeros(8, 2), torch.tensor([met] * 2 + [1.0] * 6))
+    monkeypatch.setattr(calibration, "says", lambda *arguments: torch.ones(1))
+    task = dal.Task(texts_of([1] * 58), list(range(58)), ["a", "b"], None)
+    lesson = dal.Lesson(0, list(range(8)), None, judged.labels_M, ["a", "b"], None)
+    scaled = calibration.calibrated(Mock(predict=lambda texts: probs(given)), judged, task, lesson)
+    assert scaled.predict(None)[0].max() == pytest.approx(wanted, abs=0.01)
 
 
 def test_a_model_that_guesses_is_not_made_confident():
@@ -110,7 +111,7 @@ def test_balance_repeats_only_the_rare_class():
     labels = torch.tensor([0] * 96 + [2] * 4)
     texts = dal.Texts.of(torch.arange(100), torch.ones(100, dtype=torch.long))
     lesson = dal.Lesson(0, list(range(100)), texts, labels, list("abc"), None)
-    taught = method.balanced(lambda lesson: lesson, lesson)
+    taught = method.balanced(lesson)
     assert taught.labels_N.bincount().tolist() == [96, 0, 24]
     assert taught.texts.starts_N.tolist() == taught.rows and torch.equal(labels[taught.rows], taught.labels_N)
 

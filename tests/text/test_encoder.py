@@ -15,23 +15,18 @@ import torch
 
 import dal
 import using
-from dal_runs.data import load_corpus
+from dal_runs.metrics import metrics
 from dal_runs.settings import configure
-from dal_text import disk
-from dal_text.model import blend, encoder, encoder_cache
-from helpers import TINY, flags, refusal, run
-from mock_encoder import Mock, model  # noqa: F401
+from dal_text import disk, former
+from dal_text.model import encoded, encoder, encoder_cache
+from dal_text.model.encoded import Encoded
+from dal_text.rounds import Rounds
+from helpers import TINY, flags, refusal, run, spy
 
 pytestmark = pytest.mark.slow
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:300], strict=True))
 SMALL = TINY | dict(vectors="none", encoder="mock", precision="float32")
-
-
-@pytest.fixture
-def with_lstm(monkeypatch):
-    """The LSTM is in the blend, whatever its share."""
-    monkeypatch.setattr(blend, "LEAST_SHARE", 0)
 
 
 @pytest.fixture
@@ -48,7 +43,7 @@ def first(labels, **settings):
 
 
 def accuracy(classifier, truth):
-    return dal.metrics(classifier.predict(TEXTS[150:]), truth[150:], classifier.classes)["accuracy"]
+    return metrics(classifier.predict(TEXTS[150:]), truth[150:], classifier.classes)["accuracy"]
 
 
 def test_a_text_is_encoded_once_and_keeps_its_place(model):
@@ -196,18 +191,12 @@ def test_a_name_keeps_to_its_first_revision_and_a_stored_model_to_its_own(model)
     assert model.seen.count("newer") == 2
 
 
-def test_one_line_says_how_many_texts_are_cut(model, capsys):
-    model.max_seq_length = limit = min(len(text.split()) for text in TEXTS)
-    long = sum(len(text.split()) > limit for text in TEXTS)
-    assert 0 < long < len(TEXTS)
-    line = f"The encoder reads only the first {limit} word pieces of {long} of 300 texts.\n"
-    first(TRUTH[:30], pool_sample=100)
-    first(TRUTH[:30], pool_sample=100)
-    assert capsys.readouterr().err == line
-    encoder.shared.cache_clear()
-    first(TRUTH[:30], pool_sample=100)
-    assert capsys.readouterr().err == line
-    assert len(model.loads) == 1
+def test_of_a_long_text_the_start_and_the_end_are_encoded_and_one_line_says_so(model, capsys):
+    words = [f"word{n}" for n in range(300)]
+    next(dal.learn([*TEXTS[:30], " ".join(words)], lambda rows: {}, dict(enumerate(TRUTH[:9])), **SMALL))
+    assert max(model.seen, key=len).split() == words[:40] + words[-130:]
+    assert capsys.readouterr().err.count("the first 40 and the last 130 words") == 1
+    assert encoded.ends_of("two\nlines") == "two\nlines"
 
 
 def test_a_folder_that_changes_is_loaded_anew(model):
@@ -241,8 +230,8 @@ def test_the_encoders_that_dal_0_3_stored_are_found(model):
     disk.write(Path("mine/README.md"), "notes")
     disk.write(Path("mine/weights"), "first")
     stored = hashlib.sha256(hashlib.sha256(b"notes").digest() + hashlib.sha256(b"first").digest()).hexdigest()
-    assert encoder.stored_encoder("mine", stored, s).name == str(Path("mine").resolve())
-    assert encoder.stored_encoder("mock", "mock", s).commit == model.commit
+    assert former.encoder_of("mine", stored, s).name == str(Path("mine").resolve())
+    assert former.encoder_of("mock", "mock", s).commit == model.commit
 
 
 def test_a_labelled_folder_follows_its_encoder(model, capsys):
@@ -278,7 +267,7 @@ def test_without_the_extra_only_the_encoder_is_refused(small_demo, monkeypatch, 
 
 
 @pytest.mark.parametrize("acq", dal.ACQUISITIONS)
-def test_every_acquisition_works_from_python(model, with_lstm, acq):
+def test_every_acquisition_works_from_python(model, acq):
     asked = []
 
     def oracle(rows):
@@ -301,7 +290,7 @@ def test_every_acquisition_works_from_python(model, with_lstm, acq):
     dict(posterior="bbb", acq="bald"),
     dict(find="a"),
 ])  # fmt: skip
-def test_every_loop_and_posterior_resumes_to_the_same_rows(model, with_lstm, small_demo, settings):
+def test_every_loop_and_posterior_resumes_to_the_same_rows(model, small_demo, settings):
     run(encoder="mock", init=25, rounds=1, **settings)
     resumed = run(encoder="mock", init=25, **settings)
     unbroken = run(encoder="mock", init=25, out="unbroken", **settings)
@@ -312,14 +301,14 @@ def test_every_loop_and_posterior_resumes_to_the_same_rows(model, with_lstm, sma
     assert len(model.seen) == len(set(model.seen)) > 0
 
 
-def test_an_encoder_that_knows_the_classes_decides_alone_and_has_passes(model):
+def test_an_encoder_that_knows_the_classes_decides_and_has_passes(model):
     def hint(text):
         return zlib.adler32(text.encode()) % 3
 
     model.hint = hint
     truth = [str(hint(text)) for text in TEXTS]  # the words do not tell
     classifier = first(truth[:150])
-    assert accuracy(classifier, truth) > 0.95 and classifier._model.lstm is None
+    assert accuracy(classifier, truth) > 0.95
     assert dal.acquire("bald", classifier.sample(TEXTS[150:])).min() > 0
 
 
@@ -327,18 +316,6 @@ def test_an_encoder_that_knows_nothing_does_little_harm(model):
     able = dict(units=16, steps=60, pool_dims=32, lr=0.02)
     blended, alone = (first(TRUTH[:150], encoder=name, **able) for name in ("mock", None))
     assert accuracy(blended, TRUTH) > accuracy(alone, TRUTH) - 0.03 > 0.7
-
-
-@pytest.mark.parametrize("least_share", [0, 1])
-def test_a_stored_blend_predicts_and_samples_the_same(model, monkeypatch, least_share):
-    monkeypatch.setattr(blend, "LEAST_SHARE", least_share)
-    classifier, new = first(TRUTH[:60]), [*TEXTS[100:110], "", "unheard of"]
-    classifier.save("model")
-    loaded = dal.Classifier.load("model")
-    assert (loaded._model.lstm is None) == least_share
-    assert torch.allclose(loaded.predict(new), classifier.predict(new), atol=1e-5)
-    assert torch.allclose(loaded.sample(new), classifier.sample(new), atol=1e-5)
-    assert torch.allclose(loaded.sample(new[:3]), loaded.sample(new)[:, :3], atol=1e-5)
 
 
 def test_a_stored_model_finds_its_encoders_folder_from_elsewhere_and_notices_a_change(model, monkeypatch):
@@ -355,17 +332,15 @@ def test_a_stored_model_finds_its_encoders_folder_from_elsewhere_and_notices_a_c
 def test_a_rare_class_is_still_predicted(model):
     truth = ["yes" if "topic7word" in text else "no" for text in TEXTS]
     classifier = first(truth[:150], steps=20, pool_dims=32, lr=0.01)
-    recall = dal.metrics(classifier.predict(TEXTS), truth, classifier.classes)["recall"]
+    recall = metrics(classifier.predict(TEXTS), truth, classifier.classes)["recall"]
     assert truth.count("yes") < 15 and recall["yes"] >= 0.75 and recall["no"] > 0.98
 
 
-def test_coreset_compares_the_encoders_vectors_and_badge_runs_on_them(model, small_demo):
-    far = load_corpus(configure())[0].splits["pool"][50]
-    model.hint = lambda text: 2 if text == TEXTS[far] else len(text) % 2
-    runs = run(encoder="mock", acq="badge coreset", pool_sample=300, rounds=1)
-    badge, coreset = (rows[1]["queried"] for rows in runs.values())
-    assert coreset[0] == far
-    assert len(set(badge)) == 5
+def test_covering_compares_the_encoders_vectors_and_badge_the_lstms_features(model, small_demo, monkeypatch):
+    covers, badges = spy(monkeypatch, "cover"), spy(monkeypatch, "badge")
+    run(encoder="mock", acq="badge cover", rounds=1, units=5)
+    assert [points.shape for points, _ in covers] == [(60, 16)]
+    assert [features.shape for _, features, _ in badges] == [(60, 10)]
 
 
 @pytest.mark.parametrize("name, prefix", [
@@ -411,11 +386,8 @@ def test_a_stored_model_keeps_its_prompt(model):
     assert model.seen[-1] == "<c>new"
 
 
-def test_vectors_are_centred_but_not_those_of_an_older_model(model):
-    reader = first(TRUTH[:40], encoder="a/e5-small")._model.reader
-    assert reader.points(TEXTS).dense_ND[:, -16:].mean(0).norm() < 0.05  # the mock's all point one way
-    stored = {name: reader.state()[name] for name in ("wording", "encoder", "share")}
-    older = blend.Reader.restore(stored, configure(device="cpu", precision="float32"))
-    expected = reader.share**0.5 * fresh("a/e5-small").encode(["new"], prefix="")
-    assert torch.allclose(older.points(["new"]).dense_ND[:, -16:], expected)
-    assert model.seen[-1] == "new"
+def test_vectors_are_centred(model):
+    rounds = Rounds(TEXTS, SMALL)
+    vectors = Encoded.fit(fresh(), rounds.study.task).features(rounds.study.task.texts)
+    assert fresh().encode(TEXTS).mean(0).norm() > 0.8  # the mock's all point one way
+    assert vectors.mean(0).norm() < 0.05 * encoded.LENGTH

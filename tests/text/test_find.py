@@ -1,5 +1,4 @@
 import csv
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 import dal
 from dal_text.model import find, least_squares
-from dal_text.model.tfidf import Wording
+from dal_text.model.features import PIECE_DIMS, Wording, pool_of
 from dal_text.rounds import Rounds
 from helpers import TINY, flags, refusal, run
 
@@ -108,13 +107,6 @@ def test_find_takes_no_other_learner():
         search(START, learner=lambda texts, labels: None)
 
 
-def test_a_model_of_dal_0_4_predicts_as_it_did():
-    """It was saved, with the kernel of that release, after `dal.learn(texts, ..., find="bug")`."""
-    model = dal.Classifier.load(Path(__file__).with_name("stored_find"))
-    assert torch.allclose(model.predict(model.notes["texts"]), model.notes["probs"], atol=1e-5)
-    assert torch.allclose(model.sample(model.notes["texts"]), model.notes["sample"], atol=1e-5)
-
-
 def test_a_loaded_model_chooses_as_a_fresh_one():
     settings = dict(find="1", query=5, vectors="none")
     fresh, resumed = Rounds(TEXTS, settings), Rounds(TEXTS, settings)
@@ -125,8 +117,17 @@ def test_a_loaded_model_chooses_as_a_fresh_one():
 
 def test_abstracts_are_read_without_pieces_of_words_and_the_wanted_come_first():
     rounds = Rounds([f"{text} " * 8 for text in TEXTS], dict(find="1", query=10, vectors="none"))
-    assert len(rounds.train(START)._model.reader.wording.terms) == 2
+    rounds.train(START)
+    assert len(rounds.learner.__self__.wording.centre_D) < PIECE_DIMS
     assert set(rounds.choose(list(START))) <= set(WANTED)
+
+
+def test_folded_weights_score_as_the_points_do():
+    pool = pool_of(TEXTS[:100])
+    wording = Wording(pool, 0.5)
+    weight, bias = torch.randn(len(pool.terms.idf_F) + len(wording.centre_D), 2), torch.randn(2)
+    expected = wording.points(pool.texts).times(weight) + bias
+    assert torch.allclose(wording.linear(weight, bias).logits(pool.texts)[0], expected, atol=1e-4)
 
 
 def test_other_classes_are_told_apart_too():
@@ -139,12 +140,13 @@ def test_other_classes_are_told_apart_too():
     assert predicted == ["1" if "topic5word" in text else "b" for text in new] and len(new) == 10
 
 
-@pytest.mark.parametrize("shares, loss", [find.FOR_ABSTRACTS, find.FOR_SHORT_TEXTS])
-def test_the_weights_are_those_of_weighted_ridge_regression(shares, loss):
-    points = Wording.fit(TEXTS[:200], 600, shares).points(TEXTS[:200])
+@pytest.mark.parametrize("size, loss", [find.FOR_ABSTRACTS, find.FOR_SHORT_TEXTS])
+def test_the_weights_are_those_of_weighted_ridge_regression(size, loss):
+    pool = pool_of(TEXTS[:200])
+    points = Wording(pool, size).points(pool.texts)
     member = np.array(TRUTH[:200]) == "1"
     counts = np.where(member, loss.ratio / member.sum(), 1 / (~member).sum())
-    features = np.hstack([points.sparse_NV.toarray(), points.dense_ND, np.ones((200, 1))])
+    features = np.hstack([points.sparse_NF.toarray(), points.dense_ND, np.ones((200, 1))])
     exact = Ridge(loss.penalty, fit_intercept=False).fit(features, 2 * member - 1, counts / counts.mean())
     weights, _ = least_squares.log_odds(points, member, loss)
     assert np.corrcoef(weights, exact.coef_[:-1])[0, 1] > 0.999

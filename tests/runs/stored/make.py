@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-COMMITS = {"0.1": "e9807e0", "0.2": "4c76e61", "0.3.1": "e91891c", "0.4.0": "ac80e3c"}
+COMMITS = {"0.1": "e9807e0", "0.2": "4c76e61", "0.3.1": "e91891c", "0.4.0": "ac80e3c", "0.5.0": "2be8088"}
 TINY = "--units 4 --steps 6 --pool-sample 60 --query 5 --pool-dims 4 --device cpu --precision float32"
 COMMANDS = [
     f"{TINY} --acq margin",

@@ -1,0 +1,1 @@
+from mock_encoder import model  # noqa: F401
