@@ -671,12 +671,10 @@ class Fast(Thesis):
     steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
     sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
     anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
-    shortlist: int = setting(1, "query the Q texts that best cover the best this many times Q, or 100", low=1)
+    shortlist: int = setting(
+        1, "cover this many times max(Q, 100) best-scored texts; 1 for the best Q", low=1
+    )
     warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
-
-    @property
-    def shortlists(self) -> bool:
-        return self.shortlist > 1 and self.acq != "random"
 
 
 FAST: dict[str, Any] = dict(
@@ -1209,7 +1207,7 @@ class FastMethod:
 
     def select(self, candidates: Candidates, count: int) -> list[int]:
         """Query the texts that cover a shortlist of the best-scored, which by themselves are often alike."""
-        if not self.s.shortlists:
+        if self.s.acq == "random" or self.s.shortlist == 1:
             return self.best_scored(candidates, count)
         if sum(map(bool, candidates.last.labels.values())) < self.s.warm_up:  # scores would mislead
             rows = candidates.rows[: max(count, COVERED)]
@@ -2720,6 +2718,10 @@ class Gaussian(Layer):
     log_std: Tensor  # eq. 3.24: `weight` is the mean
 
 
+def with_noise(layer: Layer) -> Gaussian:
+    return Gaussian(layer.weight, layer.bias, torch.full_like(layer.weight, math.log(0.02)))
+
+
 class BayesLstm(AnyLstm):
     """Bayes by backprop (Algorithm 2): the noise is in the weights, and nothing is dropped."""
 
@@ -2751,6 +2753,10 @@ def member(model: Ensemble, m: int) -> AnyLstm:
     return AnyLstm(model.network.each(lambda tensor: tensor[m : m + 1]), model.s, model.backend)
 
 
+def stacked(layers: Sequence[Layer]) -> Layer:
+    return Layer(torch.cat([layer.weight for layer in layers]), torch.cat([layer.bias for layer in layers]))
+
+
 def ensemble(learner: Callable[[Lesson], Any], s: Beyond, lesson: Lesson) -> Ensemble:
     """Train each member from a seed of its own."""
     members = []
@@ -2758,10 +2764,7 @@ def ensemble(learner: Callable[[Lesson], Any], s: Beyond, lesson: Lesson) -> Ens
         last = lesson.last and member(lesson.last, m)
         with stream(s.seed, lesson.number, "train", m):
             members.append(learner(lesson._replace(last=last)).network)
-    lstm, *head = (
-        Layer(torch.cat([layer.weight for layer in same]), torch.cat([layer.bias for layer in same]))
-        for same in zip(*map(Network.layers, members), strict=True)
-    )
+    lstm, *head = map(stacked, zip(*map(Network.layers, members), strict=True))
     return Ensemble(Network(members[0].table_VD, lstm, tuple(head)), s, Engine.of(s))
 
 
@@ -2769,10 +2772,7 @@ def new_model(table_VD: Tensor, s: Beyond, classes: int) -> AnyLstm:
     network = new_network(table_VD, s.units, s.hidden, classes, reads=2 if s.readout == "pooled" else 1)
     if s.posterior != "bbb":
         return AnyLstm(network, s, Engine.of(s))
-    lstm, *head = (
-        Gaussian(layer.weight, layer.bias, torch.full_like(layer.weight, math.log(0.02)))
-        for layer in network.layers()
-    )
+    lstm, *head = map(with_noise, network.layers())
     return BayesLstm(Network(table_VD, lstm, tuple(head)), s, Engine.of(s))
 
 
@@ -2933,7 +2933,9 @@ class AnyMethod(FastMethod):
         return super().learn(lesson) if self.s.linear else self.train_lstm(self.task.table_VD, lesson)
 
     def select(self, candidates: Candidates, count: int) -> list[int]:
-        with one_core_each() if self.s.shortlists else nullcontext():
+        if not self.s.shortlists:
+            return self.best_scored(candidates, count)
+        with one_core_each():
             return super().select(candidates, count)
 
 

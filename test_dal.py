@@ -517,7 +517,7 @@ def test_a_cue_is_a_word_that_surely_and_fully_goes_with_the_class():
         lesson = dal.Lesson(0, rows, texts[rows], torch.tensor(rows) % 2, ["a", "b", "unmet"], None)
         return dal.cues(dal.tfidf(lesson.texts, torch.ones(5)), lesson)
 
-    assert cues(rows).tolist() == pytest.approx([0, 1, 1, 0, 0.1117], abs=0.001)
+    assert cues(rows).tolist() == pytest.approx([0, 1, 1, 0.0012, 0.1701], abs=0.0001)
     assert torch.equal(cues(rows + [0] * 30), cues(rows))
 
 

@@ -19,7 +19,7 @@ import dal
 import plot
 from dal_runs import workers
 from dal_runs.settings import configure
-from dal_text import disk, selections
+from dal_text import disk, method
 from dal_text.own_code import fingerprint
 from helpers import (
     ROOT,
@@ -307,7 +307,7 @@ def test_badge_and_coreset_use_an_own_learners_features(monkeypatch):
     (dict(rounds=3), ""), (dict(rounds=1, warm_up=0), ""),
 ], ids=str)  # fmt: skip
 def test_a_run_that_never_called_the_function_says_so(own, capsys, monkeypatch, changes, why):
-    calls = spy(monkeypatch, "own_score", selections)
+    calls = spy(monkeypatch, "own_score", method)
     run(acq="own.py:doubt", **changes)
     notes = capsys.readouterr().err
     assert ("own.py:doubt was never called" in notes) == (not calls) == bool(why)

@@ -36,7 +36,7 @@ pytestmark = pytest.mark.slow
 def test_a_run_folder_has_the_documented_format(capsys):
     ((name, rows),) = run(acq="bald", seed=3, test_sample=50).items()
     config = json.loads(Path("runs", name, "config.json").read_text())
-    assert (config["format"], config["acq"], config["seed"]) == (5, "bald", 3)
+    assert (config["format"], config["acq"], config["seed"]) == (6, "bald", 3)
     assert config["versions"]["dal"] == dal.__version__
     sizes = [(row["round"], row["labels"], len(row["queried"]), row["tested"]) for row in rows]
     assert sizes == [(0, 10, 10, 50), (1, 15, 5, 50), (2, 20, 5, 400)]
@@ -121,7 +121,7 @@ def test_a_full_disk_loses_nothing(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "name, content",
-    [("model.pt", "junk"), ("model.pt", None), ("rounds.jsonl", "{"), ("config.json", '{"format": 6}')],
+    [("model.pt", "junk"), ("model.pt", None), ("rounds.jsonl", "{"), ("config.json", '{"format": 7}')],
 )
 def test_a_damaged_or_newer_folder_is_refused_and_left_alone(capsys, name, content):
     folder = Path("runs", *run(rounds=1))

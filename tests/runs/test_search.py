@@ -40,7 +40,7 @@ def test_search_survives_divergence_resumes_and_hands_on_its_winner(monkeypatch)
     real, bad = dal.Lstm.penalty, draw_trial(0, 1)["lr"]
     monkeypatch.setattr(dal.Lstm, "penalty", lambda m, n: real(m, n) * (math.nan if m.s.lr == bad else 1))
     fits = spy(monkeypatch, "fit", dal.Lstm)
-    words = "search --units 8 --steps 5 --readout last --jobs 1 --trials".split()
+    words = "search --units 8 --steps 5 --readout last --no-linear --jobs 1 --trials".split()
     assert dal.main([*words, "2"]) == dal.main([*words, "4"]) == 0
     assert len(fits) == 4
     rows = {
