@@ -23,6 +23,7 @@ from sklearn.linear_model import LogisticRegression
 
 import dal
 from dal_runs.data import load_corpus
+from dal_runs.metrics import metrics
 from dal_runs.settings import configure
 from dal_text.model.encoder import encoder_for
 from dal_text.model.encoder_errors import SUGGESTED
@@ -105,7 +106,7 @@ def measure(corpus: str, split: str, method: str, seed: int) -> Iterator[keeping
         probs_NC = model.predict(test_texts)
     unseen = sorted(set(test_truth) - set(classes))
     probs_NC = torch.nn.functional.pad(probs_NC, (0, len(unseen)))
-    measured = dal.metrics(probs_NC, test_truth, classes + unseen)
+    measured = metrics(probs_NC, test_truth, classes + unseen)
     for metric in ("accuracy", "macro_f1", "calibration"):
         yield dict(labels=1010, metric=metric, value=round(measured[metric], 4))
 
