@@ -19,7 +19,7 @@ from dal_text.model.encoder_errors import one_line_if_unusable
 from dal_text.settings import Settings
 
 MAX_CHARACTERS = 20_000  # an encoder reads far fewer, but would cut all of a text into pieces first
-CPU_CHARACTERS = 4000  # in a batch, which then stays in the processor's cache
+CPU_CHARACTERS = 2000  # in a batch, which then stays in the processor's cache
 E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
 PROMPTS = ("classification", "query", "document", "passage")  # the names of prompts, the most fitting first
 
@@ -93,10 +93,14 @@ class Encoder:
         return torch.from_numpy(np.frombuffer(joined, "<f2").astype(np.float32)).view(len(texts), -1)
 
     def fresh(self, texts: list[str], prompt: str | None = None) -> list[bytes]:
+        """A CPU's cores each take a small batch of their own, which is faster than sharing a large one."""
         starts = list(map(start_of, texts))
-        size = len(starts) if self.device != "cpu" else max(1, CPU_CHARACTERS // max(1, *map(len, starts)))
-        encoded_ND = self.model.encode(starts, prompt=prompt, batch_size=size, show_progress_bar=False)
-        vectors_ND = F.normalize(torch.tensor(encoded_ND).float())
+        on_cpu = self.device == "cpu"
+        size = max(1, CPU_CHARACTERS // max(1, *map(len, starts))) if on_cpu else len(starts)
+        encode = partial(self.model.encode, prompt=prompt, batch_size=size, show_progress_bar=False)
+        with dal.one_core_each():
+            batches = dal.parallel_map(encode, [starts[at : at + size] for at in range(0, len(starts), size)])
+        vectors_ND = F.normalize(torch.tensor(np.concatenate(batches)).float())
         return [vector_D.astype("<f2").tobytes() for vector_D in vectors_ND.nan_to_num().numpy()]
 
 
@@ -133,7 +137,9 @@ def load(name: str, revision: str | None, device: str, precision: str) -> Any:
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     offline = revision is not None and hub_is_silent(name)
-    model = SentenceTransformer(name, revision=revision, device=device, local_files_only=offline)
+    plain = dict(attn_implementation="eager") if device == "cpu" else {}  # faster there, on short texts
+    place: dal.Values = dict(revision=revision, local_files_only=offline)
+    model = SentenceTransformer(name, device=device, model_kwargs=plain, **place)
     one_D, other_D = model.encode(["a 1", "b 2"], show_progress_bar=False)
     fix = "put its tokenizer's files, such as tokenizer.json, in its folder"
     dal.require(not np.allclose(one_D, other_D, atol=1e-5), f"the encoder {name} knows no words: {fix}")

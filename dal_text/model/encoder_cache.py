@@ -13,7 +13,7 @@ from typing import Any
 import dal
 from dal_text.model.encoder_errors import one_line_if_unusable
 
-BATCH = 32
+BATCH = 64
 NOTES = re.compile(r"(?i)(readme|licen[cs]e|notice|thumbs\.db|desktop\.ini).*|.*(\.md|\.png|\.jpg|~)")
 
 
