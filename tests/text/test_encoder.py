@@ -64,10 +64,10 @@ def test_an_interruption_keeps_the_finished_batches(model):
 
     model.hint = hint
     with pytest.raises(KeyboardInterrupt):
-        fresh().encode(TEXTS[:50])
+        fresh().encode(TEXTS[:100])
     model.seen.clear()
-    fresh().encode(TEXTS[:50])
-    assert len(model.seen) == 50 - encoder_cache.BATCH
+    fresh().encode(TEXTS[:100])
+    assert len(model.seen) == 100 - encoder_cache.BATCH
 
 
 def test_huge_and_broken_texts_reach_the_model_short_and_valid(model):
