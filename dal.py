@@ -671,9 +671,7 @@ class Fast(Thesis):
     steps: int = setting(0, "Adam steps of a training, whatever the number of labels, if --epochs is 0")
     sort_batches: bool = setting(False, "fill a minibatch with texts of similar length")
     anneal: bool = setting(False, "lower the learning rate to 0 over the second half of a training")
-    shortlist: int = setting(
-        1, "cover this many times max(Q, 100) best-scored texts; 1 for the best Q", low=1
-    )
+    shortlist: int = setting(1, "cover the best this many times max(Q, 100); 1 for the best Q", low=1)
     warm_up: int = setting(0, "with fewer labels than this, a shortlist is the whole sample")
 
 
@@ -2953,7 +2951,7 @@ from typing import NoReturn, TypeVar
 
 import torch.utils.deterministic
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 SOURCE = Path(__file__).read_bytes()  # read now, as the file may be edited while it runs
 IN_PACKAGES = dict(  # see `__getattr__`
     Classifier="dal_text.classifier", learn="dal_text.rounds", simulate="dal_runs.runner",
