@@ -1042,7 +1042,7 @@ def evidence(linear: Linear, pool: Pool) -> Tensor:
     added_FC = mean_tfidf_F[:, None] * (linear.weight_FC - linear.weight_FC.mean(1, keepdim=True))
     typical = (pool.counts_F.float() @ added_FC.square().sum(1) / pool.texts.lengths_N.sum()).sqrt()
     pairs = len(pool.terms.pairs_P)
-    added_FC[:pairs] += added_FC[pairs + pool.terms.last_words(0)]
+    added_FC[:pairs] += added_FC[pairs + pool.terms.last_words(len(pool.task.table_VD))[:pairs]]
     share = min(1, 2 * (1 - shortness(pool.texts)))  # all from twice SHORT words on
     return share * EVIDENCE_SIZE / typical.clamp(min=1e-9) * added_FC
 
@@ -1121,7 +1121,10 @@ def centred(logits: Tensor) -> Tensor:
 
 
 def mixed(lstm: TunedLstm, teacher: Teacher, probe: Texts, s: Fast) -> Mix:
-    """The LSTM shares the say of the terms. It has no held-out labels, so the teacher vouches for it."""
+    """The LSTM shares the say of the terms. It has no held-out labels, so the teacher vouches for it.
+
+    Its output bias is moved, in place, to the teacher's mean.
+    """
     linear, *others = teacher.linears
     reads = partial(first_terms, linear.block, s.max_words)
     lstm_TNC = lstm.backend.logits(lstm.whole(), reads(probe)).cpu()

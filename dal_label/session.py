@@ -219,11 +219,13 @@ def current(out: Path, file: Files, options: Options, listener: Listener) -> tup
     log = folder.read_only(out)
     job = Job(folder.copied(log) or folder.NO_TEXTS, log, log.settings.get("find", ""))
     encoder = options.settings.get("encoder")
+    drops_encoder = encoder == "none" and bool(log.settings.get("encoder"))
+    encoder = None if encoder == "none" else encoder
     if not log.path.exists():  # a simulation's
         return Classifier.load(out, options.device, encoder), job
     with listening(listener):
         news = folder.source_changed(log) or job.disputed or any(map(log.may_have_news, find_sheets(log)))
-    model = None if news else stored_model(out, options.device, encoder)
+    model = None if news or drops_encoder else stored_model(out, options.device, encoder)
     if model and is_current(model, log, map(job.class_of, options.classes)):
         return model, job
     del model

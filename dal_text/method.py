@@ -1,6 +1,6 @@
 """dal.py's method, with the steps that a person's own texts, code or encoder replace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from dal_text.selections import Scores, own_score, own_selection
 from dal_text.settings import Settings
 from dal_text.study import StorableStudy
 
-ENCODED = 3  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
+SAMPLES = 3  # with an encoder, candidates come from this many times --pool-sample texts, encoded at the start
 
 
 def balanced(lesson: dal.Lesson) -> dal.Lesson:
@@ -36,6 +36,8 @@ class OwnMethod(dal.AnyMethod):
     s: Settings
     study: StorableStudy
     scores: Scores  # those that the selection went by
+    judged: Judged = field(init=False)  # the last `teacher`, with its held-out scores
+    latest_N: Tensor = field(init=False)  # what the last `score` gave
 
     # ---- The teacher's blocks
 
@@ -86,8 +88,9 @@ class OwnMethod(dal.AnyMethod):
         model: Any = own_learner(self.task, self.s, lesson) if is_own else super().learn(lesson)
         if not self.s.calibrate:
             return model
-        stand_in = self.judged if isinstance(model, dal.Mix) else self.judge(lesson)
-        return calibrated(model, stand_in, self.task, lesson)
+        if not isinstance(model, dal.Mix):  # it has no teacher, so one stands in for it
+            self.teacher(lesson)
+        return calibrated(model, self.judged, self.task, lesson)
 
     # ---- Selecting
 
@@ -113,7 +116,7 @@ class OwnMethod(dal.AnyMethod):
         if isinstance(last.model, Calibrated):
             candidates.last = last._replace(model=last.model.model)
         if self.encoded and self.s.acq != "random":  # encoding is dear: a large pool is used from its front
-            free = [row for row in self.task.pool if row not in last.labels][: ENCODED * self.s.pool_sample]
+            free = [row for row in self.task.pool if row not in last.labels][: SAMPLES * self.s.pool_sample]
             self.encoded.features(self.task.texts[free])
             candidates.rows = dal.shuffled(free, self.s.seed, last.number, "sample")[: self.s.pool_sample]
             candidates.texts = self.task.texts[candidates.rows]

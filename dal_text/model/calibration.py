@@ -83,7 +83,8 @@ def calibrated(model: dal.Model, judged: Judged, task: dal.Task, lesson: dal.Les
     probe = probe_of(task, lesson)
     texts = probe or task.texts[task.pool[: dal.PROBE]]
     logits_NC = logits_of(model.predict(texts))
-    if isinstance(model, dal.Mix):
+    # With no unlabelled texts left, the held-out ones are a fair sample.
+    if isinstance(model, dal.Mix):  # its logits have its teacher's scale
         accuracy = confidence(factor * (logits_NC if probe else held_out_MC))
     else:
         theirs_NC = factor * teacher.logits(texts)[0]

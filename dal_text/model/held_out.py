@@ -56,7 +56,10 @@ def says(held_out_MEC: Tensor, labels_M: Tensor, counts_M: Tensor, usual_E: Tens
 
 
 def judged(fit: Parts, task: dal.Task, lesson: dal.Lesson) -> Judged:
-    """Fit the parts on all labels, and again without each fold. A teacher of one part stays as it is."""
+    """Fit the parts on all labels, and again without each fold.
+
+    The first part is on the terms. Alone it stays as it is; with an encoder's two, each gets its say.
+    """
     fold_N = folds(lesson, set(task.pool))
     held_out = [fold for fold in fold_N.unique().tolist() if fold >= 0 and (fold_N != fold).any()]
 

@@ -72,6 +72,13 @@ def test_names_that_mislead_or_mean_nothing_are_dropped(monkeypatch, names, used
     assert predicted(classifier) == names * 50
 
 
+@pytest.mark.parametrize("labels", [{0: NAMES[1]}, {0: NAMES[1], 2: NAMES[0], 1: NAMES[1]}])
+def test_names_outlast_the_first_answers_that_they_miss(monkeypatch, labels):
+    lessons = spy(monkeypatch, "learn", dal.FastMethod)
+    first(labels, classes=NAMES)
+    assert [len(lesson.rows) for _, lesson in lessons] == [len(labels) + 2]
+
+
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_a_name_is_never_queried_held_out_or_counted(monkeypatch, encoder):
     asked, judgements, real = [], [], method.judged
