@@ -14,10 +14,9 @@ from typing import IO, Any, NamedTuple
 
 import dal
 from dal import UserError, require
-from dal_label.store.former import FORMAT, Door
+from dal_label.store.former_log import FORMAT, Door, Event
 
 TERMINAL = "the page or terminal"
-Event = dict[str, Any]
 Votes = dict[str, str | None]  # a text's labels, by where they were given; None is a skip
 
 

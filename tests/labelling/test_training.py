@@ -179,6 +179,15 @@ def test_an_encoder_is_remembered_encodes_each_text_once_and_can_be_turned_off(c
     assert len(model.seen) == seen
 
 
+def test_predict_can_turn_the_encoder_off(capsys, model):  # noqa: F811
+    write_tickets(tickets(30), labelled=10)
+    typing("", "--encoder", "mock")
+    write_tickets(tickets(5, start=100), path="new.csv")
+    seen = len(model.seen)
+    assert len(predictions(capsys, "predict", "new.csv", "--out", "job", "--encoder", "none")) == 5
+    assert len(model.seen) == seen
+
+
 def test_a_new_training_names_its_cause(capsys, model):  # noqa: F811
     write_tickets(tickets(30), labelled=10)
     disk.write(Path("mine/weights"), "first")
