@@ -232,17 +232,17 @@ def test_ceal_counts_its_pseudo_labels_and_stands_for_bald_only_without_any():
 
 
 def commands_of(names, monkeypatch):
-    """The lines that experiments/run gives to Python."""
+    """The words of each command that experiments/run gives to Python."""
     shutil.copytree(ROOT / "experiments", "experiments")
     Path("docs/results").mkdir(parents=True)
     Path("bin").mkdir()
-    python = 'echo "$@" >>commands'
+    python = 'IFS="|"; echo "$*" >>commands'
     for program, body in dict(python=python, cp="", git="", tar="").items():
         Path("bin", program).write_text(f"#!/bin/sh\n{body}\n")
         Path("bin", program).chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}")
     subprocess.run(["bash", "experiments/run", *names], check=True)
-    return Path("commands").read_text().splitlines()
+    return [line.split("|") for line in Path("commands").read_text().splitlines()]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="no bash")
@@ -253,7 +253,7 @@ def test_every_command_of_the_script_is_valid(monkeypatch):
     planned = []
     monkeypatch.setattr("dal_runs.command.run_all", lambda command, runs: planned.extend(runs))
     monkeypatch.setattr("dal_text.own_code.fingerprint", lambda *_: [])
-    for program, *words in map(str.split, commands):
+    for program, *words in commands:
         assert (ROOT / program.removeprefix("runs/0.5.0/")).exists()  # the script copies it there
         if program == "dal.py":
             command_line(words)
