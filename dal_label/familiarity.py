@@ -13,7 +13,7 @@ from scipy.stats import fisher_exact
 
 from dal_label.store.answers import text_id
 from dal_text.classifier import Classifier
-from dal_text.model.features import Wording, pool_of
+from dal_text.model.features import Wording, pool_without_glove
 
 SAMPLE = 2000  # texts of each file, at most
 FEWEST = 20  # and at least
@@ -61,7 +61,7 @@ def compare(labelled_file: Collection[str], texts: Iterable[str]) -> Familiarity
     if min(len(new), len(labelled_file)) < FEWEST:
         return None
     old = sample(labelled_file)
-    pool = pool_of(old + new)  # of both, so that it favours neither
+    pool = pool_without_glove(old + new)  # of both, so that it favours neither
     points = Wording(pool, DENSE_SIZE).points(pool.task.texts)
     similar_NM = points.similarity(points[list(range(len(old)))])
     similar_NM.fill_diagonal_(-1)  # an old text is not its own neighbour

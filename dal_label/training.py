@@ -49,10 +49,6 @@ def stored_model(folder: Path, device: str, encoder: str | None = None) -> Class
     return None
 
 
-def resolved(settings: dal.Values) -> Settings:
-    return Settings.of(**{"dataset": "own texts"} | settings)
-
-
 def names_to_learn(declared: Iterable[str], s: Settings) -> list[str]:
     """The declared classes, if the model reads them. The order of declaring changes nothing."""
     names = sorted(set(declared))
@@ -67,7 +63,7 @@ def is_current(model: Classifier, log: Log, named: Iterable[str]) -> bool:
     declared = {*log.declared, *named}
     if declared == set(notes["declared"]):
         return True
-    s = resolved(over_folder(log, {}))
+    s = Settings.for_own_texts(over_folder(log, {}))
     return names_to_learn(declared, s) == names_to_learn(notes["declared"], s)
 
 
@@ -118,7 +114,7 @@ class Trainer:
 
     @cached_property
     def _resolved(self) -> Settings:
-        return resolved(self.settings)
+        return Settings.for_own_texts(self.settings)
 
     def names(self) -> list[str]:
         """The classes whose names a model learns from."""

@@ -47,8 +47,7 @@ def configure(command: str = "simulate", /, **given: Any) -> RunSettings:
     is_file = given.get("dataset", "demo") not in ("demo", *dal.CORPORA)
     require(is_file or not given.get("test_file"), "--test-file goes with a training file as --dataset")
     s = RunSettings.of(command, **dict(stratify=is_file) | given)
-    has_teacher = s.linear and s.learner == "lstm" and not s.find
-    require(has_teacher or not s.names, "--names needs the teacher of `fast`: leave it out")
+    require(s.has_teacher or not s.names, "--names needs the teacher of `fast`: leave it out")
     return s
 
 

@@ -29,7 +29,7 @@ def start_order(count: int, seed: int) -> list[int]:
 
 def learns_from_names(s: Settings, names: Sequence[str]) -> bool:
     """Only the teacher reads names, and one name alone tells no classes apart."""
-    return len(names) > 1 and s.linear and s.learner == "lstm" and not s.find
+    return len(names) > 1 and s.has_teacher
 
 
 class Rounds:
@@ -40,7 +40,7 @@ class Rounds:
 
     def __init__(self, texts: list[str], settings: dal.Values, names: Sequence[str] = ()) -> None:
         self.settings = settings
-        s = devices.settled(Settings.of(**{"dataset": "own texts"} | settings))
+        s = devices.settled(Settings.for_own_texts(settings))
         if s.encoder:  # refuse one that cannot work, before any other work is done
             encoder_for(s.encoder, s).encode(["a trial"])
         corpus = parse_examples([(text, "") for text in texts], s)

@@ -63,6 +63,10 @@ class Settings(FileSettings):
         return super().scores_each and not self.takes_context
 
     @property
+    def has_teacher(self) -> bool:
+        return self.linear and self.learner == "lstm" and not self.find
+
+    @property
     def first_trained(self) -> int:
         """The first round that trains a model."""
         return 0 if self.init else 1
@@ -114,6 +118,10 @@ class Settings(FileSettings):
         require(s.linear or not s.encoder, "--encoder adds to the teacher: leave out --no-linear")
         require(not s.find or s.loop == "retrain", f"--find always retrains: leave out --loop {s.loop}")
         return s
+
+    @classmethod
+    def for_own_texts(cls, given: Values) -> Self:
+        return cls.of(**{"dataset": "own texts"} | given)
 
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Self:

@@ -44,7 +44,7 @@ def with_pieces(pool: dal.Pool, words: Sequence[str]) -> dal.Pool:
 
 
 @dal.one_core_each()
-def pool_of(texts: list[str]) -> dal.Pool:
+def pool_without_glove(texts: list[str]) -> dal.Pool:
     """The features of these texts alone, without GloVe."""
     corpus = dal.parse([(text, "") for text in texts], None, split=tokenise_or_blank)
     corpus = corpus._replace(splits=dict(pool=list(range(len(texts)))))

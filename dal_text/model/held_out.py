@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dal
-from dal_text.model.features import pool_of
+from dal_text.model.features import pool_without_glove
 
 FOLDS = 5
 USUAL_SAYS = 0.5, 0.6, 0.55  # of the terms, and of an encoder's two parts, before any label is held out
@@ -90,7 +90,7 @@ def judged(fit: Parts, task: dal.Task, lesson: dal.Lesson) -> Judged:
 @dal.one_core_each()
 def cross_validated(texts: list[str], labels_N: Tensor, classes: list[str]) -> Tensor:
     """Probabilities [N, C], each from a teacher that lacks that text's label."""
-    pool = pool_of(texts)
+    pool = pool_without_glove(texts)
     lesson = dal.Lesson(0, pool.task.pool, pool.task.texts, labels_N, classes, None)
     _, _, held_out_NC, met_N = judged(lambda part: [dal.self_trained(pool, part)], pool.task, lesson)
     return (says(held_out_NC[:, None], labels_N, met_N, torch.ones(1)) * held_out_NC).softmax(-1)

@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 import dal
 from dal_text.model import find, least_squares
-from dal_text.model.features import PIECE_DIMS, Wording, pool_of
+from dal_text.model.features import PIECE_DIMS, Wording, pool_without_glove
 from dal_text.rounds import Rounds
 from helpers import TINY, flags, refusal, run
 
@@ -123,7 +123,7 @@ def test_abstracts_are_read_without_pieces_of_words_and_the_wanted_come_first():
 
 
 def test_folded_weights_score_as_the_points_do():
-    pool = pool_of(TEXTS[:100])
+    pool = pool_without_glove(TEXTS[:100])
     wording = Wording(pool, 0.5)
     weight, bias = torch.randn(len(pool.terms.idf_F) + len(wording.centre_D), 2), torch.randn(2)
     expected = wording.points(pool.texts).times(weight) + bias
@@ -142,7 +142,7 @@ def test_other_classes_are_told_apart_too():
 
 @pytest.mark.parametrize("size, loss", [find.FOR_ABSTRACTS, find.FOR_SHORT_TEXTS])
 def test_the_weights_are_those_of_weighted_ridge_regression(size, loss):
-    pool = pool_of(TEXTS[:200])
+    pool = pool_without_glove(TEXTS[:200])
     points = Wording(pool, size).points(pool.texts)
     member = np.array(TRUTH[:200]) == "1"
     counts = np.where(member, loss.ratio / member.sum(), 1 / (~member).sum())

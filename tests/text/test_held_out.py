@@ -3,7 +3,7 @@ import torch
 
 import dal
 from dal_text.model import held_out
-from dal_text.model.features import piece_vectors, pool_of
+from dal_text.model.features import piece_vectors, pool_without_glove
 
 TEXTS, TRUTH = map(list, zip(*dal.demo_examples()[:40], strict=True))
 
@@ -21,7 +21,7 @@ def test_folds_share_out_each_class_and_keep_a_repeated_text_together():
 
 
 def test_a_held_out_score_is_that_of_a_fit_without_its_fold():
-    pool = pool_of(TEXTS)
+    pool = pool_without_glove(TEXTS)
     lesson = lesson_of(pool, list(range(20)))
     judged = held_out.judged(lambda part: [dal.self_trained(pool, part)], pool.task, lesson)
     inside = held_out.folds(lesson, set(pool.task.pool)) == 2
