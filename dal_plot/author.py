@@ -7,6 +7,14 @@ from dal_plot.panels import Panel, without_ceiling
 from dal_plot.points import RANDOM, Key
 from dal_runs.names import CEILING, STRATEGY, Method
 
+SOFTMAX, CEAL = Method.of("entropy", posterior="softmax"), Method.of("bald", loop="ceal")
+LOOK: Style = dict(marker="D", markersize=5, markeredgecolor="black", linestyle=":", linewidth=1)
+
+
+def on_subj(*means: float) -> dict[int, float]:
+    return dict(zip([210, *range(510, 4011, 500)], means, strict=True))
+
+
 # The three runs that Moura (2018) published: their mean over the rounds within 25 labels. On IMDB they end at
 # about 1,204 labels, which stands for 1,225.
 AUTHOR = {
@@ -15,17 +23,17 @@ AUTHOR = {
         Method("bald"): {225: 0.557, 725: 0.636, 1225: 0.674},
         Method("entropy"): {225: 0.540, 725: 0.595, 1225: 0.640},
         Method("variation-ratio"): {225: 0.541, 725: 0.601, 1225: 0.638},
-        Method.of("entropy", posterior="softmax"): {225: 0.559, 725: 0.612, 1225: 0.649},
-        Method.of("bald", loop="ceal"): {225: 0.552, 725: 0.657, 1225: 0.698},
+        SOFTMAX: {225: 0.559, 725: 0.612, 1225: 0.649},
+        CEAL: {225: 0.552, 725: 0.657, 1225: 0.698},
         Method(CEILING): {22500: 0.889},
     },
     "subj": {
-        RANDOM: {210: 0.780, 510: 0.811, 1010: 0.829},
-        Method("bald"): {210: 0.797, 510: 0.827, 1010: 0.848},
-        Method("entropy"): {210: 0.809, 510: 0.832, 1010: 0.850},
-        Method("variation-ratio"): {210: 0.794, 510: 0.825, 1010: 0.841},
-        Method.of("entropy", posterior="softmax"): {210: 0.821, 510: 0.824, 1010: 0.841},
-        Method.of("bald", loop="ceal"): {210: 0.789, 510: 0.816, 1010: 0.843},
+        RANDOM: on_subj(0.780, 0.811, 0.829, 0.845, 0.838, 0.848, 0.853, 0.851, 0.855),
+        Method("bald"): on_subj(0.797, 0.827, 0.848, 0.861, 0.866, 0.866, 0.863, 0.869, 0.869),
+        Method("entropy"): on_subj(0.809, 0.832, 0.850, 0.852, 0.852, 0.860, 0.868, 0.872, 0.872),
+        Method("variation-ratio"): on_subj(0.794, 0.825, 0.841, 0.852, 0.856, 0.863, 0.873, 0.872, 0.875),
+        SOFTMAX: on_subj(0.821, 0.824, 0.841, 0.846, 0.857, 0.860, 0.864, 0.870, 0.870),
+        CEAL: on_subj(0.789, 0.816, 0.843, 0.854, 0.859, 0.863, 0.869, 0.867, 0.869),
         Method(CEILING): {8100: 0.885},
     },
 }
@@ -37,10 +45,8 @@ def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) 
     axes.set(xlim=(left, right), ylim=(low, high))
     for strategy, means in AUTHOR.get(key.dataset, {}).items():
         ours = [style[m]["color"] for m in without_ceiling(panel) if m.only(STRATEGY) == strategy]
-        for x, y in means.items():
-            if ours and left <= x <= right and low <= y <= high:
-                axes.scatter(
-                    x, y, color=ours[0], marker="D", edgecolor="black", s=24, zorder=3, clip_on=False
-                )
+        shown = {x: y for x, y in means.items() if left <= x <= right and low <= y <= high}
+        if ours and shown:
+            axes.plot(list(shown), list(shown.values()), color=ours[0], zorder=3, clip_on=False, **LOOK)
     if key.dataset in AUTHOR:
-        axes.plot([], "D", color="white", markeredgecolor="black", label="Moura 2018 (n = 3), where in view")
+        axes.plot([], color="#999999", label="Moura 2018 (n = 3), where in view", **LOOK)

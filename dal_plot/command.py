@@ -68,7 +68,7 @@ def parser() -> dal.Parser:
     for axis in "xy":
         add(f"--{axis}lim", nargs=2, type=float, metavar=("LOW", "HIGH"), help=f"of the curves' {axis} axis")
     add("--together", action="store_true", help="put all presets of a corpus in one panel")
-    add("--author", action="store_true", help="add Moura's (2018) accuracies on imdb and subj, as points")
+    add("--author", action="store_true", help="add Moura's (2018) accuracies on imdb and subj, dotted")
     add("--pdf", action="store_true", help="write each figure as PDF too")
     add("--tables", nargs="+", default=[], choices=TABLE_FORMATS, help="write each table as such files too")
     add = flags.add_argument_group("The uncertainty report").add_argument

@@ -8,6 +8,7 @@ Sizes, rates and epochs are the run's settings. Axes are named as in dal.py.
 
 import math
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -56,16 +57,17 @@ def word_vectors(pool: list[str], s: Settings, all_words: bool) -> tuple[Vocabul
     return Vocabulary(rows, s.max_words), torch.cat([unk_1D, glove.look_up(words)])
 
 
-def decayed(weights: Tensor, steps: int, s: dal.Thesis) -> Tensor:
-    """What Adam makes of weights whose only gradient is L2's: each moves towards 0 by about `lr` a step.
+def decayed(weights: Tensor, rates: Iterable[float], l2: float) -> Tensor:
+    """What Adam makes of weights whose only gradient is L2's: a step moves each towards 0 by about its rate.
 
     That depends on a weight's first value alone, so it is worked out on a grid, and interpolated.
     """
     grid = torch.linspace(float(weights.min()), float(weights.max()), 10_001)
     moved = grid.clone()
-    adam = torch.optim.Adam([moved], s.lr, fused=True)
-    for _ in range(steps):
-        moved.grad = s.l2 * moved
+    adam = torch.optim.Adam([moved], fused=True)
+    for lr in rates:
+        moved.grad = l2 * moved
+        adam.param_groups[0]["lr"] = lr
         adam.step()
     return torch.from_numpy(np.interp(weights.cpu(), grid, moved)).to(weights)
 
@@ -114,9 +116,26 @@ class AuthorsLstm(dal.TunedLstm):
         network = dal.TunedLstm.fit(counted, texts, labels_N).network
         if self.l2_everywhere and self.s.tune_vectors:
             used_U = dal.compact(texts)[0].to(network.table_VD.device)
-            table_VD = decayed(self.network.table_VD, steps, self.s)
+            table_VD = decayed(self.network.table_VD, counted.schedule(len(texts), 1), self.s.l2)
             network = network._replace(table_VD=table_VD.index_copy(0, used_U, network.table_VD[used_U]))
         return replace(self, network=network)
+
+
+class QuickLstm(AuthorsLstm):
+    """The same training in less time. A mask covers only its minibatch's words, so a seed draws others."""
+
+    def backward(self, texts: dal.Texts, labels_N: Tensor) -> None:
+        """The word vectors' gradient, with L2's part, is written directly."""
+        table_VD = self.network.table_VD
+        used_U, texts = dal.compact(texts)
+        table_UD = table_VD.detach()[used_U].requires_grad_()
+        AuthorsLstm.backward(replace(self, network=self.network._replace(table_VD=table_UD)), texts, labels_N)
+        table_VD.grad = self.s.l2 * table_VD.detach()
+        table_VD.grad[used_U] += table_UD.grad
+
+    def penalty(self, labels: int) -> Tensor:
+        squares = [tensor.square().sum() for layer in self.network.layers() for tensor in layer.tensors()]
+        return self.s.l2 / 2 * torch.stack(squares).sum()
 
 
 class Trained(NamedTuple):
@@ -133,7 +152,12 @@ class Trained(NamedTuple):
 
 
 def recipe(
-    texts: list[str], labels: list[str], context: Context, all_words: bool = False, **mended: bool
+    texts: list[str],
+    labels: list[str],
+    context: Context,
+    all_words: bool = False,
+    model: Callable[..., AuthorsLstm] = AuthorsLstm,
+    **mended: bool,
 ) -> Trained:
     s = replace(context.settings, drop_output=None)  # his head reads the masked state, whatever this rate
     labels_N = torch.tensor([context.classes.index(label) for label in labels])
@@ -144,9 +168,11 @@ def recipe(
     network = dal.new_model(table_VD.to(s.device), s, len(context.classes)).network
     bound = math.sqrt(3 / len(context.classes))  # Glorot's, for a vector
     network.head[-1].bias.uniform_(-bound, bound)
-    lstm = AuthorsLstm(network, s, dal.Engine.of(s), **mended)
+    lstm = model(network, s, dal.Engine.of(s), **mended)
     return Trained(lstm.fit(vocabulary.encode(texts), labels_N), vocabulary)
 
+
+quick = partial(recipe, model=QuickLstm)
 
 # From his code to his text. Each keeps the changes of those above it.
 all_words = partial(recipe, all_words=True)

@@ -46,12 +46,29 @@ def test_his_vocabulary_lacks_punctuation_and_unseen_words():
         assert table[1].tolist() == [1, 1] and 0 < table[0].abs().max() < 1
 
 
-def test_his_l2_gives_what_training_the_whole_table_gives():
-    s = tiny(preset="thesis", acq="random", steps=100, **NO_DROPS)
+@pytest.mark.parametrize("anneal, shrinks", [(False, 0.1), (True, 0.075)])
+def test_his_l2_gives_what_training_the_whole_table_gives(anneal, shrinks):
+    s = tiny(preset="thesis", acq="random", steps=100, anneal=anneal, **NO_DROPS)
     model, texts, labels = authors(s), texts_of([4, 4]), torch.tensor([0, 1])
     apart, whole = (fit(model, texts, labels).network for fit in (author.AuthorsLstm.fit, dal.Lstm.fit))
     assert torch.allclose(apart.table_VD, whole.table_VD, atol=1e-3)
-    assert (model.network.table_VD.abs() - apart.table_VD.abs()).median() == pytest.approx(0.1, abs=0.01)
+    assert (model.network.table_VD.abs() - apart.table_VD.abs()).median() == pytest.approx(shrinks, abs=0.01)
+
+
+def test_quick_trains_as_his_recipe_does_if_their_masks_are_the_same(monkeypatch):
+    def by_column(table, rate):  # the same mask for every word, and so for a table of any length
+        return table * (torch.rand(table.shape[1]) > rate) / (1 - rate)
+
+    monkeypatch.setattr(author, "dropout", by_column)
+    monkeypatch.setattr(dal, "draw", dal.stream("apart")(dal.draw))  # its draws depend on the table's length
+    s = tiny(preset="thesis", steps=30, batch=2, lr=0.01, l2=0.01, clip=0.05, drop_vector=0.0, drop_state=0.0)
+    start, texts, labels = model_of(s).network, texts_of([4, 6, 5, 3, 7]), torch.tensor([0, 1, 1, 0, 1])
+    trained = []
+    for model in author.AuthorsLstm, author.QuickLstm:
+        with dal.stream(0):
+            trained.append(model(start, s).fit(texts, labels).weights())
+    for his, quick in zip(*trained, strict=True):
+        assert torch.allclose(his, quick, atol=1e-5)
 
 
 def test_he_drops_elements_and_batches_by_length():
@@ -75,7 +92,9 @@ def test_his_dropout_is_torchs(rate):
     assert all(map(torch.equal, ours, torchs))
 
 
-@pytest.mark.parametrize("name, loop", [("recipe", "continuous"), ("rows_dropped", "ceal")])
+@pytest.mark.parametrize(
+    "name, loop", [("recipe", "continuous"), ("quick", "retrain"), ("rows_dropped", "ceal")]
+)
 def test_his_recipe_runs_through_the_seam_and_learns(name, loop):
     vectors = np.random.RandomState(0).randn(3, 4)
     words = [word for word in demo().corpus.vocabulary if word.startswith("topic")]

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from matplotlib.collections import PathCollection, PolyCollection
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from plotting import forge, lines_of, made_by, methods, plotted, table
 
@@ -269,15 +269,18 @@ def test_one_panel_holds_the_authors_points_a_replica_and_both_presets(capsys, f
     name = "preset=thesis on author.py:recipe"
     assert rows[f"bald, {name}"]["gain over random"] == f"+0.0300 (one seed) over random, {name}"
     assert rows["bald, preset=fast"]["gain over random"] == ""
-    assert lines_of(figures["curves"].axes[0]) == {
+    axes = figures["curves"].axes[0]
+    lines = lines_of(axes)
+    named = {
+        text.get_text(): lines.pop(text.get_text()) for text in figures["curves"].axes[1].get_legend().texts
+    }
+    assert named == {
         f"random, {name} (n = 1)": {210: 0.78, 510: 0.81},
         f"bald, {name} (n = 1)": {10: 0.5, 210: 0.8, 510: 0.85},
         "bald, preset=fast (n = 1)": {10: 0.6, 510: 0.9},
         "Moura 2018 (n = 3), where in view": {},
     }
-    axes = figures["curves"].axes[0]
-    drawn = [tuple(dots.get_offsets()[0]) for dots in axes.collections if isinstance(dots, PathCollection)]
-    assert drawn == [(210, 0.780), (510, 0.811), (210, 0.797), (510, 0.827)]
+    assert list(lines.values()) == [{210: 0.780, 510: 0.811}, {210: 0.797, 510: 0.827}]
     plotted(capsys, "runs", "--together")
     assert axes.axis() == figures["curves"].axes[0].axis()
 
