@@ -3446,7 +3446,7 @@ def package(module: str) -> Any:
     # The packages import `dal`, and must get this file, also when it is a script or has another name.
     if "dal" not in sys.modules:
         sys.modules["dal"] = types.ModuleType("dal")
-        vars(sys.modules["dal"]).update(globals())
+        vars(sys.modules["dal"]).update(globals(), __name__="dal")
     imported = sys.modules["dal"]
     require(imported.SOURCE == SOURCE, f"another dal is imported, {imported.__file__}: use one in a process")
     return importlib.import_module(module)

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+import dal
 from dal import UserError, Values, digest, read_errors, require
 
 SEAMS = ("acq", "learner")  # the settings that also take the user's own code
@@ -52,6 +53,8 @@ def is_library(name: str) -> bool:
     """Whether the module of this name is ours, Python's or an installed one, and so not the user's."""
     top = name.partition(".")[0]
     if top in {"dal", "dal_runs", "dal_text"} | sys.stdlib_module_names:
+        return True
+    if getattr(sys.modules.get(name), "__file__", None) == dal.__file__:  # as `__main__`, or a renamed copy
         return True
     try:
         spec = importlib.util.find_spec(top)

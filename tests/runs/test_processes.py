@@ -43,6 +43,27 @@ def test_a_worker_runs_the_file_that_was_started():
     assert Path("seed-0").read_text() != Path("seed-1").read_text()
 
 
+def test_a_worker_shares_the_runs_of_own_code_that_names_parts_of_dal():
+    """In the first process those parts are `__main__`'s. Each run waits until the other has begun."""
+    Path("own.py").write_text("""
+import os, time, pathlib
+import dal as method
+from dal import bald
+
+def score(probs):
+    pathlib.Path(f"process-{os.getpid()}").touch()
+    deadline = time.monotonic() + 30
+    while len([*pathlib.Path().glob("process-*")]) < 2 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return bald(probs) + method.entropy(probs)
+""")
+    assert (
+        python(ROOT / "dal.py", *flags(seed="0 1", jobs=2, rounds=1, warm_up=0, acq="own.py:score")).wait()
+        == 0
+    )
+    assert len([*Path().glob("process-*")]) == 2
+
+
 def test_a_worker_whose_file_was_edited_meanwhile_takes_no_run(monkeypatch):
     jobs = {"folder": tiny().plain()}
     monkeypatch.setattr(sys, "stdin", io.StringIO(json.dumps(["simulate", "other code", jobs])))
