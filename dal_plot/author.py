@@ -40,13 +40,11 @@ AUTHOR = {
 
 
 def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) -> None:
-    """Draw those of the thesis's means that are in view, for the strategies that the panel has too."""
-    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
-    axes.set(xlim=(left, right), ylim=(low, high))
+    """Draw the thesis's means for the strategies that the panel has too, without widening the view."""
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     for strategy, means in AUTHOR.get(key.dataset, {}).items():
         ours = [style[m]["color"] for m in without_ceiling(panel) if m.only(STRATEGY) == strategy]
-        shown = {x: y for x, y in means.items() if left <= x <= right and low <= y <= high}
-        if ours and shown:
-            axes.plot(list(shown), list(shown.values()), color=ours[0], zorder=3, clip_on=False, **LOOK)
+        if ours:
+            axes.plot(list(means), list(means.values()), color=ours[0], zorder=3, **LOOK)
     if key.dataset in AUTHOR:
         axes.plot([], color="#999999", label="Moura 2018 (n = 3), where in view", **LOOK)

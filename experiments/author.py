@@ -122,10 +122,11 @@ class AuthorsLstm(dal.TunedLstm):
 
 
 class QuickLstm(AuthorsLstm):
-    """The same training in less time. A mask covers only its minibatch's words, so a seed draws others."""
+    """The same training in less time, as masks are drawn only for a minibatch's words. The draws differ."""
 
     def backward(self, texts: dal.Texts, labels_N: Tensor) -> None:
         """The word vectors' gradient, with L2's part, is written directly."""
+        assert self.l2_everywhere
         table_VD = self.network.table_VD
         used_U, texts = dal.compact(texts)
         table_UD = table_VD.detach()[used_U].requires_grad_()
@@ -134,6 +135,7 @@ class QuickLstm(AuthorsLstm):
         table_VD.grad[used_U] += table_UD.grad
 
     def penalty(self, labels: int) -> Tensor:
+        """L2 on all but the word vectors, whose part is in `backward`."""
         squares = [tensor.square().sum() for layer in self.network.layers() for tensor in layer.tensors()]
         return self.s.l2 / 2 * torch.stack(squares).sum()
 
