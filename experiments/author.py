@@ -131,6 +131,7 @@ class QuickLstm(AuthorsLstm):
         used_U, texts = dal.compact(texts)
         table_UD = table_VD.detach()[used_U].requires_grad_()
         AuthorsLstm.backward(replace(self, network=self.network._replace(table_VD=table_UD)), texts, labels_N)
+        assert table_UD.grad is not None
         table_VD.grad = self.s.l2 * table_VD.detach()
         table_VD.grad[used_U] += table_UD.grad
 
