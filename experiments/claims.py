@@ -41,10 +41,12 @@ SUBJ_RANDOM = Runs("replica-subj", RECIPE, 8, "Subj, his recipe, 210 to 1,010 la
 IMDB_RANDOM = Runs("replica-imdb", RECIPE, 3, "IMDB, his recipe, 1,225 labels")
 IMDB_RECIPE = Runs("recipe-imdb", RECIPE, 5, "IMDB, his recipe, Q = 250")
 IMDB_TEXT = Runs("claims-imdb", TEXT, 3, "IMDB, his text, Q = 250")
-SUBJ_LONG = Runs("recipe-subj", RECIPE, 5, "Subj to 4,010, his recipe, Q = 250")
+SUBJ_LONG_RECIPE = Runs("recipe-subj", RECIPE, 5, "Subj to 4,010, his recipe, Q = 250")
+SUBJ_LONG_TEXT = Runs("preset-subj", TEXT, 5, "Subj to 4,010, his text, Q = 250")
 SUBJ_RECIPE = Runs("claims-subj", RECIPE, 8, "Subj to 510, his recipe, Q = 10")
 SUBJ_TEXT = Runs("claims-subj", TEXT, 8, "Subj to 510, his text, Q = 10")
 IMDB_BUDGETS = range(225, 1226, 250)
+SUBJ_BUDGETS = range(10, 4011, 250)
 
 
 def read(folder: Path, runs: Runs) -> Results:
@@ -148,11 +150,13 @@ def thesis(folder: Path) -> list[list[str]]:
         accuracy_row(folder, SUBJ_RANDOM, [210, 510, 1010], 0.807),
         accuracy_row(folder, IMDB_RANDOM, [1225], 0.643),
         gain_row(folder, IMDB_RECIPE, "BALD", "random", IMDB_BUDGETS, 0.031),
-        gain_row(folder, SUBJ_LONG, "BALD", "random", range(10, 4011, 250), 0.020),
+        gain_row(folder, SUBJ_LONG_RECIPE, "BALD", "random", SUBJ_BUDGETS, 0.020),
         gain_row(folder, SUBJ_RECIPE, "BALD", "random", range(110, 511, 100), 0.010),
         gain_row(folder, IMDB_TEXT, "BALD", "random", IMDB_BUDGETS, 0.031),
+        gain_row(folder, SUBJ_LONG_TEXT, "BALD", "random", SUBJ_BUDGETS, 0.020),
         gain_row(folder, SUBJ_TEXT, "BALD", "random", range(110, 511, 100), 0.010),
         gain_row(folder, IMDB_TEXT, "BALD", "softmax", IMDB_BUDGETS, 0.013),
+        gain_row(folder, SUBJ_LONG_TEXT, "BALD", "softmax", SUBJ_BUDGETS, 0.009),
         gain_row(folder, SUBJ_TEXT, "BALD", "softmax", range(10, 511, 10), -0.005),
         gain_row(folder, IMDB_RECIPE._replace(seeds=3), "CEAL", "BALD", IMDB_BUDGETS, 0.017),
         gain_row(folder, IMDB_TEXT, "CEAL", "BALD", IMDB_BUDGETS, 0.017),
