@@ -1,14 +1,14 @@
 """The accuracies that the thesis's author published."""
 
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from dal_plot.drawing import Style
 from dal_plot.panels import Panel, without_ceiling
-from dal_plot.points import RANDOM, Key
+from dal_plot.points import CEAL, RANDOM, SOFTMAX, Key
 from dal_runs.names import CEILING, STRATEGY, Method
 
-SOFTMAX, CEAL = Method.of("entropy", posterior="softmax"), Method.of("bald", loop="ceal")
-LOOK: Style = dict(marker="D", markersize=5, markeredgecolor="black", linestyle=":", linewidth=1)
+DIAMONDS: Style = dict(marker="D", markersize=5, markeredgecolor="black", linestyle=":", linewidth=1)
 
 
 def on_subj(*means: float) -> dict[int, float]:
@@ -39,12 +39,16 @@ AUTHOR = {
 }
 
 
-def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) -> None:
-    """Draw the thesis's means for the strategies that the panel has too, without widening the view."""
+def draw_author(axes: Axes, key: Key, panel: Panel, style: dict[Method, Style]) -> list[Line2D]:
+    """Draw the thesis's means for the strategies that the panel has too, without widening the view.
+
+    It returns their entry for the legend, if the corpus is one of his.
+    """
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     for strategy, means in AUTHOR.get(key.dataset, {}).items():
         ours = [style[m]["color"] for m in without_ceiling(panel) if m.only(STRATEGY) == strategy]
         if ours:
-            axes.plot(list(means), list(means.values()), color=ours[0], zorder=3, **LOOK)
-    if key.dataset in AUTHOR:
-        axes.plot([], color="#999999", label="Moura 2018 (n = 3), where in view", **LOOK)
+            axes.plot(list(means), list(means.values()), color=ours[0], zorder=3, **DIAMONDS)
+    if key.dataset not in AUTHOR:
+        return []
+    return axes.plot([], color="#999999", label="Moura 2018 (n = 3), where in view", **DIAMONDS)

@@ -72,15 +72,16 @@ def draw_curves(
     grid = figure.subplots(2 if has_gains else 1, len(panels), squeeze=False, sharex="col")
     for column, (key, panel) in zip(grid.T, panels.items(), strict=True):
         draw_panel(column, panel, style, against, args)
+        in_legend = list(column[0].lines)
         if args.author and key.split == "test":
-            draw_author(column[0], key, panel, style)
+            in_legend += draw_author(column[0], key, panel, style)
         unbroken = [line.replace(" ", "\xa0") for line in remarks_on(panel, about)]
         heading = [title(key), *textwrap.wrap("; ".join(unbroken), 72)]
         column[0].set_title("\n".join(heading), fontsize="medium")
         mean = ", over the curve" if args.by in OF_THE_METHOD else ""
         column[0].set_ylabel(f"{metric_label(key, args.metric)}{mean}\n± s.d. over n seeds")
         column[-1].set_xlabel(args.by or "labels")
-        legend_below(column[-1], column[0].lines)
+        legend_below(column[-1], in_legend)
         if has_gains:
             column[1].axhline(0, color="#666666", linewidth=1)
             column[1].set_ylabel(f"gain over {shown(against, args)}\nwith its 95% interval")

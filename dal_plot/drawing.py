@@ -65,8 +65,7 @@ def draw_band(
 
 
 def legend_below(axes: Axes, lines: Iterable[Any]) -> None:
-    named = [line for line in lines if not line.get_label().startswith("_")]
     axes.legend(
-        handles=named, loc="upper left", bbox_to_anchor=(0, 0), borderaxespad=0, fontsize="small",
+        handles=list(lines), loc="upper left", bbox_to_anchor=(0, 0), borderaxespad=0, fontsize="small",
         frameon=False, handlelength=3, borderpad=0, title="\n\n",  # the empty title clears the axis's labels
     )  # fmt: skip

@@ -10,6 +10,7 @@ from dal_runs.settings import RunSettings, configure
 
 ANY = "*"  # the value of a setting that is unknown, or has no bearing on the run
 RANDOM = Method("random")
+SOFTMAX, CEAL = Method.of("entropy", posterior="softmax"), Method.of("bald", loop="ceal")
 HELD_OUT = ("accuracy", "lstm_accuracy", "calibration", "macro_f1", "majority", "recall")
 
 

@@ -15,14 +15,13 @@ import keeping  # noqa: F401
 
 import dal
 from dal_plot.curves_csv import read_table
-from dal_plot.points import RANDOM, Point, title
+from dal_plot.points import CEAL, RANDOM, SOFTMAX, Point, title
 from dal_runs.gains import format_gain, half_interval, paired
 from dal_runs.names import STRATEGY, Method
 from dal_text.tables import markdown
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
-METHODS = dict(random=RANDOM, BALD=Method("bald"), CEAL=Method.of("bald", loop="ceal"))
-METHODS["softmax"] = Method.of("entropy", posterior="softmax")
+METHODS = dict(random=RANDOM, BALD=Method("bald"), CEAL=CEAL, softmax=SOFTMAX)
 METHODS["continuous"] = Method.of("bald", loop="continuous")
 RECIPE, TEXT = "author.py:recipe", None  # the learners that are called his recipe and his text
 Results = dict[Method, dict[int, dict[int, dict[str, float]]]]  # metrics by method, seed and budget

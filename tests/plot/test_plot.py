@@ -280,7 +280,8 @@ def test_one_panel_holds_the_authors_points_a_replica_and_both_presets(capsys, f
         "bald, preset=fast (n = 1)": {10: 0.6, 510: 0.9},
         "Moura 2018 (n = 3), where in view": {},
     }
-    assert [(line[210], line[4010]) for line in lines.values()] == [(0.780, 0.855), (0.797, 0.869)]
+    drawn = [(line[210], line[510], line[4010]) for line in lines.values()]
+    assert drawn == [(0.780, 0.811, 0.855), (0.797, 0.827, 0.869)]
     plotted(capsys, "runs", "--together")
     assert axes.axis() == figures["curves"].axes[0].axis()
 
